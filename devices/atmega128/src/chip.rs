@@ -45,9 +45,11 @@ impl Atmega128 {
     /// [`Halt::Asleep`](sysemu_core::Halt::Asleep) means that the CPU sleeps with interrupts disabled and nothing
     /// can wake it. Time then stands still, unless the board goes on with [`wait`](Self::wait).
     pub fn run(&mut self, board: &mut dyn Board, limit: Limit, mut probe: Option<&mut (dyn Probe + '_)>) -> Stop {
+        if self.sleeps_through(board, limit) {
+            return Stop::Limit;
+        }
         // A probe may want to see every round of a polling loop.
-        let mut bus =
-            Wired { chip: &mut self.peripherals, board, stops_for_polling: probe.is_none(), steady_read: None };
+        let mut bus = Wired::new(&mut self.peripherals, board, probe.is_none());
         loop {
             let stop = self.processor.run(&mut bus, limit, probe.as_deref_mut());
             let state = &mut self.processor.state;
@@ -59,6 +61,25 @@ impl Atmega128 {
                 read.skip_rounds(state, Limit { ticks: limit.ticks.min(bus.chip.deadline), ..limit });
             }
         }
+    }
+
+    /// Does what is due while the CPU sleeps, without touching the core. Returns whether that lasts up to `limit`.
+    fn sleeps_through(&mut self, board: &mut dyn Board, limit: Limit) -> bool {
+        let counts = &mut self.processor.state.counts;
+        if limit.ticks > u64::MAX / 2 || counts.instructions >= limit.instructions {
+            return false;
+        }
+        while matches!(self.peripherals.cpu, Cpu::Asleep { interrupts: true, .. }) {
+            let has_arrived = counts.ticks >= limit.ticks;
+            if !has_arrived {
+                counts.ticks = counts.ticks.max(limit.ticks.min(self.peripherals.deadline));
+            }
+            self.peripherals.catch_up(counts.ticks, board);
+            if has_arrived {
+                return true;
+            }
+        }
+        false
     }
 
     /// Lets time pass up to cycle `until`, with the CPU doing nothing.

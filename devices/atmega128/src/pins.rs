@@ -56,10 +56,12 @@ impl Pins {
         Self((bits as u64) << (port as u8 * 8))
     }
 
+    #[inline]
     pub const fn has(self, pin: Pin) -> bool {
         self.0 >> pin.0 & 1 != 0
     }
 
+    #[inline]
     pub fn set(&mut self, pin: Pin, member: bool) {
         self.0 = self.0 & !(1 << pin.0) | u64::from(member) << pin.0;
     }
@@ -82,17 +84,20 @@ pub struct Drive {
 
 impl Drive {
     /// Drives `pin` high or low.
+    #[inline]
     pub fn set(&mut self, pin: Pin, high: bool) {
         self.driven.set(pin, true);
         self.high.set(pin, high);
     }
 
     /// The level that `pin` is driven to, if it is driven.
+    #[inline]
     pub fn level(&self, pin: Pin) -> Option<bool> {
         self.driven.has(pin).then(|| self.high.has(pin))
     }
 
     /// The pins that are high when `self` meets `other`. `self` wins a conflict, and a floating pin is low.
+    #[inline]
     pub fn resolve(&self, other: &Self) -> Pins {
         let undriven = other.high.0 | self.high.0 & !other.driven.0;
         Pins(self.high.0 & self.driven.0 | undriven & !self.driven.0)

@@ -3,11 +3,15 @@
 //! Such a register changes only at a deadline, and each round leaves the core as it was, so only the counters
 //! have to move.
 
-use sysemu_avr::decode::{self, Instruction, Place, Skip, Target};
+use sysemu_avr::decode::{self, Instruction, Place, Skip};
 use sysemu_avr::{map, registers};
 use sysemu_core::{Limit, State, Tagged};
 
 use crate::byte::Byte;
+
+/// The opcode of an `rjmp` that goes back by some words is this, less their number.
+const JUMP_BACK: u16 = 0xd000;
+const JUMP_CYCLES: u64 = 2;
 
 /// What reading a register gives, with no further effect, until the next deadline.
 #[derive(Clone, Copy)]
@@ -16,81 +20,84 @@ pub(crate) struct SteadyRead {
     pub byte: Byte,
 }
 
-/// An instruction of the loop.
-struct LoopStep {
-    cycles: u64,
-    is_jump: bool,
-    /// The address of the one that follows it.
-    leads_to: u32,
+/// `sbis; rjmp`, or `in` or `lds` followed by `sbrs; rjmp`, or the same with the opposite skip.
+struct Loop {
+    /// The addresses of the read and of the `rjmp`.
+    start: u32,
+    jump: u32,
+    /// The register that the read loads, and the cycles that it takes, unless the skip itself reads.
+    load: Option<(u8, u64)>,
 }
 
 impl SteadyRead {
     /// Looking for a loop pays only if the register stays as it is for this many cycles.
     pub const WORTHWHILE_CYCLES: u64 = 8;
+    /// The cycles of `lds; sbrs; rjmp`.
+    pub const LONGEST_ROUND: u64 = 5;
 
     /// If the core is in such a loop, takes it to where running would stop for `limit`.
     pub fn skip_rounds(self, state: &mut State, limit: Limit) {
-        let Some(round) = self.round(state) else { return };
-        let (ticks, counts) = (limit.ticks.min(u64::MAX / 4), &mut state.counts);
-        let steps = round.iter().flatten();
-        let (cycles, instructions) = (steps.clone().map(|step| step.cycles).sum::<u64>(), steps.clone().count() as u64);
-        let rounds = (ticks.saturating_sub(counts.ticks) / cycles)
-            .min(limit.instructions.saturating_sub(counts.instructions) / instructions);
-        counts.ticks += rounds * cycles;
-        counts.instructions += rounds * instructions;
-        counts.branches += rounds;
-        for step in steps {
-            let counts = &mut state.counts;
-            if counts.ticks >= ticks || counts.instructions >= limit.instructions {
-                break;
+        let mut pc = state.registers().get(registers::PC) as u32;
+        let Some(Loop { start, jump, load }) = self.find_loop(state, pc) else { return };
+        let (ticks, mut counts) = (limit.ticks.min(u64::MAX / 4), state.counts);
+        let (cycles, instructions) = load.map_or((1 + JUMP_CYCLES, 2), |(_, cycles)| (cycles + 1 + JUMP_CYCLES, 3));
+        while counts.ticks < ticks && counts.instructions < limit.instructions {
+            if pc == start {
+                // The last round is left to the steps below, so that its load is made.
+                let rounds = ((ticks - counts.ticks - 1) / cycles)
+                    .min((limit.instructions - counts.instructions - 1) / instructions);
+                counts.ticks += rounds * cycles;
+                counts.instructions += rounds * instructions;
+                counts.branches += rounds;
             }
-            counts.ticks += step.cycles;
+            let (next, spent) = match load {
+                Some((register, cycles)) if pc == start => {
+                    state.registers_mut().set_tagged(registers::general(register), self.tagged());
+                    (jump - 2, cycles)
+                }
+                _ if pc == jump => (start, JUMP_CYCLES),
+                _ => (jump, 1),
+            };
+            counts.ticks += spent;
             counts.instructions += 1;
-            counts.branches += u64::from(step.is_jump);
-            state.registers_mut().set(registers::PC, step.leads_to.into());
+            counts.branches += u64::from(pc == jump);
+            pc = next;
         }
+        state.counts = counts;
+        state.registers_mut().set(registers::PC, pc.into());
     }
 
-    /// One round from the next instruction on, of `sbis; rjmp`, or of `in` or `lds` followed by `sbrs; rjmp`.
-    fn round(self, state: &State) -> Option<[Option<LoopStep>; 3]> {
-        let at = |address: u32| {
-            let bytes = state.memory.bytes()[..map::FLASH_BYTES as usize].get(address as usize..)?.first_chunk()?;
-            let words = u32::from_le_bytes(*bytes);
-            let instruction = Instruction::decode(address, [words as u16, (words >> 16) as u16])?;
-            Some((instruction, address + u32::from(decode::length(words as u16))))
-        };
-        let pc = state.registers().get(registers::PC) as u32;
-        let (next, after_next) = at(pc)?;
-        let (jump, end) = if let Instruction::Skip(_) = next { at(after_next)? } else { (next, after_next) };
-        let Instruction::Jump(Target::Relative(start)) = jump else { return None };
-        let (read, after_read) = if start == pc { (next, after_next) } else { at(start)? };
-        let test = match next {
-            _ if after_read == end - 2 => None,
-            Instruction::Skip(test) if after_read == pc => Some(test),
-            _ => return None,
-        };
-        let holds_value = |register| {
-            let Tagged { value, tags } = state.registers().get_tagged(registers::general(register));
-            (value, tags) == (self.byte.value.into(), self.byte.tag.into())
-        };
-        let (address, bit, skips_if_set) = match (read, test) {
-            (Instruction::Skip(Skip::IoBit { address, bit, set }), None) => (address, bit, set),
-            (
-                Instruction::Load(loaded, Place::Io(address) | Place::Direct(address)),
-                Some(Skip::RegisterBit { register, bit, set }),
-            ) if loaded == register && holds_value(register) => (address, bit, set),
+    fn tagged(self) -> Tagged {
+        Tagged::byte(self.byte.value, self.byte.tag)
+    }
+
+    /// The loop that `pc` is in, if it reads this register and goes round.
+    fn find_loop(self, state: &State, pc: u32) -> Option<Loop> {
+        let flash = &state.memory.bytes()[..map::FLASH_BYTES as usize];
+        let word = |address: u32| Some(u16::from_le_bytes(*flash.get(address as usize..)?.first_chunk()?));
+        let decode = |address: u32| Instruction::decode(address, [word(address)?, word(address + 2)?]);
+        let (start, jump) = (pc..pc + 8).step_by(2).find_map(|jump| {
+            let words = JUMP_BACK.checked_sub(word(jump)?).filter(|words| (2..=4).contains(words))?;
+            Some(((jump + 2).checked_sub(2 * u32::from(words))?, jump))
+        })?;
+        let (read, test) = (decode(start)?, jump - 2);
+        let (address, bit, skips_if_set, load) = match read {
+            Instruction::Skip(Skip::IoBit { address, bit, set }) if start == test => (address, bit, set, None),
+            Instruction::Load(loaded, Place::Io(address) | Place::Direct(address)) => {
+                let Instruction::Skip(Skip::RegisterBit { register, bit, set }) = decode(test)? else { return None };
+                let is_stale = pc == test && state.registers().get_tagged(registers::general(loaded)) != self.tagged();
+                if register != loaded || start + u32::from(decode::length(word(start)?)) != test || is_stale {
+                    return None;
+                }
+                (address, bit, set, Some((register, read.cycles().into())))
+            }
             _ => return None,
         };
         let goes_round = (self.byte.value >> bit & 1 != 0) != skips_if_set;
-        let step = |instruction: Instruction, leads_to| {
-            Some(LoopStep { cycles: instruction.cycles().into(), is_jump: instruction == jump, leads_to })
-        };
-        let (back, read) = (step(jump, start), step(read, after_read));
-        let round = match test {
-            Some(_) => [step(next, after_next), back, read],
-            None if start == pc => [read, back, None],
-            None => [back, read, None],
-        };
-        (address == self.address && goes_round).then_some(round)
+        (address == self.address && goes_round && [start, test, jump].contains(&pc)).then_some(Loop {
+            start,
+            jump,
+            load,
+        })
     }
 }

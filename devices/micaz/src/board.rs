@@ -48,9 +48,8 @@ impl Parts {
 
     fn drive(&self) -> Drive {
         let mut drive = Drive::default();
-        for pin in LEDS.into_iter().chain([SERIAL_ID]) {
-            drive.high.set(pin, true);
-        }
+        LEDS.into_iter().for_each(|pin| drive.high.set(pin, true));
+        drive.high.set(SERIAL_ID, true);
         if let Some(radio) = self.radio.outputs() {
             drive.set(RADIO_FIFO, radio.fifo);
             drive.set(RADIO_FIFOP, radio.fifop);

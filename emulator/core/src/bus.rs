@@ -23,11 +23,21 @@ pub struct BusAccess<'a> {
     pub memory: &'a mut Memory,
 }
 
+/// The outcome of [`Bus::access_early`].
+#[derive(Clone, Copy)]
+pub struct EarlyAccess {
+    /// What a read gave.
+    pub value: u64,
+    pub tags: u64,
+    /// Whether a poll before the horizon would still find no news.
+    pub is_calm: bool,
+}
+
 /// The devices of one processor.
 ///
 /// The processor calls [`advance`](Self::advance) after every access (but see
-/// [`calm_until`](Self::calm_until)), at every deadline, and at any other
-/// instruction boundary it likes. Neither behaviour nor saved state may depend on those extra calls.
+/// [`access_early`](Self::access_early)), at every deadline, and at any other instruction boundary it likes. Neither
+/// behaviour nor saved state may depend on those extra calls.
 pub trait Bus {
     fn read(&mut self, access: BusAccess<'_>) -> Tagged;
 
@@ -41,10 +51,10 @@ pub trait Bus {
     /// [`Processor::run`](crate::Processor::run) returns [`Stop::Device`](crate::Stop::Device) for as long as it holds.
     fn needs_board(&self) -> bool;
 
-    /// The next deadline, or zero if a poll would find any news other than an interrupt. A bus that answers lets
-    /// compiled code access its ports with no poll after each. No such access may write to memory that the CPU reaches.
-    fn calm_until(&self) -> u64 {
-        0
+    /// Reads a port or writes clean bytes to it, for compiled code that means to run on to tick `horizon` without a
+    /// poll. `None` refuses, and the instruction then runs alone.
+    fn access_early(&mut self, _access: BusAccess<'_>, _written: Option<u64>, _horizon: u64) -> Option<EarlyAccess> {
+        None
     }
 
     fn interrupt_pending(&self) -> bool;

@@ -60,6 +60,15 @@ impl MemoryAccess {
 }
 
 impl Interest {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        let Self { addresses, kinds, every_instruction, privilege: _, interrupts, tagged_memory, watches } = self;
+        addresses.is_empty()
+            && kinds.is_empty()
+            && watches.is_empty()
+            && !(every_instruction | interrupts | tagged_memory)
+    }
+
     /// Whether the instruction is wanted for what it is, whatever it accesses.
     pub fn wants_instruction(&self, pc: u64, kind: Kind, privilege: Privilege) -> bool {
         self.addresses.contains(&pc)

@@ -15,15 +15,18 @@ pub struct Tagged {
 }
 
 impl Tagged {
+    #[inline]
     pub const fn clean(value: u64) -> Self {
         Self { value: value as u128, tags: 0 }
     }
 
+    #[inline]
     pub const fn byte(value: u8, tag: u8) -> Self {
         Self { value: value as u128, tags: tag as u128 }
     }
 
     /// The low 64 bits of the value.
+    #[inline]
     pub const fn low(self) -> u64 {
         self.value as u64
     }
@@ -181,6 +184,11 @@ impl Memory {
     /// How many pages [`take_dirty`](Self::take_dirty) would return.
     pub fn dirty_count(&self) -> usize {
         self.dirty.len()
+    }
+
+    /// Whether [`take_dirty_tags`](Self::take_dirty_tags) may return any page.
+    pub fn has_dirty_tags(&self) -> bool {
+        !self.dirty_tags.is_empty()
     }
 
     /// The pages whose bytes may have changed since the last call, in order.

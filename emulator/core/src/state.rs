@@ -1,12 +1,12 @@
 //! Everything that a processor holds.
 
-use std::collections::VecDeque;
 use std::io;
 
 use bytemuck::Zeroable;
 
 use crate::address::PhysAddr;
 use crate::clock::Counts;
+use crate::early_log::EarlyLog;
 use crate::interest::Interest;
 use crate::memory::{Memory, Notice};
 use crate::mmu::{Entries, Mapping, Mmu};
@@ -37,25 +37,7 @@ pub struct State {
     pub(crate) tracking: bool,
     /// Accesses that missed the TLB because their page has tags.
     pub(crate) tagged_page_misses: u64,
-    pub(crate) early: EarlyAccesses,
-}
-
-/// The port accesses that compiled code made for one instruction, which must not be made again if it is abandoned.
-#[derive(Default)]
-pub(crate) struct EarlyAccesses {
-    tick: u64,
-    /// The value and the tags that each read gave.
-    pub results: VecDeque<(u64, u64)>,
-}
-
-impl EarlyAccesses {
-    /// Forgets them, unless they are those of the instruction at `tick`.
-    #[inline]
-    pub fn keep_only(&mut self, tick: u64) {
-        if std::mem::replace(&mut self.tick, tick) != tick {
-            self.results.clear();
-        }
-    }
+    pub(crate) early: EarlyLog,
 }
 
 impl State {

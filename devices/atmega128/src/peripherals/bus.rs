@@ -1,7 +1,7 @@
 //! The peripherals and their board, as the core's bus.
 
 use sysemu_avr::link;
-use sysemu_core::{Bus, BusAccess, Memory, Tagged, Target};
+use sysemu_core::{Bus, BusAccess, EarlyAccess, Memory, Tagged, Target};
 
 use super::Peripherals;
 use super::map::{Register, SPSR};
@@ -15,8 +15,37 @@ pub struct Wired<'a> {
     pub chip: &'a mut Peripherals,
     pub board: &'a mut dyn Board,
     /// Whether to stop the core after a read that may be part of a polling loop, and that read.
-    pub stops_for_polling: bool,
+    stops_for_polling: bool,
     pub steady_read: Option<SteadyRead>,
+    /// The port and the cycle of the last read.
+    last_read: (u64, u64),
+}
+
+impl<'a> Wired<'a> {
+    pub fn new(chip: &'a mut Peripherals, board: &'a mut dyn Board, stops_for_polling: bool) -> Self {
+        Self { chip, board, stops_for_polling, steady_read: None, last_read: (0, 0) }
+    }
+
+    #[inline]
+    fn read_register(&mut self, port: u64, now: u64) -> Byte {
+        // Reserved addresses, and external memory that is not there, read as zero.
+        let Some(register) = register(port) else { return Byte::default() };
+        let byte = self.chip.read(register, now, self.board);
+        let (last_port, then) = std::mem::replace(&mut self.last_read, (port, now));
+        let is_repeated = last_port == port && now <= then + SteadyRead::LONGEST_ROUND;
+        if is_repeated && self.stops_for_polling && self.chip.keeps_still(now) && self.chip.is_awaited(register, now) {
+            self.steady_read = Some(SteadyRead { address: port as u16, byte });
+        }
+        byte
+    }
+
+    /// Whether a poll before cycle `horizon` would find no news, other than an interrupt.
+    fn is_calm(&self, horizon: u64) -> bool {
+        let chip = &*self.chip;
+        chip.deadline >= horizon
+            && chip.cpu == Cpu::Running
+            && !(chip.reset_pending || chip.flash.reads_fuses() || self.needs_board())
+    }
 }
 
 impl Peripherals {
@@ -56,14 +85,9 @@ impl Bus for Wired<'_> {
                 let fuses = chip.fuses;
                 Tagged::clean([fuses.low, fuses.lock, fuses.extended, fuses.high][port as usize % 4].into())
             }
-            // Reserved addresses, and external memory that is not there, read as zero.
             _ => {
-                let Some(register) = register(port) else { return Tagged::clean(0) };
-                let byte = chip.read(register, now, self.board);
-                if self.stops_for_polling && chip.keeps_still(now) && chip.is_awaited(register, now) {
-                    self.steady_read = Some(SteadyRead { address: port as u16, byte });
-                }
-                Tagged { value: byte.value.into(), tags: byte.tag.into() }
+                let Byte { value, tag } = self.read_register(port, now);
+                Tagged::byte(value, tag)
             }
         }
     }
@@ -107,9 +131,19 @@ impl Bus for Wired<'_> {
         self.steady_read.is_some()
     }
 
-    fn calm_until(&self) -> u64 {
-        let is_calm = self.chip.cpu == Cpu::Running && self.chip.status() == 0 && !self.needs_board();
-        if is_calm { self.chip.deadline } else { 0 }
+    fn access_early(&mut self, access: BusAccess<'_>, written: Option<u64>, horizon: u64) -> Option<EarlyAccess> {
+        let Target::Port(port) = access.target else { return None };
+        if !self.is_calm(horizon) {
+            return None;
+        }
+        let was_pending = self.interrupt_pending();
+        let mut read = Byte::default();
+        match written {
+            Some(value) => self.write(access, Tagged::clean(value)),
+            None => read = self.read_register(port, access.now),
+        }
+        let is_calm = self.is_calm(horizon) && (was_pending || !self.interrupt_pending());
+        Some(EarlyAccess { value: read.value.into(), tags: read.tag.into(), is_calm })
     }
 
     fn interrupt_pending(&self) -> bool {

@@ -25,10 +25,14 @@ impl Peripherals {
     }
 
     fn fire(&mut self, now: u64, board: &mut dyn Board) {
-        let (clocks, io_time) = (&self.clocks, self.clocks.io.at(now));
         if board.deadline() <= now {
             board.advance(now);
         }
+        if now < self.quiet_until {
+            self.finish_spi(now, board);
+            return self.follow_board(now, board);
+        }
+        let (clocks, io_time) = (&self.clocks, self.clocks.io.at(now));
         self.timers.advance(clocks, now);
         for (number, usart) in self.usarts.iter_mut().enumerate() {
             if clocks.io.when(usart.deadline()) <= now
@@ -37,9 +41,8 @@ impl Peripherals {
                 board.usart_transmit(now, number, byte);
             }
         }
-        if clocks.io.when(self.spi.deadline()) <= now {
-            self.spi.complete(|byte| board.spi_exchange(now, byte));
-        }
+        self.finish_spi(now, board);
+        let clocks = &self.clocks;
         if clocks.io.when(self.twi.deadline()) <= now {
             self.twi.complete(io_time, |request| board.twi(now, request));
         }
@@ -61,6 +64,22 @@ impl Peripherals {
         self.settle(now, board);
     }
 
+    fn finish_spi(&mut self, now: u64, board: &mut dyn Board) {
+        if self.spi_deadline() <= now {
+            self.spi.complete(|byte| board.spi_exchange(now, byte));
+        }
+    }
+
+    /// All that [`settle`](Self::settle) would do if only the SPI and the board have changed.
+    fn follow_board(&mut self, now: u64, board: &mut dyn Board) {
+        let outside = board.drive();
+        let is_news = self.drive.resolve(&outside) != self.levels || outside.driven.has(SS) || self.spi.requests();
+        if is_news || self.comparator.is_watched() {
+            return self.settle(now, board);
+        }
+        self.deadline = self.quiet_until.min(self.spi_deadline()).min(board.deadline()).max(now);
+    }
+
     /// Follows a change through the pins to the interrupts, and finds the next deadline.
     pub fn settle(&mut self, now: u64, board: &mut dyn Board) {
         self.update_pins(now, board);
@@ -78,17 +97,23 @@ impl Peripherals {
         {
             self.cpu = Cpu::Waking { until: now + mode.start_up_cycles(self.fuses) };
         }
-        self.deadline = self.next_deadline().min(board.deadline()).max(now);
+        self.quiet_until = self.own_deadline();
+        self.deadline = self.quiet_until.min(self.spi_deadline()).min(board.deadline()).max(now);
     }
 
     /// All that [`settle`](Self::settle) would do after a write to SPDR, which is the most frequent by far.
     pub(super) fn follow_spi(&mut self) {
-        self.requests = self.gather_requests();
-        self.deadline = self.deadline.min(self.clocks.io.when(self.spi.deadline()));
+        self.follow_spi_request();
+        self.deadline = self.deadline.min(self.spi_deadline());
     }
 
-    fn next_deadline(&self) -> u64 {
-        let serial = [self.usarts[0].deadline(), self.usarts[1].deadline(), self.spi.deadline(), self.twi.deadline()];
+    fn spi_deadline(&self) -> u64 {
+        self.clocks.io.when(self.spi.deadline())
+    }
+
+    /// The earliest deadline but for the SPI's.
+    fn own_deadline(&self) -> u64 {
+        let serial = [self.usarts[0].deadline(), self.usarts[1].deadline(), self.twi.deadline()];
         let deadlines = [
             self.timers.deadline(&self.clocks),
             self.clocks.io.when(serial.into_iter().fold(NEVER, u64::min)),

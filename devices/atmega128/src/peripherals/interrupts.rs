@@ -21,6 +21,11 @@ impl Peripherals {
         lines.iter().fold(self.timers.requests(), |all, &(lines, first)| all | lines << first)
     }
 
+    /// Brings `requests` up to date if only the SPI has changed.
+    pub(super) fn follow_spi_request(&mut self) {
+        self.requests = self.requests & !(1 << vector::SPI_STC) | u64::from(self.spi.requests()) << vector::SPI_STC;
+    }
+
     pub fn requests_interrupt(&self) -> bool {
         self.requests != 0
     }

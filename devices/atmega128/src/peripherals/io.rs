@@ -33,7 +33,7 @@ impl Peripherals {
             }
             Register::Spdr => {
                 let byte = self.spi.read_spdr();
-                self.requests = self.gather_requests();
+                self.follow_spi_request();
                 return byte;
             }
             Register::Twdr => return self.twi.twdr,

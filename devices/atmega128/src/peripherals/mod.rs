@@ -62,6 +62,9 @@ pub struct Peripherals {
     /// One bit for each vector that is requested, and the earliest deadline, as of the last change.
     requests: u64,
     pub deadline: u64,
+    /// Nothing is due before this, but for the SPI and the board. It may be too early.
+    #[serde(skip)]
+    quiet_until: u64,
 }
 
 impl Peripherals {
@@ -96,6 +99,7 @@ impl Peripherals {
             requests: 0,
             // The first look at the board.
             deadline: now,
+            quiet_until: 0,
         }
     }
 

@@ -11,12 +11,17 @@ const BROADCAST: [u8; 2] = [0xff; 2];
 
 /// The frame check sequence, which is sent low byte first. Over a whole good frame it is zero.
 pub fn checksum(bytes: impl IntoIterator<Item = u8>) -> u16 {
-    let bit = |crc: u16, _| crc >> 1 ^ if crc & 1 != 0 { 0x8408 } else { 0 };
-    bytes.into_iter().fold(0, |crc, byte| (0..8).fold(crc ^ u16::from(byte), bit))
+    // Eight steps of the polynomial x^16 + x^12 + x^5 + 1 at once.
+    bytes.into_iter().fold(0, |crc, byte| {
+        let low = crc as u8 ^ byte;
+        let mixed = u16::from(low ^ low << 4);
+        crc >> 8 ^ mixed << 8 ^ mixed << 3 ^ mixed >> 4
+    })
 }
 
-pub fn wants_acknowledgement(frame: &[u8]) -> bool {
-    frame.first().is_some_and(|control| control & ACKNOWLEDGE != 0)
+/// `control` is the frame's first byte.
+pub fn wants_acknowledgement(control: u8) -> bool {
+    control & ACKNOWLEDGE != 0
 }
 
 /// The frame control field of an acknowledgement.

@@ -5,7 +5,7 @@ use sysemu_atmega128::Byte;
 use sysemu_core::Nanos;
 
 use super::frame::{self, Identity, MAX_BODY_BYTES};
-use super::registers::{self as reg, FIFO_BYTES, Ram};
+use super::registers::{self as reg, FIFO_BYTES, Ram, Registers};
 use super::{Activity, Cc2420, Outbox, RSSI_TIME};
 use crate::air::{self, BYTE_TIME, Signal};
 use crate::event::{Fate, FrameId, Happening};
@@ -183,14 +183,13 @@ impl Cc2420 {
 
     /// Takes the byte that is due, if a frame is being received.
     pub(super) fn receive(&mut self, out: &mut Outbox) {
-        if !matches!(&self.activity, Activity::Receiving(reception) if reception.deadline() <= self.now) {
+        let Activity::Receiving(reception) = &mut self.activity else { return };
+        if reception.deadline() > self.now {
             return;
         }
-        let listening = Activity::Listening { since: self.now.saturating_sub(RSSI_TIME) };
-        let Activity::Receiving(mut reception) = std::mem::replace(&mut self.activity, listening) else { return };
         let index = reception.bytes.len();
-        let arriving =
-            self.signal(reception.frame).and_then(|signal| Some((*signal.bytes.get(index)?, signal.spoiled)));
+        let arriving = air::find(&mut self.signals, reception.frame)
+            .and_then(|signal| Some((*signal.bytes.get(index)?, signal.spoiled)));
         let is_intact = matches!(arriving, Some((_, None)));
         let mut byte = arriving.map_or(Byte::default(), |(byte, _)| byte);
         if !is_intact && index > 0 {
@@ -199,9 +198,8 @@ impl Cc2420 {
         reception.bytes.push(byte);
 
         let length = usize::from(reception.bytes[0].value & 0x7f);
-        let is_examined = index >= length || !reception.accepted;
-        let values: Vec<u8> = reception.bytes[1..].iter().take_while(|_| is_examined).map(|byte| byte.value).collect();
-        let is_good = index == length && is_intact && frame::checksum(values.iter().copied()) == 0;
+        let body = || reception.bytes[1..].iter().map(|byte| byte.value);
+        let is_good = index == length && is_intact && frame::checksum(body()) == 0;
         let checks = self.registers.has(reg::AUTOCRC);
         let stored = match length.saturating_sub(index) {
             1 if checks && index > 0 => (reception.dbm.saturating_add(RSSI_OFFSET) as u8).into(),
@@ -209,22 +207,28 @@ impl Cc2420 {
             _ => byte,
         };
         self.rx_fifo.push(&mut self.ram, stored);
-        let verdict = if reception.accepted { Some(true) } else { self.recognise(&values) };
+        let verdict =
+            if reception.accepted { Some(true) } else { recognise(&self.ram, &self.registers, &reception.bytes[1..]) };
         reception.accepted = verdict == Some(true);
+        if index < length && verdict != Some(false) && !self.rx_fifo.overflowed {
+            return;
+        }
 
+        let listening = Activity::Listening { since: self.now.saturating_sub(RSSI_TIME) };
+        let Activity::Receiving(reception) = std::mem::replace(&mut self.activity, listening) else { return };
         if self.rx_fifo.overflowed {
             self.abandon(&reception, Fate::FifoOverflow);
-        } else if verdict == Some(false) || index >= length && !reception.accepted {
+        } else if reception.accepted {
+            self.complete(&reception, is_good, out);
+        } else {
             self.rx_fifo.written = reception.start.max(self.rx_fifo.read);
             self.abandon(&reception, Fate::Filtered);
-        } else if index < length {
-            self.activity = Activity::Receiving(reception);
-        } else {
-            self.complete(&reception, is_good, frame::wants_acknowledgement(&values), out);
         }
     }
 
-    fn complete(&mut self, reception: &Reception, is_good: bool, wants_acknowledgement: bool, out: &mut Outbox) {
+    fn complete(&mut self, reception: &Reception, is_good: bool, out: &mut Outbox) {
+        let wants_acknowledgement =
+            reception.bytes.get(1).is_some_and(|control| frame::wants_acknowledgement(control.value));
         self.rx_fifo.signals_until = Some(reception.start.max(self.rx_fifo.read));
         self.sequence = reception.bytes.get(3).copied().unwrap_or_default();
         if !is_good {
@@ -236,19 +240,6 @@ impl Cc2420 {
         {
             self.send_acknowledgement(pending, out);
         }
-    }
-
-    fn recognise(&self, header: &[u8]) -> Option<bool> {
-        let addresses: [u8; 12] = std::array::from_fn(|offset| self.ram.bytes()[reg::IEEEADR + offset].value);
-        let identity = Identity {
-            long_address: &addresses[..8],
-            pan: &addresses[reg::PANID - reg::IEEEADR..][..2],
-            short_address: &addresses[reg::SHORTADR - reg::IEEEADR..],
-            is_coordinator: self.registers.has(reg::PAN_COORDINATOR),
-            accepts_reserved_types: self.registers.has(reg::RESERVED_FRAME_MODE),
-            accepts_all_beacons: self.registers.has(reg::BCN_ACCEPT),
-        };
-        identity.accepts(header)
     }
 
     /// Notes why a frame that was being received is not delivered.
@@ -264,4 +255,18 @@ impl Cc2420 {
             self.activity = Activity::Listening { since: self.now.saturating_sub(RSSI_TIME) };
         }
     }
+}
+
+/// Whether the frame that starts with `header` is for this radio, or `None` if that takes more of it.
+fn recognise(ram: &Ram, registers: &Registers, header: &[Byte]) -> Option<bool> {
+    let addresses: [u8; 12] = std::array::from_fn(|offset| ram.bytes()[reg::IEEEADR + offset].value);
+    let identity = Identity {
+        long_address: &addresses[..8],
+        pan: &addresses[reg::PANID - reg::IEEEADR..][..2],
+        short_address: &addresses[reg::SHORTADR - reg::IEEEADR..],
+        is_coordinator: registers.has(reg::PAN_COORDINATOR),
+        accepts_reserved_types: registers.has(reg::RESERVED_FRAME_MODE),
+        accepts_all_beacons: registers.has(reg::BCN_ACCEPT),
+    };
+    identity.accepts(&header.iter().map(|byte| byte.value).collect::<Vec<_>>())
 }

@@ -151,9 +151,10 @@ impl At45db {
 
     /// The output as 0 or 1, if it is driven. The ready bit changes without a clock.
     pub fn output(&self) -> Option<Byte> {
+        let bit = self.outgoing_bit? % 8;
         let status = u8::from(self.busy.is_none()) << 7 | u8::from(self.differs) << 6 | DENSITY;
         let byte = if matches!(self.command(), Some(Command::Status)) { status.into() } else { self.outgoing };
-        Some(Byte { value: byte.value >> (self.outgoing_bit? % 8) & 1, ..byte })
+        Some(Byte { value: byte.value >> bit & 1, ..byte })
     }
 
     /// Starts the command, as the chip is deselected. The times are the datasheet's maxima.

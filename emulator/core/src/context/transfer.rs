@@ -14,17 +14,14 @@ use crate::trap::Trap;
 impl Context<'_> {
     pub fn read_port(&mut self, port: u64, width: Width) -> Result<Tagged, Trap> {
         self.run_alone()?;
-        let data = match self.state.early.results.pop_front() {
-            Some((value, tags)) => Tagged { value: value.into(), tags: tags.into() },
-            None => self.read_device(Target::Port(port), width),
-        };
+        let data = self.state.early.take().unwrap_or_else(|| self.read_device(Target::Port(port), width));
         self.note_port(port, width, false, data);
         Ok(data)
     }
 
     pub fn write_port(&mut self, port: u64, width: Width, data: Tagged) -> Result<(), Trap> {
         self.run_alone()?;
-        if self.state.early.results.pop_front().is_none() {
+        if self.state.early.take().is_none() {
             self.write_device(Target::Port(port), width, data);
         }
         self.note_port(port, width, true, data);
@@ -61,15 +58,14 @@ impl Context<'_> {
         self.state.follow_memory();
     }
 
-    #[inline]
-    pub(super) fn read_device(&mut self, target: Target, width: Width) -> Tagged {
+    fn read_device(&mut self, target: Target, width: Width) -> Tagged {
         let access = BusAccess { target, width, now: self.state.counts.ticks, memory: &mut self.state.memory };
         let data = self.addressing.read_device(&self.state.frame.registers, self.bus, access);
         self.state.follow_memory();
         Tagged { value: (data.low() & width.mask()).into(), tags: (data.tags as u64 & width.mask()).into() }
     }
 
-    pub(super) fn write_device(&mut self, target: Target, width: Width, data: Tagged) {
+    fn write_device(&mut self, target: Target, width: Width, data: Tagged) {
         let data = Tagged { value: data.value & width.wide_mask(), tags: data.tags & width.wide_mask() };
         let access = BusAccess { target, width, now: self.state.counts.ticks, memory: &mut self.state.memory };
         self.addressing.write_device(&mut self.state.frame.registers, self.bus, access, data);

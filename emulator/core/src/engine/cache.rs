@@ -144,8 +144,7 @@ impl Cache {
     #[inline]
     pub fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64) -> Left {
         let left = self.compiler.as_mut().expect("it compiled the block").run(code, context, ticks);
-        let used_ports = !context.state.early.results.is_empty();
-        context.state.early.keep_only(context.state.counts.ticks);
+        let used_ports = context.state.early.keep_only(context.state.counts.ticks);
         // The next deadline may have moved, though not into the time that has run.
         if used_ports && left == Left::Jump { Left::Poll } else { left }
     }

@@ -67,7 +67,9 @@ macro_rules! context {
 
 impl Run<'_> {
     pub fn until(mut self, limit: Limit) -> Stop {
-        self.adopt_interest();
+        if self.probe.is_some() || !self.state.interest.is_empty() {
+            self.adopt_interest();
+        }
         self.review_tracking(true);
         loop {
             if let Break(stop) = self.poll_and_run(limit) {

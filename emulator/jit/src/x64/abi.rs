@@ -132,7 +132,13 @@ impl Reason {
 
     pub fn decode(bits: u64) -> Self {
         let index = (bits >> 3) as u32;
-        [Self::Jump, Self::Poll, Self::Step, Self::SharedStep(index), Self::Unlinked(index)][bits as usize & 7]
+        match bits & 7 {
+            0 => Self::Jump,
+            1 => Self::Poll,
+            2 => Self::Step,
+            3 => Self::SharedStep(index),
+            _ => Self::Unlinked(index),
+        }
     }
 }
 

@@ -57,6 +57,8 @@ pub struct Jit {
     unshared: FxHashSet<u64>,
     /// The jump that was last left for want of a link.
     unlinked: Option<Site>,
+    /// Whether the last stay may have ended in a computed jump that its table could not serve.
+    missed_table: bool,
     float_flags: FloatFlags,
 }
 
@@ -99,6 +101,7 @@ impl Jit {
             jump_tables,
             unshared,
             unlinked: None,
+            missed_table: false,
             float_flags,
         };
         jit.clear();
@@ -118,7 +121,7 @@ impl Jit {
         Some(())
     }
 
-    /// Lets the jump that left, and every computed jump, reach a block without the engine from now on.
+    /// Lets the jump that left reach a block without the engine from now on.
     fn link(&mut self, index: usize) {
         let block = &self.blocks[index];
         if let Some(site) = self.unlinked.take().filter(|site| (site.target, site.family) == (block.pc, block.family)) {
@@ -128,6 +131,9 @@ impl Jit {
                 Guard::Id(id) => self.space.patch(id, block.page.id.to_le_bytes()),
             }
             self.space.patch(site.displacement, displacement(site.displacement, block.entries.direct));
+        }
+        if !self.missed_table {
+            return;
         }
         let origin = self.conventions[usize::from(block.family.tracked)].1.leave_by_jump;
         let slot = self.space.bytes_mut(Position(block.jump_table.0 + 8 * u32::from(block.pc as u16)), 8);
@@ -204,7 +210,9 @@ impl Compiler for Jit {
         counts.ticks += ticks;
         counts.instructions += instructions;
         counts.branches += branches;
-        match Reason::decode(reason) {
+        let reason = Reason::decode(reason);
+        self.missed_table = reason == Reason::Jump;
+        match reason {
             Reason::Jump => Left::Jump,
             Reason::Poll => Left::Poll,
             Reason::Unlinked(site) => {

@@ -41,7 +41,8 @@ pub struct Routines {
     /// Takes an address in `rax` and a request in `edx`. Returns the addend in `rdx`, or sets the zero flag.
     pub miss: Position,
     /// Accesses the port in `rax`. [`Scratch::Arguments`] are the tick, the width, whether to write, and what. Keeps
-    /// no temporary. Returns what it read in `rdx`, or sets the zero flag.
+    /// no temporary. Returns what it read in `rdx`. The flags say "below" if the access was refused, "equal" if the
+    /// block may go on, and "above" if it must poll.
     pub port: Position,
     /// Calls the function in `rax` on [`Scratch::Arguments`], keeping no temporary. Returns its result in `rax` and
     /// `rdx`, and its status in place of the first argument.
@@ -97,7 +98,7 @@ impl Routines {
         let port = asm.here();
         asm.lea(Width::W64, RDX, abi::scratch(Scratch::Arguments, 0));
         call_preserving(asm, access_port as *const (), |reg| !pinning.temporaries.contains(&reg));
-        asm.test(Width::W32, RAX, RAX);
+        asm.alu_imm(Alu::Cmp, Width::W32, RAX, 1);
         asm.ret();
 
         let apply = asm.here();
@@ -174,9 +175,9 @@ extern "sysv64" fn access_port(session: &mut Session<'_, '_>, port: u64, argumen
     let (width, written) = (Width::from_bytes(bytes as usize).unwrap_or(Width::W8), (writes != 0).then_some(value));
     // Devices may compute with the host's floating point.
     session.float_flags.harvest(session.context.registers_mut());
-    let read = session.context.access_port_early(port, width, written, now, session.last_tick);
+    let made = session.context.access_port_early(port, width, written, now, session.last_tick);
     session.float_flags.arm(session.context.registers());
-    read.map_or(Pair(0, 0), |read| Pair(1, read))
+    made.map_or(Pair(0, 0), |made| Pair(if made.is_calm { 1 } else { 2 }, made.value))
 }
 
 fn scalars(arguments: *const Arguments) -> [u64; 4] {

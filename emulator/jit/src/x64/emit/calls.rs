@@ -49,7 +49,7 @@ impl Emitter<'_> {
         let entry = self.around.routines.helper;
         self.asm().load_imm(RAX, std::ptr::from_ref(Helper::of(routine)).expose_provenance() as u64);
         self.asm().call(entry);
-        self.step_if_refused(task);
+        self.step_on(task, Cond::Equal);
         let to = self.define(Value::of_op(task.index), None);
         self.asm().copy(to, RDX);
     }
@@ -65,16 +65,17 @@ impl Emitter<'_> {
         self.spill_temporaries(task);
         let routine = self.around.routines.port;
         self.asm().call(routine);
-        self.step_if_refused(task);
+        let next = self.block.instructions.iter().find(|next| usize::from(next.first_op) > task.index);
+        // A write that ends its instruction need not be abandoned.
+        if let Some(&next) = next.filter(|next| written.is_some() && usize::from(next.first_op) == task.index + 1) {
+            let disturbed = self.aside(Section::Warm, |warm| warm.leave_before(task, next, Reason::Poll));
+            self.asm().jump(Some(Cond::Above), disturbed);
+        }
+        self.step_on(task, Cond::NotEqual);
         if written.is_none() {
             let to = self.define(Value::of_op(task.index), None);
             self.asm().copy(to, RDX);
         }
-    }
-
-    fn step_if_refused(&mut self, task: &Task) {
-        let refused = self.aside(Section::Cold, |cold| cold.step(task, Reason::Step));
-        self.asm().jump(Some(Cond::Equal), refused);
     }
 
     /// Empties the temporaries, keeping whatever is live or in the task's tail. It leaves `rax` alone.

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use sysemu_core::{CodePage, TlbEntry, VirtAddr};
-use sysemu_ir::{Cond, Cost, Value, Width};
+use sysemu_ir::{Cond, Cost, Instruction, Value, Width};
 
 use super::Emitter;
 use super::operands::Operand;
@@ -68,13 +68,22 @@ impl Emitter<'_> {
 
     pub(super) fn step_if(&mut self, task: &Task, condition: Value) {
         let cond = self.condition(task, condition);
+        self.step_on(task, cond);
+    }
+
+    /// Steps if the host's flags meet `cond`.
+    pub(super) fn step_on(&mut self, task: &Task, cond: Cond) {
         let stub = self.aside(Section::Cold, |cold| cold.step(task, Reason::Step));
         self.asm().jump(Some(cond), stub);
     }
 
     /// Abandons the task's instruction, for the engine to run alone.
     pub(super) fn step(&mut self, task: &Task, reason: Reason) {
-        let instruction = self.block.instruction_at(task.index);
+        self.leave_before(task, self.block.instruction_at(task.index), reason);
+    }
+
+    /// Leaves at the start of `instruction`. No register may change between there and the task.
+    pub(super) fn leave_before(&mut self, task: &Task, instruction: Instruction, reason: Reason) {
         self.tail(task, Value::ZERO);
         self.settle(instruction.before);
         self.leave(instruction.address, reason);
