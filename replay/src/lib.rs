@@ -26,5 +26,5 @@ pub use play::{Interval, Peephole, Progress, Replay, Replayer, Timeline, Verifie
 pub use probes::Both;
 pub use record::{Destination, RecordOptions, Recorder, Spacing};
 pub use sysemu_checkpoints::{Digest, StoreError};
-pub use tags::{InitialTag, NewEditor, Rules, TagEditor};
+pub use tags::{InitialTag, NewEditor, Rules, TagEditor, Touch, Touches};
 pub use time::{TimeError, TimeExpr};

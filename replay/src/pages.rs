@@ -45,6 +45,16 @@ pub(crate) fn tagged_pages(machine: &dyn Machine) -> Vec<PageId> {
     (0..).zip(machine.memories()).flat_map(|(index, memory)| page_ids(index, memory.tagged_pages())).collect()
 }
 
+/// For each of `ids`, whether anything but an instruction has written a tag to it since it was last asked.
+pub(crate) fn take_deposits(machine: &mut dyn Machine, ids: &[PageId]) -> Vec<bool> {
+    let mut memories = machine.memories_mut();
+    ids.iter().map(|id| memories[id.memory as usize].take_deposit(id.number as usize)).collect()
+}
+
+pub(crate) fn page_id(memory: usize, address: PhysAddr) -> PageId {
+    PageId { memory: memory as u32, number: address.page_number() as u32 }
+}
+
 fn page_ids(memory: u32, numbers: impl IntoIterator<Item = usize>) -> impl Iterator<Item = PageId> {
     numbers.into_iter().map(move |number| PageId { memory, number: number as u32 })
 }
@@ -143,7 +153,11 @@ impl Mirror {
             let outside = || reader.damaged(index.table().unwrap_or_default(), "a page lies outside the machine");
             index.read(reader, stored, |id, page| write(id, page).ok_or_else(outside))?;
         }
-        self.layer.take_dirty(machine);
+        let written = layer.take_dirty(machine);
+        if layer == Layer::Tags {
+            // What was loaded is no news.
+            take_deposits(machine, &written);
+        }
         (self.pages, self.stale) = (target, FxHashSet::default());
         Ok(())
     }

@@ -52,8 +52,7 @@ impl Probe for Both<'_> {
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        // An instruction that neither wanted has itself asked to be shown.
-        let wanted = Some(self.wanted(step)).filter(|wanted| wanted.contains(&true)).unwrap_or([true; 2]);
+        let wanted = self.wanted(step);
         self.show(wanted, |probe| probe.after(step, state))
     }
 }

@@ -10,7 +10,7 @@ use sysemu_replay::{Point, ReplayError, Replayer};
 
 use crate::forms::{Secrets, carve};
 use crate::guest::Guest;
-use crate::history::{Site, Witness, last_writes};
+use crate::history::{Site, Witness, contents, last_writes};
 use crate::report::{Form, Runaway};
 use crate::survey::clusters_in;
 
@@ -53,8 +53,8 @@ pub(crate) fn runaway(
         Some(found) => Some(found),
         None => {
             replayer.seek(span.end)?;
-            let writes = last_writes(replayer, span, scraps)?;
-            let oldest = writes.into_values().min_by_key(|site| site.counts.ticks);
+            let writes = last_writes(replayer, span, contents(replayer, scraps))?;
+            let oldest = writes.into_values().map(|write| write.site).min_by_key(|site| site.counts.ticks);
             oldest.map(|site| (site, "wrote the oldest of the scraps that are now scattered through memory"))
         }
     };

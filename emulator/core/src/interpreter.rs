@@ -17,14 +17,12 @@ pub(crate) struct Interpreter {
     low: Box<[u64; SLOTS]>,
     /// The upper halves of vectors.
     high: Box<[u64; SLOTS]>,
-    /// Whether a `StepIf` has asked for the probe since this was last cleared.
-    pub asked_for_probe: bool,
-    pc: Reg,
+    pub pc: Reg,
 }
 
 impl Interpreter {
     pub fn new(pc: Reg) -> Self {
-        Self { low: bytemuck::zeroed_box(), high: bytemuck::zeroed_box(), asked_for_probe: false, pc }
+        Self { low: bytemuck::zeroed_box(), high: bytemuck::zeroed_box(), pc }
     }
 
     /// Runs `block` to an exit or a trap, and updates the program counter and the counters.
@@ -121,10 +119,7 @@ impl Interpreter {
             Op::FaultIf { condition, vector } if self.get(condition) != 0 => {
                 return Err(Fault { vector, ..Fault::default() }.into());
             }
-            Op::StepIf(condition) if self.get(condition) != 0 => {
-                context.run_alone()?;
-                self.asked_for_probe = true;
-            }
+            Op::StepIf(condition) if self.get(condition) != 0 => context.run_alone()?,
             _ => {}
         }
         Ok(())

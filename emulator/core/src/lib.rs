@@ -27,6 +27,7 @@ mod probe;
 mod registers;
 mod section;
 mod state;
+mod store_log;
 mod trap;
 mod walk;
 
@@ -49,5 +50,6 @@ pub use probe::{Control, Event, Probe, Step};
 pub use registers::Registers;
 pub use section::{RestoreError, Section};
 pub use state::{Frame, State};
+pub use store_log::TaggedStore;
 pub use trap::{Fault, Halt, Trap};
 pub use walk::{Access, Privilege, TableEntry, Walk};

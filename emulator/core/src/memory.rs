@@ -48,6 +48,8 @@ struct Page {
     tags_dirty: bool,
     maybe_tagged: bool,
     tagged_when_taken: bool,
+    /// Something other than an instruction has written a tag to it.
+    deposited: bool,
     watched: bool,
     /// Where a tag was last found, to answer "is this page tagged" without a scan.
     witness: u16,
@@ -155,8 +157,24 @@ impl Memory {
 
     /// Writes tags, and leaves the bytes as they are.
     pub fn write_tags(&mut self, address: PhysAddr, tags: &[u8]) -> Option<()> {
+        self.set_tags(address, tags, true)
+    }
+
+    /// Writes bytes with their tags, for an instruction.
+    pub(crate) fn store(&mut self, address: PhysAddr, bytes: &[u8], tags: &[u8]) -> Option<()> {
+        self.write_values(address, bytes)?;
+        self.set_tags(address, tags, false)
+    }
+
+    /// Whether anything but an instruction has written a tag to the page since the last call.
+    pub fn take_deposit(&mut self, page: usize) -> bool {
+        std::mem::take(&mut self.pages[page].deposited)
+    }
+
+    fn set_tags(&mut self, address: PhysAddr, tags: &[u8], is_deposit: bool) -> Option<()> {
         self.for_each_page(address, tags.len(), |memory, page, range| {
             let tags = &tags[range.start - address.0 as usize..][..range.len()];
+            memory.pages[page].deposited |= is_deposit && !all_zero(tags);
             if !memory.pages[page].maybe_tagged {
                 if all_zero(tags) {
                     return;
@@ -186,11 +204,6 @@ impl Memory {
         self.dirty.len()
     }
 
-    /// Whether [`take_dirty_tags`](Self::take_dirty_tags) may return any page.
-    pub fn has_dirty_tags(&self) -> bool {
-        !self.dirty_tags.is_empty()
-    }
-
     /// The pages whose bytes may have changed since the last call, in order.
     pub fn take_dirty(&mut self) -> Vec<usize> {
         self.notify(Notice::Cleaned);
@@ -200,14 +213,16 @@ impl Memory {
         pages
     }
 
-    /// The pages whose tags may have changed since the last call, in order.
+    /// The pages whose tags, or tagged bytes, may have been written since the last call, in order.
     pub fn take_dirty_tags(&mut self) -> Vec<usize> {
-        self.notify(Notice::Cleaned);
         let mut pages = std::mem::take(&mut self.dirty_tags);
+        if !pages.is_empty() {
+            self.notify(Notice::Cleaned);
+        }
         pages.retain(|&page| {
             let tagged = self.holds_tags(page);
             self.pages[page].tags_dirty = false;
-            std::mem::replace(&mut self.pages[page].tagged_when_taken, tagged) || tagged
+            std::mem::replace(&mut self.pages[page].tagged_when_taken, tagged) || tagged || self.pages[page].deposited
         });
         pages.sort_unstable();
         pages

@@ -11,6 +11,7 @@ use crate::interest::Interest;
 use crate::memory::{Memory, Notice};
 use crate::mmu::{Entries, Mapping, Mmu};
 use crate::registers::Registers;
+use crate::store_log::StoreLog;
 
 /// Withdrawing a page searches the whole TLB. For more pages than this, one flush costs less.
 const FEW_NOTICES: usize = 16;
@@ -38,6 +39,7 @@ pub struct State {
     /// Accesses that missed the TLB because their page has tags.
     pub(crate) tagged_page_misses: u64,
     pub(crate) early: EarlyLog,
+    pub(crate) store_log: Option<StoreLog>,
 }
 
 impl State {
@@ -47,8 +49,8 @@ impl State {
         memory.prefer_huge_pages();
         let mut frame = bytemuck::zeroed_box::<Frame>();
         let mmu = Mmu::new(&mut frame.tlb, memory.page_count());
-        let (counts, interest, early) = Default::default();
-        Ok(Self { memory, counts, frame, mmu, interest, tracking: false, tagged_page_misses: 0, early })
+        let (counts, interest, early, store_log) = Default::default();
+        Ok(Self { memory, counts, frame, mmu, interest, tracking: false, tagged_page_misses: 0, early, store_log })
     }
 
     #[inline]
@@ -86,6 +88,12 @@ impl State {
     #[inline]
     pub(crate) fn guards_tags(&self) -> bool {
         !self.tracking || self.interest.tagged_memory
+    }
+
+    /// Whether an instruction that stores a tag must run alone.
+    #[inline]
+    pub(crate) fn guards_tagged_stores(&self) -> bool {
+        self.guards_tags() || self.store_log.is_some()
     }
 
     /// Brings the TLB and the code pages up to date with writes that bypassed them.

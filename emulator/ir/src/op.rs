@@ -160,7 +160,7 @@ pub enum Op {
         condition: Value,
         vector: u8,
     },
-    /// Abandons the instruction and runs it again alone, where probes can see it. There, it does nothing.
+    /// Abandons the instruction and runs it again alone, where this does nothing.
     StepIf(Value),
     /// Leaves the block. Every block ends with one whose condition is [`Value::ONE`].
     ExitIf {

@@ -1,10 +1,11 @@
 //! Reading a few bytes of many checkpoints without restoring them.
 
-use sysemu_checkpoints::{PageId, PageTrail};
+use sysemu_checkpoints::PageTrail;
 use sysemu_core::PhysAddr;
 
 use super::replayer::Replayer;
 use crate::error::ReplayError;
+use crate::pages::page_id;
 
 /// A view of some places, each a memory's index and an address in it.
 pub struct Peephole {
@@ -16,8 +17,7 @@ pub struct Peephole {
 impl Peephole {
     /// A view of `places`.
     pub fn new(places: Vec<(usize, PhysAddr)>) -> Self {
-        let [values, tags] = [(); 2].map(|()| PageTrail::new(places.iter().map(page_of)));
-        Self { places, values, tags }
+        Self { values: trail(&places), tags: trail(&places), places }
     }
 
     /// The value and the tag that each place has at checkpoint `number`. `replayer` moves only if that checkpoint's
@@ -25,7 +25,7 @@ impl Peephole {
     pub fn peek(&mut self, replayer: &mut Replayer, number: usize) -> Result<Vec<(u8, u8)>, ReplayError> {
         let cached = replayer.replay.tag_cache().table(number);
         if cached.is_none_or(|(reader, table)| self.tags.move_to(&reader, table).is_err()) {
-            self.tags = PageTrail::new(self.places.iter().map(page_of));
+            self.tags = trail(&self.places);
             replayer.restore(number)?;
             let memories = replayer.machine().memories();
             let content = |&(memory, address): &(usize, PhysAddr)| {
@@ -36,11 +36,11 @@ impl Peephole {
         }
         let recording = replayer.recording();
         self.values.move_to(recording.reader(), recording.checkpoints()[number].image.table)?;
-        let byte = |trail: &PageTrail, place| trail.page(page_of(place))[place.1.page_offset()];
-        Ok(self.places.iter().map(|place| (byte(&self.values, place), byte(&self.tags, place))).collect())
+        let byte = |trail: &PageTrail, (memory, address)| trail.page(page_id(memory, address))[address.page_offset()];
+        Ok(self.places.iter().map(|&place| (byte(&self.values, place), byte(&self.tags, place))).collect())
     }
 }
 
-fn page_of(&(memory, address): &(usize, PhysAddr)) -> PageId {
-    PageId { memory: memory as u32, number: address.page_number() as u32 }
+fn trail(places: &[(usize, PhysAddr)]) -> PageTrail {
+    PageTrail::new(places.iter().map(|&(memory, address)| page_id(memory, address)))
 }

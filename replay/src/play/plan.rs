@@ -10,7 +10,7 @@ use crate::description::Engine;
 use crate::entry::Entry;
 use crate::error::ReplayError;
 use crate::file::Recording;
-use crate::tags::{PortState, Rules, TagCache};
+use crate::tags::{PortState, Rules, TagCache, Touches};
 
 /// Told of each further stretch of guest time that has been replayed, from any thread.
 pub type Progress = Arc<dyn Fn(Nanos) + Send + Sync>;
@@ -77,6 +77,11 @@ impl Replay {
             port.follow(&entry?.action)?;
         }
         Ok(port.tagger.labels().clone())
+    }
+
+    /// What was written between checkpoint `number` and the next, if the tags of that one have been derived.
+    pub fn touches_after(&self, number: usize) -> Option<Arc<Touches>> {
+        self.tag_cache().touches(number + 1)
     }
 
     /// The last checkpoint up to `number` before which no tag can exist, and the port's state there.

@@ -35,7 +35,7 @@ pub(super) enum Standing {
     Nowhere,
     /// It ran to this point, or was restored there.
     At(Point),
-    /// A probe stopped it, or the end of the recording.
+    /// Something else stopped it, such as a probe or the end of the recording.
     Stopped,
 }
 
@@ -143,17 +143,37 @@ impl Replayer {
         self.run_with_output(point, probe, &mut drop)
     }
 
+    /// Like [`run_to`](Self::run_to), but goes no further than guest time `latest`.
+    pub fn run_to_first_of(
+        &mut self,
+        point: Point,
+        latest: Nanos,
+        probe: Option<&mut (dyn Probe + '_)>,
+    ) -> Result<Stop, ReplayError> {
+        self.run_within(point, latest, probe, &mut drop)
+    }
+
     /// Like [`run_to`](Self::run_to), and hands on what the machine says.
     pub fn run_with_output(
         &mut self,
         point: Point,
+        probe: Option<&mut (dyn Probe + '_)>,
+        output: &mut dyn FnMut(Output),
+    ) -> Result<Stop, ReplayError> {
+        self.run_within(point, Nanos::NEVER, probe, output)
+    }
+
+    fn run_within(
+        &mut self,
+        point: Point,
+        latest: Nanos,
         mut probe: Option<&mut (dyn Probe + '_)>,
         output: &mut dyn FnMut(Output),
     ) -> Result<Stop, ReplayError> {
         if self.standing == Standing::Nowhere {
             self.restore(0)?;
         }
-        let end = self.recording().end().time;
+        let end = self.recording().end().time.min(latest);
         let (time, entries, instructions) = match point {
             Point::Time { time, entries } => (time.min(end), entries, None),
             Point::Instruction { processor, count } => (end, u64::MAX, Some((processor, count))),
@@ -184,7 +204,8 @@ impl Replayer {
                 _ => break,
             }
         }
-        self.standing = if self.recording().require(point).is_ok() { Standing::At(point) } else { Standing::Stopped };
+        let has_arrived = self.recording().require(point).is_ok() && self.machine().now() < latest;
+        self.standing = if has_arrived { Standing::At(point) } else { Standing::Stopped };
         Ok(Stop::Limit)
     }
 

@@ -1,13 +1,17 @@
 //! Putting a replayer into a saved state: a checkpoint in the file, or a snapshot in memory.
 
 use sysemu_checkpoints::StoreError;
-use sysemu_core::Section;
+use sysemu_core::{Nanos, Section};
 
 use super::replayer::{Replayer, Standing};
 use crate::error::ReplayError;
-use crate::moment::Position;
+use crate::file::Checkpoint;
+use crate::moment::{Point, Position};
 use crate::pages::{Layer, Pages};
-use crate::tags::{PortState, TagCache, TagState};
+use crate::tags::{PortState, Scribe, TagCache, TagState, Touches};
+
+/// How finely, in guest nanoseconds, [`Touches`] are dated.
+const TOUCH_RESOLUTION: u64 = 10_000_000;
 
 /// A replayer's whole state. It shares pages with the file and with the snapshots before it.
 pub(super) struct Snapshot {
@@ -52,15 +56,31 @@ impl Replayer {
             return Ok(());
         }
         let (recording, mut writer) = (self.recording().clone(), cache.writer(self.tags.pages.index())?);
+        let mut scribe = Scribe::start(&mut *self.driver.machine, false);
         for (index, checkpoint) in recording.checkpoints().iter().enumerate().take(number + 1).skip(start + 1) {
-            self.run_to_checkpoint(checkpoint)?;
-            let dirty = self.tags.take_dirty(&mut *self.driver.machine);
-            Layer::Tags.batches(self.machine(), &dirty).try_for_each(|batch| writer.add(&batch))?;
-            writer.commit(index, &self.driver.save_tags())?;
+            let touches = self.run_with_scribe(checkpoint, &mut scribe)?;
+            Layer::Tags.batches(self.machine(), &touches.page_ids()).try_for_each(|batch| writer.add(&batch))?;
+            writer.commit(index, &self.driver.save_tags(), &touches)?;
         }
         cache.refresh()?;
         let (tags, state) = cache.load(number, &self.tags.pages)?.ok_or_else(|| recording.reader().truncated())?;
         self.restore_with(number, tags, state)
+    }
+
+    fn run_with_scribe(&mut self, checkpoint: &Checkpoint, scribe: &mut Scribe) -> Result<Touches, ReplayError> {
+        let mut note = |it: &mut Self| {
+            let dirty = it.tags.take_dirty(&mut *it.driver.machine);
+            scribe.note(&mut *it.driver.machine, &dirty);
+        };
+        let mut time = self.machine().now().0.saturating_add(TOUCH_RESOLUTION);
+        while time < checkpoint.position.time.0 {
+            self.run_to(Point::time(Nanos(time)), None)?;
+            note(self);
+            time = time.saturating_add(TOUCH_RESOLUTION);
+        }
+        self.run_to_checkpoint(checkpoint)?;
+        note(self);
+        Ok(scribe.turn_page(&mut *self.driver.machine))
     }
 
     fn restore_with(&mut self, number: usize, tags: Pages, tag_state: TagState) -> Result<(), ReplayError> {

@@ -12,7 +12,7 @@ use sysemu_checkpoints::{PageBatch, StoreError};
 use crate::entry::{Action, Entry};
 use crate::file::{FileWriter, SavedState};
 use crate::moment::Position;
-use crate::tags::{CacheWriter, TagState};
+use crate::tags::{CacheWriter, TagState, Touches};
 
 /// The file is never further behind the run than this, plus what is queued.
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ pub(super) enum Job {
     Attachment { name: String, bytes: Vec<u8> },
     Pages(PageBatch),
     TagPages(PageBatch),
-    Checkpoint(SavedState, Option<TagState>),
+    Checkpoint(SavedState, Option<(TagState, Touches)>),
     Close,
 }
 
@@ -126,7 +126,7 @@ impl Worker {
             Job::Checkpoint(state, tag_state) => {
                 self.flush_log()?;
                 let number = self.file.checkpoint(state)?;
-                tag_state.inspect(|state| self.cache(|tags| tags.commit(number, state)));
+                tag_state.inspect(|(state, touches)| self.cache(|tags| tags.commit(number, state, touches)));
             }
             Job::Close => {}
         }

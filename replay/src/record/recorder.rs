@@ -20,7 +20,7 @@ use crate::file::{FileWriter, RecordedTaint, Recording, SavedState};
 use crate::moment::{Moment, Point, Position};
 use crate::pages::{Layer, tagged_pages};
 use crate::play::Replay;
-use crate::tags::{Rules, TagCache};
+use crate::tags::{Rules, Scribe, TagCache, Touches};
 
 /// How to record.
 #[derive(Clone, Default)]
@@ -43,8 +43,8 @@ pub struct Recorder {
     driver: Driver,
     spacing: Spacing,
     file: Option<Background>,
-    /// Whether checkpoints of tags go to a cache, and if so whether the next is the first there.
-    first_tags: Option<bool>,
+    /// It is at work if checkpoints of tags go to a cache.
+    scribe: Option<Scribe>,
     entries: u64,
     last_checkpoint: Position,
     /// Whether every processor has come to the same time.
@@ -101,7 +101,7 @@ impl Recorder {
             driver,
             spacing: options.spacing,
             file: None,
-            first_tags: None,
+            scribe: None,
             entries,
             last_checkpoint: Position::default(),
             settled: true,
@@ -120,7 +120,10 @@ impl Recorder {
         let Rules { settings, cuts, .. } = options.rules.clone();
         let folder = options.tag_cache.as_deref().filter(|_| options.rules.tracks());
         let cache = folder.map(|folder| TagCache::open(Some(folder), identity, &options.rules));
-        self.first_tags = cache.is_some().then_some(true);
+        let machine = &mut *self.driver.machine;
+        self.scribe = cache.is_some().then(|| Scribe::start(machine, position != self.last_checkpoint));
+        // The cache starts from no tags at all.
+        self.scribe.iter_mut().for_each(|scribe| scribe.note_unexplained(&tagged_pages(machine), position.time));
         self.file = Some(Background::spawn(&destination.path, move || {
             let mut writer = start(file, &path)?;
             writer.begin_session(identity, position, RecordedTaint { settings, cuts })?;
@@ -169,6 +172,9 @@ impl Recorder {
             let stop = self.driver.run(Until::time(until.min(review)), probe.as_deref_mut());
             self.note(&stop);
             let position = self.position();
+            if position.time >= review {
+                self.note_touches();
+            }
             let due = position.time >= review && self.spacing.is_due(&self.last_checkpoint, &position, self.machine());
             if self.settled && due {
                 self.checkpoint()?;
@@ -185,6 +191,13 @@ impl Recorder {
         self.settled = matches!(stop, Stop::Limit | Stop::Halt(_)) || self.machine().processors().len() == 1;
         if let Stop::Halt(halt) = stop {
             self.halt = Some(halt.clone());
+        }
+    }
+
+    fn note_touches(&mut self) {
+        if let Some(scribe) = &mut self.scribe {
+            let dirty = Layer::Tags.take_dirty(&mut *self.driver.machine);
+            scribe.note(&mut *self.driver.machine, &dirty);
         }
     }
 
@@ -241,20 +254,19 @@ impl Recorder {
     /// Takes a checkpoint now, which makes seeking to this moment cheap.
     pub fn checkpoint(&mut self) -> Result<(), ReplayError> {
         self.settle();
+        self.note_touches();
         self.last_checkpoint = self.position();
         let Some(file) = &mut self.file else { return Ok(()) };
         file.advance(self.last_checkpoint.clone())?;
         let machine = &mut *self.driver.machine;
         let dirty = Layer::Values.take_dirty(machine);
         Layer::Values.batches(machine, &dirty).try_for_each(|batch| file.send(Job::Pages(batch)))?;
-        if let Some(first) = &mut self.first_tags {
-            let dirty = Layer::Tags.take_dirty(machine);
-            let changed = if std::mem::take(first) { tagged_pages(machine) } else { dirty };
-            Layer::Tags.batches(machine, &changed).try_for_each(|batch| file.send(Job::TagPages(batch)))?;
-        }
+        let touches = self.scribe.as_mut().map(|scribe| scribe.turn_page(machine));
+        let touched = touches.as_ref().map(Touches::page_ids).unwrap_or_default();
+        Layer::Tags.batches(machine, &touched).try_for_each(|batch| file.send(Job::TagPages(batch)))?;
         let (position, halt) = (self.last_checkpoint.clone(), self.halt.clone());
         let state = SavedState { position, halt, sections: machine.save() };
-        Ok(file.send(Job::Checkpoint(state, self.first_tags.map(|_| self.driver.save_tags())))?)
+        Ok(file.send(Job::Checkpoint(state, touches.map(|touches| (self.driver.save_tags(), touches))))?)
     }
 
     fn checkpoint_if_moved(&mut self) -> Result<(), ReplayError> {

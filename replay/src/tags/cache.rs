@@ -19,16 +19,21 @@ use tempfile::NamedTempFile;
 
 use super::port::PortState;
 use super::rules::Rules;
+use super::touches::Touches;
 use crate::pages::Pages;
 
-const FORMAT: Format = Format { name: "tag cache", magic: *b"SYSEMUTG", version: 1 };
+const FORMAT: Format = Format { name: "tag cache", magic: *b"SYSEMUTG", version: 2 };
 const STATE: Kind = Kind(b's');
+const TOUCHES: Kind = Kind(b'w');
 const CHECKPOINT: Kind = Kind(b'C');
 const EXTENSION: &str = "tags";
 
 /// The oldest files go when a folder has more files or bytes than these.
 const MAX_FILES: usize = 500;
 const MAX_BYTES: u64 = 2 << 30;
+
+/// Bounds the memory that decoded [`Touches`] take, at some 30 MB.
+const MAX_KEPT_TOUCHES: usize = 500_000;
 
 /// All that is known about tags at some moment, but for those of pages.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,6 +51,8 @@ struct Cached {
     number: usize,
     table: Offset,
     state: Offset,
+    /// Since the checkpoint before.
+    touches: Offset,
 }
 
 /// One cache file. If it is missing or damaged, it is empty.
@@ -58,6 +65,9 @@ pub(crate) struct TagCache {
     checkpoints: BTreeMap<usize, Cached>,
     /// The file, if it is ours to append to.
     own: Option<File>,
+    /// Those that have been read, since a search asks for the same ones again and again.
+    touches: BTreeMap<usize, Arc<Touches>>,
+    touches_weight: usize,
 }
 
 impl TagCache {
@@ -72,7 +82,15 @@ impl TagCache {
     }
 
     fn empty(path: Option<PathBuf>) -> Self {
-        Self { path, reader: None, end: Offset::FIRST, checkpoints: BTreeMap::new(), own: None }
+        Self {
+            path,
+            reader: None,
+            end: Offset::FIRST,
+            checkpoints: BTreeMap::new(),
+            own: None,
+            touches: BTreeMap::new(),
+            touches_weight: 0,
+        }
     }
 
     /// Reads the frames that `reader` has beyond those known.
@@ -106,6 +124,21 @@ impl TagCache {
     /// The file with the tags of a checkpoint's pages, and their table in it.
     pub fn table(&self, number: usize) -> Option<(Arc<FrameReader>, Offset)> {
         Some((self.reader.clone()?, self.checkpoints.get(&number)?.table))
+    }
+
+    /// What was written on the way to a checkpoint, unless that is unknown or cannot be read.
+    pub fn touches(&mut self, number: usize) -> Option<Arc<Touches>> {
+        if let Some(known) = self.touches.get(&number) {
+            return Some(Arc::clone(known));
+        }
+        let at = self.checkpoints.get(&number)?.touches;
+        let touches: Arc<Touches> = Arc::new(self.reader.as_ref()?.read_packed(at, TOUCHES).ok()?);
+        self.touches_weight += touches.weight();
+        if self.touches_weight > MAX_KEPT_TOUCHES {
+            (self.touches, self.touches_weight) = (BTreeMap::new(), touches.weight());
+        }
+        self.touches.insert(number, Arc::clone(&touches));
+        Some(touches)
     }
 
     /// The tags at a checkpoint. `near` is some other image, whose index may save reading.
@@ -159,10 +192,11 @@ impl CacheWriter {
         self.pages.add(&mut self.frames, batch)
     }
 
-    pub fn commit(&mut self, number: usize, state: &TagState) -> Result<(), StoreError> {
+    pub fn commit(&mut self, number: usize, state: &TagState, touches: &Touches) -> Result<(), StoreError> {
         let table = self.pages.commit(&mut self.frames)?.table;
         let state = self.frames.append_packed(STATE, state)?.at;
-        self.frames.append_value(CHECKPOINT, &Cached { number, table, state }).map(drop)
+        let touches = self.frames.append_packed(TOUCHES, touches)?.at;
+        self.frames.append_value(CHECKPOINT, &Cached { number, table, state, touches }).map(drop)
     }
 }
 

@@ -3,7 +3,10 @@
 mod cache;
 mod port;
 mod rules;
+mod touches;
 
 pub(crate) use cache::{CacheWriter, TagCache, TagState};
 pub(crate) use port::PortState;
 pub use rules::{InitialTag, NewEditor, Rules, TagEditor};
+pub(crate) use touches::Scribe;
+pub use touches::{Touch, Touches};

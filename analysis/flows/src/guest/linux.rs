@@ -1,14 +1,14 @@
 //! Linux's answers, in the terms of a report.
 
-use sysemu_core::{PhysAddr, State, VirtAddr};
+use sysemu_core::{PhysAddr, State};
 use sysemu_linux::{self as linux, Kernel};
 use sysemu_pc::Pc;
-use sysemu_x86::registers::{PC, RDI, RSI};
 
 use super::Holder;
 use crate::report::{Frame, Owner, OwnerKind, Region};
 
-const PAGE_COPIERS: [&str; 4] = ["copy_page", "copy_page_regs", "copy_mc_enhanced_fast_string", "copy_mc_fragile"];
+/// What copies a page that a process shares and then writes to. Which one does depends on the CPU.
+const PAGE_COPIERS: [&str; 5] = ["copy_page", "copy_mc_enhanced_fast_string", "memcpy", "__memcpy", "memcpy_erms"];
 
 pub(super) fn holders(kernel: &Kernel, state: &State, addresses: &[u64]) -> Vec<Holder> {
     let owners = kernel.guest(state).owners();
@@ -37,12 +37,8 @@ pub(super) fn call_stack(kernel: &Kernel, state: &State) -> Vec<Frame> {
         .collect()
 }
 
-/// The page that the kernel is about to copy a part of, as it does when a process writes to one that it shares.
-pub(super) fn page_being_copied(kernel: &Kernel, state: &State) -> Option<u64> {
-    let [pc, from, to] = [PC, RSI, RDI].map(|register| VirtAddr(state.registers().get(register)));
-    let function = kernel.symbols().containing(pc.0)?.name;
-    (PAGE_COPIERS.contains(&function) && from.page_offset() == to.page_offset()).then_some(())?;
-    Some(kernel.guest(state).kernel_memory().translate(from.page_start())?.0)
+pub(super) fn is_page_copier(kernel: &Kernel, pc: u64) -> bool {
+    kernel.symbols().containing(pc).is_some_and(|function| PAGE_COPIERS.contains(&function.name))
 }
 
 fn holder(owner: linux::Owner) -> Holder {

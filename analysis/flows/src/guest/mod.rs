@@ -98,9 +98,9 @@ impl Guest {
         }
     }
 
-    /// The physical address of the page that the next instruction copies for the kernel's own ends, if it does.
-    pub(crate) fn page_being_copied(&self, state: &State) -> Option<u64> {
-        if let Self::Linux(kernel) = self { linux::page_being_copied(kernel, state) } else { None }
+    /// Whether an instruction at `pc` that copies a whole page does so for the kernel's own ends.
+    pub(crate) fn is_page_copier(&self, pc: u64) -> bool {
+        matches!(self, Self::Linux(kernel) if linux::is_page_copier(kernel, pc))
     }
 
     /// Where each call that is under way will return to, innermost first.

@@ -1,11 +1,13 @@
 //! Adds to findings who wrote them, and whose memory they were in then.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use sysemu_core::{PAGE_BYTES, PhysAddr};
 use sysemu_replay::{Point, ReplayError, Replayer};
 
 use super::site::{Place, Site, Witness};
+use super::watcher::Write;
 use super::writers::last_writes;
 use crate::guest::{Guest, Holder};
 use crate::report::{Finding, Owner, OwnerKind, Region};
@@ -14,8 +16,10 @@ use crate::report::{Finding, Owner, OwnerKind, Region};
 const MAX_BLAMED: usize = 2_000;
 /// So many bytes at each end of a finding are traced to their writers.
 const BYTES_PER_END: usize = 32;
-/// So many copies of whole pages are looked behind. Each costs a replay.
-const MAX_PAGE_COPIES: usize = 12;
+/// Each command that a shell runs copies its heap. So many copies of whole pages are looked behind.
+const MAX_PAGE_COPIES: usize = 100_000;
+/// So many instructions are replayed for that, where their stores were not logged.
+const MAX_REPLAYED_FOR_COPIES: u64 = 1_000_000_000;
 
 /// Completes ranked `findings` of the moment at the end of `span`.
 pub(crate) fn blame(
@@ -25,64 +29,72 @@ pub(crate) fn blame(
     findings: &mut [Finding],
 ) -> Result<(), ReplayError> {
     let count = findings.len().min(MAX_BLAMED);
-    Inquiry { replayer, guest, start: span.start, page_copies_left: MAX_PAGE_COPIES }
-        .blame(span.end, &mut findings[..count])
+    let sought = findings[..count].iter().flat_map(|finding| ends(finding, finding.physical)).collect();
+    let writes = last_writes(replayer, span.clone(), sought)?;
+    let replay_limit = replayer.replayed_instructions() + MAX_REPLAYED_FOR_COPIES;
+    let mut inquiry = Inquiry { replayer, guest, start: span.start, copies_left: MAX_PAGE_COPIES, replay_limit };
+
+    let (mut witness, mut blamed) = (Witness::default(), Vec::new());
+    for finding in &mut findings[..count] {
+        let Some((first, last)) = first_and_last(&writes, finding, finding.physical) else { continue };
+        first.site.bear(inquiry.replayer.recording(), finding);
+        let Some((site, physical)) = inquiry.look_behind(last, finding)? else { continue };
+        let held = Some(physical).filter(|_| had_better_name(&finding.owner));
+        witness.ask(site, held);
+        blamed.push((finding, site, held));
+    }
+    witness.visit(replayer, guest)?;
+    for (finding, site, held) in blamed {
+        witness.blame(site, finding);
+        held.into_iter().for_each(|address| rename(finding, witness.holder(site, address)));
+    }
+    Ok(())
 }
 
 struct Inquiry<'a> {
     replayer: &'a mut Replayer,
     guest: &'a Guest,
     start: Point,
-    page_copies_left: usize,
+    copies_left: usize,
+    replay_limit: u64,
 }
 
 impl Inquiry<'_> {
-    fn blame(&mut self, end: Point, findings: &mut [Finding]) -> Result<(), ReplayError> {
-        self.replayer.seek(end)?;
-        let places: Vec<_> = findings.iter().map(places).collect();
-        let writes = last_writes(self.replayer, self.start..end, places.concat())?;
-
-        let mut witness = Witness::default();
-        let mut blamed = Vec::new();
-        for (finding, places) in findings.iter_mut().zip(places) {
-            let mut sites: Vec<_> = places.iter().filter_map(|place| writes.get(place)).collect();
-            sites.sort_by_key(|site| site.counts.instructions);
-            if let (Some(first), Some(&&last)) = (sites.first(), sites.last()) {
-                first.bear(self.replayer.recording(), finding);
-                let held = finding.physical.filter(|_| had_better_name(&finding.owner));
-                witness.ask(last, held);
-                blamed.push((finding, last, held));
-            }
+    /// The instruction to blame for what `write` put in `finding`, and where that one put it. After a fork, any write at
+    /// all makes the kernel copy a page, so this is the writer of the original. There is none if that was a device.
+    fn look_behind(&mut self, mut write: Write, finding: &Finding) -> Result<Option<(Site, u64)>, ReplayError> {
+        let mut physical = finding.physical.unwrap_or(0);
+        let offset = PhysAddr(physical).page_offset();
+        while let Some(page) = write.copied_page
+            && self.guest.is_page_copier(write.site.pc)
+            && offset + finding.tags.len() <= PAGE_BYTES
+            && self.copies_left > 0
+            && self.replayer.replayed_instructions() < self.replay_limit
+        {
+            (self.copies_left, physical) = (self.copies_left - 1, page + offset as u64);
+            let sought = ends(finding, Some(physical)).into_iter().collect();
+            let writes = last_writes(self.replayer, self.start..write.site.point(), sought)?;
+            let Some((_, last)) = first_and_last(&writes, finding, Some(physical)) else { return Ok(None) };
+            write = last;
         }
-        witness.visit(self.replayer, self.guest)?;
-        for (finding, site, held) in blamed {
-            witness.blame(site, finding);
-            held.into_iter().for_each(|address| rename(finding, witness.holder(site, address)));
-            if let Some(page) = witness.copied_page(site) {
-                self.look_behind(site, page, finding)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Blames the writer of the original `page`. After a fork, any write at all makes the kernel copy one.
-    fn look_behind(&mut self, copier: Site, page: u64, finding: &mut Finding) -> Result<(), ReplayError> {
-        let offset = PhysAddr(finding.physical.unwrap_or(0)).page_offset();
-        if self.page_copies_left == 0 || offset + finding.tags.len() > PAGE_BYTES {
-            return Ok(());
-        }
-        self.page_copies_left -= 1;
-        let mut original = Finding { physical: Some(page + offset as u64), ..finding.clone() };
-        self.blame(copier.point(), std::slice::from_mut(&mut original))?;
-        (finding.written_by, finding.writer_pid) = (original.written_by, original.writer_pid);
-        Ok(())
+        Ok(Some((write.site, physical)))
     }
 }
 
-/// The tainted bytes at both ends of a finding.
-fn places(finding: &Finding) -> Vec<Place> {
-    let Some(first) = finding.physical else { return Vec::new() };
-    let mut places: Vec<_> = finding.tainted_offsets().map(|offset| (finding.processor, first + offset)).collect();
+/// The oldest and the newest of the writes to a copy of `finding` at `physical`.
+fn first_and_last(writes: &BTreeMap<Place, Write>, finding: &Finding, physical: Option<u64>) -> Option<(Write, Write)> {
+    let mut own: Vec<_> = ends(finding, physical).iter().filter_map(|(place, _)| writes.get(place).copied()).collect();
+    own.sort_by_key(|write| write.site.counts.instructions);
+    own.first().copied().zip(own.last().copied())
+}
+
+/// The tainted bytes at both ends of a copy of `finding` at `physical`, each with its value and its tag.
+fn ends(finding: &Finding, physical: Option<u64>) -> Vec<(Place, (u8, u8))> {
+    let Some(first) = physical else { return Vec::new() };
+    let byte = |offset: u64| {
+        ((finding.processor, first + offset), (finding.bytes[offset as usize], finding.tags[offset as usize]))
+    };
+    let mut places: Vec<_> = finding.tainted_offsets().map(byte).collect();
     if places.len() > 2 * BYTES_PER_END {
         places.drain(BYTES_PER_END..places.len() - BYTES_PER_END);
     }

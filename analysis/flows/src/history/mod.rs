@@ -5,10 +5,11 @@ mod journal;
 mod ledger;
 mod lifetime;
 mod site;
+mod watcher;
 mod writers;
 
 pub(crate) use blame::blame;
 pub(crate) use lifetime::lifetime;
 pub use site::Site;
 pub(crate) use site::Witness;
-pub(crate) use writers::last_writes;
+pub(crate) use writers::{contents, last_writes};

@@ -69,7 +69,6 @@ struct Scene {
     stack: Vec<Frame>,
     pid: Option<u32>,
     holders: BTreeMap<u64, Holder>,
-    copied_page: Option<u64>,
 }
 
 /// Collects questions about instructions, so that one pass over the run answers all of them.
@@ -88,7 +87,6 @@ impl Witness {
             replayer.seek(Point::Instruction { processor, count })?;
             let state = &replayer.machine().processors()[processor].state;
             (scene.stack, scene.pid) = (guest.call_stack(processor, state), guest.running(processor, state).pid);
-            scene.copied_page = guest.page_being_copied(state);
             let addresses: Vec<_> = scene.holders.keys().copied().collect();
             if !addresses.is_empty() {
                 scene.holders = addresses.iter().copied().zip(guest.holders(processor, state, &addresses)).collect();
@@ -103,11 +101,6 @@ impl Witness {
 
     pub fn holder(&self, site: Site, address: u64) -> Holder {
         self.0.get(&site.key()).and_then(|scene| scene.holders.get(&address)).cloned().unwrap_or_default()
-    }
-
-    /// The page that the instruction at `site` reads, if it is the kernel's copying of a whole page.
-    pub fn copied_page(&self, site: Site) -> Option<u64> {
-        self.0.get(&site.key())?.copied_page
     }
 
     /// Makes the instruction at `site` the writer of `finding`.

@@ -3,102 +3,106 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use sysemu_core::{AddressSpace, Control, Interest, PhysAddr, Probe, State, Step, Watch};
-use sysemu_replay::{Peephole, Point, ReplayError, Replayer};
+use sysemu_core::{AddressSpace, Nanos, PhysAddr};
+use sysemu_replay::{Interval, Peephole, Point, ReplayError, Replayer, Touch, Touches};
 
 use super::site::{Place, Site};
+use super::watcher::{Sought, Watcher, Write};
 
-/// The engine searches its watches one by one, so nearby ones are merged until there are no more than this.
-const MAX_WATCHES: usize = 64;
-
-/// Searches backwards from `end`, where `replayer` stands, to `start`. A byte that a device wrote gets no answer.
-pub(crate) fn last_writes(
-    replayer: &mut Replayer,
-    Range { start, end }: Range<Point>,
-    places: impl IntoIterator<Item = Place>,
-) -> Result<BTreeMap<Place, Site>, ReplayError> {
+/// What `places` hold where `replayer` stands.
+pub(crate) fn contents(replayer: &Replayer, places: impl IntoIterator<Item = Place>) -> Sought {
     let memories = replayer.machine().memories();
     let content = |(processor, address): Place| {
         (memories[processor].bytes()[address as usize], memories[processor].tags()[address as usize])
     };
-    let mut sought: BTreeMap<_, _> = places.into_iter().map(|place| (place, content(place))).collect();
-    let (mut found, places) = (BTreeMap::new(), sought.keys().copied().collect::<Vec<_>>());
-    let eeproms: Vec<_> =
-        replayer.machine().regions().into_iter().filter(|it| it.space == AddressSpace::Eeprom).collect();
-    let in_eeprom = |&(processor, address): &Place| {
-        eeproms.iter().any(|region| region.memory == processor && region.bytes.contains(&(address as usize)))
+    places.into_iter().map(|place| (place, content(place))).collect()
+}
+
+/// Searches backwards through `span`, at whose end the bytes are as `sought`. One that a device wrote gets no answer.
+pub(crate) fn last_writes(
+    replayer: &mut Replayer,
+    span: Range<Point>,
+    sought: Sought,
+) -> Result<BTreeMap<Place, Write>, ReplayError> {
+    let ends = match span.end {
+        Point::Instruction { processor, count } if sought.keys().all(|place| place.0 == processor) => {
+            vec![count; processor + 1]
+        }
+        end => replayer.seek(end).map(|()| replayer.position().counts.iter().map(|it| it.instructions).collect())?,
     };
-    let behind_ports: BTreeSet<_> = places.iter().copied().filter(in_eeprom).collect();
-    let mut peephole =
-        Peephole::new(places.iter().map(|&(processor, address)| (processor, PhysAddr(address))).collect());
-    let intervals = replayer.replay().intervals(start, end);
+    let (intervals, places) = (replayer.replay().intervals(span.start, span.end), sought.keys().copied().collect());
+    let mut search = Search { replayer, sought, places, ends, peephole: None, found: BTreeMap::new() };
     for (index, interval) in intervals.iter().enumerate().rev() {
-        if sought.is_empty() {
+        if search.sought.is_empty() {
             break;
         }
+        let (is_first, is_last) = (index == 0, index + 1 == intervals.len());
+        let touches = search.replayer.replay().touches_after(interval.checkpoint);
+        // Only the stores tell of a tag that was gone again by the end of the interval.
+        let is_logged = |touches: &Touches| search.sought.keys().all(|place| touches.stores(place.0).is_some());
+        let touches = touches.filter(|touches| !is_last || is_logged(touches));
+        let Some(until) = touches.map_or(Some(Nanos::NEVER), |touches| search.look_up(&touches)) else { continue };
         // A byte that was the same at both ends of a long-past interval is taken not to have changed within it.
-        let arrived: BTreeSet<_> = if index == 0 {
-            sought.keys().copied().collect()
-        } else {
-            let then = places.iter().copied().zip(peephole.peek(replayer, interval.checkpoint)?);
-            then.filter(|(place, then)| sought.get(place).is_some_and(|now| now != then)).map(|it| it.0).collect()
+        let arrived = if is_first { search.sought.keys().copied().collect() } else { search.arrived_in(interval)? };
+        if is_last || !arrived.is_empty() {
+            search.replay(interval, until)?;
+            search.sought.retain(|place, _| !arrived.contains(place));
+        }
+    }
+    Ok(search.found)
+}
+
+struct Search<'a> {
+    replayer: &'a mut Replayer,
+    /// The bytes that have no answer yet.
+    sought: Sought,
+    /// All that were asked about, in order.
+    places: Vec<Place>,
+    /// Each processor's instruction count at the end of the span.
+    ends: Vec<u64>,
+    peephole: Option<Peephole>,
+    found: BTreeMap<Place, Write>,
+}
+
+impl Search<'_> {
+    /// Takes what the log of an interval's stores can tell. Returns the time up to which it must be replayed for the rest.
+    fn look_up(&mut self, touches: &Touches) -> Option<Nanos> {
+        let touch = |(processor, address): Place| touches.page(processor, PhysAddr(address));
+        let unexplained = |place: Place| touch(place).filter(|it| it.has_deposit || touches.stores(place.0).is_none());
+        for (processor, &end) in self.ends.iter().enumerate() {
+            let stores = touches.stores(processor).unwrap_or_default().iter().rev();
+            for store in stores.filter(|store| store.counts.instructions < end) {
+                let site = Site { processor, counts: store.counts, pc: store.pc };
+                let write = Write { site, copied_page: store.copied_page.map(|page| page.0) };
+                let written = (processor, store.bytes.start)..(processor, store.bytes.end.max(store.bytes.start));
+                let answered = self.sought.extract_if(written, |&place, _| unexplained(place).is_none());
+                self.found.extend(answered.map(|(place, _)| (place, write)));
+            }
+        }
+        self.sought.keys().filter_map(|&place| unexplained(place)).map(|Touch { until, .. }| until).max()
+    }
+
+    fn replay(&mut self, interval: &Interval, until: Nanos) -> Result<(), ReplayError> {
+        let regions = self.replayer.machine().regions();
+        let in_eeprom = |&(processor, address): &Place| {
+            let mut eeproms = regions.iter().filter(|it| it.space == AddressSpace::Eeprom && it.memory == processor);
+            eeproms.any(|region| region.bytes.contains(&(address as usize)))
         };
-        if arrived.is_empty() && index + 1 < intervals.len() {
-            continue;
-        }
-        let mut watcher = Watcher { sought: &sought, behind_ports: &behind_ports, last: BTreeMap::new() };
-        replayer.seek(interval.start)?;
-        replayer.run_to(interval.end, Some(&mut watcher))?;
+        let behind_ports = self.sought.keys().copied().filter(in_eeprom).collect();
+        let mut watcher = Watcher { sought: &self.sought, behind_ports: &behind_ports, last: BTreeMap::new() };
+        self.replayer.seek(interval.start)?;
+        self.replayer.run_to_first_of(interval.end, until, Some(&mut watcher))?;
         let mut last = watcher.last;
-        sought.retain(|place, _| !last.contains_key(place) && !arrived.contains(place));
-        found.append(&mut last);
-    }
-    Ok(found)
-}
-
-struct Watcher<'a> {
-    sought: &'a BTreeMap<Place, (u8, u8)>,
-    /// Bytes of EEPROM. The writer of one is the instruction that hands it to the device.
-    behind_ports: &'a BTreeSet<Place>,
-    last: BTreeMap<Place, Site>,
-}
-
-impl Probe for Watcher<'_> {
-    fn interest(&self, index: usize) -> Interest {
-        let addresses: Vec<_> =
-            self.sought.range((index, 0)..=(index, u64::MAX)).map(|((_, address), _)| *address).collect();
-        let mut gaps: Vec<_> = addresses.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        gaps.sort_unstable();
-        let bridged = gaps.iter().nth_back(MAX_WATCHES - 1).copied().unwrap_or(1);
-        let watch =
-            |run: &[u64]| Watch { range: run[0]..run[run.len() - 1] + 1, physical: true, reads: false, writes: true };
-        let watches = addresses.chunk_by(|a, b| b - a <= bridged).map(watch).collect();
-        Interest { watches, tagged_memory: !self.behind_ports.is_empty(), ..Interest::default() }
+        self.sought.retain(|place, _| !last.contains_key(place));
+        self.found.append(&mut last);
+        Ok(())
     }
 
-    fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        for access in step.accesses.iter().filter(|access| access.write && access.port) {
-            let handed = (access.bytes[0], access.tags[0]);
-            for place in self.behind_ports.range((step.processor, 0)..=(step.processor, u64::MAX)) {
-                let held = (state.memory.bytes()[place.1 as usize], state.memory.tags()[place.1 as usize]);
-                if self.sought.get(place) == Some(&handed) && held != handed {
-                    self.last.insert(*place, Site::of(step));
-                }
-            }
-        }
-        for access in step.accesses.iter().filter(|access| access.write && !access.old_bytes.is_empty()) {
-            let (first, processor) = (access.physical.0, step.processor);
-            for (&place, &content) in
-                self.sought.range((processor, first)..(processor, first + access.bytes.len() as u64))
-            {
-                let at = (place.1 - first) as usize;
-                if (access.bytes[at], access.tags[at]) == content
-                    && (access.old_bytes[at], access.old_tags[at]) != content
-                {
-                    self.last.insert(place, Site::of(step));
-                }
-            }
-        }
-        Control::Continue
+    /// The sought bytes that were otherwise at the checkpoint before `interval`.
+    fn arrived_in(&mut self, interval: &Interval) -> Result<BTreeSet<Place>, ReplayError> {
+        let physical = |&(processor, address): &Place| (processor, PhysAddr(address));
+        let peephole = self.peephole.get_or_insert_with(|| Peephole::new(self.places.iter().map(physical).collect()));
+        let then = self.places.iter().copied().zip(peephole.peek(self.replayer, interval.checkpoint)?);
+        Ok(then.filter(|(place, then)| self.sought.get(place).is_some_and(|now| now != then)).map(|it| it.0).collect())
     }
 }

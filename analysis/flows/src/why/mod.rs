@@ -10,7 +10,7 @@ use sysemu_replay::{Point, ReplayError, Replayer};
 
 use crate::forms::carve;
 use crate::guest::Holder;
-use crate::history::{Site, Witness, last_writes};
+use crate::history::{Site, Witness, contents, last_writes};
 use crate::report::{Chain, Finding, Link, Origin, Step};
 use crate::survey::{Survey, clusters_in};
 use provenance::{Access, Flow, Provenance};
@@ -91,9 +91,10 @@ impl Tracer<'_> {
             Some(flow) => flow.write.site,
             None => {
                 self.replayer.seek(used)?;
-                let writes = last_writes(self.replayer, self.start..used, [(self.processor, physical)])?;
+                let sought = contents(self.replayer, [(self.processor, physical)]);
+                let writes = last_writes(self.replayer, self.start..used, sought)?;
                 let Some((_, write)) = writes.into_iter().next() else { return Ok(None) };
-                write
+                write.site
             }
         };
         let (first, last) = (self.first_instruction, write.counts.instructions);

@@ -6,14 +6,17 @@ use sysemu_ir::Width;
 
 use super::Context;
 use crate::address::{PAGE_BYTES, VirtAddr};
-use crate::memory::{Tagged, to_little_endian};
+use crate::memory::{Tagged, all_zero, to_little_endian};
 use crate::trap::Trap;
 use crate::walk::Access;
 
 impl Context<'_> {
     /// Copies up to a page's worth of bytes with their tags, reading all before it writes any.
     pub fn copy(&mut self, to: VirtAddr, from: VirtAddr, len: usize) -> Result<(), Trap> {
-        let source = self.direct(from, len, Access::Read)?;
+        let mut source = self.direct(from, len, Access::Read)?;
+        if self.state.store_log.is_some() && !self.state.guards_tags() {
+            source = source.filter(|source| all_zero(&self.state.memory.tags()[source.clone()]));
+        }
         if let (Some(source), Some(target)) = (source, self.direct(to, len, Access::Write)?) {
             self.state.memory.raw().copy_within(source.clone(), target.start);
             if !self.state.guards_tags() {
@@ -24,7 +27,11 @@ impl Context<'_> {
         }
         let [mut bytes, mut tags] = [[0; PAGE_BYTES]; 2];
         self.read(from, &mut bytes[..len], &mut tags[..len])?;
-        self.write(to, &bytes[..len], &tags[..len])
+        let page = match self.pieces(from, len, Access::Read)?[..] {
+            [whole] if len == PAGE_BYTES => Some(whole.physical),
+            _ => None,
+        };
+        self.write_copy(to, &bytes[..len], &tags[..len], page)
     }
 
     /// Stores `count` copies of `element`, up to a page's worth.

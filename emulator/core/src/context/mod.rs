@@ -5,9 +5,9 @@ mod early;
 mod resolve;
 mod transfer;
 
-use sysemu_ir::Width;
+use sysemu_ir::{Reg, Width};
 
-use crate::address::{PhysAddr, VirtAddr};
+use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::addressing::Addressing;
 use crate::bus::Bus;
 use crate::interest::MemoryAccess;
@@ -26,6 +26,8 @@ pub struct Context<'a> {
     pub state: &'a mut State,
     pub bus: &'a mut dyn Bus,
     pub(crate) addressing: &'a dyn Addressing,
+    /// The register that holds the program counter.
+    pub(crate) pc: Reg,
     /// That of the accesses that follow. A helper may change it for the rest of its own call.
     pub privilege: Privilege,
     pub(crate) alone: bool,
@@ -78,7 +80,7 @@ impl Context<'_> {
 
     #[inline]
     pub fn store(&mut self, address: VirtAddr, width: Width, data: Tagged) -> Result<(), Trap> {
-        if (data.tags == 0 || !self.state.guards_tags())
+        if (data.tags == 0 || !self.state.guards_tagged_stores())
             && let Some(range) = self.tlb_hit(address, width.bytes(), Access::Write)
         {
             to_little_endian(&mut self.state.memory.raw()[range.clone()], data.value);
@@ -97,7 +99,12 @@ impl Context<'_> {
 
     /// Writes up to a page's worth of bytes with their tags: all of them, or none.
     pub fn write(&mut self, address: VirtAddr, bytes: &[u8], tags: &[u8]) -> Result<(), Trap> {
-        if self.state.guards_tags() && !all_zero(tags) {
+        self.write_copy(address, bytes, tags, None)
+    }
+
+    /// The same, for bytes that may be those of a whole page.
+    fn write_copy(&mut self, address: VirtAddr, bytes: &[u8], tags: &[u8], page: Option<PhysAddr>) -> Result<(), Trap> {
+        if self.state.guards_tagged_stores() && !all_zero(tags) {
             self.run_alone()?;
         } else if let Some(range) = self.tlb_hit(address, bytes.len(), Access::Write) {
             self.state.memory.raw()[range.clone()].copy_from_slice(bytes);
@@ -108,7 +115,9 @@ impl Context<'_> {
         }
         let mut done = 0;
         for piece in self.pieces(address, bytes.len(), Access::Write)? {
-            self.write_piece(piece, &bytes[done..][..piece.len], &tags[done..][..piece.len]);
+            let (bytes, tags) = (&bytes[done..][..piece.len], &tags[done..][..piece.len]);
+            self.log_store(piece, bytes, tags, page.filter(|_| piece.len == PAGE_BYTES));
+            self.write_piece(piece, bytes, tags);
             done += piece.len;
         }
         Ok(())

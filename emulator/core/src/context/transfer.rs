@@ -8,7 +8,9 @@ use super::{Context, Piece};
 use crate::address::{PhysAddr, VirtAddr};
 use crate::bus::{BusAccess, Target};
 use crate::interest::MemoryAccess;
-use crate::memory::{Tagged, from_little_endian, to_little_endian};
+use crate::memory::{Tagged, all_zero, from_little_endian, to_little_endian};
+use crate::state::State;
+use crate::store_log::TaggedStore;
 use crate::trap::Trap;
 
 impl Context<'_> {
@@ -48,7 +50,7 @@ impl Context<'_> {
 
     pub(super) fn write_piece(&mut self, piece: Piece, bytes: &[u8], tags: &[u8]) {
         self.note(piece, true, bytes, tags);
-        if self.state.memory.write_tagged(piece.physical, bytes, tags).is_none() {
+        if self.state.memory.store(piece.physical, bytes, tags).is_none() {
             for (part, width) in device_parts(piece.len) {
                 let target = Target::Memory(piece.physical + part.start as u64);
                 let [value, tags] = [bytes, tags].map(|source| from_little_endian(&source[part.clone()]));
@@ -56,6 +58,17 @@ impl Context<'_> {
             }
         }
         self.state.follow_memory();
+    }
+
+    /// Comes before [`write_piece`](Self::write_piece).
+    pub(super) fn log_store(&mut self, piece: Piece, bytes: &[u8], tags: &[u8], copied_page: Option<PhysAddr>) {
+        let (pc, State { store_log, memory, counts, .. }) = (self.registers().get(self.pc), &mut *self.state);
+        if let (Some(log), Some(range)) = (store_log, memory.range(piece.physical, piece.len))
+            && !all_zero(tags)
+        {
+            let store = TaggedStore { counts: *counts, pc, bytes: range.start as u64..range.end as u64, copied_page };
+            log.note(store, (&memory.bytes()[range.clone()], &memory.tags()[range]), (bytes, tags));
+        }
     }
 
     fn read_device(&mut self, target: Target, width: Width) -> Tagged {

@@ -20,6 +20,7 @@ use crate::pass::Pass;
 use crate::probe::Probe;
 use crate::section::{RestoreError, Section};
 use crate::state::State;
+use crate::store_log::{StoreLog, TaggedStore};
 use cache::Cache;
 use run::Run;
 use tracking::Tracking;
@@ -67,6 +68,21 @@ impl Processor {
         self.cache.translator.pass = pass;
         tracking::switch(&mut self.state, false);
         self.discard_code();
+    }
+
+    /// Starts a new log of tagged stores with `room` for so many, or else keeps none. Returns the stores since the last
+    /// call, if all were logged.
+    pub fn restart_store_log(&mut self, room: Option<usize>) -> Option<Vec<TaggedStore>> {
+        let old = std::mem::replace(&mut self.state.store_log, room.map(StoreLog::new));
+        if old.is_some() != room.is_some() {
+            self.discard_code();
+        }
+        old?.into_stores()
+    }
+
+    /// Whether that log is kept, and still has room.
+    pub fn logs_stores(&self) -> bool {
+        self.state.store_log.as_ref().is_some_and(|log| !log.has_overflowed())
     }
 
     /// Discards every block. The guest cannot tell.

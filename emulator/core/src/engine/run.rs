@@ -58,6 +58,7 @@ macro_rules! context {
             state: &mut *$run.state,
             bus: &mut *$run.bus,
             addressing: $run.architecture,
+            pc: $run.interpreter.pc,
             privilege: $mode.privilege,
             alone: $alone,
             log: ($alone && $run.probe.is_some()).then_some(&mut $run.accesses),
@@ -105,7 +106,7 @@ impl Run<'_> {
 
     /// Runs blocks until something calls for a poll.
     fn run_blocks(&mut self, limit: Limit) -> ControlFlow<Stop> {
-        let (pc_register, mode) = (self.architecture.layout().pc, self.architecture.mode(self.state.registers()));
+        let (pc_register, mode) = (self.interpreter.pc, self.architecture.mode(self.state.registers()));
         loop {
             self.review_tracking(false);
             let (ticks, pc) = (limit.ticks_left(self.state.counts), VirtAddr(self.state.registers().get(pc_register)));
@@ -148,6 +149,9 @@ impl Run<'_> {
 
     /// Runs the next instruction alone.
     fn step(&mut self) -> ControlFlow<Stop> {
+        if self.state.store_log.take_if(|log| log.has_overflowed()).is_some() {
+            self.cache.clear(self.state);
+        }
         let origin = self.origin();
         self.accesses.clear();
         let mut context = context!(self, origin.mode, alone: true);
@@ -167,12 +171,11 @@ impl Run<'_> {
         if wanted {
             self.show(origin, event, |probe, step, state| probe.before(step, state))?;
         }
-        self.interpreter.asked_for_probe = false;
         let left = self.interpreter.run(&block, &mut context!(self, origin.mode, alone: true));
         self.review_tracking(true);
         match left {
             Left::Trap(trap) => self.trapped(origin, trap),
-            _ => self.show_after(origin, event, wanted || self.interpreter.asked_for_probe),
+            _ => self.show_after(origin, event, wanted),
         }
     }
 
@@ -247,7 +250,7 @@ impl Run<'_> {
 
     fn origin(&self) -> Origin {
         let registers = self.state.registers();
-        let (pc, mode) = (registers.get(self.architecture.layout().pc), self.architecture.mode(registers));
+        let (pc, mode) = (registers.get(self.interpreter.pc), self.architecture.mode(registers));
         Origin { pc, mode, counts: self.state.counts }
     }
 }

@@ -102,7 +102,7 @@ impl Translator {
             Some(pass) => {
                 self.untracked.clear();
                 let lifted = architecture.lift(&mut self.untracked, mode, pc.0, code)?;
-                self.track(&*pass, request, pc, lifted, state.interest.tagged_memory)
+                self.track(&*pass, request, pc, lifted, state.interest.tagged_memory || state.store_log.is_some())
             }
         };
         let used = usize::from(lifted.length) + architecture.layout().lookahead;

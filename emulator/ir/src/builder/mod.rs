@@ -177,7 +177,7 @@ impl Builder {
         }
     }
 
-    /// Shows the instruction to the probe if `condition` is not zero. See [`Op::StepIf`].
+    /// Has the instruction run alone if `condition` is not zero. See [`Op::StepIf`].
     pub fn step_if(&mut self, condition: Value) {
         if condition != Value::ZERO {
             self.push(Op::StepIf(condition));
