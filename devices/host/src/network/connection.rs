@@ -29,6 +29,12 @@ impl Peer {
         }
     }
 
+    /// Closes the host's end. What the guest has already sent is dropped from then on, so that the socket can go.
+    fn abort(&mut self, socket: &mut Socket) {
+        *self = Peer::Message(VecDeque::new());
+        socket.abort();
+    }
+
     /// Moves what can be moved both ways, and passes on each end of file.
     pub fn relay(&mut self, socket: &mut Socket) {
         let counted = |outcome: io::Result<usize>| (*outcome.as_ref().unwrap_or(&0), outcome);
@@ -37,14 +43,14 @@ impl Peer {
                 Ok(Ok(0)) => socket.close(),
                 Ok(Ok(_)) => {}
                 Ok(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => break,
-                _ => return socket.abort(),
+                _ => return self.abort(socket),
             }
         }
         while socket.can_recv() {
             match socket.recv(|bytes| counted(self.write(bytes))) {
                 Ok(Ok(1..)) => {}
                 Ok(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => break,
-                _ => return socket.abort(),
+                _ => return self.abort(socket),
             }
         }
         if let Peer::Host(stream) = self

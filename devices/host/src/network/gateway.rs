@@ -1,6 +1,6 @@
 //! The only other machine on the guest's network.
 
-use std::net::{SocketAddrV4, TcpListener};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -36,8 +36,7 @@ impl Default for Network {
     /// A gateway that forwards no port.
     fn default() -> Self {
         let mut wire = Wire::default();
-        let mut interface = Interface::new(Config::new(GATEWAY_MAC.into()), &mut wire, Instant::ZERO);
-        interface.update_ip_addrs(|addresses| addresses.extend([IpCidr::new(GATEWAY_ADDRESS.into(), PREFIX_LENGTH)]));
+        let mut interface = interface(GATEWAY_MAC, GATEWAY_ADDRESS, &mut wire);
         // Any other address is the guest's too: the wire leads nowhere else.
         interface.routes_mut().add_default_ipv4_route(GUEST_ADDRESS).expect("the table is empty");
         let mut sockets = SocketSet::new(Vec::new());
@@ -111,13 +110,50 @@ impl Network {
     }
 
     fn connect(&mut self, address: SocketAddrV4, peer: Peer) {
-        let buffer = || SocketBuffer::new(vec![0; BUFFER_SIZE]);
-        let mut socket = Socket::new(buffer(), buffer());
-        socket.set_nagle_enabled(false);
-        socket.set_ack_delay(None);
+        let mut socket = tcp_socket();
         if socket.connect(self.interface.context(), address, (GATEWAY_ADDRESS, self.next_port)).is_ok() {
             self.connections.push((self.sockets.add(socket), peer));
         }
         self.next_port = self.next_port.checked_add(1).unwrap_or(*EPHEMERAL_PORTS.start());
+    }
+}
+
+fn interface(mac: EthernetAddress, address: Ipv4Addr, wire: &mut Wire) -> Interface {
+    let mut interface = Interface::new(Config::new(mac.into()), wire, Instant::ZERO);
+    interface.update_ip_addrs(|addresses| addresses.extend([IpCidr::new(address.into(), PREFIX_LENGTH)]));
+    interface
+}
+
+fn tcp_socket() -> Socket<'static> {
+    let buffer = || SocketBuffer::new(vec![0; BUFFER_SIZE]);
+    let mut socket = Socket::new(buffer(), buffer());
+    socket.set_nagle_enabled(false);
+    socket.set_ack_delay(None);
+    socket
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpStream;
+
+    use super::*;
+
+    #[test]
+    fn a_client_that_hangs_up_during_a_download_leaves_nothing_behind() {
+        let mut network = Network::new(&[Forward { host_port: 0, guest_port: 80 }]).unwrap();
+        drop(TcpStream::connect(network.listeners[0].0.local_addr().unwrap()).unwrap());
+
+        // The guest is a second stack, so its wire has the two directions the other way round.
+        let (mut wire, mut sockets) = (Wire::default(), SocketSet::new(Vec::new()));
+        let mut guest = interface(EthernetAddress([2, 0, 0, 0, 0, 1]), GUEST_ADDRESS, &mut wire);
+        let server = sockets.add(tcp_socket());
+        sockets.get_mut::<Socket>(server).listen(80).unwrap();
+        for milliseconds in 0..1000 {
+            wire.from_guest.extend(network.poll(Duration::from_millis(milliseconds)));
+            sockets.get_mut::<Socket>(server).send_slice(&[7; 1000]).ok();
+            guest.poll(Instant::from_millis(milliseconds as i64), &mut wire, &mut sockets);
+            wire.to_guest.drain(..).for_each(|frame| network.receive(frame));
+        }
+        assert_eq!((sockets.get::<Socket>(server).state(), network.connections.len()), (State::Closed, 0));
     }
 }
