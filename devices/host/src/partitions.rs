@@ -15,6 +15,7 @@ type Extent = (u64, u64);
 
 impl DiskImage {
     /// The number that Linux gives the largest partition with an ext4 file system. None if the disk is not partitioned.
+    /// An MBR's logical partitions do not count.
     pub fn root_partition(&self) -> Option<usize> {
         let holds_ext = |first_sector: u64| {
             let offset = first_sector.saturating_mul(SECTOR_SIZE).saturating_add(EXT_MAGIC.0);

@@ -69,7 +69,8 @@ impl Place {
             FileType::Symlink => Kind::Link,
             _ => return Err(io::ErrorKind::NotFound.into()),
         };
-        if public_only && !Mode::from_raw_mode(stat.st_mode).contains(Mode::ROTH) {
+        let public = if kind == Kind::Folder { Mode::ROTH | Mode::XOTH } else { Mode::ROTH };
+        if public_only && !Mode::from_raw_mode(stat.st_mode).contains(public) {
             return Err(io::ErrorKind::NotFound.into());
         }
         let attributes = Attributes {
@@ -162,7 +163,9 @@ impl Shares {
     }
 
     fn add(&mut self, host_path: &Path, guest_path: PathBuf, public_only: bool) -> io::Result<()> {
-        let host_parent = File::open(host_path.parent().unwrap_or(host_path))?.into();
+        // `PATH`, because the parent need not be readable: home folders often are not.
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let host_parent = rustix::fs::open(host_path.parent().unwrap_or(host_path), flags, Mode::empty())?;
         let host_name = host_path.file_name().unwrap_or(".".as_ref()).to_owned();
         self.0.push(Share { guest_path, host_parent, host_name, public_only });
         Ok(())
@@ -220,5 +223,29 @@ impl Shares {
         let mut bytes = Vec::new();
         file.take(length).read_to_end(&mut bytes)?;
         Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, Permissions};
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_public_share_hides_what_other_users_cannot_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("file");
+        fs::write(&file, "").unwrap();
+        let mut shares = Shares::default();
+        shares.add(folder.path(), "/etc".into(), true).unwrap();
+        for (folder_mode, file_mode, is_public) in
+            [(0o755, 0o644, true), (0o755, 0o640, false), (0o750, 0o644, false), (0o744, 0o644, false)]
+        {
+            fs::set_permissions(&folder, Permissions::from_mode(folder_mode)).unwrap();
+            fs::set_permissions(&file, Permissions::from_mode(file_mode)).unwrap();
+            assert_eq!(shares.holds(Path::new("/etc/file")), is_public, "{folder_mode:o} {file_mode:o}");
+        }
     }
 }
