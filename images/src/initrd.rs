@@ -10,9 +10,17 @@ const CPIO_HEADER: usize = 110;
 const CPIO_FILE_SIZE: usize = 54;
 const CPIO_NAME_SIZE: usize = 94;
 const CPIO_MAGIC_WITH_CHECKSUM: &[u8] = b"070702";
-/// Linux also mounts these from a RAM disk: ext2, SquashFS, romfs and cramfs.
-const FILE_SYSTEM_MAGICS: [(usize, &[u8]); 4] =
-    [(0x438, b"\x53\xef"), (0, b"hsqs"), (0, b"-rom1fs-"), (0, b"\x45\x3d\xcd\x28")];
+/// Linux also mounts these from a RAM disk: ext2, SquashFS, romfs, cramfs and the two kinds of Minix.
+const FILE_SYSTEM_MAGICS: [(usize, &[u8]); 6] = [
+    (0x438, b"\x53\xef"),
+    (0, b"hsqs"),
+    (0, b"-rom1fs-"),
+    (0, b"\x45\x3d\xcd\x28"),
+    (0x410, b"\x7f\x13"),
+    (0x410, b"\x8f\x13"),
+];
+/// Every magic number lies within this many bytes of the start.
+const START_BYTES: u64 = 0x800;
 /// No guest has the memory for more.
 const MAX_FILE_BYTES: u64 = 3 << 30;
 /// More than fits in any guest's memory.
@@ -64,20 +72,17 @@ impl Initrd {
     pub(crate) fn check_for_linux(&self) -> Result<(), InitrdError> {
         let damaged = || InitrdError::Damaged(self.name.clone());
         let mut rest = self.bytes.as_slice();
-        while rest.starts_with(MAGIC.as_bytes()) || rest.starts_with(CPIO_MAGIC_WITH_CHECKSUM) {
+        while is_archive(rest) {
             rest = skip_archive(rest).ok_or_else(damaged)?;
             rest = &rest[rest.iter().take_while(|&&byte| byte == 0).count()..];
         }
-        if let Some(format) = Compression::detect(rest) {
-            return match format.reader(rest).and_then(|reader| io::copy(&mut reader.take(MAX_CHECKED), &mut io::sink()))
-            {
-                Err(cause) if cause.kind() != io::ErrorKind::Unsupported => Err(damaged()),
-                _ => Ok(()),
-            };
-        }
-        let is_archive = rest.len() < self.bytes.len();
-        let has_magic = |&(offset, magic): &(usize, &[u8])| rest.get(offset..).is_some_and(|at| at.starts_with(magic));
-        if is_archive || FILE_SYSTEM_MAGICS.iter().any(has_magic) {
+        let unpacked = match Compression::detect(rest).map(|format| unpacked_start(format, rest)).transpose() {
+            Ok(unpacked) => unpacked,
+            Err(cause) if cause.kind() == io::ErrorKind::Unsupported => return Ok(()),
+            Err(_) => return Err(damaged()),
+        };
+        let start = unpacked.as_deref().unwrap_or(rest);
+        if is_archive(&self.bytes) || is_archive(start) || is_file_system(start) {
             return Ok(());
         }
         Err(InitrdError::WrongKind(self.name.clone()))
@@ -88,6 +93,22 @@ impl From<&Initramfs> for Initrd {
     fn from(files: &Initramfs) -> Self {
         Self { name: "of the guest".into(), bytes: files.pack() }
     }
+}
+
+fn is_archive(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC.as_bytes()) || bytes.starts_with(CPIO_MAGIC_WITH_CHECKSUM)
+}
+
+fn is_file_system(bytes: &[u8]) -> bool {
+    FILE_SYSTEM_MAGICS.iter().any(|&(offset, magic)| bytes.get(offset..).is_some_and(|at| at.starts_with(magic)))
+}
+
+/// The first bytes that `packed` unpacks to, if the rest unpacks too.
+fn unpacked_start(format: Compression, packed: &[u8]) -> io::Result<Vec<u8>> {
+    let (mut reader, mut start) = (format.reader(packed)?, Vec::new());
+    reader.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+    io::copy(&mut reader.take(MAX_CHECKED), &mut io::sink())?;
+    Ok(start)
 }
 
 /// What follows the cpio archive at the start of `rest`, or `None` if it breaks off.

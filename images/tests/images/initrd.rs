@@ -44,6 +44,14 @@ fn whole_archives_pass_and_cut_ones_do_not() {
 }
 
 #[test]
+fn compression_hides_neither_a_file_system_nor_a_tar_archive() {
+    let (check, folder) = (checker(), tempfile::tempdir().unwrap());
+    let volume = shell(folder.path(), "PATH=$PATH:/usr/sbin; mke2fs -q volume 1M >&2; gzip < volume", b"");
+    assert_eq!(check(&volume), None);
+    assert!(check(&shell(folder.path(), "tar cz volume", b"")).unwrap().contains("cpio -o -H newc"));
+}
+
+#[test]
 fn every_error_about_a_damaged_archive_names_the_initrd() {
     let (check, archive) = (checker(), archive());
     fuzz(300, |random| {
