@@ -9,6 +9,9 @@ use sysemu_pc::Segment;
 
 use super::error::KernelError;
 
+/// Segments overlap a little in the file. Thousands that each cover all of it would take all the host's memory.
+const MAX_OVERLAP: u64 = 4;
+
 /// A piece of the file, and where it goes.
 #[derive(Clone, Debug)]
 pub struct Extent {
@@ -76,8 +79,15 @@ fn parse_class<Header: FileHeader<Endian = Endianness>>(file: &[u8]) -> Result<E
     let table_size = |count: u16, size: u16| u64::from(count) * u64::from(size);
     require(header.e_phoff(endian).into(), table_size(header.e_phnum(endian), header.e_phentsize(endian)))?;
 
+    let programs = header.program_headers(endian, file).map_err(damaged)?;
+    let read = programs.iter().filter(|program| matches!(program.p_type(endian), elf::PT_LOAD | elf::PT_NOTE));
+    let sizes = read.map(|program| program.file_range(endian).1).filter(|&size| size <= file.len() as u64);
+    if sizes.sum::<u64>() > MAX_OVERLAP * file.len() as u64 {
+        return Err(KernelError::Damaged("its segments cover the same bytes many times".into()));
+    }
+
     let (mut segments, mut is_linux, mut is_program) = (Vec::new(), false, false);
-    for program in header.program_headers(endian, file).map_err(damaged)? {
+    for program in programs {
         let (offset, size) = program.file_range(endian);
         let memory_size = size.max(program.p_memsz(endian).into());
         match program.p_type(endian) {

@@ -55,6 +55,16 @@ fn wrong_files_are_named() {
 }
 
 #[test]
+fn segments_cannot_multiply_the_file() {
+    let mut file = Kernel::tiny().elf().to_vec();
+    let (table, header) = (file.len() as u64, file[64..120].to_vec());
+    file.extend(header.repeat(1000));
+    file[32..40].copy_from_slice(&table.to_le_bytes());
+    file[56..58].copy_from_slice(&1000_u16.to_le_bytes());
+    assert!(problem(&file).contains("the same bytes many times"));
+}
+
+#[test]
 fn boot_parameters_lead_to_the_command_line_the_initrd_and_the_memory_map() {
     let kernel = Kernel::parse(packed_by("gzip", Kernel::tiny().elf())).unwrap();
     let initrd = Initrd::from(&*Initramfs::default().file("init", 0o755, "#!/bin/sh"));
