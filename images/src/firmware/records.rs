@@ -1,13 +1,20 @@
 //! Intel HEX and Motorola S-records.
 
+use sysemu_text::{DecodeError, decode};
+
 use super::error::Problem;
 
 /// The shortest record of either format.
 const MIN_RECORD_CHARACTERS: usize = 10;
 
+/// The file as text. Records are ASCII, so the code page of a comment does not matter.
+fn text_of(file: &[u8]) -> Result<String, DecodeError> {
+    decode(file).or_else(|_| decode(String::from_utf8_lossy(file).as_bytes()))
+}
+
 /// The numbered lines that are neither blank nor comments.
 fn records(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    // DOS programs end a file with Ctrl-Z.
+    // DOS programs end a file with Ctrl-Z, and joining two files puts that in the middle.
     let lines = (1..).zip(text.lines().map(|line| line.trim_matches(|c: char| c.is_whitespace() || c == '\x1a')));
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with([';', '#']) && !line.starts_with("//"))
 }
@@ -18,12 +25,12 @@ pub fn begins_with_one(file: &[u8]) -> bool {
         let digits = line.strip_prefix([':', 'S', 's']).filter(|_| line.len() >= MIN_RECORD_CHARACTERS);
         digits.is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
-    sysemu_text::decode(file).is_ok_and(|text| records(&text).take(2).any(is_record))
+    text_of(file).is_ok_and(|text| records(&text).take(2).any(is_record))
 }
 
 /// Hands each run of bytes in the file to `place`, with its address.
 pub fn parse(file: &[u8], mut place: impl FnMut(u64, &[u8]) -> Result<(), Problem>) -> Result<(), Problem> {
-    let text = sysemu_text::decode(file).map_err(|_| Problem::UnknownFormat)?;
+    let text = text_of(file).map_err(|_| Problem::UnknownFormat)?;
     let is_intel = match records(&text).next().ok_or(Problem::Empty)?.1.as_bytes() {
         [b':', ..] => true,
         [b'S' | b's', b'0'..=b'9', ..] => false,

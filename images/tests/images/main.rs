@@ -1,5 +1,6 @@
 //! Loaders, archives and downloads, checked against the tools that make and read such files.
 
+mod firmware;
 mod initrd;
 mod kernels;
 mod mirror;
