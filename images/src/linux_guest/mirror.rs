@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 use std::time::Duration;
 
 use super::error::GuestError;
@@ -22,7 +23,7 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(3600);
 /// `source` is a URL or a folder, optionally followed by a suite, as in a line of `sources.list`.
 pub fn fetch(source: &str, progress: &mut dyn FnMut(Progress)) -> Result<Files, GuestError> {
     let (url, suites) = match source.trim().rsplit_once(' ') {
-        Some((url, suite)) if !suite.contains('/') => (url.trim(), vec![suite]),
+        Some((url, suite)) if !suite.contains('/') && !Path::new(source).is_dir() => (url.trim(), vec![suite]),
         _ => (source.trim(), DEFAULT_SUITES.to_vec()),
     };
     let mirror = Mirror::new(url);

@@ -131,3 +131,14 @@ fn a_folder_is_a_mirror_too_and_a_missing_suite_is_named() {
     assert!(obtain("slink").unwrap_err().to_string().contains("no list of amd64 packages for slink"));
     assert_eq!(obtain("stable").unwrap().busybox().unwrap(), b"a busybox");
 }
+
+#[test]
+fn a_space_in_the_name_of_a_folder_does_not_start_a_suite() {
+    let mirror = Mirror::start();
+    shell(mirror.folder.path(), "ln -s . 'my mirror'", b"");
+    let folder = mirror.folder.path().join("my mirror");
+    assert_eq!(
+        LinuxGuest::obtain(&mirror.cache(), folder.to_str(), &mut |_| {}).unwrap().busybox().unwrap(),
+        b"a busybox"
+    );
+}
