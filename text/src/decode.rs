@@ -50,24 +50,32 @@ pub fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
     }
     // DOS editors end a file with Ctrl-Z.
     let body = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
-    Ok(body.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(with_newlines(body))
+}
+
+fn with_newlines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The error for a fault that comes right after the text `read`.
+fn invalid_after(read: &str, encoding: &'static str) -> DecodeError {
+    DecodeError::Encoding { line: 1 + with_newlines(read).matches('\n').count(), encoding }
 }
 
 fn utf8(bytes: &[u8]) -> Result<String, DecodeError> {
-    str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-        DecodeError::Encoding { line, encoding: "UTF-8" }
-    })
+    match bytes.utf8_chunks().next() {
+        Some(chunk) if !chunk.invalid().is_empty() => Err(invalid_after(chunk.valid(), "UTF-8")),
+        whole => Ok(whole.map_or("", |chunk| chunk.valid()).to_owned()),
+    }
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, DecodeError> {
-    let invalid = |read: &str| DecodeError::Encoding { line: 1 + read.matches('\n').count(), encoding: "UTF-16" };
     let (pairs, odd_byte) = bytes.as_chunks();
     let mut text = String::new();
     for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| invalid(&text))?);
+        text.push(character.map_err(|_| invalid_after(&text, "UTF-16"))?);
     }
-    if odd_byte.is_empty() { Ok(text) } else { Err(invalid(&text)) }
+    if odd_byte.is_empty() { Ok(text) } else { Err(invalid_after(&text, "UTF-16")) }
 }
 
 #[cfg(test)]
@@ -93,6 +101,7 @@ mod tests {
     #[test]
     fn what_is_not_text_is_refused_with_its_line() {
         assert_eq!(decode(b"one\ncaf\xe9\n"), Err(DecodeError::Encoding { line: 2, encoding: "UTF-8" }));
+        assert_eq!(decode(b"one\rtwo\r\n\xe9"), Err(DecodeError::Encoding { line: 3, encoding: "UTF-8" }));
         assert_eq!(decode(b"\xff\xfe\n\0a"), Err(DecodeError::Encoding { line: 2, encoding: "UTF-16" }));
         assert_eq!(decode(b"\x7fELF\x02\x01\x01\0\0"), Err(DecodeError::Binary));
     }

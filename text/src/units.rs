@@ -1,4 +1,4 @@
-//! Sizes and durations in their usual spellings.
+//! Sizes and durations in their usual spellings, and bytes in hexadecimal.
 
 use std::time::Duration;
 
