@@ -18,6 +18,6 @@ pub use error::TaintError;
 pub use label::Labels;
 pub use pass::TaintPass;
 pub use policy::Policy;
-pub use settings::{RULES_VERSION, Settings};
+pub use settings::Settings;
 pub use source::{LabelledSource, Source, Sources};
 pub use tagger::Tagger;

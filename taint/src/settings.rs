@@ -6,7 +6,7 @@ use crate::policy::Policy;
 use crate::source::Sources;
 
 /// Rises whenever a rule changes, so that tags cached under the old rules are not used.
-pub const RULES_VERSION: u32 = 1;
+const RULES_VERSION: u32 = 1;
 
 /// The values of `--taint`, `--policy` and `--declassify`. With a recording, they determine every tag.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

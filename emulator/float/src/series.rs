@@ -2,13 +2,9 @@
 
 use crate::real::{Class, Real};
 
-/// A number that the x87 can load.
+/// An irrational number that the x87 can load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Constant {
-    /// 0.
-    Zero,
-    /// 1.
-    One,
     /// π.
     Pi,
     /// ln 2.
@@ -25,8 +21,6 @@ impl Constant {
     /// The value, to 128 bits.
     pub const fn value(self) -> Real {
         let (exponent, significand) = match self {
-            Self::Zero => (0, 0),
-            Self::One => (0, 1 << 127),
             Self::Pi => (1, 0xc90f_daa2_2168_c234_c4c6_628b_80dc_1cd1),
             Self::Ln2 => (-1, 0xb172_17f7_d1cf_79ab_c9e3_b398_03f2_f6af),
             Self::Log2E => (0, 0xb8aa_3b29_5c17_f0bb_be87_fed0_691d_3e89),
