@@ -15,6 +15,7 @@ use crate::{extensions, integer, save_area, strings, system, vector, x87};
 const MAX_LENGTH: usize = 15;
 
 /// Each lifts an instruction if it is its own. `system` claims some forms of the integer mnemonics, so it is first.
+/// `x87` comes after them all, and apart, because it needs the bytes of the instruction.
 const FAMILIES: &[fn(&mut Lifter) -> bool] =
     &[system::lift, integer::lift, strings::lift, vector::lift, extensions::lift, save_area::lift];
 
@@ -55,6 +56,7 @@ impl Frontend {
                 Exception::InvalidOpcode
             });
         } else if is_hint(&instruction) {
+            // It does nothing, whatever CPUID says.
         } else if !instruction.cpuid_features().iter().all(|&feature| self.features.has(feature)) {
             l.fault(Exception::InvalidOpcode);
         } else if !FAMILIES.iter().any(|lift| lift(&mut l)) && !x87::lift(&mut l, code) {

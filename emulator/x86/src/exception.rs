@@ -4,7 +4,7 @@ use sysemu_core::{Fault, Trap};
 
 /// An exception, numbered by its vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exception {
+pub(crate) enum Exception {
     /// #DE
     DivideError = 0,
     /// #DB
@@ -41,7 +41,7 @@ pub enum Exception {
 
 impl Exception {
     /// This exception with an error code, as a helper raises it.
-    pub(crate) fn with_code(self, code: u32) -> Trap {
+    pub fn with_code(self, code: u32) -> Trap {
         Trap::Fault(Fault { vector: self as u8, code, address: 0 })
     }
 }

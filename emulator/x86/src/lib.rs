@@ -24,7 +24,6 @@ pub mod registers;
 mod save_area;
 mod segment;
 pub mod setup;
-mod short_strings;
 mod stack_fault;
 mod strings;
 mod system;
@@ -32,7 +31,6 @@ mod vector;
 mod x87;
 
 pub use architecture::X86;
-pub use exception::Exception;
 pub use level::{CpuLevel, UnknownCpuLevel};
 pub use paging::{MappedRange, mapped_ranges};
-pub use segment::{Attributes, Segment, Selector};
+pub use segment::Selector;

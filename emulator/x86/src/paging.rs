@@ -111,7 +111,8 @@ pub(crate) fn walk(
     privilege: Privilege,
 ) -> Result<Walk, Fault> {
     let form = Form::of(registers);
-    if if form == Form::Long { !is_canonical(address.0) } else { address.0 >> 32 != 0 } {
+    let exists = if form == Form::Long { is_canonical(address.0) } else { address.0 >> 32 == 0 };
+    if !exists {
         return Err(Fault { vector: Exception::GeneralProtection as u8, code: 0, address: address.0 });
     }
     if registers.get(reg::CR0) & cr0::PG == 0 {
@@ -194,7 +195,7 @@ pub fn mapped_ranges(registers: &Registers, memory: &Memory) -> Vec<MappedRange>
                 let physical = form.page(entry, span);
                 let length = size.saturating_sub(physical).min(1 << span);
                 pages.push(MappedRange { start: VirtAddr(start), physical: PhysAddr(physical), length });
-            } else if entry & PRESENT != 0 && seen.insert(entry & FRAME) {
+            } else if entry & PRESENT != 0 && entry & FRAME < size && seen.insert(entry & FRAME) {
                 tables.push_back((entry & FRAME, level + 1, start));
             }
         }

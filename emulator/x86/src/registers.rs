@@ -70,7 +70,7 @@ pub(crate) const INTERRUPT_PENDING: Reg = Reg::new(0x8e, W16);
 /// The addresses of the four breakpoints.
 pub const BREAKPOINTS: [Reg; 4] = [DR0, DR1, DR2, DR3];
 
-/// The fields of a segment register. See [`Segment`].
+/// The fields of a segment register. Their meanings are those of `Segment`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SegmentRegister {
     pub selector: Reg,

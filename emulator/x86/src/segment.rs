@@ -38,7 +38,7 @@ impl Selector {
 
 /// Bits 40 to 55 of a descriptor, without the limit in their midst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Attributes(pub u16);
+pub(crate) struct Attributes(pub u16);
 
 /// What a descriptor that is neither code nor data describes, in the terms of protected mode.
 /// Long mode has only the LDT and the wide kinds, which it widens to 64 bits.
@@ -52,17 +52,17 @@ pub(crate) enum SystemKind {
 }
 
 impl Attributes {
-    pub(crate) const ACCESSED: u16 = 1 << 0;
+    pub const ACCESSED: u16 = 1 << 0;
     /// Data is writable, code is readable, a TSS is busy.
-    pub(crate) const READ_WRITE: u16 = 1 << 1;
+    pub const READ_WRITE: u16 = 1 << 1;
     /// Data expands down, code is conforming.
-    pub(crate) const DOWN_CONFORMING: u16 = 1 << 2;
-    pub(crate) const EXECUTABLE: u16 = 1 << 3;
-    pub(crate) const CODE_OR_DATA: u16 = 1 << 4;
-    pub(crate) const PRESENT: u16 = 1 << 7;
-    pub(crate) const LONG: u16 = 1 << 13;
-    pub(crate) const BIG: u16 = 1 << 14;
-    pub(crate) const PAGE_GRANULAR: u16 = 1 << 15;
+    pub const DOWN_CONFORMING: u16 = 1 << 2;
+    pub const EXECUTABLE: u16 = 1 << 3;
+    pub const CODE_OR_DATA: u16 = 1 << 4;
+    pub const PRESENT: u16 = 1 << 7;
+    pub const LONG: u16 = 1 << 13;
+    pub const BIG: u16 = 1 << 14;
+    pub const PAGE_GRANULAR: u16 = 1 << 15;
 
     /// Ring 0 data of 4 GiB.
     pub const DATA: Self = Self(0xc093);
@@ -71,48 +71,48 @@ impl Attributes {
     /// Ring 0 code, 64-bit.
     pub const CODE64: Self = Self(0xa09b);
     /// What every segment is in real mode.
-    pub(crate) const REAL: Self = Self(0x93);
+    pub const REAL: Self = Self(0x93);
     /// A loaded 32-bit or 64-bit TSS.
-    pub(crate) const BUSY_TSS: Self = Self(0x8b);
+    pub const BUSY_TSS: Self = Self(0x8b);
 
     /// The same, at privilege `level`.
     pub const fn with_dpl(self, level: u8) -> Self {
         Self(self.0 & !0x60 | (level as u16) << 5)
     }
 
-    pub(crate) fn dpl(self) -> u8 {
+    pub fn dpl(self) -> u8 {
         (self.0 >> 5 & 3) as u8
     }
 
-    pub(crate) fn has(self, bits: u16) -> bool {
+    pub fn has(self, bits: u16) -> bool {
         self.0 & bits == bits
     }
 
-    pub(crate) fn is_present(self) -> bool {
+    pub fn is_present(self) -> bool {
         self.has(Self::PRESENT)
     }
 
-    pub(crate) fn is_code(self) -> bool {
+    pub fn is_code(self) -> bool {
         self.has(Self::CODE_OR_DATA | Self::EXECUTABLE)
     }
 
-    pub(crate) fn is_data(self) -> bool {
+    pub fn is_data(self) -> bool {
         self.has(Self::CODE_OR_DATA) && !self.has(Self::EXECUTABLE)
     }
 
-    pub(crate) fn is_conforming(self) -> bool {
+    pub fn is_conforming(self) -> bool {
         self.is_code() && self.has(Self::DOWN_CONFORMING)
     }
 
-    pub(crate) fn is_readable(self) -> bool {
+    pub fn is_readable(self) -> bool {
         self.is_data() || self.is_code() && self.has(Self::READ_WRITE)
     }
 
-    pub(crate) fn is_writable(self) -> bool {
+    pub fn is_writable(self) -> bool {
         self.is_data() && self.has(Self::READ_WRITE)
     }
 
-    pub(crate) fn system_kind(self, long_mode: bool) -> Option<SystemKind> {
+    pub fn system_kind(self, long_mode: bool) -> Option<SystemKind> {
         let wide = self.0 & 8 != 0;
         let kind = match self.0 & 0x1f {
             2 => return Some(SystemKind::Ldt),
@@ -168,7 +168,7 @@ impl Descriptor {
 
 /// A segment register, hidden part included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Segment {
+pub(crate) struct Segment {
     /// The visible part.
     pub selector: Selector,
     /// The linear address of offset 0.
@@ -186,24 +186,24 @@ impl Segment {
     }
 
     /// What loading a null selector leaves.
-    pub(crate) fn null(selector: Selector) -> Self {
+    pub fn null(selector: Selector) -> Self {
         Self { selector, ..Self::default() }
     }
 
     /// What loading `selector` gives in virtual-8086 mode.
-    pub(crate) fn virtual_8086(selector: Selector) -> Self {
+    pub fn virtual_8086(selector: Selector) -> Self {
         Self { selector, base: u64::from(selector.0) << 4, limit: 0xffff, attributes: Attributes::REAL.with_dpl(3) }
     }
 
     /// Whether it is writable data in which every offset is its own linear address.
-    pub(crate) fn is_flat_data(&self) -> bool {
+    pub fn is_flat_data(&self) -> bool {
         let attributes = self.attributes;
         let plain = attributes.is_present() && attributes.is_writable() && !attributes.has(Attributes::DOWN_CONFORMING);
         plain && self.base == 0 && self.limit == u32::MAX
     }
 
     /// Whether `length` bytes at `offset` lie within the limit.
-    pub(crate) fn contains(&self, offset: u64, length: u64) -> bool {
+    pub fn contains(&self, offset: u64, length: u64) -> bool {
         let last = offset + length - 1;
         if self.attributes.is_data() && self.attributes.has(Attributes::DOWN_CONFORMING) {
             offset > self.limit.into() && last <= self.offset_mask()
@@ -213,7 +213,7 @@ impl Segment {
     }
 
     /// The bits of the stack pointer that count when this is the stack.
-    pub(crate) fn offset_mask(&self) -> u64 {
+    pub fn offset_mask(&self) -> u64 {
         if self.attributes.has(Attributes::BIG) { 0xffff_ffff } else { 0xffff }
     }
 }

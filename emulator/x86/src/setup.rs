@@ -79,7 +79,7 @@ fn enter_flat(registers: &mut Registers, code: Selector, kind: Attributes, data:
 }
 
 /// Sets a segment register, hidden part included, without any check.
-pub fn set_segment(registers: &mut Registers, register: SegmentRegister, segment: Segment) {
+fn set_segment(registers: &mut Registers, register: SegmentRegister, segment: Segment) {
     for (field, value) in register.fields(segment) {
         registers.set(field, value);
     }

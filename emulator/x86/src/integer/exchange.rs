@@ -2,7 +2,7 @@
 
 use iced_x86::Register;
 use sysemu_ir::Width::{W8, W16, W32, W64};
-use sysemu_ir::{Cond, FlagsOp, Width, flags};
+use sysemu_ir::{Cond, FlagsOp, Width};
 
 use crate::exception::Exception;
 use crate::lifter::{Intent, Lifter, Place};
@@ -75,7 +75,5 @@ pub fn compare_and_exchange_pair(l: &mut Lifter, width: Width) {
         l.ir.put(register, value);
     }
     let equal = l.ir.is_zero(difference);
-    let zero = l.bit_as_flag(equal, 0, flags::ZERO);
-    let flags = l.flags_with(flags::ZERO, zero);
-    l.set_flags(flags);
+    l.set_zero_flag(equal);
 }

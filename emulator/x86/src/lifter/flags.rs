@@ -33,6 +33,13 @@ impl Lifter<'_> {
         self.ir.or(W16, kept, bits)
     }
 
+    /// Sets ZF to `condition`, which is 0 or 1, and keeps the other flags.
+    pub fn set_zero_flag(&mut self, condition: Value) {
+        let zero = self.bit_as_flag(condition, 0, flags::ZERO);
+        let packed = self.flags_with(flags::ZERO, zero);
+        self.set_flags(packed);
+    }
+
     /// Bit `bit` of `value`, moved to where the one-bit `flag` is.
     pub fn bit_as_flag(&mut self, value: Value, bit: u32, flag: u64) -> Value {
         let width = if bit < 32 { W32 } else { Width::W64 };

@@ -59,18 +59,14 @@ impl Image {
     /// Sets a field of up to 8 bytes, and cleans it.
     #[inline(always)]
     pub fn set_number(&mut self, offset: usize, length: usize, number: u64) {
-        self.set(offset, length, clean(number));
+        self.set(offset, length, Tagged::clean(number));
     }
-}
-
-pub(super) fn clean(number: u64) -> Tagged {
-    Tagged { value: number.into(), tags: 0 }
 }
 
 /// Sets registers that only steer the CPU, and cleans them.
 pub(super) fn set_clean(registers: &mut Registers, values: impl IntoIterator<Item = (Reg, u64)>) {
     for (register, value) in values {
-        registers.set_tagged(register, clean(value));
+        registers.set_tagged(register, Tagged::clean(value));
     }
 }
 

@@ -4,10 +4,10 @@
 
 use std::ops::Range;
 
-use sysemu_core::{Access, Context, Fault, Helper, HelperTags, Registers, Trap, VirtAddr};
+use sysemu_core::{Access, Context, Helper, HelperTags, Registers, Trap, VirtAddr};
 use sysemu_ir::Reg;
 
-use super::image::{EXTENDED_BYTES, Image, clean, set_clean, watching_mode};
+use super::image::{EXTENDED_BYTES, Image, set_clean, watching_mode};
 use crate::bits::xcr0::{AVX, SSE, X87};
 use crate::exception::Exception;
 use crate::fpu_registers::{self as fpu, MXCSR, ST, X87_CONTROL, X87_INSTRUCTION, X87_OPCODE, X87_OPERAND, YMM, mxcsr};
@@ -102,7 +102,7 @@ fn capture(image: &mut Image, registers: &Registers, options: u64, components: u
 }
 
 fn restore(context: &mut Context<'_>, [address, options, components, _]: [u64; 4]) -> Result<u64, Trap> {
-    let malformed = || Trap::from(Fault { vector: Exception::GeneralProtection as u8, ..Fault::default() });
+    let malformed = || Exception::GeneralProtection.with_code(0);
     // A component that is asked for but absent gets its initial value, which but for one word is zero.
     let (mut image, mut present) = (Image::zeroed(), components);
     image.set_number(CONTROL_WORD, 2, fpu::control::INITIAL);
@@ -126,7 +126,7 @@ fn restore(context: &mut Context<'_>, [address, options, components, _]: [u64; 4
             install_x87(registers, &image, options);
         }
         if with_mxcsr {
-            registers.set_tagged(MXCSR, clean(image.number(SSE_CONTROL, 4)));
+            set_clean(registers, [(MXCSR, image.number(SSE_CONTROL, 4))]);
         }
         for_each_vector(components, options, |offset, register| registers.set_tagged(register, image.get(offset, 16)));
     }))

@@ -3,7 +3,7 @@
 use iced_x86::Code;
 use sysemu_core::Trap;
 use sysemu_ir::Width::{W8, W16, W32, W64};
-use sysemu_ir::{Cond, Reg, Value, flags};
+use sysemu_ir::{Cond, Reg};
 
 use crate::bits::cr4;
 use crate::cpu::{Cpu, helper};
@@ -55,12 +55,6 @@ fn inspect(
     Ok(answer(descriptor, kind).filter(|_| visible).map_or(0, |value| value | VALID))
 }
 
-fn set_zero_flag(l: &mut Lifter, condition: Value) {
-    let zero = l.bit_as_flag(condition, 0, flags::ZERO);
-    let packed = l.flags_with(flags::ZERO, zero);
-    l.set_flags(packed);
-}
-
 /// `lar`, `lsl`, `verr` and `verw`.
 pub fn query(l: &mut Lifter, question: &'static sysemu_core::Helper) {
     let selector = l.read(l.instruction.op_count() - 1);
@@ -70,7 +64,7 @@ pub fn query(l: &mut Lifter, question: &'static sysemu_core::Helper) {
         let value = l.ir.zero_extend(W32, answer);
         l.write_register_if(valid, l.instruction.op0_register(), value);
     }
-    set_zero_flag(l, valid);
+    l.set_zero_flag(valid);
 }
 
 /// `arpl`.
@@ -81,7 +75,7 @@ pub fn adjust_privilege(l: &mut Lifter) {
     let level = l.ir.select(too_privileged, least, requested);
     let adjusted = l.ir.or(W16, index, level);
     l.write_place(place, adjusted);
-    set_zero_flag(l, too_privileged);
+    l.set_zero_flag(too_privileged);
 }
 
 /// `lgdt` and `lidt`.

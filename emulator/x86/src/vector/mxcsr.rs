@@ -1,6 +1,6 @@
 //! MXCSR: the modes of floating-point operations, their sticky flags, and #XM.
 
-use sysemu_core::{Context, Fault, Helper, HelperTags, Trap};
+use sysemu_core::{Context, Helper, HelperTags, Trap};
 use sysemu_float::{Env, Exceptions, Rounding};
 use sysemu_ir::Width::{W32, W64};
 use sysemu_ir::{FloatOp, Function, Next, TagRule, Value};
@@ -65,7 +65,7 @@ fn raise(context: &mut Context<'_>, [flags, ..]: [u64; 4]) -> Result<u64, Trap> 
     }
     let handled = context.registers().get(CR4) & cr4::OSXMMEXCPT != 0;
     let exception = if handled { Exception::SimdError } else { Exception::InvalidOpcode };
-    Err(Fault { vector: exception as u8, ..Fault::default() }.into())
+    Err(exception.with_code(0))
 }
 
 impl Operands<'_, '_> {

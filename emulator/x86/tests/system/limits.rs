@@ -1,6 +1,7 @@
 //! What the CPU does with code that it cannot or must not run.
 
 use sysemu_core::{Halt, Limit, PhysAddr, Stop};
+use sysemu_fuzz::fuzz;
 use sysemu_x86::{CpuLevel, registers, setup};
 
 use crate::board::{Board, Engine, LOAD_ADDRESS};
@@ -29,19 +30,11 @@ fn lzcnt_is_bsr_where_cpuid_denies_it() {
 /// Random bytes in ring 0 reach every system instruction with nonsense operands.
 #[test]
 fn random_code_never_panics_and_is_all_implemented() {
-    let rounds = if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 200_000 } else { 4_000 };
-    let mut seed = 0x9e37_79b9_7f4a_7c15_u64;
-    let mut random = move || {
-        seed ^= seed << 13;
-        seed ^= seed >> 7;
-        seed ^= seed << 17;
-        seed
-    };
     let mut board = Board::new(CpuLevel::V3, &[]);
     let start = board.processor.save();
-    for _ in 0..rounds {
-        let mut code: Vec<u8> = (0..32).map(|_| random() as u8).collect();
-        if random() % 2 == 0 {
+    fuzz(4_000, |random| {
+        let mut code: Vec<u8> = (0..32).map(|_| random.u8(..)).collect();
+        if random.bool() {
             code[0] = 0x0f;
         }
         board.processor.restore(std::slice::from_ref(&start)).unwrap();
@@ -49,11 +42,12 @@ fn random_code_never_panics_and_is_all_implemented() {
         let file = board.processor.state.registers_mut();
         setup::enable_floating_point(file, true);
         for register in registers::GENERAL {
-            file.set(register, random() >> (32 + random() % 32));
+            file.set(register, random.u64(..) >> random.u32(32..64));
         }
         let stop = board.processor.run(&mut board.devices, Limit::ticks(20), None);
         if let Stop::Halt(Halt::Unsupported { what, .. }) = stop {
             assert!(!what.contains("instruction"), "{what} in {code:02x?}");
         }
-    }
+        board.processor.state.counts.instructions > 0
+    });
 }

@@ -16,7 +16,7 @@ use crate::registers as reg;
 const MAX_BYTES: u64 = 128;
 
 /// Lifts a repeated instruction with 64-bit addresses, if it is of this kind.
-pub(crate) fn lift(l: &mut Lifter, width: Width) -> bool {
+pub(super) fn lift(l: &mut Lifter, width: Width) -> bool {
     let copies = matches!(l.instruction.mnemonic(), Movsb | Movsw | Movsd | Movsq);
     let fills = matches!(l.instruction.mnemonic(), Stosb | Stosw | Stosd | Stosq);
     let is_plain = !l.mode.has(Mode::DEBUGGING | Mode::ALIGNMENT_CHECK) && !l.instruction.has_segment_prefix();

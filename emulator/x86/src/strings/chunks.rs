@@ -1,111 +1,19 @@
-//! The string instructions.
+//! The helpers that run string instructions.
 //!
 //! A repeated one runs in chunks that end at a page boundary of either operand. Each chunk counts as one
 //! instruction, and interrupts come between them. Counts and pointers steer, so their tags reach no data.
 
-use iced_x86::Mnemonic::*;
-use iced_x86::OpKind;
 use sysemu_core::{Access, PAGE_BYTES, Trap, VirtAddr};
-use sysemu_ir::Width::{self, W8, W16, W32, W64};
+use sysemu_ir::Width::{self, W16, W32};
 use sysemu_ir::{FlagsOp, Reg, flags};
 
+use super::form::{Form, Repeat};
 use crate::bits::rflags;
 use crate::breakpoints::Trigger;
 use crate::cpu::{Cpu, Word, helper};
 use crate::exception::Exception::{AlignmentCheck, GeneralProtection, StackFault};
-use crate::lifter::Lifter;
 use crate::mode::Mode;
 use crate::registers::{self as reg, SegmentRegister};
-use crate::short_strings;
-use crate::system::ports::checked_port;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Repeat {
-    Once,
-    /// `rep`, which for a comparison is `repe`.
-    WhileEqual,
-    WhileDifferent,
-}
-
-/// What a helper knows of its instruction. It travels as the helper's arguments.
-#[derive(Clone, Copy)]
-struct Form {
-    width: Width,
-    address_width: Width,
-    /// The index of the source's segment register.
-    segment: usize,
-    repeat: Repeat,
-    mode: Mode,
-}
-
-impl Form {
-    fn to_arguments(self) -> [u64; 4] {
-        [
-            self.width as u64 | (self.address_width as u64) << 2,
-            self.segment as u64,
-            self.repeat as u64,
-            self.mode.0.into(),
-        ]
-    }
-
-    #[inline]
-    fn from_arguments([widths, segment, repeat, mode]: [u64; 4]) -> Self {
-        let width = |index: u64| [W8, W16, W32, W64][index as usize % 4];
-        let repeat = [Repeat::Once, Repeat::WhileEqual, Repeat::WhileDifferent][repeat as usize % 3];
-        Self {
-            width: width(widths),
-            address_width: width(widths >> 2),
-            segment: segment as usize % 6,
-            repeat,
-            mode: Mode(mode as u32),
-        }
-    }
-}
-
-/// Lifts the instruction if it belongs to this family.
-pub(crate) fn lift(l: &mut Lifter) -> bool {
-    let instruction = l.instruction;
-    if !instruction.is_string_instruction() {
-        return false;
-    }
-    let width = Width::from_bytes(instruction.memory_size().size()).unwrap_or(W8);
-    let helper = match instruction.mnemonic() {
-        Movsb | Movsw | Movsd | Movsq => &MOVE,
-        Stosb | Stosw | Stosd | Stosq => &STORE,
-        Lodsb | Lodsw | Lodsd | Lodsq => &LOAD,
-        Cmpsb | Cmpsw | Cmpsd | Cmpsq => &COMPARE,
-        Scasb | Scasw | Scasd | Scasq => &SCAN,
-        Insb | Insw | Insd => {
-            checked_port(l, 1, width);
-            &INPUT
-        }
-        _ => {
-            checked_port(l, 0, width);
-            &OUTPUT
-        }
-    };
-    let address_width = instruction.op_kinds().find_map(|kind| match kind {
-        OpKind::MemorySegSI | OpKind::MemoryESDI => Some(W16),
-        OpKind::MemorySegESI | OpKind::MemoryESEDI => Some(W32),
-        _ => None,
-    });
-    let repeat = match (instruction.has_repne_prefix(), instruction.has_repe_prefix()) {
-        (true, _) => Repeat::WhileDifferent,
-        (false, true) => Repeat::WhileEqual,
-        (false, false) => Repeat::Once,
-    };
-    let segment = instruction.memory_segment().number();
-    let form = Form { width, address_width: address_width.unwrap_or(W64), segment, repeat, mode: l.mode };
-    if repeat != Repeat::Once && address_width.is_none() && short_strings::lift(l, width) {
-        return true;
-    }
-    let arguments = form.to_arguments().map(|argument| l.ir.constant(argument));
-    let unfinished = l.ir.call(helper, &arguments);
-    if repeat != Repeat::Once {
-        l.repeat_if(unfinished);
-    }
-    true
-}
 
 /// The memory that an instruction walks through.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -249,7 +157,7 @@ fn load(cpu: &mut Cpu, chunk: &Chunk, start: VirtAddr, index: u64) -> Result<Wor
     cpu.context.load(chunk.element(start, index), chunk.form.width).map(Word::from)
 }
 
-helper!(MOVE, |cpu, arguments| run(cpu, arguments, [Source, Target(Access::Write)], |cpu, chunk, [from, to]| {
+helper!(pub MOVE, |cpu, arguments| run(cpu, arguments, [Source, Target(Access::Write)], |cpu, chunk, [from, to]| {
     // Where the target runs ahead into the source, later elements must see what earlier ones wrote.
     let lead = if chunk.backward { from.0.wrapping_sub(to.0) } else { to.0.wrapping_sub(from.0) };
     if lead != 0 {
@@ -260,27 +168,27 @@ helper!(MOVE, |cpu, arguments| run(cpu, arguments, [Source, Target(Access::Write
     Ok((chunk.count, false))
 }));
 
-helper!(STORE, |cpu, arguments| run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {
+helper!(pub STORE, |cpu, arguments| run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {
     let (to, element) = (chunk.lowest(cpu, to, Access::Write)?, cpu.get_tagged(reg::RAX));
     cpu.context.fill(to, chunk.form.width, chunk.count as usize, element.into())?;
     Ok((chunk.count, false))
 }));
 
-helper!(LOAD, |cpu, arguments| run(cpu, arguments, [Source], |cpu, chunk, [from]| {
+helper!(pub LOAD, |cpu, arguments| run(cpu, arguments, [Source], |cpu, chunk, [from]| {
     let element = load(cpu, chunk, from, 0)?;
     put(cpu, reg::RAX, chunk.form.width, element);
     Ok((1, false))
 }));
 
-helper!(COMPARE, |cpu, arguments| run(cpu, arguments, [Source, Target(Access::Read)], |cpu, chunk, [a, b]| {
+helper!(pub COMPARE, |cpu, arguments| run(cpu, arguments, [Source, Target(Access::Read)], |cpu, chunk, [a, b]| {
     chunk.compare(cpu, |cpu, index| Ok([load(cpu, chunk, a, index)?, load(cpu, chunk, b, index)?]))
 }));
 
-helper!(SCAN, |cpu, arguments| run(cpu, arguments, [Target(Access::Read)], |cpu, chunk, [start]| {
+helper!(pub SCAN, |cpu, arguments| run(cpu, arguments, [Target(Access::Read)], |cpu, chunk, [start]| {
     chunk.compare(cpu, |cpu, index| Ok([cpu.get_tagged(reg::RAX), load(cpu, chunk, start, index)?]))
 }));
 
-helper!(INPUT, |cpu, arguments| run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {
+helper!(pub INPUT, |cpu, arguments| run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {
     // A device must not give up data that then has nowhere to go.
     cpu.context.check(to, chunk.size() as usize, Access::Write)?;
     for index in 0..chunk.count {
@@ -290,7 +198,7 @@ helper!(INPUT, |cpu, arguments| run(cpu, arguments, [Target(Access::Write)], |cp
     Ok((chunk.count, false))
 }));
 
-helper!(OUTPUT, |cpu, arguments| run(cpu, arguments, [Source], |cpu, chunk, [from]| {
+helper!(pub OUTPUT, |cpu, arguments| run(cpu, arguments, [Source], |cpu, chunk, [from]| {
     for index in 0..chunk.count {
         let element = load(cpu, chunk, from, index)?;
         cpu.context.write_port(cpu.get(reg::RDX) & W16.mask(), chunk.form.width, element.into())?;

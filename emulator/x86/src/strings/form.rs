@@ -1,0 +1,47 @@
+//! What a helper knows of its string instruction. It travels as the helper's arguments.
+
+use sysemu_ir::Width::{self, W8, W16, W32, W64};
+
+use crate::mode::Mode;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Repeat {
+    Once,
+    /// `rep`, which for a comparison is `repe`.
+    WhileEqual,
+    WhileDifferent,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub width: Width,
+    pub address_width: Width,
+    /// The index of the source's segment register.
+    pub segment: usize,
+    pub repeat: Repeat,
+    pub mode: Mode,
+}
+
+impl Form {
+    pub fn to_arguments(self) -> [u64; 4] {
+        [
+            self.width as u64 | (self.address_width as u64) << 2,
+            self.segment as u64,
+            self.repeat as u64,
+            self.mode.0.into(),
+        ]
+    }
+
+    #[inline]
+    pub fn from_arguments([widths, segment, repeat, mode]: [u64; 4]) -> Self {
+        let width = |index: u64| [W8, W16, W32, W64][index as usize % 4];
+        let repeat = [Repeat::Once, Repeat::WhileEqual, Repeat::WhileDifferent][repeat as usize % 3];
+        Self {
+            width: width(widths),
+            address_width: width(widths >> 2),
+            segment: segment as usize % 6,
+            repeat,
+            mode: Mode(mode as u32),
+        }
+    }
+}
