@@ -20,5 +20,5 @@ mod transfer;
 pub use board::{BoardError, Pc, PcConfig};
 pub use boot::{BOOT_DATA, BootImage, Entry, MemoryRange, Segment, memory_map};
 pub use display::{Cell, Position, Screen};
-pub use pci::{DiskRequest, MAC_ADDRESS, MOUNT_TAG, tcp_payload};
+pub use pci::{DiskRequest, MOUNT_TAG, tcp_payload};
 pub use transfer::TRANSFER_PORTS;

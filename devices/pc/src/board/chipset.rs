@@ -133,7 +133,8 @@ impl Chipset {
                 }
             }
             0xcfc..=0xcff => self.pci.write_config(port, value),
-            _ => Transfer::write(port, byte, &mut self.outbox, now),
+            _ if TRANSFER_PORTS.contains(&port) => Transfer::write(port, byte, &mut self.outbox, now),
+            _ => {}
         }
     }
 

@@ -26,8 +26,7 @@ fn year_length(year: u64) -> u64 {
 }
 
 /// How many whole `lengths` fit in `days`, and the days left over.
-fn count_off(days: u64, lengths: impl Iterator<Item = u64>) -> (u64, u64) {
-    let mut lengths = lengths;
+fn count_off(days: u64, mut lengths: impl Iterator<Item = u64>) -> (u64, u64) {
     let steps = successors(Some((0, days)), |&(count, left)| Some((count + 1, left.checked_sub(lengths.next()?)?)));
     steps.last().unwrap_or((0, days))
 }

@@ -14,7 +14,7 @@ use self::function::{Function, Identity};
 pub use self::nvme::DiskRequest;
 pub(crate) use self::nvme::{Namespace, Nvme};
 use self::virtio::{FileSystem, NetworkCard, Virtio};
-pub use self::virtio::{MAC_ADDRESS, MOUNT_TAG, tcp_payload};
+pub use self::virtio::{MOUNT_TAG, tcp_payload};
 use crate::dma::Dma;
 
 /// The slot and IRQ of each card, in the order of [`Pci::card`].

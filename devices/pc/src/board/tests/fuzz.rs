@@ -1,7 +1,9 @@
 //! Random accesses must never panic, and must leave the same state however time is cut up and whenever it is saved.
 
+use fastrand::Rng;
 use sysemu_core::{Bus, Channel, PhysAddr, Tagged, Target};
-use sysemu_ir::Width;
+use sysemu_fuzz::fuzz;
+use sysemu_ir::Width::{W8, W16, W32, W64};
 
 use super::{Bench, nvme, virtio};
 
@@ -36,57 +38,46 @@ const REGISTERS: [(u64, u64, u64); 9] = [
 const CHANNELS: [Channel; 6] =
     [Channel::Keyboard, Channel::Serial, Channel::Transfer, Channel::Network, Channel::Filesystem, Channel::Disk];
 
-/// Xorshift.
-struct Random(u64);
+fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
 
-impl Random {
-    fn below(&mut self, limit: u64) -> u64 {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 7;
-        self.0 ^= self.0 << 17;
-        self.0 % limit
-    }
+/// Small numbers and addresses in RAM get further into a device than noise does.
+fn value(random: &mut Rng) -> u64 {
+    let choices = [random.u64(..3), random.u64(..16), random.u64(..256), random.u64(..16) << 12, random.u64(..)];
+    pick(random, &choices)
+}
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len() as u64) as usize]
-    }
-
-    /// Small numbers and addresses in RAM get further into a device than noise does.
-    fn value(&mut self) -> u64 {
-        let choices = [self.below(3), self.below(16), self.below(256), self.below(16) << 12, self.below(u64::MAX)];
-        self.pick(&choices)
-    }
-
-    fn target(&mut self) -> Target {
-        let ((port, ports), (address, registers, stride)) = (self.pick(&PORTS), self.pick(&REGISTERS));
-        let port = Target::Port(port + self.below(ports));
-        let register = Target::Memory(PhysAddr(address + self.below(registers) * stride));
-        self.pick(&[port, register])
+fn target(random: &mut Rng) -> Target {
+    if random.bool() {
+        let (port, ports) = pick(random, &PORTS);
+        Target::Port(port + random.u64(..ports))
+    } else {
+        let (address, registers, stride) = pick(random, &REGISTERS);
+        Target::Memory(PhysAddr(address + random.u64(..registers) * stride))
     }
 }
 
 /// Returns everything that was read, with the saved state at the end.
 fn run(seed: u64, disturbed: bool) -> impl PartialEq {
-    let (mut bench, mut random, mut seen) = (nvme::Driver::new(Bench::new()).bench, Random(seed), Vec::new());
+    let (mut bench, mut seen) = (nvme::Driver::new(Bench::new()).bench, Vec::new());
+    let random = &mut Rng::with_seed(seed);
     virtio::start(&mut bench, virtio::NETWORK);
     virtio::start(&mut bench, virtio::FILE_SYSTEM);
     for step in 0..2000 {
-        let (target, width) =
-            (random.target(), random.pick(&[Width::W8, Width::W8, Width::W16, Width::W32, Width::W64]));
-        match random.below(16) {
-            0 => bench.wait(random.below(2_000_000), if disturbed { 77_777 } else { u64::MAX }),
-            1 => bench
-                .input_secret(random.pick(&CHANNELS), &random.value().to_le_bytes().repeat(random.below(9) as usize)),
+        let (target, width) = (target(random), pick(random, &[W8, W8, W16, W32, W64]));
+        match random.u8(..16) {
+            0 => bench.wait(random.u64(..2_000_000), if disturbed { 77_777 } else { u64::MAX }),
+            1 => bench.input_secret(pick(random, &CHANNELS), &value(random).to_le_bytes().repeat(random.usize(..9))),
             2 if bench.chipset.interrupt_pending() => {
                 seen.push(Tagged::clean(bench.chipset.acknowledge_interrupt(0).into()))
             }
             3 | 4 => {
-                let mut word = || random.value() | random.below(3) << 32 | random.below(2) << 16;
-                let words = [(); 8].map(|()| word());
-                bench.put(random.pick(&[0x1000, 0x3000, 0x8000 + step % 16 * 1024]) + step % 3 * 64, &words);
+                let words = [(); 8].map(|()| value(random) | random.u64(..3) << 32 | random.u64(..2) << 16);
+                bench.put(pick(random, &[0x1000, 0x3000, 0x8000 + step % 16 * 1024]) + step % 3 * 64, &words);
             }
             5..9 => seen.push(bench.read(target, width)),
-            _ => bench.write(target, width, Tagged::clean(random.value())),
+            _ => bench.write(target, width, Tagged::clean(value(random))),
         }
         // The APIC's timer can be set to expire every nanosecond.
         if bench.chipset.interrupts.local_apic.deadline().is_some() {
@@ -105,31 +96,30 @@ fn run(seed: u64, disturbed: bool) -> impl PartialEq {
 
 #[test]
 fn random_accesses_give_one_result_however_the_run_is_cut() {
-    let seeds = if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 5000 } else { 100 };
-    for seed in 1..=seeds {
-        let seed = 0x9e37_79b9_7f4a_7c15u64.wrapping_mul(seed);
-        assert!(run(seed, false) == run(seed, true), "seed {seed:#x}");
-    }
+    fuzz(100, |random| {
+        let seed = random.u64(..);
+        assert!(run(seed, false) == run(seed, true), "the two runs differ");
+        true
+    });
 }
 
 #[test]
 fn a_damaged_section_is_refused_or_harmless() {
-    let (mut random, mut refused) = (Random(1), 0);
-    for _ in 0..3000 {
+    let mut refused = 0;
+    fuzz(3000, |random| {
         let mut bench = Bench::new();
         let mut sections = bench.chipset.save();
-        let index = random.below(sections.len() as u64) as usize;
-        let bytes = &mut sections[index].bytes;
-        let position = random.below(bytes.len() as u64) as usize;
-        bytes[position] = random.value() as u8;
+        let section = random.choice(&mut sections).unwrap();
+        *random.choice(&mut section.bytes).unwrap() = value(random) as u8;
         if bench.chipset.restore(&sections).is_err() {
             refused += 1;
-            continue;
+            return false;
         }
         for _ in 0..50 {
-            bench.read(random.target(), Width::W8);
-            bench.write(random.target(), Width::W8, Tagged::clean(random.value()));
+            bench.read(target(random), W8);
+            bench.write(target(random), W8, Tagged::clean(value(random)));
         }
-    }
-    assert!((1..3000).contains(&refused));
+        true
+    });
+    assert!(refused > 0);
 }

@@ -8,7 +8,6 @@ mod transport;
 
 pub(crate) use file_system::FileSystem;
 pub use file_system::MOUNT_TAG;
-pub use network::MAC_ADDRESS;
 pub(crate) use network::NetworkCard;
 pub use packet::tcp_payload;
 pub(crate) use transport::Virtio;

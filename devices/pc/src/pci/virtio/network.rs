@@ -13,8 +13,7 @@ use super::transport::{Device, Virtio};
 use crate::dma::Dma;
 use crate::fifo::{Fifo, TaggedByte, values};
 
-/// The card's Ethernet address.
-pub const MAC_ADDRESS: [u8; 6] = [0x52, 0x54, 0x00, 0x12, 0x34, 0x56];
+const MAC_ADDRESS: [u8; 6] = [0x52, 0x54, 0x00, 0x12, 0x34, 0x56];
 
 const RECEIVE: usize = 0;
 const TRANSMIT: usize = 1;
@@ -26,6 +25,12 @@ const FEATURE_GUEST_CHECKSUM: u64 = 1 << 1;
 const FEATURE_MAC: u64 = 1 << 5;
 
 const HEADER_SIZE: usize = 12;
+/// The offsets of the header's fields (section 5.1.6).
+const FLAGS: usize = 0;
+const CHECKSUM_START: usize = 6;
+const CHECKSUM_OFFSET: usize = 8;
+const BUFFER_COUNT: usize = 10;
+
 const NEEDS_CHECKSUM: u8 = 1;
 const DATA_VALID: u8 = 2;
 
@@ -39,9 +44,9 @@ pub(crate) struct NetworkCard {
 fn outgoing_frame(mut message: Vec<TaggedByte>) -> Option<Vec<TaggedByte>> {
     let header = message.first_chunk::<HEADER_SIZE>()?.map(|byte| byte.value);
     let mut frame = message.split_off(HEADER_SIZE);
-    if header[0] & NEEDS_CHECKSUM != 0 {
+    if header[FLAGS] & NEEDS_CHECKSUM != 0 {
         let field = |offset: usize| u16::from_le_bytes([header[offset], header[offset + 1]]).into();
-        packet::insert_checksum(&mut frame, field(6), field(8))?;
+        packet::insert_checksum(&mut frame, field(CHECKSUM_START), field(CHECKSUM_OFFSET))?;
     }
     Some(frame)
 }
@@ -87,10 +92,10 @@ impl Virtio<NetworkCard> {
         }
         let payload = packet::tcp_payload(&values(frame));
         let mut header = [0; HEADER_SIZE];
-        header[0] =
-            if payload.is_some() && self.driver_features & FEATURE_GUEST_CHECKSUM != 0 { DATA_VALID } else { 0 };
-        let buffer_count = &mut header[10];
-        *buffer_count = 1;
+        if payload.is_some() && self.driver_features & FEATURE_GUEST_CHECKSUM != 0 {
+            header[FLAGS] = DATA_VALID;
+        }
+        header[BUFFER_COUNT] = 1;
         let payload = payload.unwrap_or_default();
         let bytes = frame.iter().enumerate();
         card.waiting.extend(header.map(TaggedByte::clean));
