@@ -1,4 +1,4 @@
-//! What the differential tests in `tests/` share: how long to run, and how to build their C helpers.
+//! What the differential tests in `tests/` share: how long to run, and how to build and read their C helpers.
 
 use std::env;
 use std::path::Path;
@@ -13,6 +13,11 @@ pub fn rounds(quick: usize) -> usize {
 pub fn rng(stream: u64) -> fastrand::Rng {
     let seed: u64 = env::var("SYSEMU_SEED").map_or(1, |text| text.parse().expect("SYSEMU_SEED must be a number"));
     fastrand::Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ stream)
+}
+
+/// The value of up to 16 bytes.
+pub fn little_endian(bytes: &[u8]) -> u128 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte))
 }
 
 /// Compiles `source`, a path inside this package, to `output`.

@@ -63,8 +63,7 @@ fn run_simavr(cases: &[Case]) -> Vec<Outcome> {
     let replies = Command::new(runner).stdin(File::open(requests).unwrap()).output().unwrap().stderr;
     assert_eq!(replies.len() / REPLY_BYTES, cases.len(), "simavr stopped early");
     let outcome = |reply: &[u8]| {
-        let number =
-            |at: usize, len: usize| reply[at..at + len].iter().rev().fold(0, |n, &byte| n << 8 | u64::from(byte));
+        let number = |at: usize, len: usize| sysemu_oracles::little_endian(&reply[at..at + len]) as u64;
         let (general, sp, pc) = (reply[..32].try_into().unwrap(), number(34, 2) as u16, number(36, 4) as u32);
         let core = Core { general, sreg: reply[32], rampz: reply[33], sp, pc };
         Outcome { core, cycles: number(40, 8), sram_sum: number(48, 8) }

@@ -112,6 +112,9 @@ fn depends_on_the_system(form: Code) -> bool {
 /// Every 64-bit form with one right answer in user mode, narrowed by `SYSEMU_FORMS` if that is set.
 pub fn all() -> impl Iterator<Item = Code> {
     let filter = env::var("SYSEMU_FORMS").ok();
+    for word in filter.iter().flat_map(|filter| filter.split(',')) {
+        assert!(Code::values().any(|form| is_named(form, word)), "{word} in SYSEMU_FORMS names no form");
+    }
     Code::values().filter(move |&form| {
         let info = form.op_code();
         let known = |feature: &F| ALWAYS.contains(feature) || OPTIONAL.iter().any(|row| row.0 == *feature);

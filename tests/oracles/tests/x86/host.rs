@@ -6,9 +6,10 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 
 use iced_x86::Code;
+use sysemu_oracles::little_endian;
 
 use crate::forms::Features;
-use crate::state::{Case, Exception, FXSAVE_SIZE, Fpu, Outcome, PAGE, PAGE_FAULT, State, little_endian};
+use crate::state::{Case, Exception, FXSAVE_SIZE, Fpu, Outcome, PAGE, PAGE_FAULT, State};
 
 const WORDS: usize = 21;
 const RECORD_SIZE: usize = WORDS * 8 + FXSAVE_SIZE + 256 + 2 * PAGE as usize;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use iced_x86::{InstructionInfoFactory, Register};
+use sysemu_oracles::little_endian;
 
-use crate::state::{Case, DATA, Outcome, State, little_endian};
+use crate::state::{Case, DATA, Outcome, State};
 
 /// Mnemonics beyond this many are only counted.
 const SHOWN_IN_FULL: usize = 12;

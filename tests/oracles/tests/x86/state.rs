@@ -6,6 +6,7 @@
 use std::array;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, MemorySize, Register};
+use sysemu_oracles::little_endian;
 
 pub const PAGE: u64 = 4096;
 pub const CODE: u64 = 0x1000_0000;
@@ -73,11 +74,6 @@ impl Fpu {
             xmm: array::from_fn(|i| little_endian(&image[160 + 16 * i..][..16])),
         }
     }
-}
-
-/// The value of up to 16 bytes.
-pub fn little_endian(bytes: &[u8]) -> u128 {
-    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte))
 }
 
 #[derive(Clone, PartialEq)]

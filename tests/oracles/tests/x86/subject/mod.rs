@@ -3,17 +3,17 @@
 //! A case runs in ring 3 with paging on. Each exception goes through the IDT to a `hlt` of its own, so the vector,
 //! error code and return address that are compared are the ones that a guest would see.
 
-use std::array;
-use std::ops::Range;
+mod data;
+
 use std::sync::Arc;
 
-use sysemu_core::{Halt, Limit, NamedRegister, NoDevices, PhysAddr, Processor, Registers, Stop};
-use sysemu_ir::{Builder, Cost, Reg, Width};
-use sysemu_taint::{Policy, TaintPass};
+use sysemu_core::{Halt, Limit, NoDevices, PhysAddr, Processor, Registers, Stop};
+use sysemu_ir::{Builder, Cost};
 use sysemu_x86::bits::{cr0, efer};
-use sysemu_x86::fpu_registers::X87_STATUS;
+use sysemu_x86::fpu_registers::YMM;
 use sysemu_x86::{CpuLevel, Selector, X86, registers as reg, setup};
 
+pub use self::data::Data;
 use crate::state::{
     CODE, Case, DATA, ENTRY, Exception, FXSAVE_SIZE, Fpu, GS_BASE, Outcome, PAGE, PAGE_FAULT, READ_ONLY,
     READ_ONLY_FILL, State,
@@ -61,7 +61,6 @@ pub enum Engine {
 pub struct Subject {
     processor: Processor,
     user_mode: Registers,
-    ymm_high: Vec<Reg>,
 }
 
 fn physical(address: u64) -> PhysAddr {
@@ -74,10 +73,7 @@ impl Subject {
         if let Engine::Jit(threshold) = engine {
             assert_eq!(sysemu_jit::install(&mut processor, threshold), cfg!(target_arch = "x86_64"));
         }
-        let named = &processor.architecture().layout().registers;
-        let halves = (0..16).map(|i| named.iter().find(|register| register.name == format!("ymm{i}h")).unwrap());
-        let ymm_high = halves.map(|register| Reg::new(register.bytes.start, Width::W128)).collect();
-        let mut subject = Self { processor, user_mode: user_mode(level), ymm_high };
+        let mut subject = Self { processor, user_mode: user_mode(level) };
         subject.map_pages();
         subject.write_kernel();
         subject
@@ -164,7 +160,7 @@ impl Subject {
         self.run_stub(RESTORE_FPU);
         let registers = self.processor.state.registers_mut();
         reg::GENERAL.iter().zip(state.gpr).for_each(|(&register, value)| registers.set(register, value));
-        self.ymm_high.iter().zip(state.ymm_high).for_each(|(&register, value)| registers.set_wide(register, value));
+        YMM.iter().zip(state.ymm_high).for_each(|(&[_, high], value)| registers.set_wide(high, value));
         registers.set(reg::PC, state.rip);
         setup::set_rflags(registers, state.rflags);
     }
@@ -179,7 +175,7 @@ impl Subject {
         let exception =
             Exception { vector, error_code, address: (vector == PAGE_FAULT).then(|| at_halt.get(reg::CR2)) };
         let gpr = reg::GENERAL.map(|register| if register == reg::RSP { rsp } else { at_halt.get(register) });
-        let ymm_high = array::from_fn(|i| at_halt.get_wide(self.ymm_high[i]));
+        let ymm_high = YMM.map(|[_, high]| at_halt.get_wide(high));
 
         // Back to ring 3 and awake, keeping only the floating-point registers.
         let registers = self.processor.state.registers_mut();
@@ -206,94 +202,6 @@ impl Subject {
             );
         }
         builder.block().to_string()
-    }
-}
-
-/// The registers that hold a program's data, one after the other, and then the writable memory.
-#[derive(Clone)]
-pub struct Data {
-    pub bytes: Vec<u8>,
-    pub tags: Vec<u8>,
-    registers: Vec<(String, Range<usize>)>,
-}
-
-impl Data {
-    pub fn place(&self, register: &str) -> Option<Range<usize>> {
-        self.registers.iter().find(|(name, _)| name == register).map(|(_, place)| place.clone())
-    }
-
-    pub fn name_of(&self, at: usize) -> String {
-        let register = self.registers.iter().find(|(_, place)| place.contains(&at));
-        register.map_or_else(
-            || format!("memory at {at:#x}"),
-            |(name, place)| format!("byte {} of {name}", at - place.start),
-        )
-    }
-}
-
-impl Subject {
-    pub fn tracking(mut self, policy: Policy) -> Self {
-        self.processor.set_pass(Some(Arc::new(TaintPass::new(policy, &[]))));
-        self
-    }
-
-    /// The data that `case` starts with.
-    pub fn data_of(&mut self, case: &Case) -> Data {
-        self.load(case);
-        self.data()
-    }
-
-    /// Runs `case` on other data. Returns the handler that it ended in, where from and its x87 status, and what it left.
-    pub fn run_with(&mut self, case: &Case, data: &Data, slice: u64) -> ([u64; 3], Data) {
-        self.load(case);
-        let mut end = 0;
-        for ((_, place), register) in data.registers.iter().zip(self.data_registers()) {
-            let registers = self.processor.state.registers_mut();
-            registers.bytes_mut()[register.bytes.clone()].copy_from_slice(&data.bytes[place.clone()]);
-            registers.tags_mut()[register.bytes].copy_from_slice(&data.tags[place.clone()]);
-            end = place.end;
-        }
-        self.processor.state.memory.write_tagged(physical(DATA), &data.bytes[end..], &data.tags[end..]).unwrap();
-        self.run_to_halt(slice).unwrap();
-        let from = self.processor.state.memory.read_number(physical(STACK_TOP - 40), 8).unwrap();
-        ([self.processor.pc(), from, self.processor.state.registers().get(X87_STATUS)], self.data())
-    }
-
-    fn data_registers(&self) -> Vec<NamedRegister> {
-        let is_general = |register: &NamedRegister| {
-            reg::GENERAL
-                .iter()
-                .any(|&general| general != reg::RSP && usize::from(general.offset) == register.bytes.start)
-        };
-        let is_numbered = |register: &NamedRegister| {
-            let mut numbers = ["xmm", "ymm", "st"].into_iter().filter_map(|prefix| register.name.strip_prefix(prefix));
-            numbers.any(|number| number.starts_with(|c: char| c.is_ascii_digit()))
-        };
-        let registers = self.processor.architecture().layout().registers.iter();
-        let chosen =
-            registers.filter(|register| is_general(register) || is_numbered(register) || register.name == "flags");
-        let without_padding = |NamedRegister { name, bytes }: NamedRegister| {
-            let length = match name.as_str() {
-                "flags" => 2,
-                _ if name.starts_with("st") => 10,
-                _ => bytes.len(),
-            };
-            NamedRegister { name, bytes: bytes.start..bytes.start + length }
-        };
-        chosen.cloned().map(without_padding).collect()
-    }
-
-    fn data(&self) -> Data {
-        let (file, memory) = (self.processor.state.registers(), &self.processor.state.memory);
-        let mut data = Data { bytes: Vec::new(), tags: Vec::new(), registers: Vec::new() };
-        for NamedRegister { name, bytes } in self.data_registers() {
-            data.registers.push((name, data.bytes.len()..data.bytes.len() + bytes.len()));
-            data.bytes.extend(&file.bytes()[bytes.clone()]);
-            data.tags.extend(&file.tags()[bytes]);
-        }
-        data.bytes.extend(self.read(DATA, 2 * PAGE as usize));
-        data.tags.extend(memory.read_tags(physical(DATA), 2 * PAGE as usize).unwrap());
-        data
     }
 }
 
