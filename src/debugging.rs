@@ -9,7 +9,7 @@ use sysemu_gdb::{Client, Debugger, Explain, Listener, Options, ProcessChoice, St
 use sysemu_replay::{Point, Replay};
 use sysemu_session::Activity;
 
-use crate::output::{Report, note};
+use crate::output::{Report, note, until_pipe_closes};
 use crate::progress::Progress;
 use crate::render::Answer;
 
@@ -46,7 +46,8 @@ pub fn open(replay: &Replay, processor: usize, start: Start, process: ProcessOpt
 pub fn serve(debugger: Debugger, listener: Listener, tagged: Replay, refreshes: bool) -> Result<()> {
     let mut taint = Taint { replay: tagged, processor: debugger.moment().processor };
     let notify = &|message: &str| note(format_args!("sysemu: {message}"));
-    Ok(sysemu_gdb::serve(debugger, listener.accept()?, Client { explain: &mut taint, notify, refreshes })?)
+    let client = Client { explain: &mut taint, notify, refreshes };
+    until_pipe_closes(sysemu_gdb::serve(debugger, listener.accept()?, client).map_err(Into::into))
 }
 
 type Failure = Box<dyn Error + Send + Sync>;

@@ -20,7 +20,6 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let command = commands::Cli::parse_from(arguments);
     let status = match terminal::survive_file_size_limit().map_err(Into::into).and_then(|()| command.run()) {
         Ok(status) => status,
-        Err(error) if output::is_closed_pipe(&error) => Status::Fine,
         Err(error) => {
             output::note(format_args!("error: {error:#}"));
             Status::Error

@@ -45,15 +45,21 @@ impl Format {
             writeln!(out)
         })
     }
+
+    /// Likewise, but text goes to standard error, as standard output belongs to a guest.
+    pub fn print_beside_guest(self, report: &impl Report) -> Result<()> {
+        if self.json {
+            return self.print(report);
+        }
+        // With standard error gone, there is nowhere left to report.
+        let _ = report.write_text(&mut io::stderr());
+        Ok(())
+    }
 }
 
-/// Writes to standard output. A reader that has gone is no error, so `| head` keeps a command's exit status.
+/// Writes to standard output.
 pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
-    }
+    write_buffered(io::stdout().lock(), write).context("cannot write to standard output")
 }
 
 /// Writes a file for its owner alone, as it may hold secrets. It never replaces the recording that it comes from.
@@ -62,13 +68,34 @@ pub fn write_private(
     source: &Recording,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
+    ensure!(!is_same_file(path, source.path()), "{} is the recording itself; choose another name", path.display());
+    write_file(path, 0o600, write)
+}
+
+/// Writes a file that holds no secret. It never replaces one of `inputs`.
+pub fn write_public(path: &Path, inputs: &[&Path], write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let is_input = inputs.iter().any(|input| is_same_file(path, input));
+    ensure!(!is_input, "{} is an input of this command; choose another name", path.display());
+    write_file(path, 0o666, write)
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let is_source = identity(path).is_some_and(|file| Some(file) == identity(source.path()));
-    ensure!(!is_source, "{} is the recording itself; choose another name", path.display());
-    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-    file.map(BufWriter::new)
-        .and_then(|mut out| write(&mut out).and_then(|()| out.flush()))
-        .with_context(|| format!("cannot write {}", path.display()))
+    identity(one).is_some_and(|file| Some(file) == identity(other))
+}
+
+fn write_file(path: &Path, mode: u32, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let file = File::options().write(true).create(true).truncate(true).mode(mode).open(path);
+    file.and_then(|file| write_buffered(file, write)).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A reader that has gone is no error, so `| head` keeps a command's exit status.
+fn write_buffered(to: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(to);
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
 }
 
 /// Prints a line on standard error.
@@ -77,7 +104,11 @@ pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{message}");
 }
 
-/// Whether `error` only says that the reader of our output has gone.
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|it| it.kind() == ErrorKind::BrokenPipe)
+/// Takes it for a proper end if the reader of a stream has gone. That must never hide a verdict.
+pub fn until_pipe_closes(outcome: Result<()>) -> Result<()> {
+    let is_closed_pipe = |error: &io::Error| error.kind() == ErrorKind::BrokenPipe;
+    match outcome {
+        Err(error) if error.chain().any(|cause| cause.downcast_ref().is_some_and(is_closed_pipe)) => Ok(()),
+        outcome => outcome,
+    }
 }

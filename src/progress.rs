@@ -1,5 +1,6 @@
 //! A sign of life on standard error during long work. It shows only on a terminal.
 
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,16 +12,23 @@ use sysemu_session::Activity;
 
 /// A guest that has printed nothing for this long gets a sign of life.
 const SILENCE: Duration = Duration::from_secs(1);
+const GUEST_RUNS: &str = "Running";
 
 const SPINNER: &str = "{spinner} {prefix} ({elapsed}){msg}";
 const SHARE: &str = "{prefix} {bar:30} {percent}% ({elapsed})";
 const BYTES: &str = "{prefix} {bar:30} {bytes} of {total_bytes}";
+
+/// Makes sure that there is a line below, notes where the cursor stands, and goes to the start of that line.
+const STEP_ASIDE: &str = "\x1bD\x1bM\x1b7\r\n";
+const STEP_BACK: &str = "\x1b8";
 
 /// A spinner or a bar, which is cleared when dropped.
 #[derive(Default)]
 pub struct Progress {
     shown: Option<(&'static str, ProgressBar)>,
     silent_since: Option<Instant>,
+    /// Whether it stands below a line that the guest has yet to finish.
+    has_stepped_aside: bool,
 }
 
 impl Progress {
@@ -39,11 +47,17 @@ impl Progress {
         work(&replay.clone().progress(Arc::new(move |Nanos(covered)| bar.inc(covered))))
     }
 
-    /// Shows the time of a running guest, once it has been silent for a while.
-    pub fn show_guest_time(&mut self, now: Nanos) {
-        if self.silent_since.get_or_insert_with(Instant::now).elapsed() >= SILENCE {
-            self.bar("Running", SPINNER).set_message(format!(": at {:.1} s of guest time", now.seconds()));
+    /// Shows the time of a running guest, once it has been silent for a while. An open line is not covered.
+    pub fn show_guest_time(&mut self, now: Nanos, line_is_open: bool) {
+        // The first boot is a running guest too, and has a better title.
+        let shows_activity = self.shown.as_ref().is_some_and(|(title, _)| *title != GUEST_RUNS);
+        if shows_activity || self.silent_since.get_or_insert_with(Instant::now).elapsed() < SILENCE {
+            return;
         }
+        if line_is_open && self.shown.is_none() && io::stderr().is_terminal() {
+            self.has_stepped_aside = io::stderr().write_all(STEP_ASIDE.as_bytes()).is_ok();
+        }
+        self.bar(GUEST_RUNS, SPINNER).set_message(format!(": at {:.1} s of guest time", now.seconds()));
     }
 
     /// Clears the line for what the guest prints.
@@ -60,8 +74,11 @@ impl Progress {
             Activity::Fetching(Fetch::Downloading { done, total }) => ("Fetching the Linux guest", Some((done, total))),
             Activity::Fetching(Fetch::Unpacking) => ("Unpacking the Linux guest", None),
             Activity::Booting => ("Booting Linux, once for all later runs", None),
-            Activity::Auditing => ("Running the program", None),
+            Activity::Copying => ("Copying files into the guest", None),
+            Activity::Running => ("Running the program", None),
             Activity::Replaying => ("Replaying", None),
+            Activity::Searching => ("Searching for paths", None),
+            Activity::Writing => ("Writing", None),
             Activity::Idle => return self.clear(),
         };
         let bar = self.bar(message, if amounts.is_some() { BYTES } else { SPINNER });
@@ -86,7 +103,10 @@ impl Progress {
     }
 
     /// Lets `print` write lines without mixing them with the bar.
-    pub fn above(&self, print: impl FnOnce()) {
+    pub fn above(&mut self, print: impl FnOnce()) {
+        if self.has_stepped_aside {
+            self.make_way();
+        }
         match &self.shown {
             Some((_, bar)) => bar.suspend(print),
             None => print(),
@@ -96,6 +116,10 @@ impl Progress {
     fn clear(&mut self) {
         if let Some((_, bar)) = self.shown.take() {
             bar.finish_and_clear();
+        }
+        if std::mem::take(&mut self.has_stepped_aside) {
+            // A terminal that has gone needs no restoring.
+            let _ = io::stderr().write_all(STEP_BACK.as_bytes());
         }
     }
 }

@@ -26,10 +26,16 @@ pub enum Activity {
     Fetching(sysemu_images::Progress),
     /// Booting it, for the cache.
     Booting,
+    /// Copying the host's files into it.
+    Copying,
     /// Running a program in order to watch it, as an audit does.
-    Auditing,
+    Running,
     /// Replaying to answer a question.
     Replaying,
+    /// Searching for paths through firmware.
+    Searching,
+    /// Writing large files.
+    Writing,
     /// Nothing that needs a sign of life.
     Idle,
 }

@@ -71,6 +71,11 @@ pub trait Stage<'a> {
         }
         Ok(())
     }
+
+    /// The end of what has been printed since the last match, for an error to show.
+    fn last_text(&mut self) -> Vec<u8> {
+        self.live().transcript.excerpt().into()
+    }
 }
 
 /// Bytes from the guest, with one tag each.
@@ -78,6 +83,8 @@ pub trait Stage<'a> {
 pub struct TaggedBytes {
     pub bytes: Vec<u8>,
     pub tags: Vec<u8>,
+    /// Whether a tainted byte is among those that did not fit.
+    pub has_lost_tags: bool,
 }
 
 impl TaggedBytes {
@@ -90,6 +97,8 @@ impl TaggedBytes {
             self.bytes.extend(bytes);
             self.tags.extend(tags);
             self.tags.resize(self.bytes.len(), 0);
+        } else {
+            self.has_lost_tags |= tags.iter().any(|&tag| tag != 0);
         }
     }
 }
@@ -198,7 +207,7 @@ impl<'a> Live<'a> {
     }
 
     /// Shows what motes have printed, if by `now` it has waited long enough for another's line to end.
-    pub(crate) fn show_held_lines(&mut self, now: Nanos) -> std::io::Result<()> {
+    pub fn show_held_lines(&mut self, now: Nanos) -> std::io::Result<()> {
         let (bytes, time) = (self.motes.lines.release(now), self.now());
         if bytes.is_empty() {
             return Ok(());
@@ -235,7 +244,7 @@ impl<'a> Live<'a> {
 
     /// The next `length` bytes from the agent and their tags, if that many have arrived.
     pub fn take_transfer(&mut self, length: usize) -> Option<(Vec<u8>, Vec<u8>)> {
-        let TaggedBytes { bytes, tags } = &mut self.transfer;
+        let TaggedBytes { bytes, tags, .. } = &mut self.transfer;
         (bytes.len() >= length).then(|| (bytes.drain(..length).collect(), tags.drain(..length).collect()))
     }
 

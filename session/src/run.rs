@@ -20,8 +20,9 @@ use crate::linux;
 use crate::live::{Ending, Live};
 use crate::motes::{self, MoteHost, SerialLines};
 use crate::peripherals::Peripherals;
+use crate::play;
 use crate::recordings::SCREEN_CONSOLE;
-use crate::script::{Script, Step, play};
+use crate::script::{Script, Step};
 use crate::start::{self, Boot};
 
 /// How a run went.
@@ -87,8 +88,12 @@ fn validate(config: &RunConfig) -> Result<()> {
         }
     }
     ensure!(!is_motes || config.console == Console::Serial, "a mote has no screen; use --console serial");
+    let lacks_keyboard = match &config.guest {
+        Guest::Resumed { recording, .. } => matches!(Recording::open(recording)?.description().board, Board::Micaz(_)),
+        _ => is_motes,
+    };
     let objection = |step: &Step| match step {
-        Step::Type(_) if is_motes => Some("a mote has no keyboard; use `send`".into()),
+        Step::Type(_) if lacks_keyboard => Some("a mote has no keyboard; use `send`".into()),
         Step::Type(text) => keyboard::scancodes(text).err().map(|error| error.to_string()),
         Step::TaintOn { label: Some(label) } => Labels::validate(label).err().map(|error| error.to_string()),
         Step::Secret | Step::Check(_) => Some("this step works only under `sysemu audit`".into()),

@@ -100,7 +100,7 @@ pub fn resume(recording: &Recording, point: Point, conduct: &Conduct) -> Result<
     Ok(Recorder::resume(recording, point, conduct.engine, options(conduct, rules))?)
 }
 
-pub fn options(conduct: &Conduct, rules: Rules) -> RecordOptions {
+fn options(conduct: &Conduct, rules: Rules) -> RecordOptions {
     let every = conduct.checkpoint_every.map(|span| Nanos(span.as_nanos().try_into().unwrap_or(u64::MAX)));
     let spacing = every.map_or(Spacing::Automatic, Spacing::Every);
     RecordOptions { destination: conduct.destination.clone(), spacing, rules, tag_cache: conduct.tag_folder() }

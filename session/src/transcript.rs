@@ -60,9 +60,13 @@ impl Transcript {
 
     /// The end of what was printed last.
     pub fn excerpt(&self) -> &[u8] {
-        let text = self.latest.and_then(|key| self.streams.get(&key)).map_or(&[][..], |stream| &stream.text);
-        &text[text.len().saturating_sub(EXCERPT_BYTES)..]
+        excerpt(self.latest.and_then(|key| self.streams.get(&key)).map_or(&[], |stream| &stream.text))
     }
+}
+
+/// As much of the end of `text` as an error shows.
+pub fn excerpt(text: &[u8]) -> &[u8] {
+    &text[text.len().saturating_sub(EXCERPT_BYTES)..]
 }
 
 fn without_returns(bytes: &[u8]) -> impl Iterator<Item = u8> {

@@ -9,10 +9,10 @@ use anyhow::{Result, ensure};
 use glob::Pattern;
 use sysemu_flows::Form;
 use sysemu_replay::Destination;
+use sysemu_session::Activity;
 use sysemu_session::audit::{
     At, Audit, AuditConfig, Baseline, ProcessChoice, Rules, Scope, Secret, Verdict, Via, audit,
 };
-use sysemu_session::{Activity, Story};
 use sysemu_taint::Settings;
 use sysemu_text::{parse_duration, parse_size};
 
@@ -120,7 +120,7 @@ struct ReportOptions {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
-    /// Show the secret's value in the report
+    /// Show the secret, and the output and names that depend on it, in the reports
     #[arg(long)]
     show_secret: bool,
 
@@ -177,14 +177,14 @@ impl VerdictOptions {
 
 impl ReportOptions {
     /// The verdict is printed first, so that a file which cannot be written does not lose it.
-    fn write(&self, Audit { report, replay, .. }: &Audit) -> Result<()> {
+    fn write(&self, audit: &Audit) -> Result<()> {
+        let (report, recording) = (&audit.report, audit.recording());
         self.format.print(report)?;
-        let recording = replay.recording();
         if let Some(path) = &self.sarif {
             write_private(path, recording, |out| write_sarif(out, report))?;
         }
         if let Some(path) = &self.html {
-            let story = Progress::during(Activity::Replaying, || Story::of(replay, recording.end().point()))?;
+            let story = Progress::during(Activity::Replaying, || audit.story())?;
             write_private(path, recording, |out| Page::of_audit(report, &story).write(out))?;
         }
         Ok(())

@@ -7,7 +7,10 @@ use crate::output::{Status, print_with};
 
 /// Print a completion script for a shell
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  sysemu completions bash > ~/.local/share/bash-completion/completions/sysemu")]
+#[command(after_help = "\
+Example:
+  mkdir -p ~/.local/share/bash-completion/completions
+  sysemu completions bash > ~/.local/share/bash-completion/completions/sysemu")]
 pub struct Args {
     /// The shell that will read the script
     shell: Shell,

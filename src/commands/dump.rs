@@ -7,17 +7,19 @@ use anyhow::{Result, ensure};
 use clap::ArgGroup;
 use serde::Serialize;
 use sysemu_core::AddressSpace;
+use sysemu_flows::Instant;
 use sysemu_gdb::Start;
 use sysemu_micaz::Network;
 use sysemu_motes::Waveform;
-use sysemu_replay::Replay;
+use sysemu_replay::{Board, Recording, Replay};
 use sysemu_session::{Activity, replay_with_tags};
-use sysemu_text::{Count, Size};
+use sysemu_text::Size;
 
 use crate::debugging::{self, ProcessOption};
 use crate::options::{TaintOptions, Target};
 use crate::output::{Format, Report, Status, note, write_private};
 use crate::progress::Progress;
+use crate::render::At;
 
 /// Write the memory of a recording's machine at one moment to files
 #[derive(clap::Args)]
@@ -63,8 +65,8 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Dumped {
-    instructions: u64,
-    seconds: f64,
+    #[serde(flatten)]
+    at: Instant,
     files: Vec<DumpedFile>,
 }
 
@@ -74,24 +76,49 @@ struct DumpedFile {
     bytes: u64,
 }
 
+impl DumpedFile {
+    fn write(path: PathBuf, source: &Recording, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Self> {
+        let mut bytes = 0;
+        Progress::during(Activity::Writing, || {
+            write_private(&path, source, |out| write(&mut Counting(out, &mut bytes)))
+        })?;
+        Ok(Self { path, bytes })
+    }
+}
+
+/// Adds up what passes through it, since a pipe has no size to ask for.
+struct Counting<'a>(&'a mut dyn Write, &'a mut u64);
+
+impl Write for Counting<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&count| *self.1 += count as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 pub fn run(args: Args) -> Result<Status> {
-    ensure!(
-        args.core.is_some() || !args.process.is_given(),
-        "--pid and --process choose what a core holds; add --core FILE"
-    );
+    let is_process = args.process.is_given();
+    ensure!(args.core.is_some() || !is_process, "--pid and --process choose what a core holds; add --core FILE");
     let (recording, mut point, chosen) = args.target.open_mote()?;
+    let asks_for_motes = [&args.eeprom, &args.flash, &args.vcd].into_iter().any(Option::is_some);
+    let has_motes = matches!(recording.description().board, Board::Micaz(_));
+    ensure!(has_motes || !asks_for_motes, "--eeprom, --flash and --vcd need a recording of motes");
+    let (plain, tagged) = (Replay::new(&recording), replay_with_tags(&recording, args.taint.choice()?)?);
+
     let mut files = Vec::new();
     if let Some(path) = args.core {
-        let is_process = args.process.is_given();
-        let debugger = debugging::open(&Replay::new(&recording), chosen.unwrap_or(0), Start::At(point), args.process)?;
-        write_private(&path, &recording, |out| debugger.write_core(out))?;
-        files.push(DumpedFile { bytes: path.metadata()?.len(), path });
+        let debugger = debugging::open(&plain, chosen.unwrap_or(0), Start::At(point), args.process)?;
+        files.push(DumpedFile::write(path, &recording, |out| debugger.write_core(out))?);
         // A process that does not run at that moment is taken where it does.
         if is_process {
             point = debugger.point();
         }
     }
-    let mut replayer = replay_with_tags(&recording, args.taint.choice()?)?.replayer()?;
+    // Tags that are not cached take a replay from the first tainted input, where values need only a seek.
+    let mut replayer = if args.shadow.is_some() { &tagged } else { &plain }.replayer()?;
     Progress::during(Activity::Replaying, || replayer.seek(point))?;
     if args.shadow.is_some() && replayer.tainted_input_bytes() == 0 {
         note("warning: no tainted byte had entered by then, so every tag is zero; --taint names the sources");
@@ -104,28 +131,24 @@ pub fn run(args: Args) -> Result<Status> {
     let values: Vec<_> = ram().map(|region| &memories[region.memory].bytes()[region.bytes.clone()]).collect();
     let tags: Vec<_> = ram().map(|region| &memories[region.memory].tags()[region.bytes.clone()]).collect();
     let mote = Network::of(machine).map(|network| &network.motes[moment.processor]);
-    let asks_for_motes = [&args.eeprom, &args.flash, &args.vcd].into_iter().any(Option::is_some);
-    ensure!(mote.is_some() || !asks_for_motes, "--eeprom, --flash and --vcd need a recording of motes");
     let (eeprom, flash) = mote.map(|mote| (mote.eeprom(), mote.external_flash())).unwrap_or_default();
-    let mut vcd = Vec::new();
-    if args.vcd.is_some() {
-        Progress::during(Activity::Replaying, || Waveform::of(&Replay::new(&recording), point, chosen))?
-            .write_vcd(&mut vcd)?;
-    }
-    let of_motes =
-        [(args.eeprom, eeprom), (args.flash, flash), (args.vcd, &vcd)].map(|(path, bytes)| (path, vec![bytes]));
-    for (path, parts) in [(args.ram, values), (args.shadow, tags)].into_iter().chain(of_motes) {
+    for (path, parts) in
+        [(args.ram, values), (args.shadow, tags), (args.eeprom, vec![eeprom]), (args.flash, vec![flash])]
+    {
         let Some(path) = path else { continue };
-        write_private(&path, &recording, |out| parts.iter().try_for_each(|part| out.write_all(part)))?;
-        files.push(DumpedFile { path, bytes: parts.iter().map(|part| part.len() as u64).sum() });
+        files.push(DumpedFile::write(path, &recording, |out| parts.iter().try_for_each(|part| out.write_all(part)))?);
     }
-    args.format.print(&Dumped { instructions: moment.instructions, seconds: moment.time.seconds(), files })?;
+    if let Some(path) = args.vcd {
+        let waveform = Progress::during(Activity::Replaying, || Waveform::of(&plain, point, chosen))?;
+        files.push(DumpedFile::write(path, &recording, |mut out| waveform.write_vcd(&mut out))?);
+    }
+    args.format.print(&Dumped { at: moment.into(), files })?;
     Ok(Status::Fine)
 }
 
 impl Report for Dumped {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, "At {:.6} s (instruction {}):", self.seconds, Count(self.instructions))?;
+        writeln!(out, "At {}:", At(self.at))?;
         self.files.iter().try_for_each(|file| writeln!(out, "  {}, {}", file.path.display(), Size(file.bytes)))
     }
 }

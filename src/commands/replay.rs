@@ -7,13 +7,14 @@ use serde::Serialize;
 use sysemu_core::Nanos;
 use sysemu_gdb::{Address, Listener, Start};
 use sysemu_replay::{Point, Replay, ReplayError};
-use sysemu_session::{SerialLines, console_of, processor_of, replay_with_tags};
+use sysemu_session::{Attendant, SerialLines, console_of, processor_of, replay_with_tags};
 use sysemu_text::Count;
 
 use crate::debugging::{self, ProcessOption};
 use crate::options::{EngineOption, FileOption, TaintOptions};
-use crate::output::{Format, Report, Status, note};
+use crate::output::{Format, Report, Status, note, until_pipe_closes};
 use crate::progress::Progress;
+use crate::terminal::{Terminal, Wiring};
 
 /// Run a recording again
 #[derive(clap::Args)]
@@ -72,7 +73,7 @@ pub fn run(args: Args) -> Result<Status> {
         None if args.process.is_given() => bail!("--pid and --process choose what gdb sees; add --gdb ADDRESS"),
         None if args.taint.is_given() => bail!("taint shows in `sysemu query`, or in gdb; add --gdb ADDRESS"),
         None if args.verify => verify(&replay, args.format),
-        None => play(&replay, args.mote.map(|_| processor), args.format),
+        None => until_pipe_closes(play(&replay, args.mote.map(|_| processor), args.format)).map(|()| Status::Fine),
     }
 }
 
@@ -107,35 +108,26 @@ fn verify(replay: &Replay, format: Format) -> Result<Status> {
 }
 
 /// Prints what the guest printed on its console.
-fn play(replay: &Replay, chosen: Option<usize>, format: Format) -> Result<Status> {
+fn play(replay: &Replay, chosen: Option<usize>, format: Format) -> Result<()> {
     const SLICE: u64 = 100_000_000;
-    let (end, channel) = (replay.recording().end(), console_of(replay.recording()).output());
-    let mut replayer = replay.replayer()?;
-    let mut console: Box<dyn Write> = if format.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
-    let mut lines = SerialLines::new(replay.recording().description(), chosen);
-    let (mut progress, mut line_is_open) = (Progress::default(), false);
+    let (end, console) = (replay.recording().end().time, console_of(replay.recording()));
+    let mut terminal = Terminal::new(Wiring { console: Some(console), keeps_stdout: format.json, ..Wiring::default() });
+    let (mut replayer, mut lines) = (replay.replayer()?, SerialLines::new(replay.recording().description(), chosen));
     replayer.seek(Point::time(Nanos(0)))?;
-    while replayer.machine().now() < end.time {
-        let (mut text, until) = (Vec::new(), Point::time(Nanos(replayer.machine().now().0 + SLICE)));
+    while replayer.machine().now() < end {
+        let (mut text, until) = (Vec::new(), Point::time(Nanos(replayer.machine().now().0.saturating_add(SLICE))));
         replayer.run_with_output(until, None, &mut |output| {
-            if output.channel == channel {
+            if output.channel == console.output() {
                 text.extend(lines.show(&output));
             }
         })?;
         let now = replayer.machine().now();
-        text.extend(lines.release(if now < end.time { now } else { Nanos::NEVER }));
-        if let Some(&last) = text.last() {
-            line_is_open = last != b'\n';
-            progress.make_way();
-            console.write_all(&text).and_then(|()| console.flush())?;
-        } else if !line_is_open {
-            progress.show_guest_time(now);
-        }
+        text.extend(lines.release(if now < end { now } else { Nanos::NEVER }));
+        terminal.print(&text)?;
+        terminal.refresh(replayer.machine(), replayer.tagger())?;
     }
-    drop(progress);
-    let report = Replayed { instructions: replayer.replayed_instructions(), seconds: end.time.seconds() };
-    if format.json { format.print(&report) } else { Ok(report.write_text(&mut io::stderr())?) }?;
-    Ok(Status::Fine)
+    drop(terminal);
+    format.print_beside_guest(&Replayed { instructions: replayer.replayed_instructions(), seconds: end.seconds() })
 }
 
 impl Report for Replayed {

@@ -37,12 +37,7 @@ pub fn run_attended(config: &RunConfig, format: Format) -> Result<Status> {
         shows_serial,
     };
     let report = sysemu_session::run(config, &mut Terminal::new(wiring))?;
-    if format.json {
-        format.print(&report)?;
-    } else {
-        // Standard output belongs to the guest. With standard error gone, there is nowhere left to report.
-        let _ = report.write_text(&mut io::stderr());
-    }
+    format.print_beside_guest(&report)?;
     let sources = &config.conduct.taint.sources;
     if !sources.is_empty() && report.tainted_input_bytes == 0 {
         note(format_args!("warning: no tainted byte came from {sources}"));

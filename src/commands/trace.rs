@@ -1,18 +1,16 @@
 //! `sysemu trace`
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use sysemu_core::Nanos;
 use sysemu_images::{Firmware, Storage};
 use sysemu_session::Activity;
 use sysemu_sparse::{self as sparse, Ending, Graph, Options, Profile, Program};
 use sysemu_text::parse_duration;
 
-use crate::output::{Format, Status};
+use crate::output::{Format, Status, write_public};
 use crate::progress::Progress;
 use crate::render::{Outline, write_sequence};
 
@@ -97,7 +95,7 @@ impl Source {
         let firmware = Firmware::read(&self.firmware)?;
         let program = Program::new(&firmware)?;
         let span = Nanos(self.profile.as_nanos().try_into()?);
-        let profile = Progress::during(Activity::Auditing, || Profile::of(&program, span))?;
+        let profile = Progress::during(Activity::Running, || Profile::of(&program, span))?;
         work(&program, &Graph::new(&program, profile)).map(|()| Status::Fine)
     }
 }
@@ -109,14 +107,16 @@ pub fn run(args: Args) -> Result<Status> {
             let ram_address = ram.map(|address| program.resolve(&address)).transpose()?;
             let made =
                 sparse::instrument(graph, &Options { logged, interrupts_per_snapshot: interrupts, ram_address })?;
-            write(&output, &[&source.firmware], |out| out.write_all(&made.elf))?;
+            write_public(&output, &[&source.firmware], |out| out.write_all(&made.elf))?;
             source.format.print(&made)
         }),
         Action::Graph { source, from, to, dot } => source.with_graph(|program, graph| {
             let ends = from.iter().chain(&to).map(|place| program.resolve(place)).collect::<Result<Vec<_>, _>>()?;
-            let routes = ends.first_chunk().map(|&[from, to]| sparse::routes(graph, from, to));
+            let search =
+                |&[from, to]: &[_; 2]| Progress::during(Activity::Searching, || sparse::routes(graph, from, to));
+            let routes = ends.first_chunk().map(search);
             dot.map_or(Ok(()), |path| {
-                write(&path, &[&source.firmware], |out| out.write_all(graph.to_dot().as_bytes()))
+                write_public(&path, &[&source.firmware], |out| out.write_all(graph.to_dot().as_bytes()))
             })?;
             source.format.print(&Outline { instructions: graph.instruction_count(), blocks: graph.blocks(), routes })
         }),
@@ -124,9 +124,9 @@ pub fn run(args: Args) -> Result<Status> {
             let firmware = Firmware::read(&elf)?;
             let program = Program::new(&firmware)?;
             let log = Storage::ExternalFlash.read(&flash)?;
-            let result = Progress::during(Activity::Replaying, || sparse::reconstruct(&program, &log))?;
+            let result = Progress::during(Activity::Searching, || sparse::reconstruct(&program, &log))?;
             if let Some(path) = output {
-                write(&path, &[&elf, &flash], |out| write_sequence(out, &program, &result.sequence))?;
+                write_public(&path, &[&elf, &flash], |out| write_sequence(out, &program, &result.sequence))?;
             }
             format.print(&result)?;
             Ok(match result.ending {
@@ -136,14 +136,4 @@ pub fn run(args: Args) -> Result<Status> {
             })
         }
     }
-}
-
-fn write(path: &Path, inputs: &[&Path], contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let is_input =
-        path.canonicalize().is_ok_and(|path| inputs.iter().any(|it| it.canonicalize().is_ok_and(|it| it == path)));
-    ensure!(!is_input, "{} is an input of this command; choose another name", path.display());
-    File::create(path)
-        .map(BufWriter::new)
-        .and_then(|mut out| contents(&mut out).and_then(|()| out.flush()))
-        .with_context(|| format!("cannot write {}", path.display()))
 }

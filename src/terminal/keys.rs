@@ -26,7 +26,7 @@ impl Keys {
                 }
                 (false, _) => Action::Input(vec![byte]),
                 // A letter counts in either case, and with Ctrl still held.
-                (true, _) => match byte | 0x60 {
+                (true, _) => match if byte < b' ' { byte | 0x60 } else { byte.to_ascii_lowercase() } {
                     b'x' => Action::Quit,
                     b't' => Action::SwitchTaint,
                     b'm' => Action::Mark,
@@ -54,5 +54,6 @@ mod tests {
         let input = |text: &str| Action::Input(text.into());
         assert_eq!(keys.interpret(b"ab\x01Tc\x01\x01\x01"), [input("ab"), Action::SwitchTaint, input("c\x01")]);
         assert_eq!(keys.interpret(b"m\x01\x18"), [Action::Mark, Action::Quit]);
+        assert_eq!(keys.interpret(b"\x018\x014\x01-"), [], "these differ from X, T and M only in their high bits");
     }
 }

@@ -71,6 +71,16 @@ impl Terminal {
         }
     }
 
+    /// Passes on the guest's text as it is.
+    pub fn print(&mut self, text: &[u8]) -> io::Result<()> {
+        let Some(&last) = text.last() else { return Ok(()) };
+        if self.guest_text_goes_to_a_terminal() {
+            self.progress.make_way();
+        }
+        self.line_is_open = last != b'\n';
+        if self.wiring.keeps_stdout { io::stderr().write_all(text) } else { io::stdout().write_all(text) }
+    }
+
     fn guest_text_goes_to_a_terminal(&self) -> bool {
         if self.wiring.keeps_stdout { io::stderr().is_terminal() } else { io::stdout().is_terminal() }
     }
@@ -116,27 +126,17 @@ impl Attendant for Terminal {
         let wanted = |console: Console| {
             output.channel == console.output() || self.wiring.shows_serial && output.channel == Channel::Serial
         };
-        if self.view.is_some() || !self.wiring.console.is_some_and(wanted) {
-            return Ok(());
-        }
-        if self.guest_text_goes_to_a_terminal() {
-            self.progress.make_way();
-        }
-        self.line_is_open = output.bytes.last().map_or(self.line_is_open, |&last| last != b'\n');
-        if self.wiring.keeps_stdout {
-            return io::stderr().write_all(&output.bytes);
-        }
-        io::stdout().write_all(&output.bytes)
+        if self.view.is_none() && self.wiring.console.is_some_and(wanted) { self.print(&output.bytes) } else { Ok(()) }
     }
 
     fn refresh(&mut self, machine: &dyn Machine, tagger: &Tagger) -> io::Result<()> {
         let Some((view, screen)) = self.view.as_mut().and_then(|view| Some((view, sysemu_session::screen(machine)?)))
         else {
-            let would_cover_text = self.line_is_open && self.guest_text_goes_to_a_terminal();
-            if self.wiring.console.is_some() && self.person.is_none() && !would_cover_text {
-                self.progress.show_guest_time(machine.now());
+            io::stdout().flush()?;
+            if self.wiring.console.is_some() && self.person.is_none() {
+                self.progress.show_guest_time(machine.now(), self.line_is_open && self.guest_text_goes_to_a_terminal());
             }
-            return io::stdout().flush();
+            return Ok(());
         };
         let taint = if tagger.is_on() { "ON" } else { "off" };
         view.draw(screen, format!(" {:.0} s | taint {taint} | {} ", machine.now().seconds(), self.last_remark))
@@ -170,6 +170,7 @@ impl Attendant for Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
+        self.progress.make_way();
         // Failures here have been reported by an earlier write, or concern a reader that has gone.
         let _ = io::stdout().flush();
         if self.line_is_open && self.guest_text_goes_to_a_terminal() {

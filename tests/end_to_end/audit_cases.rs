@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::audit_support::{audit_case, audit_twins};
+use crate::support::holds;
 
 #[test]
 fn programs_that_wipe_are_clean() {
@@ -25,10 +26,11 @@ fn a_dropped_memset_leaks_on_the_stack() {
 }
 
 #[test]
-fn stdio_keeps_a_copy_on_the_heap() {
-    let audit = audit_case("stdio-buffer.c", &[]);
+fn stdio_keeps_a_copy_on_the_heap_as_the_manual_says() {
+    let audit = audit_case("../../examples/login.c", &[]);
     let finding = audit.leak(json!({"form": "verbatim", "owner": {"kind": "process", "region": "heap"}}));
-    audit.writer(finding, "main");
+    let blame = json!({"culprit": {"function": "main", "line": 6}, "advice": {"pattern": "stdio-buffer"}});
+    assert!(holds(finding, &blame), "{finding}");
     assert!(finding["advice"]["remedy"].as_str().unwrap().contains("setvbuf"), "{finding}");
 }
 

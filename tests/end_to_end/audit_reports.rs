@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::audit_support::audit_case;
 use crate::support::{Folder, holds};
 
 const SECRET: &str = "hunter2-Xq7-vbN9";
@@ -94,19 +93,11 @@ fn a_kept_recording_shows_each_copys_life_and_the_way_through_the_kernel() {
 }
 
 #[test]
-fn the_example_leaks_as_the_manual_says() {
-    let audit = audit_case("../../examples/login.c", &[]);
-    audit.leak(
-        json!({"form": "verbatim", "culprit": {"function": "main", "line": 6}, "advice": {"pattern": "stdio-buffer"}}),
-    );
-}
-
-#[test]
 fn any_recording_becomes_a_page() {
     let folder = crate::tiny::recorded("");
     folder.run("report -o clean.html").exits(3).remarks("--taint");
     folder.run("report -o login.html --taint keyboard").exits(0);
-    let page = String::from_utf8(folder.read("login.html")).unwrap();
+    let page = folder.text("login.html");
     assert!(page.contains("password_copy") && page.contains("logged-in") && !page.contains(crate::tiny::PASSWORD));
     folder.run("report -o sysemu-1.rec --taint keyboard").fails_with(&["the recording itself"]);
 }

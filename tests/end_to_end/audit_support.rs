@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::Value;
 
@@ -11,17 +10,14 @@ use crate::support::{Folder, Outcome, holds};
 impl Folder {
     /// Compiles `source` into this folder. With `wipe`, it is the twin that cleans up.
     pub fn compile(&self, source: &str, wipe: bool) -> PathBuf {
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(source);
-        let program = self.path(source.file_stem().unwrap().to_str().unwrap());
-        let (compiler, flags, twin): (_, &[_], _) = match source.extension().unwrap().to_str() {
-            Some("rs") => ("rustc", &["-O", "-g", "--edition=2024"], "--cfg=wipe"),
-            Some("cpp") => ("g++", &["-O2", "-g", "-Wl,-z,now"], "-DWIPE"),
-            _ => ("gcc", &["-O2", "-g", "-Wl,-z,now"], "-DWIPE"),
+        let (name, language) = source.rsplit('/').next().unwrap().rsplit_once('.').unwrap();
+        let (compiler, twin) = match language {
+            "rs" => ("rustc -O -g --edition=2024", "--cfg=wipe"),
+            "cpp" => ("g++ -O2 -g -Wl,-z,now", "-DWIPE"),
+            _ => ("gcc -O2 -g -Wl,-z,now", "-DWIPE"),
         };
-        let status =
-            Command::new(compiler).args(flags).args(wipe.then_some(twin)).arg(source).arg("-o").arg(&program).status();
-        assert!(status.expect("scripts/setup installs the compilers").success());
-        program
+        self.build(&format!("{compiler} {}", if wipe { twin } else { "" }), source, name);
+        self.path(name)
     }
 
     /// Runs `sysemu audit --json OPTIONS -- PROGRAM ARGUMENTS`.

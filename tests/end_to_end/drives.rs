@@ -93,12 +93,9 @@ fn a_disk_that_cannot_boot_gets_the_command_that_mends_it() {
     folder.run("run --kernel disk").fails_with(&["a disk image", "--disk"]);
 }
 
-/// Fetches and installs a whole system as root, so it needs `SYSEMU_LONG_TESTS=1`.
 #[test]
-fn a_login_to_debian_is_traced_in_the_long_tests() {
-    if std::env::var_os("SYSEMU_LONG_TESTS").is_none() {
-        return;
-    }
+#[ignore = "it fetches and installs a whole system, as root"]
+fn a_login_to_debian_is_traced() {
     let folder = with_linux();
     folder.shell(
         r#"[ "$(id -u)" = 0 ] && sudo= || sudo=sudo

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::support::{Folder, holds};
+use crate::support::{Folder, ROOT, holds};
 
 /// For each format and revision, a folder with a copy of the fixture called `name`.
 fn copies_of(name: &str) -> Vec<Folder> {
-    let all = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")).unwrap();
+    let all = fs::read_dir(Path::new(ROOT).join("tests/fixtures")).unwrap();
     let releases = all.map(Result::unwrap).filter(|entry| entry.file_name().to_string_lossy().starts_with("format-"));
     let copy = |release: fs::DirEntry| {
         let folder = Folder::new();

@@ -2,8 +2,6 @@
 
 use crate::support::Folder;
 
-const ECHO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/gdb/echo.c");
-
 #[test]
 fn a_pc_takes_other_input_from_a_mark_on() {
     let folder = Folder::new();
@@ -28,8 +26,7 @@ fn a_pc_takes_other_input_from_a_mark_on() {
 #[test]
 fn a_network_goes_on_from_an_instruction_of_the_chosen_mote() {
     let folder = Folder::new();
-    let compiled = folder.command("avr-gcc").args(["-Os", "-mmcu=atmega128", "-o", "echo", ECHO]).status();
-    assert!(compiled.unwrap().success());
+    folder.build("avr-gcc -Os -mmcu=atmega128", "gdb/echo.c", "echo");
     folder.write("first", "sleep 10ms\nsend \"a\"\nwait \"A\"\nsleep 10ms\nmark between\nsend \"b\"\nwait \"B\"\n");
     folder.write("second", "send \"z\"\nwait \"Z\"\n");
     folder.run("record --board micaz --firmware echo --motes 2 --mote 1 --script first -o first.rec").exits(0);
@@ -39,4 +36,7 @@ fn a_network_goes_on_from_an_instruction_of_the_chosen_mote() {
     folder.run(&format!("record --from first.rec t={count} --mote 1 --script second -o second.rec")).exits(0);
     folder.run("replay second.rec --verify").exits(0);
     folder.run("replay second.rec --mote 1").exits(0).prints("AZ");
+
+    folder.write("typed", "type \"z\"");
+    folder.run("run --from first.rec --script typed").fails_with(&["typed, line 1", "no keyboard"]);
 }

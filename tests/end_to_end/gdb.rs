@@ -5,16 +5,13 @@ use std::process::{Child, Stdio};
 
 use crate::support::{Folder, Outcome, SYSEMU};
 
-const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/gdb");
 const CORRUPTS: &str = "ledger.entries[index] = amount; /* corrupts */";
 const CRASHES: &str = "*ledger.sum = 1; /* crashes */";
 const LOGIN: &str =
     "wait \"login: \"\ntype \"alice\\n\"\nwait \"Password: \"\nmark asked\ntype \"hunter2\\n\"\nwait \"$ \"\n";
 
 fn compile(folder: &Folder, compiler: &str, name: &str, options: &str) {
-    let mut command = folder.command(compiler);
-    command.args(["-g", "-o", name, &format!("{PROGRAMS}/{name}.c")]).args(options.split(' '));
-    Outcome::from(command.output().unwrap()).exits(0);
+    folder.build(&format!("{compiler} -g {options}"), &format!("gdb/{name}.c"), name);
 }
 
 fn batch<'a>(commands: &[&'a str]) -> Vec<&'a str> {

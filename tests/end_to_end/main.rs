@@ -3,6 +3,7 @@
 mod analyses;
 mod audit_cases;
 mod audit_options;
+mod audit_redaction;
 mod audit_reports;
 mod audit_support;
 mod drives;

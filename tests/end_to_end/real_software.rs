@@ -11,7 +11,7 @@ const PASSWORD: &str = "Tr0ub4dor-and-3-more";
 
 /// Audits a command, and checks that it prints what it prints on the host.
 fn audit_beside_host(folder: &Folder, command: &[&str]) -> Audit {
-    let audit = folder.audit(Path::new(command[0]), &["--secret", PASSWORD], &command[1..]);
+    let audit = folder.audit(Path::new(command[0]), &["--secret", PASSWORD, "--show-secret"], &command[1..]);
     folder.write("input", format!("{PASSWORD}\n"));
     let input = std::fs::File::open(folder.path("input")).unwrap();
     let native = Outcome::from(folder.command(command[0]).args(&command[1..]).stdin(input).output().unwrap()).exits(0);
@@ -58,7 +58,8 @@ fn openssl_wipes_a_password_that_it_encrypts_with() {
 #[test]
 fn ssh_keygen_gets_its_passphrase_twice() {
     let arguments = ["-t", "ed25519", "-a", "1", "-f", "/tmp/key"];
-    let audit = Folder::new().audit(Path::new("/usr/bin/ssh-keygen"), &["--via", "keyboard"], &arguments);
+    let audit =
+        Folder::new().audit(Path::new("/usr/bin/ssh-keygen"), &["--via", "keyboard", "--show-secret"], &arguments);
     audit.leak(json!({"form": "derived", "owner": {"kind": "file", "path": "/tmp/key"}}));
     assert!(!audit.report["output"].as_str().unwrap().contains("do not match"), "{audit}");
 }
@@ -67,8 +68,11 @@ fn ssh_keygen_gets_its_passphrase_twice() {
 fn the_host_decrypts_what_gpg_encrypts_in_the_guest() {
     let (folder, gpg) = (Folder::new(), "--batch --no-autostart --quiet --pinentry-mode loopback --homedir .");
     let arguments = format!("{gpg} --no-permission-warning --passphrase-fd 0 --s2k-count 65536 -ca -o - /etc/passwd");
-    let audit =
-        folder.audit(Path::new("/usr/bin/gpg"), &["--secret", PASSWORD], &arguments.split(' ').collect::<Vec<_>>());
+    let audit = folder.audit(
+        Path::new("/usr/bin/gpg"),
+        &["--secret", PASSWORD, "--show-secret"],
+        &arguments.split(' ').collect::<Vec<_>>(),
+    );
     let keeps_no_copy = audit.counted().all(|finding| finding["form"] == "derived");
     assert!(audit.report["verdict"] != "inconclusive" && keeps_no_copy, "{audit}");
     folder.write("message", audit.report["output"].as_str().unwrap());

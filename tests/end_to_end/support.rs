@@ -10,6 +10,9 @@ use tempfile::TempDir;
 /// The path of the command under test.
 pub const SYSEMU: &str = env!("CARGO_BIN_EXE_sysemu");
 
+/// The root of the checkout.
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
 /// Shared by all tests, so that Linux is fetched and booted once.
 pub fn cache() -> PathBuf {
     std::env::var_os("SYSEMU_CACHE").map_or_else(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"), PathBuf::from)
@@ -35,6 +38,10 @@ impl Folder {
         fs::read(self.path(name)).unwrap()
     }
 
+    pub fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
     /// `program`, set up to run here with no input.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
@@ -42,12 +49,29 @@ impl Folder {
         command
     }
 
+    /// Runs a program of the host with the words of `line`, and then `more`, which may hold spaces.
+    #[track_caller]
+    pub fn tool(&self, line: &str, more: &[&str]) -> Outcome {
+        let (program, arguments) = line.split_once(' ').unwrap_or((line, ""));
+        match self.command(program).args(arguments.split_whitespace()).args(more).output() {
+            Ok(output) => output.into(),
+            Err(error) => panic!("{program}, which scripts/setup installs: {error}"),
+        }
+    }
+
+    /// Compiles `source`, which is relative to `tests/programs`. `compiler` includes its flags.
+    #[track_caller]
+    pub fn build(&self, compiler: &str, source: &str, output: &str) {
+        let source = Path::new(ROOT).join("tests/programs").join(source);
+        self.tool(compiler, &[source.to_str().unwrap(), "-o", output]).exits(0);
+    }
+
     /// Runs a shell command that must succeed, and returns what it prints. `$PROGRAMS` is `tests/programs`.
     #[track_caller]
     pub fn shell(&self, line: &str) -> String {
         let mut command = self.command("sh");
         command.args(["-ec", &format!("PATH=$PATH:/usr/sbin; {line}")]);
-        command.env("PROGRAMS", Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs"));
+        command.env("PROGRAMS", Path::new(ROOT).join("tests/programs"));
         Outcome::from(command.output().unwrap()).exits(0).stdout
     }
 

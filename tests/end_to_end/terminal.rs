@@ -88,3 +88,16 @@ fn a_silent_run_shows_its_time_on_a_terminal_and_not_in_a_pipe() {
     terminal.await_text("s of guest time");
     assert!(!String::from_utf8_lossy(&folder.read("console")).contains("guest time"));
 }
+
+#[test]
+fn progress_stands_below_an_open_line_and_leaves_no_trace() {
+    let folder = Folder::new();
+    let terminal = Terminal(&folder);
+    folder.write("run.sh", format!("echo $$ >pid; exec '{SYSEMU}' run --guest tiny </dev/null"));
+    // So few rows that the prompt is on the last.
+    terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "3", "sh", "-c", "sh run.sh; cat"]);
+    terminal.await_text("s of guest time");
+    terminal.await_text("tiny login:\n");
+    folder.shell("kill $(cat pid)");
+    terminal.await_text("tiny login:\nEnded at");
+}

@@ -138,6 +138,15 @@ fn a_closed_pipe_is_quiet() {
 }
 
 #[test]
+fn a_file_that_nobody_reads_does_not_end_a_command_early() {
+    let folder = recorded("");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = folder.command(SYSEMU).args(["report", "-o", "/dev/stdout"]).stdout(writer).output().unwrap();
+    Outcome::from(output).exits(3).remarks("proves nothing");
+}
+
+#[test]
 fn without_linux_the_demo_says_so_and_uses_the_tiny_guest() {
     let folder = Folder::new();
     folder.write("not-a-folder", "");

@@ -1,4 +1,4 @@
-/* Takes a key over TCP on loopback. With -DWIPE it forgets it; with -DECHO it first sends it back. */
+/* Takes a key over TCP on loopback, and keeps it. */
 #include <netinet/in.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,12 +11,5 @@ int main(void) {
     if (bind(listener, (struct sockaddr *)&address, sizeof address) != 0 || listen(listener, 1) != 0)
         return 1;
     int client = accept(listener, NULL, NULL);
-    ssize_t length = recv(client, key, sizeof key, MSG_WAITALL);
-#ifdef ECHO
-    send(client, key, length, 0);
-#endif
-#ifdef WIPE
-    explicit_bzero(key, sizeof key);
-#endif
-    return length <= 0;
+    return recv(client, key, sizeof key, MSG_WAITALL) <= 0;
 }

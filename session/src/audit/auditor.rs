@@ -16,11 +16,13 @@ use super::config::AuditConfig;
 use super::evidence::{Evidence, Moment};
 use super::made_key::CallEntry;
 use super::output::Pump;
+use super::redaction::Redactor;
 use super::report::Exit;
 use super::search::Innocent;
 use super::watcher::{Sighting, Watcher};
 use crate::agent;
-use crate::live::{Ending, Live, Stage};
+use crate::live::{Ending, Live, Stage, TaggedBytes};
+use crate::transcript::excerpt;
 
 /// A search reads all of RAM, so only so many checks get one. The end of the run always does.
 const SEARCHED_CHECKS: usize = 16;
@@ -34,6 +36,7 @@ pub struct Auditor<'a> {
     pub live: Live<'a>,
     pub watcher: Watcher,
     pub evidence: Evidence,
+    pub redactor: Redactor,
     pub pump: Option<Pump>,
     /// The program's own process.
     pub main: Option<u32>,
@@ -46,6 +49,8 @@ pub struct Auditor<'a> {
     grace_ends: Option<Nanos>,
     /// The instruction count at the last search.
     searched_at: Option<u64>,
+    /// The screen's text carries no tags, so only what came before the first tainted write is known to be harmless.
+    harmless_output_bytes: Option<usize>,
 }
 
 impl<'a> Auditor<'a> {
@@ -56,14 +61,17 @@ impl<'a> Auditor<'a> {
         let ram = live.machine().memories()[0].bytes();
         let (kernel, mut innocent, mut evidence) =
             (Arc::new(Kernel::find(ram)?), Innocent::default(), Evidence::default());
+        let mut redactor = Redactor::new(config.show_secret);
         if let Some(secret) = secret {
             innocent.learn(ram, secret);
+            redactor.learn_secret(secret);
             evidence.secrets.push(secret.into());
         }
         Ok(Self {
             watcher: Watcher::new(Arc::clone(&kernel), &config.via, &moments, &config.conduct.taint.declassify)?,
             live,
             evidence,
+            redactor,
             pump: None,
             main: None,
             checked_in_time: false,
@@ -72,6 +80,7 @@ impl<'a> Auditor<'a> {
             innocent,
             grace_ends: None,
             searched_at: None,
+            harmless_output_bytes: None,
         })
     }
 
@@ -138,6 +147,15 @@ impl<'a> Auditor<'a> {
         findings
     }
 
+    /// What the program has printed, as far as it may be shown.
+    pub fn output(&self) -> String {
+        let TaggedBytes { bytes, tags, .. } = &self.live.captured;
+        match self.harmless_output_bytes {
+            Some(harmless) => self.redactor.text_up_to(bytes, harmless),
+            None => self.redactor.text(bytes, tags),
+        }
+    }
+
     /// Searches RAM for copies of the secret that have no tag.
     pub fn search(&mut self) {
         let now = self.state().counts.instructions;
@@ -166,6 +184,7 @@ impl<'a> Auditor<'a> {
         let key = call.key(self.kernel.guest(self.state()), self.live.machine().processors()[0]);
         if !key.places.is_empty() {
             self.watcher.secret_arrived = true;
+            key.values.iter().for_each(|value| self.redactor.learn_secret(value));
             self.evidence.secrets.extend(key.values);
             self.evidence.key_maker.clone_from(&call.stack);
             self.live.recorder.tag(0, key.places, Source::Secret)?;
@@ -235,11 +254,17 @@ impl<'a> Stage<'a> for Auditor<'a> {
                 Sighting::Mark(name) => self.mark(&name)?,
                 Sighting::Exit(process, exit) => self.note_exit(&process, exit),
                 Sighting::KeyMade(call) => self.take_key(&call)?,
+                Sighting::TaintedName(name) => self.redactor.learn_name(&name),
+                Sighting::TaintedWrite => self.harmless_output_bytes = Some(self.live.captured.bytes.len()),
             }
         }
         if self.grace_ends.is_some_and(|end| self.live.now() >= end) {
             self.end_grace();
         }
         self.pump.as_mut().map_or(Ok(()), |pump| pump.turn(&mut self.live))
+    }
+
+    fn last_text(&mut self) -> Vec<u8> {
+        if self.live.transcript.excerpt().is_empty() { Vec::new() } else { excerpt(self.output().as_bytes()).into() }
     }
 }

@@ -19,7 +19,8 @@ use crate::console::Console;
 use crate::linux::working_folder;
 use crate::live::Stage;
 use crate::parcel::{Parcel, absolute};
-use crate::script::{DEFAULT_PATIENCE, play};
+use crate::play;
+use crate::script::DEFAULT_PATIENCE;
 
 /// A program that has not run for this long is taken to wait for its input.
 const QUIET_MILLISECONDS: u32 = 300;

@@ -9,6 +9,7 @@ mod calls;
 mod choices;
 mod config;
 mod delivery;
+mod encodings;
 mod evidence;
 mod fingerprint;
 mod frames;
@@ -18,6 +19,7 @@ mod listeners;
 mod made_key;
 mod output;
 mod program;
+mod redaction;
 mod releases;
 mod report;
 mod rules;
@@ -48,14 +50,33 @@ pub use sysemu_linux::ProcessChoice;
 
 use crate::attendant::{Activity, Attendant};
 use crate::recordings::rules_for;
+use crate::story::Story;
+use redaction::Redactor;
 use trial::Trial;
 
 /// A finished audit.
 pub struct Audit {
     pub report: AuditReport,
-    /// The run, for further questions. A temporary recording lasts as long as this value.
-    pub replay: Replay,
+    replay: Replay,
+    redactor: Redactor,
     _scratch: TempDir,
+}
+
+impl Audit {
+    /// The run. A temporary recording lasts as long as this value.
+    pub fn recording(&self) -> &Recording {
+        self.replay.recording()
+    }
+
+    /// The history of the secret's copies. It hides what the report hides.
+    pub fn story(&self) -> Result<Story> {
+        let mut story = Story::of(&self.replay, self.recording().end().point())?;
+        let links = story.chains.iter_mut().flat_map(|chain| &mut chain.links).map(|link| &mut link.copy);
+        story.lifetime.findings.iter_mut().chain(links).for_each(|finding| self.redactor.hide_in_finding(finding));
+        story.lifetime.tracking.runaway.iter_mut().for_each(|runaway| self.redactor.hide_in_stack(&mut runaway.stack));
+        story.marks.iter_mut().for_each(|mark| self.redactor.hide_names(&mut mark.name));
+        Ok(story)
+    }
 }
 
 /// Runs the program and judges it.
@@ -72,16 +93,16 @@ pub fn audit(config: &AuditConfig, attendant: &mut dyn Attendant) -> Result<Audi
     let recording = Recording::open(&path)?;
     let rules = rules_for(&recording, conduct.taint.clone())?;
     let replay = Replay::new(&recording).engine(conduct.engine).rules(rules, conduct.tag_folder().as_deref());
-    let report = conclude(config, trial, &replay)?;
+    let (report, redactor) = conclude(config, trial, &replay)?;
     attendant.activity(Activity::Idle);
-    Ok(Audit { report, replay, _scratch: scratch })
+    Ok(Audit { report, replay, redactor, _scratch: scratch })
 }
 
-fn conclude(config: &AuditConfig, trial: Trial, replay: &Replay) -> Result<AuditReport> {
-    let Trial { mut evidence, releases, output, secret_file, at } = trial;
+fn conclude(config: &AuditConfig, trial: Trial, replay: &Replay) -> Result<(AuditReport, Redactor)> {
+    let Trial { mut evidence, releases, redactor, output, secret_file, at } = trial;
     let end = replay.recording().end().point();
     let mut investigation = Investigation::new(replay, end, 0)?;
-    let tracking = investigation.tracking()?;
+    let mut tracking = investigation.tracking()?;
     if let Some(runaway) = &tracking.runaway {
         evidence.doubt(format!("taint ran away: the instruction at {:#x} {}", runaway.address, runaway.cause));
     }
@@ -95,13 +116,14 @@ fn conclude(config: &AuditConfig, trial: Trial, replay: &Replay) -> Result<Audit
 
     let secret_bytes = evidence.secrets.iter().map(Vec::len).max().map_or(tracking.delivered_bytes, |most| most as u64);
     let min_bytes = config.rules.threshold(secret_bytes);
-    let judgement = verdict::judge(&evidence, &config.rules, min_bytes, tracking.runaway.is_some());
-    let hidden = if config.show_secret { &[][..] } else { &evidence.secrets };
-    Ok(AuditReport {
+    let judgement = verdict::judge(&evidence, &config.rules, &redactor, min_bytes, tracking.runaway.is_some());
+    evidence.doubts.iter_mut().for_each(|doubt| redactor.hide_names(doubt));
+    tracking.runaway.iter_mut().for_each(|runaway| redactor.hide_in_stack(&mut runaway.stack));
+    let report = AuditReport {
         verdict: judgement.verdict,
-        command: config.command.iter().map(|word| secret::redact(word.as_bytes(), hidden)).collect(),
+        command: config.command.iter().map(|word| redactor.text(word.as_bytes(), &[])).collect(),
         exit: evidence.exit,
-        output: secret::redact(&output, hidden),
+        output,
         cpu: config.hardware.cpu.to_string(),
         via: config.via.to_string(),
         secret_bytes,
@@ -113,5 +135,6 @@ fn conclude(config: &AuditConfig, trial: Trial, replay: &Replay) -> Result<Audit
         checks: judgement.checks,
         findings: judgement.findings,
         reasons: evidence.doubts,
-    })
+    };
+    Ok((report, redactor))
 }

@@ -160,7 +160,7 @@ pub struct AuditReport {
     pub command: Vec<String>,
     /// Absent if it was still running.
     pub exit: Option<Exit>,
-    /// What it printed.
+    /// What it printed, with all that depends on the secret blanked out.
     pub output: String,
     /// The level of the emulated processor.
     pub cpu: String,

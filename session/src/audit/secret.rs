@@ -73,19 +73,3 @@ fn generate(seed: u64) -> Vec<u8> {
     characters.sort_by_key(|&character| xxh3_64_with_seed(&[character], seed));
     characters[..GENERATED_BYTES].into()
 }
-
-/// `bytes` as text, with each of `secrets` blanked out.
-pub fn redact(bytes: &[u8], secrets: &[Vec<u8>]) -> String {
-    let blank_out = |text: Vec<u8>, secret: &Vec<u8>| {
-        let (mut shown, mut from) = (Vec::new(), 0);
-        for at in memchr::memmem::find_iter(&text, secret) {
-            shown.extend([&text[from..at], b"[secret]"].concat());
-            from = at + secret.len();
-        }
-        [&shown, &text[from..]].concat()
-    };
-    // A terminal changes line ends, so each line of a secret is blanked on its own as well.
-    let lines = secrets.iter().flat_map(|secret| secret.split(|&byte| byte == b'\n')).filter(|line| line.len() > 8);
-    let parts: Vec<_> = secrets.iter().cloned().chain(lines.map(Into::into)).collect();
-    String::from_utf8_lossy(&parts.iter().fold(bytes.to_vec(), blank_out)).into_owned()
-}

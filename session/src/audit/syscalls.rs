@@ -1,16 +1,17 @@
 //! What the system calls of a program mean to an audit.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::ops::Range;
 
-use sysemu_core::Registers;
+use sysemu_core::{Memory, PAGE_BYTES, Registers, VirtAddr};
 use sysemu_linux::{AddressSpace, Guest, Process};
 use sysemu_x86::registers::{R10, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 
 /// `prctl(MARK_OPTION, "name")` sets a mark. Linux has no such option, and answers `EINVAL`.
 const MARK_OPTION: u32 = u32::from_be_bytes(*b"SYMU");
 const MAX_MARK_BYTES: usize = 64;
-/// Only so much of one write is searched for `--at output:TEXT`.
-const MAX_WRITE_BYTES: usize = 1 << 20;
+/// Only so much of one write is looked at.
+const MAX_WRITE_BYTES: u64 = 1 << 20;
 const MAX_VECTORS: u64 = 1024;
 
 const WRITE: u64 = 1;
@@ -31,6 +32,25 @@ const FREEING: [u64; 19] = [3, 11, 12, 25, 28, 31, 33, 67, 76, 77, 82, 85, 87, 2
 const PATH_FIRST: [u64; 6] = [OPEN, 4, 6, 21, EXECVE, 80];
 /// `openat`, `newfstatat`, `faccessat`, `statx` and `faccessat2`.
 const PATH_SECOND: [u64; 5] = [OPENAT, 262, 269, 332, 439];
+/// The calls that can give a file, a process or a mark its name: the number, the 32-bit number, and which argument
+/// the name is.
+const NAMING: [(u64, u64, usize); 15] = [
+    (OPEN, 5, 0),
+    (EXECVE, 11, 0),
+    (82, 38, 1), // rename
+    (83, 39, 0), // mkdir
+    (85, 8, 0),  // creat
+    (86, 9, 1),  // link
+    (PRCTL, 172, 1),
+    (OPENAT, 295, 1),
+    (258, 296, 1), // mkdirat
+    (264, 302, 3), // renameat
+    (265, 303, 3), // linkat
+    (316, 353, 3), // renameat2
+    (319, 356, 0), // memfd_create
+    (EXECVEAT, 358, 1),
+    (437, 437, 1), // openat2
+];
 /// The 32-bit numbers of `write`, `execve`, `writev`, `prctl`, `mmap2`, `openat`, `bind` and `listen`, with ours.
 const FROM_32_BIT: [(u64, u64); 8] =
     [(4, WRITE), (11, EXECVE), (146, WRITEV), (172, PRCTL), (192, MMAP), (295, OPENAT), (361, BIND), (363, LISTEN)];
@@ -50,6 +70,8 @@ pub struct SystemCall {
     number: Option<u64>,
     arguments: [u64; 4],
     pointer_bytes: usize,
+    /// The address of the name that it may give to something.
+    name: Option<u64>,
 }
 
 impl SystemCall {
@@ -58,13 +80,15 @@ impl SystemCall {
         // Only `syscall` puts its return address in RCX, and a 32-bit program has everything below 4 GiB.
         let is_syscall = registers.get(RCX) == pc.wrapping_add(2);
         if is_syscall && (registers.get(RSP) | pc) >> 32 != 0 {
-            let arguments = [RDI, RSI, RDX, R10].map(|it| registers.get(it));
-            return Self { number: Some(registers.get(RAX)), arguments, pointer_bytes: 8 };
+            let [number, arguments @ ..] = [RAX, RDI, RSI, RDX, R10].map(|it| registers.get(it));
+            let name = NAMING.iter().find(|row| row.0 == number).map(|row| arguments[row.2]);
+            return Self { number: Some(number), arguments, pointer_bytes: 8, name };
         }
         let [number, arguments @ ..] =
             [RAX, RBX, if is_syscall { RBP } else { RCX }, RDX, RSI].map(|it| registers.get(it) & 0xffff_ffff);
         let translate = |table: &[(u64, u64)], number| table.iter().find(|row| row.0 == number).map(|row| row.1);
-        let mut call = Self { number: translate(&FROM_32_BIT, number), arguments, pointer_bytes: 4 };
+        let name = NAMING.iter().find(|row| row.1 == number).map(|row| arguments[row.2]);
+        let mut call = Self { number: translate(&FROM_32_BIT, number), arguments, pointer_bytes: 4, name };
         if number == SOCKETCALL {
             let inner = call.words(guest, caller, arguments[1], 2);
             call.number = translate(&FROM_SOCKETCALL, arguments[0]);
@@ -138,28 +162,61 @@ impl SystemCall {
         text(guest, caller, self.arguments[1], MAX_MARK_BYTES)
     }
 
+    /// The tainted ones among the names that it gives. Each part of a path is a name.
+    pub fn tainted_names(&self, guest: Guest, caller: &Process, memory: &Memory) -> Vec<Vec<u8>> {
+        let Some(mut address) = self.name else { return Vec::new() };
+        let mut names = Vec::new();
+        for name in c_string(guest, caller, address, PATH_MAX).split(|&byte| byte == b'/') {
+            let end = address.saturating_add(name.len() as u64);
+            names.extend(is_tainted(guest, caller, memory, address..end).then(|| name.into()));
+            address = end.saturating_add(1);
+        }
+        names
+    }
+
     /// The bytes that it writes to a descriptor.
     pub fn written(&self, guest: Guest, caller: &Process) -> Vec<u8> {
+        let read = |part: Range<u64>| guest.read(caller, part.start, (part.end - part.start) as usize);
+        self.written_parts(guest, caller).into_iter().flat_map(read).collect()
+    }
+
+    /// Whether any of those is tainted.
+    pub fn writes_taint(&self, guest: Guest, caller: &Process, memory: &Memory) -> bool {
+        self.written_parts(guest, caller).into_iter().any(|part| is_tainted(guest, caller, memory, part))
+    }
+
+    fn written_parts(&self, guest: Guest, caller: &Process) -> Vec<Range<u64>> {
         let [_, address, count, _] = self.arguments;
-        let parts = match self.number {
-            Some(WRITE) => vec![(address, count)],
-            Some(WRITEV) => {
-                let vectors = self.words(guest, caller, address, 2 * count.min(MAX_VECTORS) as usize);
-                vectors.as_chunks().0.iter().map(|&[start, length]| (start, length)).collect()
-            }
+        let vectors = match self.number {
+            Some(WRITE) => vec![address, count],
+            Some(WRITEV) => self.words(guest, caller, address, 2 * count.min(MAX_VECTORS) as usize),
             _ => Vec::new(),
         };
-        let mut bytes = Vec::new();
-        for (address, length) in parts {
-            bytes.extend(guest.read(caller, address, (length as usize).min(MAX_WRITE_BYTES - bytes.len())));
-        }
-        bytes
+        let mut room = MAX_WRITE_BYTES;
+        let part = |&[start, length]: &[u64; 2]| {
+            let length = length.min(room);
+            room -= length;
+            start..start.saturating_add(length)
+        };
+        vectors.as_chunks().0.iter().map(part).collect()
     }
+}
+
+fn is_tainted(guest: Guest, caller: &Process, memory: &Memory, addresses: Range<u64>) -> bool {
+    let Some(space) = guest.address_space(caller) else { return false };
+    (VirtAddr(addresses.start).page_start().0..addresses.end).step_by(PAGE_BYTES).any(|page| {
+        let (start, end) = (page.max(addresses.start), page.saturating_add(PAGE_BYTES as u64).min(addresses.end));
+        let tags = space.translate(VirtAddr(start)).and_then(|physical| memory.tags().get(physical.0 as usize..));
+        tags.unwrap_or_default().iter().take((end - start) as usize).any(|&tag| tag != 0)
+    })
+}
+
+fn c_string(guest: Guest, caller: &Process, address: u64, limit: usize) -> Vec<u8> {
+    guest.read(caller, address, limit).into_iter().take_while(|&byte| byte != 0).collect()
 }
 
 /// The C string at `address`, unless it is empty.
 fn text(guest: Guest, caller: &Process, address: u64, limit: usize) -> Option<String> {
-    let bytes = guest.read(caller, address, limit);
-    let text = bytes.split(|&byte| byte == 0).next().filter(|text| !text.is_empty())?;
-    Some(String::from_utf8_lossy(text).into())
+    let bytes = c_string(guest, caller, address, limit);
+    (!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into())
 }

@@ -12,11 +12,12 @@ use sysemu_taint::Sources;
 use sysemu_text::Span;
 
 use super::auditor::Auditor;
-use super::choices::{At, Via};
+use super::choices::{At, Scope, Via};
 use super::config::AuditConfig;
 use super::delivery::Delivery;
 use super::evidence::Evidence;
 use super::program;
+use super::redaction::Redactor;
 use super::releases::Release;
 use super::report::Exit;
 use super::search_path::SearchPath;
@@ -27,7 +28,8 @@ use crate::config::Conduct;
 use crate::console::Console;
 use crate::linux;
 use crate::live::{Ending, Stage};
-use crate::script::{DEFAULT_PATIENCE, Script, Step, play};
+use crate::play;
+use crate::script::{DEFAULT_PATIENCE, Script, Step};
 
 /// Rust, Go and Python report a crash by an exit status and a message, and not by a signal.
 const RUNTIME_CRASHES: [(u8, &str, &str); 3] = [
@@ -40,7 +42,9 @@ const RUNTIME_CRASHES: [(u8, &str, &str); 3] = [
 pub struct Trial {
     pub evidence: Evidence,
     pub releases: Vec<Release>,
-    pub output: Vec<u8>,
+    pub redactor: Redactor,
+    /// What the program printed, as far as it may be shown.
+    pub output: String,
     /// The guest's path of the file that delivered the secret.
     pub secret_file: Option<PathBuf>,
     /// Where the run ended.
@@ -67,7 +71,7 @@ pub fn run(config: &AuditConfig, conduct: &mut Conduct, attendant: &mut dyn Atte
 
     let mut live = linux::start(&config.hardware, &config.linux, &files, conduct, attendant)?;
     live.attendant.attach()?;
-    live.attendant.activity(Activity::Auditing);
+    live.attendant.activity(Activity::Running);
     // Questions about the secret then need not replay the copying of the files.
     live.recorder.checkpoint()?;
     let mut auditor = Auditor::new(live, config, delivery.secret.as_deref().map(without_line_end))?;
@@ -78,9 +82,11 @@ pub fn run(config: &AuditConfig, conduct: &mut Conduct, attendant: &mut dyn Atte
         note_doubts(&mut auditor, config)
     });
 
-    let Auditor { live, watcher, evidence, .. } = auditor;
+    let output = auditor.output();
+    let Auditor { live, watcher, evidence, redactor, .. } = auditor;
     let has_failed = !watcher.secret_arrived || evidence.exit.is_some_and(|exit| exit != Exit::Status(0));
-    if let Some(advice) = watcher.sought.advice(&host, &shares, &files).filter(|_| has_failed) {
+    if let Some(mut advice) = watcher.sought.advice(&host, &shares, &files).filter(|_| has_failed) {
+        redactor.hide_names(&mut advice);
         live.attendant.remark(&advice);
     }
     let at = Moment::of(live.machine(), 0).into();
@@ -88,7 +94,7 @@ pub fn run(config: &AuditConfig, conduct: &mut Conduct, attendant: &mut dyn Atte
     outcome?;
     closed?;
     let secret_file = secret_file.map(|file| file.path);
-    Ok(Trial { evidence, releases: watcher.releases.done, output: live.captured.bytes, secret_file, at })
+    Ok(Trial { evidence, releases: watcher.releases.done, redactor, output, secret_file, at })
 }
 
 fn validate(script: &Script, delivery: &Delivery) -> Result<()> {
@@ -191,6 +197,9 @@ fn note_doubts(auditor: &mut Auditor, config: &AuditConfig) -> Result<()> {
         });
     } else if !auditor.checked_in_time && !auditor.evidence.checks.is_empty() {
         doubts.push("the program read the secret only after the last check".into());
+    }
+    if config.rules.scope == Scope::System && auditor.live.captured.has_lost_tags {
+        doubts.push("the program printed tainted bytes after more output than an audit keeps".into());
     }
     doubts.extend(unreached(auditor, config).iter().map(|at| format!("the program never reached --at {at}")));
     if let Some(wanted) = &config.rules.process

@@ -8,6 +8,7 @@ use super::advice::advice_for;
 use super::evidence::{Evidence, Exhibit};
 use super::fingerprint::fingerprint;
 use super::frames::culprit;
+use super::redaction::Redactor;
 use super::report::{Check, Excuse, Judged, Verdict};
 use super::rules::Rules;
 
@@ -19,7 +20,7 @@ pub struct Judgement {
 }
 
 /// A leak that was seen stands whatever else went wrong, unless taint ran away. Any doubt rules out `clean`.
-pub fn judge(evidence: &Evidence, rules: &Rules, threshold: u64, ran_away: bool) -> Judgement {
+pub fn judge(evidence: &Evidence, rules: &Rules, redactor: &Redactor, threshold: u64, ran_away: bool) -> Judgement {
     let verdict = |leaks: bool| match (leaks, evidence.doubts.is_empty()) {
         (true, _) if !ran_away => Verdict::Leak,
         (false, true) => Verdict::Clean,
@@ -28,9 +29,12 @@ pub fn judge(evidence: &Evidence, rules: &Rules, threshold: u64, ran_away: bool)
     let mut counted_bytes = vec![0; evidence.checks.len()];
     let (mut findings, mut baseline) = (Vec::new(), rules.baseline.clone());
     for Exhibit { finding, checks, outlived, .. } in &evidence.exhibits {
+        let mut shown = finding.clone();
+        redactor.hide_in_finding(&mut shown);
+        // A baseline holds what was shown, which under --show-secret is the finding itself.
         let excuse = rules
             .excuse(finding, &evidence.process_names)
-            .or_else(|| baseline.claim(finding).then_some(Excuse::Baseline))
+            .or_else(|| (baseline.claim(&shown) || baseline.claim(finding)).then_some(Excuse::Baseline))
             .or((checks.is_empty() && !outlived).then_some(Excuse::Unchecked));
         for &check in checks.iter().filter(|_| excuse.is_none()) {
             counted_bytes[check] += weight(finding);
@@ -38,13 +42,13 @@ pub fn judge(evidence: &Evidence, rules: &Rules, threshold: u64, ran_away: bool)
         let mut seen_at: Vec<_> = checks.iter().map(|&check| evidence.checks[check].name.clone()).collect();
         seen_at.dedup();
         findings.push(Judged {
-            finding: Finding { counted: Some(excuse.is_none()), ..finding.clone() },
             seen_at,
-            fingerprint: fingerprint(finding),
-            culprit: culprit(&finding.written_by).cloned(),
+            fingerprint: fingerprint(&shown),
+            culprit: culprit(&shown.written_by).cloned(),
             excuse,
             outlived: *outlived,
             advice: advice_for(finding),
+            finding: Finding { counted: Some(excuse.is_none()), ..shown },
         });
     }
     findings.sort_by_key(|it| (it.excuse, it.finding.form, Reverse(it.finding.tainted_bytes)));

@@ -33,6 +33,10 @@ pub enum Sighting {
     Exit(Process, Exit),
     /// The function of `--via return:` has returned.
     KeyMade(CallEntry),
+    /// The program has used a name that depends on the secret.
+    TaintedName(Vec<u8>),
+    /// A program on the screen is about to write tainted bytes for the first time.
+    TaintedWrite,
 }
 
 /// The kernel's functions through which a thread ends, in order.
@@ -63,6 +67,7 @@ pub struct Watcher {
     key_calls: Vec<(u32, CallEntry)>,
     /// Each awaited text, with the end of what has been written.
     texts: Vec<(String, Vec<u8>)>,
+    awaits_tainted_write: bool,
     mapping_threads: Vec<u32>,
     exited: HashSet<u32>,
     /// A run that is stopped before an instruction shows it again.
@@ -106,6 +111,7 @@ impl Watcher {
             triggers,
             key_calls: Vec::new(),
             texts,
+            awaits_tainted_write: *via == Via::Keyboard,
             mapping_threads: Vec::new(),
             exited: HashSet::new(),
             last_crossed: None,
@@ -158,6 +164,14 @@ impl Watcher {
         }
         if call.may_map_code() && !self.calls.functions.is_empty() {
             self.mapping_threads.push(thread.id);
+        }
+        if self.secret_arrived {
+            let names = call.tainted_names(guest, &thread.process, &state.memory);
+            self.sightings.extend(names.into_iter().map(Sighting::TaintedName));
+        }
+        if self.awaits_tainted_write && call.writes_taint(guest, &thread.process, &state.memory) {
+            self.awaits_tainted_write = false;
+            self.sightings.push(Sighting::TaintedWrite);
         }
         self.sightings.extend(call.mark(guest, &thread.process).map(Sighting::Mark));
         for (text, tail) in &mut self.texts {

@@ -109,7 +109,10 @@ fn prepare(
     let link = |(path, target): (&str, &str)| GuestFile { path: path.into(), contents: Contents::Link(target.into()) };
     agent.install(&STAND_INS.map(link))?;
     start_drives(live, hardware)?;
-    Agent(live).install(files)
+    live.attendant.activity(Activity::Copying);
+    let installed = Agent(&mut *live).install(files);
+    live.attendant.activity(Activity::Idle);
+    installed
 }
 
 /// Mounts the disk and switches swap on.

@@ -1,15 +1,16 @@
 //! From options and a topology file to a checked network, with all its files read.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sysemu_core::{Channel, Input, Nanos};
 use sysemu_images::{Firmware, Storage};
 use sysemu_micaz::{Link, MAX_BODY_BYTES, MoteConfig, NetworkConfig};
 
 use super::sensors::SensorSetting;
 use super::series::nanos;
-use super::topology::{Injection, MoteEntry, Topology};
+use super::topology::{Injection, MoteEntry, Sensors, Topology};
 use super::uart::UartEnd;
 
 /// What the command line says about motes. Files and sensors apply to each mote that the topology gives no others.
@@ -69,9 +70,9 @@ impl Motes {
         for (index, entry) in (0..).zip(&topology.mote) {
             let id = entry.id.unwrap_or(index);
             let firmware = entry.firmware.clone().or(topology.firmware.clone());
-            let sensors = topology.sensors.clone().into_iter().chain(entry.sensors.clone()).collect();
-            let entry = MoteEntry { firmware, sensors, ..entry.clone() };
-            let added = motes.add(id, &entry, folder, options);
+            let added = motes
+                .add_sensors([&topology.sensors, &entry.sensors], folder, options)
+                .and_then(|()| motes.add(id, &MoteEntry { firmware, ..entry.clone() }, folder, options));
             if options.topology.is_some() { added.with_context(|| format!("mote {id}")) } else { added }?;
         }
         let config = &mut motes.config;
@@ -113,27 +114,27 @@ impl Motes {
             *coordinate = millimetres(metres)?;
         }
         let boot_ns = entry.boot.as_deref().map(nanos).transpose()?.map(|time| time.0);
-        self.add_sensors(entry, folder, options)?;
         self.config.motes.push(MoteConfig { id, position, fuses: firmware.fuses, boot_ns });
         let uart = entry.uart.as_deref().map(str::parse).transpose()?;
         self.motes.push(MotePlan { firmware, external_flash: external_flash.unwrap_or_default(), uart });
         Ok(())
     }
 
-    /// Schedules the readings of the mote that is being added.
-    fn add_sensors(&mut self, entry: &MoteEntry, folder: &Path, options: &MoteOptions) -> Result<()> {
-        let setting = |(name, value): (&String, &toml::Value)| match (
-            value.as_str(),
-            value.as_float().or(value.as_integer().map(|n| n as f64)),
-        ) {
-            (Some(file), _) => format!("{name}={file}").parse::<SensorSetting>(),
-            (_, number) => {
-                format!("{name}={}", number.with_context(|| format!("{name} must be a number or a file"))?).parse()
-            }
-        };
-        let own = entry.sensors.iter().map(setting).collect::<Result<Vec<_>>>()?;
-        let usual = options.sensors.iter().filter(|usual| own.iter().all(|own| own.channel != usual.channel));
-        for (setting, folder) in usual.map(|it| (it, Path::new(""))).chain(own.iter().map(|it| (it, folder))) {
+    /// Schedules the readings of the next mote. For each channel, the last of `options` and `tables` to name it counts.
+    fn add_sensors(&mut self, tables: [&Sensors; 2], folder: &Path, options: &MoteOptions) -> Result<()> {
+        let mut settings = BTreeMap::new();
+        settings.extend(options.sensors.iter().map(|setting| (setting.channel, (setting.clone(), Path::new("")))));
+        for (name, value) in tables.into_iter().flatten() {
+            let value = match value {
+                toml::Value::String(text) => text.clone(),
+                toml::Value::Integer(number) => number.to_string(),
+                toml::Value::Float(number) => number.to_string(),
+                _ => bail!("{name} must be a number or a file"),
+            };
+            let setting = SensorSetting::new(name, &value)?;
+            settings.insert(setting.channel, (setting, folder));
+        }
+        for (setting, folder) in settings.into_values() {
             let input = |bytes| Input { processor: self.motes.len(), channel: Channel::Adc, bytes };
             self.schedule
                 .extend(setting.readings(folder)?.into_iter().map(|(time, reading)| (time, input(reading.to_bytes()))));

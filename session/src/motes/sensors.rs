@@ -27,8 +27,7 @@ impl FromStr for SensorSetting {
 
     fn from_str(text: &str) -> Result<Self> {
         let (name, value) = text.split_once('=').context("write NAME=NUMBER or NAME=FILE, such as light=300")?;
-        let name = name.trim().to_ascii_lowercase().replace('_', "-");
-        Ok(Self { channel: channel_of(&name)?, name, value: value.trim().into() })
+        Self::new(name, value)
     }
 }
 
@@ -45,6 +44,11 @@ fn channel_of(name: &str) -> Result<Option<u8>> {
 }
 
 impl SensorSetting {
+    pub(super) fn new(name: &str, value: &str) -> Result<Self> {
+        let name = name.trim().to_ascii_lowercase().replace('_', "-");
+        Ok(Self { channel: channel_of(&name)?, name, value: value.trim().into() })
+    }
+
     /// Each reading, and when it begins to hold. A file's path is relative to `folder`.
     pub(super) fn readings(&self, folder: &Path) -> Result<Vec<(Nanos, Reading)>> {
         if let Ok(constant) = self.value.parse() {

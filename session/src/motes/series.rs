@@ -5,7 +5,8 @@ use sysemu_core::Nanos;
 
 /// What a header may call the column of times.
 const TIME_NAMES: [&str; 6] = ["time", "t", "timestamp", "seconds", "elapsed", "ms"];
-const TIME_UNITS: [(&str, f64); 6] = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("min", 6e10), ("h", 3.6e12)];
+/// A series that begins after some 30 years counts from 1970.
+const LATEST_START: Nanos = Nanos(1_000_000_000_000_000_000);
 
 /// Whose values a column's heading says that it holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,8 +46,7 @@ pub fn parse(text: &str, name: &str, judge: impl Fn(&str) -> Heading) -> Result<
     let has_number = |row: &Row| row.cells.iter().any(|cell| cell.replace(',', ".").parse::<f64>().is_ok());
     let (preamble, data) = rows.split_at(rows.iter().position(has_number).context("it holds no readings")?);
     let (time_column, value_column) = columns(preamble, data, name, judge)?;
-    let mut words = preamble.iter().flat_map(|row| row.cell(time_column).split(|c: char| !c.is_alphabetic()));
-    let unit = words.find_map(|word| TIME_UNITS.iter().find(|unit| word.eq_ignore_ascii_case(unit.0)));
+    let unit = time_unit(preamble, time_column);
     let comma_is_decimal = separator != Some(',');
     let has_commas = data.iter().any(|row| row.cells.iter().any(|cell| cell.contains(',')));
     let notation = Notation { comma_is_decimal, point_is_decimal: !(comma_is_decimal && has_commas) };
@@ -54,7 +54,8 @@ pub fn parse(text: &str, name: &str, judge: impl Fn(&str) -> Heading) -> Result<
     let mut samples: Vec<Sample> = Vec::new();
     for row in data {
         let sample = || {
-            let time = notation.time(row.cell(time_column), unit.map_or(1e9, |unit| unit.1))?;
+            let time = notation.time(row.cell(time_column), unit)?;
+            ensure!(!samples.is_empty() || time < LATEST_START, "this time is a date; count from the start of the run");
             ensure!(samples.last().is_none_or(|last| last.time <= time), "the time goes backwards");
             Ok(Sample { line: row.line, time, value: notation.number(row.cell(value_column))? })
         };
@@ -71,7 +72,11 @@ fn is_comment(line: &str) -> bool {
 
 /// Without a separator, spaces divide the cells.
 fn split(line: &str, separator: Option<char>) -> Vec<String> {
-    let Some(separator) = separator else { return line.split_whitespace().map(Into::into).collect() };
+    let Some(separator) = separator else {
+        let words: Vec<_> = line.split_whitespace().collect();
+        // A unit belongs to the heading before it.
+        return words.chunk_by(|_, next| next.starts_with(['(', '['])).map(|cell| cell.join(" ")).collect();
+    };
     let mut is_quoted = false;
     let is_between_cells = |character| {
         is_quoted ^= character == '"';
@@ -97,6 +102,19 @@ fn columns(preamble: &[Row], data: &[Row], name: &str, judge: impl Fn(&str) -> H
     let only = Some(others[0]).filter(|_| others.len() == 1 && headed(Heading::OtherSensor).is_none());
     let value = headed(Heading::Wanted).or(only);
     Ok((time, value.with_context(|| format!("no column is headed {name:?}; name the columns in the first line"))?))
+}
+
+/// The nanoseconds in one unit of the column of times, by its heading or by a row of units below that.
+fn time_unit(preamble: &[Row], column: usize) -> f64 {
+    // A title such as `Sampled every 5 min` says nothing about the column.
+    let is_title = |row: &Row| {
+        let (cell, is_alone) = (row.cell(column), row.cells.iter().filter(|cell| !cell.is_empty()).count() == 1);
+        cell.contains(' ') && (is_alone || cell.contains(|c: char| c.is_ascii_digit()))
+    };
+    let headings = preamble.iter().rev().filter(|row| !is_title(row)).map(|row| row.cell(column));
+    // Nor is the `day` in `time of day` a unit.
+    let mut words = headings.flat_map(|cell| cell.split(|c: char| !c.is_alphabetic()).take_while(|&word| word != "of"));
+    words.find_map(|word| nanos(&format!("1 {word}")).ok()).map_or(1e9, |unit| unit.0 as f64)
 }
 
 impl Row {
@@ -161,6 +179,10 @@ mod tests {
             "\"t\",\"microphone\",\"LIGHT\"\n0,0,10\n1500ms, 0, 1000",
             "Light in the lab,,\n,,\n,Light (steps),Time (ms)\n,10,0\n,1000,1500\n",
             "time,light\nmin,steps\n0,10\n\"0,025\",1000",
+            "time (milliseconds),light\n0,10\n1500,1000",
+            "Minutes,light\n0,10\n0.025,1000",
+            "time (ms) light\n0 10\n1500 1000",
+            "Sampled every 5 min\nEvery 2 h, in the lab\ntime of day,light\n0,10\n1.5,1000",
         ] {
             assert_eq!(light(text).unwrap(), [(0, 10.0), (1_500_000_000, 1000.0)], "{text}");
         }
@@ -175,6 +197,7 @@ mod tests {
             ("0,5;1\n1;1.000", "line 2: the mark in \"1.000\" could"),
             ("#DIV/0!,1\n1,2", "line 1: a time is seconds"),
             ("0,1\ninf,2", "line 2: a time is seconds"),
+            ("timestamp,light\n1700000000,1", "line 2: this time is a date"),
             ("time,microphone\n0,1", "no column is headed \"light\""),
             ("0,1,2", "no column is headed \"light\""),
         ] {

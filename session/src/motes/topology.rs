@@ -7,6 +7,9 @@ use anyhow::Result;
 use serde::Deserialize;
 use toml::Value;
 
+/// For each sensor's name, a number or the name of a file.
+pub type Sensors = BTreeMap<String, Value>;
+
 /// Distances are in metres, and losses are probabilities.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -14,7 +17,7 @@ pub struct Topology {
     /// For each mote that names none.
     pub firmware: Option<PathBuf>,
     /// Likewise.
-    pub sensors: BTreeMap<String, Value>,
+    pub sensors: Sensors,
     pub range: Option<f64>,
     pub loss: f64,
     pub noise: Option<u16>,
@@ -36,8 +39,7 @@ pub struct MoteEntry {
     pub eeprom: Option<PathBuf>,
     pub flash: Option<PathBuf>,
     pub uart: Option<String>,
-    /// Numbers, or the names of files.
-    pub sensors: BTreeMap<String, Value>,
+    pub sensors: Sensors,
 }
 
 #[derive(Debug, Deserialize)]

@@ -1,7 +1,6 @@
 //! Scripts: input for a guest, one step a line.
 
 mod parse;
-pub(crate) mod play;
 mod words;
 
 use std::path::Path;

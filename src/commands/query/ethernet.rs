@@ -2,33 +2,26 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use sysemu_flows::{Direction, Traffic, traffic};
-use sysemu_host::PcapWriter;
 use sysemu_replay::{Point, Replay};
 use sysemu_session::Activity;
 use sysemu_text::Count;
 
-use crate::output::{Format, Report, Status, write_private};
+use super::pcap;
+use crate::output::{Format, Report, Status};
 use crate::progress::Progress;
 use crate::render::At;
 
-const LINKTYPE_ETHERNET: u32 = 1;
-
-pub fn run(replay: &Replay, point: Point, pcap: Option<&Path>, format: Format) -> Result<Status> {
+pub fn run(replay: &Replay, point: Point, capture: Option<&Path>, format: Format) -> Result<Status> {
     let report = Progress::during(Activity::Replaying, || traffic(replay, point))?;
-    if let Some(path) = pcap {
-        write_private(path, replay.recording(), |file| write_pcap(&report, file))?;
+    if let Some(path) = capture {
+        let frames = report.packets.iter().map(|packet| (packet.time_ns, &packet.bytes[..]));
+        pcap::write(path, replay.recording(), pcap::LINKTYPE_ETHERNET, frames)?;
     }
     format.print(&report)?;
     Ok(Status::Fine)
-}
-
-fn write_pcap(report: &Traffic, file: impl Write) -> io::Result<()> {
-    let mut pcap = PcapWriter::new(file, LINKTYPE_ETHERNET)?;
-    report.packets.iter().try_for_each(|packet| pcap.write(Duration::from_nanos(packet.time_ns), &packet.bytes))
 }
 
 impl Report for Traffic {

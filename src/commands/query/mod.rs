@@ -1,6 +1,7 @@
 //! `sysemu query`
 
 mod ethernet;
+mod pcap;
 mod radio;
 mod state;
 mod taint;

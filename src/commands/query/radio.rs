@@ -3,33 +3,28 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
-use sysemu_host::PcapWriter;
 use sysemu_motes::{Fate, Packets, packets};
 use sysemu_replay::{Point, Recording, Replay};
 use sysemu_session::Activity;
 use sysemu_text::Count;
 
-use crate::output::{Format, Report, Status, write_private};
+use super::pcap;
+use crate::output::{Format, Report, Status};
 use crate::progress::Progress;
-
-const LINKTYPE_IEEE802_15_4_WITHFCS: u32 = 195;
 
 pub fn run(
     recording: &Recording,
     point: Point,
     only: Option<usize>,
-    pcap: Option<&Path>,
+    capture: Option<&Path>,
     format: Format,
 ) -> Result<Status> {
     let report = Progress::during(Activity::Replaying, || packets(&Replay::new(recording), point, only))?;
-    if let Some(path) = pcap {
-        write_private(path, recording, |file| {
-            let mut pcap = PcapWriter::new(file, LINKTYPE_IEEE802_15_4_WITHFCS)?;
-            report.packets.iter().try_for_each(|packet| pcap.write(Duration::from_nanos(packet.time_ns), &packet.bytes))
-        })?;
+    if let Some(path) = capture {
+        let frames = report.packets.iter().map(|packet| (packet.time_ns, &packet.bytes[..]));
+        pcap::write(path, recording, pcap::LINKTYPE_IEEE802_15_4_WITHFCS, frames)?;
     }
     format.print(&report)?;
     Ok(Status::Fine)

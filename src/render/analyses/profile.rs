@@ -18,11 +18,7 @@ impl Report for Profile {
         writeln!(out, "{} instructions{in_cycles}, {}.", Count(instructions), During(self.stretch))?;
         let unit = if cycles == instructions { "instructions" } else { "cycles" };
         let share = |work: Work| {
-            format!(
-                "{:>15} {:>5.1}%",
-                Count(work.cycles).to_string(),
-                100.0 * work.cycles as f64 / cycles.max(1) as f64
-            )
+            format!("{:>15} {:>5.1}%", Count(work.cycles), 100.0 * work.cycles as f64 / cycles.max(1) as f64)
         };
 
         writeln!(out, "\n{unit:>15} {:>6}  run by", "")?;
@@ -32,7 +28,7 @@ impl Report for Profile {
         writeln!(out, "\n{unit:>15} {:>6} {:>15} {:>6} {:>11}  function", "", "inclusive", "", "calls")?;
         for row in self.functions.iter().take(ROWS) {
             let module = row.module.as_ref().map(|module| format!(" ({module})")).unwrap_or_default();
-            let (calls, name) = (Count(row.calls).to_string(), Escaped(format!("{}{module}", row.function)));
+            let (calls, name) = (Count(row.calls), Escaped(format!("{}{module}", row.function)));
             writeln!(out, "{} {} {calls:>11}  {name}", share(row.work), share(row.inclusive))?;
         }
         if !self.lines.is_empty() {
@@ -53,7 +49,7 @@ fn write_paths(out: &mut dyn Write, PathProfile { function, paths }: &PathProfil
             [] => ("blocks", path.blocks.iter().map(|block| format!("{block:#x}")).collect()),
             lines => ("lines", lines.iter().map(u32::to_string).collect()),
         };
-        let (count, ending) = (Count(path.count).to_string(), if path.loops { "loops" } else { "returns" });
+        let (count, ending) = (Count(path.count), if path.loops { "loops" } else { "returns" });
         let from = path.blocks.first().copied().unwrap_or(0);
         writeln!(out, "{count:>15} {:>6} {from:>#9x}  {unit} {}, then {ending}", path.instructions, steps.join(" "))?;
     }

@@ -1,26 +1,8 @@
-//! Builds and records the programs in `tests/programs/analyses`.
+//! Records the programs in `tests/programs/analyses`.
 
 use serde_json::Value;
 
 use crate::support::{Folder, Outcome};
-
-pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// Runs a program of the host with the words of `line`.
-pub fn host(folder: &Folder, line: &str) -> Outcome {
-    let mut words = line.split_whitespace();
-    let program = words.next().unwrap();
-    let output = folder.command(program).args(words).output();
-    output.unwrap_or_else(|error| panic!("{program}, which scripts/setup installs: {error}")).into()
-}
-
-/// `compiler` includes its flags.
-pub fn build(folder: &Folder, compiler: &str, source: &str, output: &str) {
-    let mut words = compiler.split_whitespace();
-    let mut command = folder.command(words.next().unwrap());
-    command.args(words).args([&format!("{ROOT}/tests/programs/analyses/{source}"), "-o", output]);
-    Outcome::from(command.output().expect("scripts/setup installs the compilers")).exits(0);
-}
 
 /// Records the Linux guest under `script`, with this folder as its working one.
 pub fn record_linux(folder: &Folder, script: &str) -> Outcome {
@@ -36,7 +18,7 @@ pub fn record_commands(folder: &Folder, commands: &[&str]) {
 /// Builds firmware with avr-libc's start-up code, and records it under `script`.
 pub fn record_mote(source: &str, flags: &str, script: &str) -> Folder {
     let folder = Folder::new();
-    build(&folder, &format!("avr-gcc -mmcu=atmega128 {flags}"), source, "firmware.elf");
+    folder.build(&format!("avr-gcc -mmcu=atmega128 {flags}"), &format!("analyses/{source}"), "firmware.elf");
     folder.write("script", script);
     folder.run("record --board micaz --firmware firmware.elf --script script").exits(0);
     folder

@@ -4,12 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::lab::{ROOT, build, host, list, record_commands, record_mote};
-use crate::support::{Folder, Outcome};
-
-fn text(folder: &Folder, name: &str) -> String {
-    String::from_utf8(folder.read(name)).unwrap()
-}
+use super::lab::{list, record_commands, record_mote};
+use crate::support::{Folder, ROOT};
 
 fn sum(profile: &Value, table: &str, unit: &str) -> u64 {
     list(profile, table).iter().map(|row| row[unit].as_u64().unwrap()).sum()
@@ -31,7 +27,7 @@ fn profile_counted(folder: &Folder, options: &str) -> Value {
     let taken: Vec<_> = list(&profile["paths"], "paths").iter().map(|path| path["count"].clone()).collect();
     assert_eq!(taken, [16, 8, 4, 2]);
 
-    let folded = text(folder, "folded");
+    let folded = folder.text("folded");
     let stacks: BTreeMap<_, u64> = folded
         .lines()
         .map(|line| line.rsplit_once(' ').unwrap())
@@ -41,9 +37,9 @@ fn profile_counted(folder: &Folder, options: &str) -> Value {
     let (_, in_leaf) = stacks.iter().find(|(stack, _)| stack.ends_with(";main;classify;leaf")).unwrap();
     assert_eq!(function(&profile, "leaf")["cycles"], *in_leaf);
     let parse = "from xml.dom import minidom; minidom.parse('flames.svg')";
-    Outcome::from(folder.command("python3").args(["-c", parse]).output().unwrap()).exits(0);
+    folder.tool("python3 -c", &[parse]).exits(0);
 
-    let lcov = text(folder, "lcov");
+    let lcov = folder.text("lcov");
     assert!(lcov.contains(&format!("SF:{ROOT}/tests/programs/analyses/counted.c\n")), "{lcov}");
     for line in ["FNDA:30,classify", "FNDA:0,unused", "DA:6,10", "DA:11,30", "DA:12,10", "DA:14,6", "DA:19,0"] {
         assert!(lcov.lines().any(|it| it == line), "no {line} in {lcov}");
@@ -54,11 +50,11 @@ fn profile_counted(folder: &Folder, options: &str) -> Value {
 #[test]
 fn a_process_has_the_counts_that_callgrind_gives() {
     let folder = Folder::new();
-    build(&folder, "gcc -O0 -g", "counted.c", "counted");
+    folder.build("gcc -O0 -g", "analyses/counted.c", "counted");
     record_commands(&folder, &["./counted"]);
     let profile = profile_counted(&folder, "--process counted");
-    host(&folder, "valgrind --tool=callgrind --callgrind-out-file=counts ./counted").exits(0);
-    let counts = host(&folder, "callgrind_annotate --threshold=100 --auto=no counts").exits(0).stdout;
+    folder.tool("valgrind --tool=callgrind --callgrind-out-file=counts ./counted", &[]).exits(0);
+    let counts = folder.tool("callgrind_annotate --threshold=100 --auto=no counts", &[]).exits(0).stdout;
     for name in ["main", "classify", "leaf"] {
         let row = counts.lines().find(|row| row.contains(&format!("counted.c:{name} "))).unwrap();
         let expected: u64 = row.split_whitespace().next().unwrap().replace(',', "").parse().unwrap();
@@ -77,7 +73,7 @@ fn a_mote_has_the_cycles_of_the_instruction_set_manual() {
         let leaf = function(&profile, "leaf");
         assert_eq!([&leaf["instructions"], &leaf["cycles"]], [10 * 6, 10 * 14]);
         assert_eq!(function(&profile, "__udivmodhi4")["calls"], 60);
-        assert!(text(&folder, "flames.svg").contains("<title>leaf: 140 cycles"));
+        assert!(folder.text("flames.svg").contains("<title>leaf: 140 cycles"));
         folder.run("analyze profile --paths unused").fails_with(&["no function `unused` ran"]);
     }
 }

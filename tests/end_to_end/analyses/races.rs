@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::lab::{build, functions, host, list, record_commands, record_mote};
+use super::lab::{functions, list, record_commands, record_mote};
 use crate::support::{Folder, holds};
 
 /// What races in `races.c` under every rule.
@@ -22,9 +22,9 @@ fn set(names: &[&[&str]]) -> BTreeSet<String> {
 
 /// The same as [`variables`], by ThreadSanitizer on the host.
 fn sanitizer(folder: &Folder, compiler: &str, source: &str) -> BTreeSet<String> {
-    build(folder, &format!("{compiler} -O1 -g -fsanitize=thread"), source, "sanitized");
+    folder.build(&format!("{compiler} -O1 -g -fsanitize=thread"), &format!("analyses/{source}"), "sanitized");
     // Its memory layout does not survive the wider randomisation of recent kernels.
-    let report = host(folder, "setarch -R ./sanitized").exits(66).stderr;
+    let report = folder.tool("setarch -R ./sanitized", &[]).exits(66).stderr;
     let places = report.lines().filter_map(|line| line.trim().strip_prefix("Location is "));
     places.map(|place| place.split('\'').nth(1).or(place.split(' ').next()).unwrap().to_owned()).collect()
 }
@@ -32,7 +32,7 @@ fn sanitizer(folder: &Folder, compiler: &str, source: &str) -> BTreeSet<String> 
 #[test]
 fn each_mode_gives_its_own_answer() {
     let folder = Folder::new();
-    build(&folder, "gcc -O2 -g -pthread", "races.c", "races");
+    folder.build("gcc -O2 -g -pthread", "analyses/races.c", "races");
     record_commands(&folder, &["./races"]);
     let races = |mode| folder.run(&format!("analyze races --json --process races --mode {mode}")).exits(1).json();
     let report = races("happens-before");
@@ -61,7 +61,9 @@ fn other_builds_and_languages_agree_with_the_sanitizer() {
         ("cpp-plain", "g++ -O0", "races.cpp"),
         ("cpp-optimised", "g++ -O2", "races.cpp"),
     ];
-    builds.iter().for_each(|(name, compiler, source)| build(&folder, &format!("{compiler} -g -pthread"), source, name));
+    builds.iter().for_each(|(name, compiler, source)| {
+        folder.build(&format!("{compiler} -g -pthread"), &format!("analyses/{source}"), name)
+    });
     record_commands(&folder, &["./c-plain", "./c-static", "./cpp-plain", "./cpp-optimised"]);
     let (report, in_cpp) = (folder.run("analyze races --json").exits(1).json(), sanitizer(&folder, "g++", "races.cpp"));
     for (name, _, source) in builds {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::lab::{build, functions, list, record_commands, record_linux, record_mote};
+use super::lab::{functions, list, record_commands, record_linux, record_mote};
 use crate::support::{Folder, holds};
 
 const LEVELS: [&str; 3] = ["-O0", "-Os", "-O2 -mcall-prologues"];
@@ -28,7 +28,7 @@ fn a_smashed_return_address_is_traced_to_its_writer_and_its_input_byte() {
     let line: String = ('0'..='9').chain('a'..='z').chain('A'..='Z').take(56).collect();
     let mut script = String::from("taint off\n");
     for (name, flags) in builds {
-        build(&folder, &format!("gcc -g {flags}"), "smash.c", name);
+        folder.build(&format!("gcc -g {flags}"), "analyses/smash.c", name);
         script += &format!(
             "send \"./{name}\\n\"\nwait \"name?\"\ntaint on {name}\nsend \"{line}\\n\"\ntaint off\nsleep 20ms\n"
         );
@@ -57,7 +57,7 @@ fn a_call_through_a_tainted_pointer_is_found_even_if_it_faults() {
     let builds = [("plain", "-O2"), ("retpoline", "-O2 -mindirect-branch=thunk -fcf-protection=none")];
     let mut script = String::new();
     for (name, flags) in builds {
-        build(&folder, &format!("gcc -g {flags}"), "smash.c", name);
+        folder.build(&format!("gcc -g {flags}"), "analyses/smash.c", name);
         script +=
             &format!("send \"./{name} x\\n\"\nwait \"name?\"\nsend \"{}\\n\"\nwait \"Segmentation\"\n", "A".repeat(24));
     }
@@ -72,9 +72,9 @@ fn a_call_through_a_tainted_pointer_is_found_even_if_it_faults() {
 #[test]
 fn signals_longjmp_exceptions_threads_and_retpolines_raise_no_alarm() {
     let folder = Folder::new();
-    build(&folder, "g++ -pthread -O0", "unusual-returns.cpp", "plain");
+    folder.build("g++ -pthread -O0", "analyses/unusual-returns.cpp", "plain");
     let thunks = "-mindirect-branch=thunk -mfunction-return=thunk -fcf-protection=none";
-    build(&folder, &format!("g++ -pthread -O2 -static -s {thunks}"), "unusual-returns.cpp", "stripped");
+    folder.build(&format!("g++ -pthread -O2 -static -s {thunks}"), "analyses/unusual-returns.cpp", "stripped");
     record_commands(&folder, &["./plain", "./stripped"]);
     assert!(assert_clean(&folder, "--taint serial") > 100_000);
 }

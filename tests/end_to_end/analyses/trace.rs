@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::lab::{ROOT, list};
-use crate::support::{Folder, Outcome};
+use super::lab::list;
+use crate::support::{Folder, Outcome, ROOT};
 
 /// The six kinds of program, and whether each needs a neighbour that broadcasts.
 const PROGRAMS: [(&str, bool); 6] = [
@@ -88,7 +88,7 @@ fn the_logging_that_is_asked_for_decides_the_next_run() {
         folder.run(&format!("trace instrument {} -o traced.elf {options}", build(&folder, "branches"))).exits(0);
         record(&folder, "traced.elf", None);
         let (outcome, apart) = reconstruct(&folder, "-o path.txt");
-        (outcome, String::from_utf8(apart.read("path.txt")).unwrap())
+        (outcome, apart.text("path.txt"))
     };
     let (first, open_path) = attempt("");
     let advice = first.exits(3).prints("More than one path fits around main+").stdout;

@@ -42,7 +42,7 @@ fn sensors_read_constants_and_series() {
     let folder = Folder::new();
     folder.write("day.csv", "time;light\r\n0;100\r\n0,4;200\r\n600ms;300\r\n");
     let topology = "firmware = 'example:sense'\nnoise = 0\nsensors = { light = 'day.csv' }\n\
-                    [[mote]]\n[[mote]]\nboot = '10ms'\nsensors = { light = 7 }";
+                    [[mote]]\n[[mote]]\nboot = '10ms'\nsensors = { Light = 7 }";
     record_topology(&folder, topology, "--for 800ms");
     std::fs::remove_file(folder.path("day.csv")).unwrap();
     assert_eq!(folder.run("replay --mote 0").stdout, "light 100\nlight 200\nlight 300\n");
@@ -77,7 +77,7 @@ fn the_waveform_shows_the_leds() {
     let folder = Folder::new();
     record(&folder, "--firmware example:blink --for 1.1s");
     folder.run("dump --vcd pins.vcd").exits(0);
-    let vcd = String::from_utf8(folder.read("pins.vcd")).unwrap();
+    let vcd = folder.text("pins.vcd");
     assert!(vcd.contains("$var wire 1 0PA2 PA2_red_led_n $end"));
     let (mut milliseconds, mut changes) = (0, Vec::new());
     for line in vcd.lines() {

@@ -1,18 +1,18 @@
 //! The files that firmware comes in.
 
-use super::lab::{built, tool};
-use crate::support::Folder;
+use super::lab::built;
+use crate::support::{Folder, ROOT};
 
 /// A folder with one program as ELF, Intel HEX and S-records.
 fn in_each_format() -> Folder {
     let folder = built("sections", "-Wl,--section-start=.far=0x18000,--section-start=.boot=0x1e000");
-    tool(&folder, "avr-objcopy -O ihex sections.elf sections.hex");
-    tool(&folder, "avr-objcopy -O srec sections.elf sections.srec");
+    folder.shell("avr-objcopy -O ihex sections.elf sections.hex");
+    folder.shell("avr-objcopy -O srec sections.elf sections.srec");
     folder
 }
 
 fn text(folder: &Folder, name: &str) -> String {
-    String::from_utf8(folder.read(name)).unwrap().replace('\r', "")
+    folder.text(name).replace('\r', "")
 }
 
 #[test]
@@ -29,8 +29,8 @@ fn every_format_gives_flash_eeprom_and_fuses() {
             assert_eq!(output("variant"), "booted far stored done\n", "{name}");
         }
     }
-    tool(&folder, "avr-objcopy -O ihex -j .text -j .data -j .far sections.elf flash.hex");
-    tool(&folder, "avr-objcopy -O ihex -j .eeprom --change-section-lma .eeprom=0 sections.elf data.eep");
+    folder.shell("avr-objcopy -O ihex -j .text -j .data -j .far sections.elf flash.hex");
+    folder.shell("avr-objcopy -O ihex -j .eeprom --change-section-lma .eeprom=0 sections.elf data.eep");
     assert_eq!(output("flash.hex --eeprom data.eep"), "far stored done\n");
     folder.run("run --firmware flash.hex --motes 2 --for 1ms").exits(0).remarks("keeps the node ID");
 }
@@ -63,14 +63,14 @@ fn firmware_for_another_chip_is_refused() {
         |name: &str, expected: &[&str]| folder.run(&format!("run --for 1ms --firmware {name}")).fails_with(expected);
     folder.write("idle.c", "int main(void) { for (;;); }");
     for (chip, top) in [("atmega328p", "0x8ff"), ("atmega1281", "0x21ff"), ("atmega2560", "0x21ff")] {
-        tool(&folder, &format!("avr-gcc -mmcu={chip} idle.c -o other.elf"));
+        folder.shell(&format!("avr-gcc -mmcu={chip} idle.c -o other.elf"));
         refuses("other.elf", &[chip, "-mmcu=atmega128"]);
-        tool(&folder, "avr-objcopy -O ihex other.elf other.hex");
+        folder.shell("avr-objcopy -O ihex other.elf other.hex");
         refuses("other.hex", &["other.hex: line ", top, "-mmcu=atmega128"]);
     }
-    tool(&folder, "avr-gcc -mmcu=atmega128 -Wl,--defsym=__stack=0x800800 idle.c -o own-stack.elf");
+    folder.shell("avr-gcc -mmcu=atmega128 -Wl,--defsym=__stack=0x800800 idle.c -o own-stack.elf");
     folder.run("run --for 1ms --firmware own-stack.elf").exits(0);
-    tool(&folder, "avr-gcc -mmcu=atmega128 -c idle.c");
+    folder.shell("avr-gcc -mmcu=atmega128 -c idle.c");
     refuses("idle.o", &["link it"]);
     refuses("/bin/sh", &["X86_64"]);
 
@@ -99,7 +99,7 @@ fn a_node_id_goes_where_each_operating_system_keeps_it() {
             "os.c",
             format!("#include <avr/eeprom.h>\n{declarations} int main(void) {{ {}", ending.replace("ID", id)),
         );
-        tool(&folder, "avr-gcc -mmcu=atmega128 -Os os.c -o os.elf");
+        folder.shell("avr-gcc -mmcu=atmega128 -Os os.c -o os.elf");
         folder.write("net.toml", "[[mote]]\nid = 66\nfirmware = 'os.elf'");
         assert_eq!(folder.run("run --topology net.toml --for 10ms").stdout, "B");
     }
@@ -107,11 +107,8 @@ fn a_node_id_goes_where_each_operating_system_keeps_it() {
 
 #[test]
 fn the_built_examples_are_those_of_their_sources() {
-    let (folder, sources) = (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/images/firmware"));
-    let mut make = folder.command("make");
-    assert!(
-        make.args(["-s", "-C", sources]).arg(format!("OUT={}", folder.path("").display())).status().unwrap().success()
-    );
+    let (folder, sources) = (Folder::new(), format!("{ROOT}/images/firmware"));
+    folder.tool("make -s -C", &[&sources, &format!("OUT={}", folder.path("").display())]).exits(0);
     for (name, _) in sysemu_images::EXAMPLE_FIRMWARE {
         let output =
             |firmware: String| folder.run(&format!("run --motes 2 --for 600ms --firmware {firmware}")).exits(0);

@@ -4,27 +4,17 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Folder, Outcome};
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::support::{Folder, Outcome, ROOT};
 
 fn source(name: &str) -> String {
     format!("{ROOT}/tests/programs/motes/{name}.c")
 }
 
-/// Runs another program with the words of `line`, and expects it to succeed.
-#[track_caller]
-pub fn tool(folder: &Folder, line: &str) -> Outcome {
-    let words: Vec<_> = line.split_whitespace().collect();
-    Outcome::from(folder.command(words[0]).args(&words[1..]).output().expect("scripts/setup installs it")).exits(0)
-}
-
 /// A folder with `NAME.elf`, built with the examples' library.
 pub fn built(name: &str, flags: &str) -> Folder {
     let (folder, library) = (Folder::new(), format!("{ROOT}/images/firmware"));
-    let mut gcc = folder.command("avr-gcc");
-    gcc.args(["-mmcu=atmega128", "-Os", "-std=gnu99", "-I", &library, &source(name), &format!("{library}/mote.c")]);
-    Outcome::from(gcc.args(flags.split_whitespace()).args(["-o", &format!("{name}.elf")]).output().unwrap()).exits(0);
+    let sources = ["-I", &library, &source(name), &format!("{library}/mote.c")];
+    folder.tool(&format!("avr-gcc -mmcu=atmega128 -Os -std=gnu99 {flags} -o {name}.elf"), &sources).exits(0);
     folder
 }
 

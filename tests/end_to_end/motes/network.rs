@@ -1,6 +1,6 @@
 //! Frames between motes.
 
-use super::lab::{built, fates, list, record, record_topology, tool};
+use super::lab::{built, fates, list, record, record_topology};
 use crate::support::{Folder, Outcome, SYSEMU};
 
 /// A mote on a line, with an example's firmware.
@@ -86,7 +86,7 @@ fn tshark_decodes_the_capture() {
     record(&folder, "--firmware example:broadcast --motes 3 --for 1s");
     let packets = list(&folder, "query --packets --pcap air.pcap", "packets");
     let fields = "-e frame.protocols -e wpan.src16 -e wpan.dst16 -e wpan.fcs_ok -e frame.len";
-    let decoded = tool(&folder, &format!("tshark -r air.pcap -T fields {fields}")).stdout.replace("True", "1");
+    let decoded = folder.shell(&format!("tshark -r air.pcap -T fields {fields}")).replace("True", "1");
     let expected = packets.iter().map(|packet| format!("wpan:data\t0x000{}\t0xffff\t1\t16\n", packet["sender"]));
     assert!(packets.len() >= 6);
     assert_eq!(decoded, expected.collect::<String>());

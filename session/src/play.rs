@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 use sysemu_core::Channel;
 use sysemu_text::{Escaped, Span};
 
-use super::{DEFAULT_PATIENCE, Script, Step};
 use crate::live::{Live, Stage};
+use crate::script::{DEFAULT_PATIENCE, Script, Step};
 
 /// Steps look at the guest at this spacing in guest time, so a script acts at the same moments on every host.
 const POLL: Duration = Duration::from_millis(1);
@@ -33,7 +33,7 @@ impl Script {
 }
 
 /// Carries out a step that means the same on every stage.
-pub(crate) fn perform<'a>(stage: &mut impl Stage<'a>, step: &Step) -> Result<()> {
+pub fn perform<'a>(stage: &mut impl Stage<'a>, step: &Step) -> Result<()> {
     match step {
         Step::Wait { text, patience } => wait(stage, text, *patience),
         Step::Type(text) => enter(stage, Channel::Keyboard, |live| live.enter(Channel::Keyboard, text, None)),
@@ -53,9 +53,9 @@ fn wait<'a>(stage: &mut impl Stage<'a>, text: &[u8], patience: Duration) -> Resu
     if poll(stage, patience, |live| live.transcript.take_match(text))? {
         return Ok(());
     }
-    let live = stage.live();
-    let when = live.ending().map_or(format!("within {} of guest time", Span(patience)), |it| format!("before {it}"));
-    let instead = match live.transcript.excerpt() {
+    let within = format!("within {} of guest time", Span(patience));
+    let when = stage.live().ending().map_or(within, |ending| format!("before {ending}"));
+    let instead = match &stage.last_text()[..] {
         [] => "nothing has been printed since the last match".into(),
         excerpt => format!("the last text was \"{}\"", Escaped(excerpt)),
     };
@@ -63,7 +63,7 @@ fn wait<'a>(stage: &mut impl Stage<'a>, text: &[u8], patience: Duration) -> Resu
 }
 
 /// Lets `give` queue input on `channel`, and returns once the guest has taken all of it.
-pub(crate) fn enter<'a>(
+pub fn enter<'a>(
     stage: &mut impl Stage<'a>,
     channel: Channel,
     give: impl FnOnce(&mut Live) -> Result<()>,
@@ -82,7 +82,7 @@ pub(crate) fn enter<'a>(
 }
 
 /// Runs until `condition` holds, the run ends or `patience` is used up, and says whether it holds.
-pub(crate) fn poll<'a>(
+fn poll<'a>(
     stage: &mut impl Stage<'a>,
     patience: Duration,
     mut condition: impl FnMut(&mut Live) -> bool,
