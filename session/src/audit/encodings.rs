@@ -1,23 +1,37 @@
-//! The usual ways to spell a secret as text.
+//! The usual ways to spell a secret as text. Interpreters do so through tables of pointers, which taint does not follow.
 
-const BASE64_DIGITS: &[u8; 62] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
-/// The last two digits of base64, and of its variant for URLs and file names.
-const BASE64_SIGNS: [&[u8; 2]; 2] = [b"+/", b"-_"];
+/// Hexadecimal in both cases, base32, base64, and its variant for URLs and file names.
+const ALPHABETS: [&[u8]; 5] = [
+    b"0123456789abcdef",
+    b"0123456789ABCDEF",
+    b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567",
+    b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
+    b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_",
+];
 
-/// `bytes` in hexadecimal and in base64. The latter comes in all three alignments, as other data may precede them.
-pub fn encodings(bytes: &[u8]) -> Vec<Vec<u8>> {
-    let hex: Vec<u8> = bytes.iter().flat_map(|byte| format!("{byte:02x}").into_bytes()).collect();
-    let alignments = (0..3).filter_map(|skipped| bytes.get(skipped..));
-    let in_base64 = alignments.flat_map(|rest| BASE64_SIGNS.map(|signs| base64(rest, signs)));
-    [hex.to_ascii_uppercase(), hex].into_iter().chain(in_base64).collect()
+/// `bytes` in each alphabet, and in each alignment that the data before them can bring about.
+pub fn in_digits(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    ALPHABETS.into_iter().flat_map(move |alphabet| {
+        let width = alphabet.len().ilog2() as usize;
+        let digit = move |bit: usize| {
+            let pair = u16::from_be_bytes([bytes[bit / 8], bytes.get(bit / 8 + 1).copied().unwrap_or(0)]);
+            alphabet[usize::from(pair >> (16 - width - bit % 8)) % alphabet.len()]
+        };
+        // A digit at either end that shares its bits with other data is left out.
+        let starts = (0..width).step_by(1 << width.trailing_zeros());
+        starts
+            .map(move |start| (start..(8 * bytes.len() + 1).saturating_sub(width)).step_by(width).map(digit).collect())
+    })
 }
 
-/// Leaves out a last digit that depends on what follows.
-fn base64(bytes: &[u8], signs: &[u8; 2]) -> Vec<u8> {
-    let digits = [&BASE64_DIGITS[..], signs].concat();
-    let digit = |bit: usize| {
-        let pair = u16::from_be_bytes([bytes[bit / 8], bytes.get(bit / 8 + 1).copied().unwrap_or(0)]);
-        digits[usize::from(pair >> (10 - bit % 8) & 63)]
-    };
-    (0..8 * bytes.len() / 6).map(|index| digit(6 * index)).collect()
+/// `bytes` as a URL has them: in a path, in any other part, and in a form.
+pub fn percent_encoded(bytes: &[u8]) -> [Vec<u8>; 3] {
+    [(b'/', b'/'), (b'-', b'-'), (b' ', b'+')].map(|(special, spelling)| {
+        let encode = |&byte: &u8| match byte {
+            _ if byte == special => vec![spelling],
+            _ if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => vec![byte],
+            _ => format!("%{byte:02X}").into_bytes(),
+        };
+        bytes.iter().flat_map(encode).collect()
+    })
 }

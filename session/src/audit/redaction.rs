@@ -9,7 +9,7 @@ use memchr::memmem;
 use sysemu_flows::{Finding, Frame};
 use sysemu_text::Escaped;
 
-use super::encodings::encodings;
+use super::encodings::{in_digits, percent_encoded};
 
 const BLANK: &str = "[secret]";
 /// So many consecutive characters of an encoding or a name are taken for it.
@@ -27,7 +27,8 @@ const PROCESS_NAME_BYTES: usize = 15;
 #[derive(Default)]
 pub struct Redactor {
     shows_secret: bool,
-    verbatim: HashSet<Vec<u8>>,
+    /// What is sought only as a whole, since a part of it may be a mere word.
+    wholes: HashSet<Vec<u8>>,
     /// Parts of its encodings, and of the names that depend on it.
     windows: HashSet<[u8; WINDOW]>,
     /// The names of files, processes and marks that depend on the secret, by their length.
@@ -41,13 +42,14 @@ impl Redactor {
     }
 
     pub fn learn_secret(&mut self, secret: &[u8]) {
-        self.verbatim.insert(secret.into());
+        self.wholes.insert(secret.into());
+        self.wholes.extend(percent_encoded(secret));
         // A terminal changes line ends, so each line is sought on its own as well.
         for line in secret.split(|byte| b"\r\n".contains(byte)).filter(|line| line.len() > CHANCE_BYTES) {
-            self.verbatim.insert(line.into());
+            self.wholes.insert(line.into());
             self.learn_whole_name(line);
         }
-        encodings(secret).iter().for_each(|text| self.learn_windows(text));
+        in_digits(secret).for_each(|text| self.learn_windows(&text));
     }
 
     /// Takes `name` for secret. A copy that is made while the kernel renames a process has only a part of it.
@@ -75,7 +77,7 @@ impl Redactor {
     pub fn text(&self, bytes: &[u8], tags: &[u8]) -> String {
         let mut hidden: Vec<_> = tags.iter().map(|&tag| tag != 0).collect();
         hidden.resize(bytes.len(), false);
-        for secret in &self.verbatim {
+        for secret in &self.wholes {
             memmem::find_iter(bytes, secret).for_each(|at| hidden[at..][..secret.len()].fill(true));
         }
         self.blank_out(bytes, hidden)
@@ -172,10 +174,16 @@ mod tests {
     #[test]
     fn the_usual_encodings_go_even_without_tags() {
         let redactor = knowing("hunter2>>>?");
-        // In base64: alone, after `u:`, and after `bob:` in the alphabet for URLs.
-        for text in
-            ["hunter2>>>?", "68756E746572323E3E3E3F", "aHVudGVyMj4+Pj8", "dTpodW50ZXIyPj4+Pw", "Ym9iOmh1bnRlcjI-Pj4"]
-        {
+        // The last three are base64: alone, after `u:`, and after `bob:` in the alphabet for URLs.
+        for text in [
+            "hunter2>>>?",
+            "hunter2%3E%3E%3E%3F",
+            "68756E746572323E3E3E3F",
+            "NB2W45DFOIZD4PR6H4",
+            "aHVudGVyMj4+Pj8",
+            "dTpodW50ZXIyPj4+Pw",
+            "Ym9iOmh1bnRlcjI-Pj4",
+        ] {
             assert_eq!(redactor.text(format!("got {text}.").as_bytes(), &[]), "got [secret].");
         }
     }
