@@ -43,7 +43,7 @@ mark echoed
 "#;
 
 fn findings(folder: &Folder, options: &str) -> Vec<Value> {
-    let answer = folder.run(&format!("query --where-tainted --json {options}")).exits(0).json();
+    let answer = folder.run(&format!("query --where-tainted --no-writers --json {options}")).exits(0).json();
     answer["findings"].as_array().unwrap().clone()
 }
 
