@@ -8,8 +8,10 @@ mod kernel;
 mod names;
 mod table;
 
-pub use binary::{Binary, FrameRegisters, FunctionCode, InlinedCall, LocalVariable, SourceFrame, Unwound};
+pub use binary::{
+    Binary, ElfError, FrameRegisters, FunctionCode, InlinedCall, LocalVariable, SourceFrame, SourceLine, Unwound,
+};
 pub use binary::{RunningFrame, Storage, ValueKind, Variable};
 pub use kernel::{Btf, Field, Kallsyms, OrcBase, OrcEntry, OrcFormat, OrcKind, OrcTable, TypeId};
 pub use names::{demangle, short_name};
-pub use table::{ElfError, Symbol, SymbolKind, SymbolTable};
+pub use table::{Symbol, SymbolKind, SymbolTable};

@@ -6,20 +6,14 @@ use std::sync::OnceLock;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use rustc_hash::FxBuildHasher;
-use serde::{Deserialize, Serialize};
 
 use crate::names::is_named;
 
 /// How many symbols before an address may turn out to lie inside the one that contains it.
 const MAX_NESTED: usize = 16;
 
-/// A file is not ELF, or is damaged.
-#[derive(Debug, thiserror::Error)]
-#[error("not a usable ELF file: {0}")]
-pub struct ElfError(#[from] object::Error);
-
 /// What a symbol names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SymbolKind {
     Function,
     /// A function that picks the real one when the program is loaded, as glibc's `memcpy` does.
@@ -44,7 +38,7 @@ impl Symbol<'_> {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 struct Entry {
     name: Range<u32>,
     address: u64,
@@ -53,13 +47,12 @@ struct Entry {
 }
 
 /// The symbols of a kernel, a program or a firmware.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct SymbolTable {
     names: String,
     /// By address, once [`Self::finish`] has run.
     entries: Vec<Entry>,
     /// The hash of each name with the index of its entry, sorted.
-    #[serde(skip)]
     by_name: OnceLock<Vec<(u32, u32)>>,
 }
 
@@ -73,11 +66,6 @@ impl<'a> FromIterator<Symbol<'a>> for SymbolTable {
 }
 
 impl SymbolTable {
-    /// The static and dynamic symbols of an ELF file of any architecture.
-    pub fn from_elf(file: &[u8]) -> Result<Self, ElfError> {
-        Ok(elf_symbols(&object::File::parse(file)?).collect())
-    }
-
     pub(crate) fn push(&mut self, Symbol { name, address, size, kind }: Symbol) {
         let start = self.names.len() as u32;
         self.names.push_str(name);
@@ -152,6 +140,7 @@ impl SymbolTable {
     }
 }
 
+/// The static and dynamic symbols of an ELF file of any architecture.
 pub(crate) fn elf_symbols<'a, 'data: 'a>(file: &'a object::File<'data>) -> impl Iterator<Item = Symbol<'a>> {
     file.symbols().chain(file.dynamic_symbols()).filter_map(|symbol| {
         let section = file.section_by_index(symbol.section_index()?).ok()?;

@@ -2,9 +2,8 @@
 
 use gimli::{AttributeValue, Dwarf, UnitOffset};
 
-use super::debug_info::{MAX_REFERENCES, Reader, Unit, inherited};
-use super::locals::{array_length, type_size};
-use super::variables::for_each_static;
+use super::debug_info::{MAX_REFERENCES, Reader, Unit, for_each_static, inherited};
+use super::types::{array_length, type_size};
 
 /// Bounds the work for large arrays, and for damaged files.
 const MAX_STEPS: usize = 1 << 18;

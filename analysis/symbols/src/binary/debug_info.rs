@@ -1,8 +1,9 @@
-//! DWARF sections, source lines and the names of their entries.
+//! DWARF's sections and source lines, and the walks over its entries that the other modules share.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gimli::{AttributeValue, Dwarf, EndianArcSlice, LittleEndian, Reader as _, UnitOffset, UnitRef};
+use gimli::{AttributeValue, Dwarf, EndianArcSlice, LittleEndian, Operation, Reader as _, UnitOffset, UnitRef};
 use object::{CompressionFormat, Object, ObjectSection};
 
 use crate::names::demangle;
@@ -21,6 +22,14 @@ pub struct SourceFrame {
     pub function: String,
     pub file: Option<String>,
     pub line: Option<u32>,
+}
+
+/// A range of code that one line of source gave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceLine {
+    pub addresses: Range<u64>,
+    pub file: String,
+    pub line: u32,
 }
 
 /// The contents of a section, and its address.
@@ -67,17 +76,21 @@ impl DebugInfo {
         frames.collect()
     }
 
-    pub fn line_table(&self) -> Vec<(std::ops::Range<u64>, String, u32)> {
+    pub fn line_table(&self) -> Vec<SourceLine> {
         let lines = self.lines();
         let rows = lines.find_location_range(0, u64::MAX).into_iter().flatten();
         rows.filter_map(|(start, length, place)| {
-            Some((start..start.saturating_add(length), place.file?.into(), place.line?))
+            Some(SourceLine {
+                addresses: start..start.saturating_add(length),
+                file: place.file?.into(),
+                line: place.line?,
+            })
         })
         .collect()
     }
 
     /// Where the second row of a function's line table starts, which is where debuggers take its body to begin.
-    pub fn end_of_prologue(&self, function: std::ops::Range<u64>) -> Option<u64> {
+    pub fn end_of_prologue(&self, function: Range<u64>) -> Option<u64> {
         let lines = self.lines();
         let mut starts = lines.find_location_range(function.start, function.end).ok()?.map(|(start, ..)| start);
         starts.find(|&start| start > function.start && start < function.end)
@@ -123,10 +136,27 @@ pub fn function_name(unit: Unit, offset: UnitOffset) -> Option<String> {
 }
 
 /// The addresses of an entry's code.
-pub fn ranges(unit: Unit, entry: &gimli::DebuggingInformationEntry<Reader>) -> Vec<std::ops::Range<u64>> {
+pub fn ranges(unit: Unit, entry: &gimli::DebuggingInformationEntry<Reader>) -> Vec<Range<u64>> {
     let Ok(mut list) = unit.die_ranges(entry) else { return Vec::new() };
     std::iter::from_fn(|| list.next().ok()?)
         .map(|range| range.begin..range.end)
         .filter(|range| !range.is_empty())
         .collect()
+}
+
+/// Calls `visit` with each variable that has a fixed address, and with that address.
+pub fn for_each_static(dwarf: &Dwarf<Reader>, mut visit: impl FnMut(Unit, UnitOffset, u64)) {
+    let mut headers = dwarf.units();
+    for unit in std::iter::from_fn(|| headers.next().ok()?).filter_map(|header| dwarf.unit(header).ok()) {
+        let (unit, mut entries) = (unit.unit_ref(dwarf), unit.entries());
+        while let Ok(Some((_, entry))) = entries.next_dfs() {
+            if let Some(mut place) =
+                entry.attr_value(gimli::DW_AT_location).ok().flatten().and_then(|it| it.exprloc_value())
+                && let Ok(Operation::Address { address }) = Operation::parse(&mut place.0, unit.encoding())
+                && place.0.is_empty()
+            {
+                visit(unit, entry.offset(), address);
+            }
+        }
+    }
 }

@@ -8,18 +8,25 @@ use object::elf::{R_X86_64_IRELATIVE, Rela64};
 use object::{LittleEndian, Object, ObjectSection, ObjectSegment};
 use rustc_hash::FxHashMap;
 
-use super::debug_info::{DebugInfo, SourceFrame};
-use super::expression::{FrameContext, FrameRegisters};
+use super::debug_info::{DebugInfo, SourceFrame, SourceLine};
+use super::expression::FrameContext;
 use super::inlined::{self, InlinedCall};
 use super::locals::{self, LocalVariable};
+use super::registers::FrameRegisters;
+use super::types::{self, ValueKind};
 use super::unwind::{UnwindTables, Unwound};
-use super::variables::{self, RunningFrame, ValueKind, Variable};
+use super::variables::{self, RunningFrame, Variable};
 use super::{atomics, stabs};
 use crate::names::demangle;
-use crate::table::{ElfError, SymbolKind, SymbolTable, elf_symbols};
+use crate::table::{SymbolKind, SymbolTable, elf_symbols};
 
 /// Where distributions install debug files, by build ID.
 const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
+
+/// A file is not ELF, or is damaged.
+#[derive(Debug, thiserror::Error)]
+#[error("not a usable ELF file: {0}")]
+pub struct ElfError(#[from] object::Error);
 
 /// Where the code of a function is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,7 +47,7 @@ pub struct Binary {
     symbols: OnceLock<SymbolTable>,
     own_debug_info: OnceLock<Option<DebugInfo>>,
     separate_debug_info: OnceLock<Option<DebugInfo>>,
-    stabs: OnceLock<Vec<(Range<u64>, String, u32)>>,
+    stabs: OnceLock<Vec<SourceLine>>,
     unwind_tables: OnceLock<UnwindTables>,
     static_kinds: OnceLock<FxHashMap<u64, ValueKind>>,
 }
@@ -58,16 +65,15 @@ impl Binary {
         let elf = object::File::parse(&*file)?;
         let start = elf.segments().next().map_or(0, |first| first.address().wrapping_sub(first.file_range().0));
         let end = elf.segments().map(|segment| segment.address().saturating_add(segment.size())).max().unwrap_or(start);
-        let (debug_file, symbols, own_debug_info, separate_debug_info, stabs, unwind_tables) = Default::default();
         Ok(Self {
             file,
             addresses: start..end,
-            debug_file,
-            symbols,
-            own_debug_info,
-            separate_debug_info,
-            stabs,
-            unwind_tables,
+            debug_file: OnceLock::new(),
+            symbols: OnceLock::new(),
+            own_debug_info: OnceLock::new(),
+            separate_debug_info: OnceLock::new(),
+            stabs: OnceLock::new(),
+            unwind_tables: OnceLock::new(),
             static_kinds: OnceLock::new(),
         })
     }
@@ -98,9 +104,12 @@ impl Binary {
         let symbol = || self.symbols().containing(address).map(|symbol| demangle(symbol.name).into_owned());
         let mut frames = self.debug_info().map(|info| info.frames(address, symbol)).unwrap_or_default();
         if frames.is_empty() {
-            let before = &self.stabs()[..self.stabs().partition_point(|row| row.0.start <= address)];
-            let (file, line) =
-                before.last().filter(|row| row.0.contains(&address)).map(|row| (row.1.clone(), row.2)).unzip();
+            let before = &self.stabs()[..self.stabs().partition_point(|row| row.addresses.start <= address)];
+            let (file, line) = before
+                .last()
+                .filter(|row| row.addresses.contains(&address))
+                .map(|row| (row.file.clone(), row.line))
+                .unzip();
             return symbol().map(|function| SourceFrame { function, file, line }).into_iter().collect();
         }
         // DWARF knows a library's function by its internal name, such as `__GI_getpid`.
@@ -110,8 +119,8 @@ impl Binary {
         frames
     }
 
-    /// Each range of code that has a source line, with its file and line. A separate debug file is not consulted.
-    pub fn lines(&self) -> Vec<(Range<u64>, String, u32)> {
+    /// All the code that has source lines. A separate debug file is not consulted.
+    pub fn lines(&self) -> Vec<SourceLine> {
         let mut lines = self.own_debug_info().map(DebugInfo::line_table).unwrap_or_default();
         lines.extend_from_slice(self.stabs());
         lines
@@ -180,7 +189,7 @@ impl Binary {
 
     /// The kind of the global or static variable at `address`. A separate debug file is not consulted.
     pub fn kind_of_static(&self, address: u64) -> Option<ValueKind> {
-        let find = || self.own_debug_info().map(|info| variables::static_kinds(info.dwarf())).unwrap_or_default();
+        let find = || self.own_debug_info().map(|info| types::static_kinds(info.dwarf())).unwrap_or_default();
         self.static_kinds.get_or_init(find).get(&address).copied()
     }
 
@@ -210,7 +219,7 @@ impl Binary {
         self.unwind_tables.get_or_init(|| UnwindTables::index(&self.file, self.address_bytes()))
     }
 
-    fn stabs(&self) -> &[(Range<u64>, String, u32)] {
+    fn stabs(&self) -> &[SourceLine] {
         self.stabs.get_or_init(|| stabs::line_table(&self.file))
     }
 

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use gimli::{AttributeValue, Expression, Location, UnitOffset};
 
-use super::debug_info::{MAX_REFERENCES, Reader, Unit, function_name, inherited, inherited_text, ranges};
+use super::debug_info::{Reader, Unit, function_name, inherited_text, ranges};
 use super::expression::FrameContext;
+use super::types::type_size;
 use crate::names::demangle;
 
 /// A variable or parameter, or a part of one, that lies in memory.
@@ -89,37 +90,4 @@ pub fn location(unit: Unit, attribute: AttributeValue<Reader>, address: u64) -> 
         let mut entries = std::iter::from_fn(|| list.next().ok()?);
         entries.find(|entry| (entry.range.begin..entry.range.end).contains(&address)).map(|entry| entry.data)
     })
-}
-
-/// The size of the type of the entry at `offset`.
-pub fn type_size(unit: Unit, mut offset: UnitOffset) -> Option<u64> {
-    let mut elements: u64 = 1;
-    for _ in 0..MAX_REFERENCES {
-        let AttributeValue::UnitRef(target) = inherited(unit, offset, gimli::DW_AT_type)? else { return None };
-        offset = target;
-        let entry = unit.entry(offset).ok()?;
-        if let Some(size) = entry.attr_value(gimli::DW_AT_byte_size).ok()?.and_then(|size| size.udata_value()) {
-            return elements.checked_mul(size);
-        }
-        match entry.tag() {
-            gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
-                return elements.checked_mul(unit.encoding().address_size.into());
-            }
-            gimli::DW_TAG_array_type => elements = elements.checked_mul(array_length(unit, offset)?)?,
-            _ => {}
-        }
-    }
-    None
-}
-
-/// The product of an array's dimensions, if they are constants.
-pub fn array_length(unit: Unit, array: UnitOffset) -> Option<u64> {
-    let mut tree = unit.entries_tree(Some(array)).ok()?;
-    let (mut dimensions, mut length) = (tree.root().ok()?.children(), 1_u64);
-    while let Some(dimension) = dimensions.next().ok()? {
-        let number = |attribute| dimension.entry().attr_value(attribute).ok()??.udata_value();
-        length = length
-            .checked_mul(number(gimli::DW_AT_count).or_else(|| number(gimli::DW_AT_upper_bound)?.checked_add(1))?)?;
-    }
-    Some(length)
 }

@@ -1,9 +1,10 @@
 //! Source lines from stabs, which is what `-g` gives with Debian's avr-gcc.
 
-use std::ops::Range;
 use std::path::Path;
 
 use object::{Object, ObjectSection};
+
+use super::debug_info::SourceLine;
 
 /// The kinds of entry that matter, from "The stabs debug format".
 const HEADER: u8 = 0;
@@ -12,8 +13,8 @@ const N_SLINE: u8 = 0x44;
 const N_SO: u8 = 0x64;
 const N_SOL: u8 = 0x84;
 
-/// Each range of code with its file and line, by address.
-pub fn line_table(file: &[u8]) -> Vec<(Range<u64>, String, u32)> {
+/// Sorted by address.
+pub fn line_table(file: &[u8]) -> Vec<SourceLine> {
     let elf = object::File::parse(file).ok();
     let section = |name| elf.as_ref()?.section_by_name(name)?.data().ok();
     let (Some(entries), Some(strings)) = (section(".stab"), section(".stabstr")) else { return Vec::new() };
@@ -27,7 +28,7 @@ pub fn line_table(file: &[u8]) -> Vec<(Range<u64>, String, u32)> {
         let address = function.unwrap_or(0) + value;
         if kind == N_SLINE || matches!(kind, N_FUN | N_SO) && name.is_empty() {
             let ended = open.take().filter(|&(start, ..)| start < address);
-            table.extend(ended.map(|(start, source, line)| (start..address, source, line)));
+            table.extend(ended.map(|(start, file, line)| SourceLine { addresses: start..address, file, line }));
         }
         match kind {
             HEADER => unit_strings = unit_strings.end..unit_strings.end + value as usize,
@@ -41,6 +42,6 @@ pub fn line_table(file: &[u8]) -> Vec<(Range<u64>, String, u32)> {
             _ => {}
         }
     }
-    table.sort_by_key(|(addresses, ..)| addresses.start);
+    table.sort_by_key(|row| row.addresses.start);
     table
 }

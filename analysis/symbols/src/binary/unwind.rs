@@ -6,7 +6,8 @@ use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, FrameDescript
 use gimli::{UnwindContext, UnwindSection, X86, X86_64};
 
 use super::debug_info::{Reader, section};
-use super::expression::{FrameContext, FrameRegisters};
+use super::expression::FrameContext;
+use super::registers::FrameRegisters;
 
 /// The registers that a function preserves, and the stack pointer.
 type Convention = (&'static [Register], Register);

@@ -2,26 +2,15 @@
 
 use std::ops::Range;
 
-use gimli::{AttributeValue, Dwarf, Location, Operation, Piece, Reader as _, UnitOffset};
-use rustc_hash::FxHashMap;
+use gimli::{AttributeValue, Location, Piece, Reader as _};
 
-use super::debug_info::{MAX_REFERENCES, Reader, Unit, inherited, inherited_text, ranges};
+use super::debug_info::{Reader, Unit, inherited, inherited_text, ranges};
 use super::expression::FrameContext;
-use super::locals::{self, type_size};
+use super::locals;
+use super::types::{ValueKind, type_kind, type_size};
 
 /// Bounds what is put together from pieces, in a damaged file.
 const MAX_VALUE_BYTES: u64 = 1 << 16;
-
-/// How a variable's bytes are to be read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ValueKind {
-    Signed,
-    /// Pointers and booleans too.
-    Unsigned,
-    Float,
-    /// An array, a structure, or anything else that is no single number.
-    Bytes,
-}
 
 /// Where a variable's value is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +70,7 @@ pub fn find(unit: Unit, address: u64, mut frame: FrameContext, name: &str) -> Op
         is_fixed && entry.tag() == gimli::DW_TAG_formal_parameter && matches!(storage, Some(Storage::Memory(_)));
     let function = unit.entry(scope.function).ok().filter(|it| has_slot && it.tag() == gimli::DW_TAG_subprogram);
     let code = function.and_then(|function| ranges(unit, &function).into_iter().next());
-    Some((Variable { storage: storage.unwrap_or(Storage::Lost), kind: kind(unit, offset), stored_at: None }, code))
+    Some((Variable { storage: storage.unwrap_or(Storage::Lost), kind: type_kind(unit, offset), stored_at: None }, code))
 }
 
 fn storage(pieces: &[Piece<Reader>], size: u64, frame: &FrameContext) -> Option<Storage> {
@@ -119,54 +108,4 @@ fn constant(value: AttributeValue<Reader>, size: u64) -> Option<Vec<u8>> {
 
 fn low_bytes(value: u64, length: u64) -> Option<Vec<u8>> {
     value.to_le_bytes().get(..length as usize).map(<[u8]>::to_vec)
-}
-
-/// The kind of the type of the entry at `offset`.
-fn kind(unit: Unit, mut offset: UnitOffset) -> ValueKind {
-    for _ in 0..MAX_REFERENCES {
-        let Some(AttributeValue::UnitRef(target)) = inherited(unit, offset, gimli::DW_AT_type) else { break };
-        offset = target;
-        match (unit.entry(offset).map(|entry| entry.tag()), inherited(unit, offset, gimli::DW_AT_encoding)) {
-            (_, Some(AttributeValue::Encoding(encoding))) => {
-                return match encoding {
-                    gimli::DW_ATE_signed | gimli::DW_ATE_signed_char => ValueKind::Signed,
-                    gimli::DW_ATE_float => ValueKind::Float,
-                    gimli::DW_ATE_complex_float => ValueKind::Bytes,
-                    _ => ValueKind::Unsigned,
-                };
-            }
-            (Ok(gimli::DW_TAG_enumeration_type), _) if inherited(unit, offset, gimli::DW_AT_type).is_some() => {}
-            (Ok(gimli::DW_TAG_enumeration_type | gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type), _) => {
-                return ValueKind::Unsigned;
-            }
-            (Ok(gimli::DW_TAG_typedef | gimli::DW_TAG_const_type), _) => {}
-            (Ok(gimli::DW_TAG_volatile_type | gimli::DW_TAG_atomic_type | gimli::DW_TAG_restrict_type), _) => {}
-            _ => break,
-        }
-    }
-    ValueKind::Bytes
-}
-
-/// The kind of each variable that has a fixed address, by that address.
-pub fn static_kinds(dwarf: &Dwarf<Reader>) -> FxHashMap<u64, ValueKind> {
-    let mut kinds = FxHashMap::default();
-    for_each_static(dwarf, |unit, entry, address| _ = kinds.insert(address, kind(unit, entry)));
-    kinds
-}
-
-/// Calls `visit` with each variable that has a fixed address, and with that address.
-pub fn for_each_static(dwarf: &Dwarf<Reader>, mut visit: impl FnMut(Unit, UnitOffset, u64)) {
-    let mut headers = dwarf.units();
-    for unit in std::iter::from_fn(|| headers.next().ok()?).filter_map(|header| dwarf.unit(header).ok()) {
-        let (unit, mut entries) = (unit.unit_ref(dwarf), unit.entries());
-        while let Ok(Some((_, entry))) = entries.next_dfs() {
-            if let Some(mut place) =
-                entry.attr_value(gimli::DW_AT_location).ok().flatten().and_then(|it| it.exprloc_value())
-                && let Ok(Operation::Address { address }) = Operation::parse(&mut place.0, unit.encoding())
-                && place.0.is_empty()
-            {
-                visit(unit, entry.offset(), address);
-            }
-        }
-    }
 }

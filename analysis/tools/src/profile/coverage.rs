@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sysemu_symbols::{Binary, SourceFrame, SymbolKind};
+use sysemu_symbols::{Binary, SourceFrame, SourceLine, SymbolKind};
 
 use super::counter::Counter;
 use super::report::FileCoverage;
@@ -37,7 +37,7 @@ pub(super) fn measure(counters: &[Counter]) -> BTreeMap<String, FileCoverage> {
 }
 
 fn add_file(coverage: &mut BTreeMap<String, FileCoverage>, binary: &Binary, runs: &Runs) {
-    for (addresses, file, line) in binary.lines() {
+    for SourceLine { addresses, file, line } in binary.lines() {
         let most = runs.range(addresses).map(|(_, &count)| count).max().unwrap_or(0);
         let known = coverage.entry(file).or_default().lines.entry(line).or_default();
         *known = most.max(*known);
