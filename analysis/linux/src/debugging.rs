@@ -1,14 +1,14 @@
 //! What a debugger or a core file needs to know of a process.
 
 use sysemu_core::{PAGE_BYTES, VirtAddr};
-use sysemu_x86::registers::{CPL, FS, GENERAL, GS, PC};
-use sysemu_x86::{registers, setup};
+use sysemu_x86::registers::{CS, FS, GENERAL, GS, PC, SS};
+use sysemu_x86::setup;
 
 use crate::files::{cached_page, file_path};
 use crate::guest::Guest;
 use crate::process::{Process, Thread};
 use crate::raw::{Leaf, PAGE_SIZE, Pages};
-use crate::stack::{GENERAL_REGISTERS, saved_registers};
+use crate::stack::{GENERAL_REGISTERS, USER_CODE_32, saved_registers};
 
 /// The integer registers of a thread's user code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub struct UserContext {
 impl UserContext {
     /// The processor's own registers, in whatever ring it is.
     pub fn live(file: &sysemu_core::Registers) -> Self {
-        let [cs, ss] = [registers::CS, registers::SS].map(|segment| file.get(segment.selector) as u16);
+        let [cs, ss] = [CS, SS].map(|segment| file.get(segment.selector) as u16);
         let (general, rflags) = (GENERAL.map(|register| file.get(register)), setup::rflags(file));
         Self {
             general,
@@ -47,7 +47,7 @@ impl<'a> Guest<'a> {
     /// A thread's user registers: the processor's if it runs them, and else those that the kernel saved.
     pub fn user_context(&self, thread: &Thread) -> Option<UserContext> {
         let is_current = self.current_task().is_some_and(|task| task.address == thread.task);
-        if is_current && self.registers.get(CPL) == 3 {
+        if is_current && self.is_in_user_mode() {
             return Some(UserContext::live(self.registers));
         }
         let task = self.space.object("task_struct", thread.task)?;
@@ -62,6 +62,11 @@ impl<'a> Guest<'a> {
             gs_base: task.number("thread.gsbase")?,
             is_live: false,
         })
+    }
+
+    /// Whether a process runs a 32-bit program.
+    pub fn is_32_bit(&self, process: &Process) -> bool {
+        self.threads(process).iter().filter_map(|thread| self.user_context(thread)).any(|it| it.cs == USER_CODE_32)
     }
 
     /// The path of the program that a process runs.

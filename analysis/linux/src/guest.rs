@@ -26,11 +26,6 @@ impl<'a> Guest<'a> {
         Self { kernel, space: kernel.space(ram), registers }
     }
 
-    /// What stays the same throughout the run.
-    pub fn kernel(&self) -> &'a Kernel {
-        self.kernel
-    }
-
     /// The kernel's half of every address space.
     pub fn kernel_memory(&self) -> AddressSpace<'a> {
         self.space.memory

@@ -1,5 +1,6 @@
 //! What stays the same throughout a run of Linux.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
@@ -27,6 +28,8 @@ pub(crate) type FileKey = [u64; 4];
 pub struct Kernel {
     symbols: SymbolTable,
     types: Types,
+    /// The virtual addresses of its code and variables.
+    image: Range<u64>,
     /// What to add to a virtual address in the image to get the physical one.
     to_physical: u64,
     page_table: PhysAddr,
@@ -55,17 +58,21 @@ impl Kernel {
         let btf = Btf::parse(at(btf, to_physical)).ok_or(NotIntrospectable::BuiltWithout("CONFIG_DEBUG_INFO_BTF"))?;
         let orc_format = OrcFormat::of(&btf).filter(|_| symbols.get("__start_orc_unwind").is_some());
         let page_table = PhysAddr(page_table.wrapping_add(to_physical));
-        Ok(Self { symbols, types: Types::new(btf), to_physical, page_table, orc_format, binaries: Mutex::default() })
+        let image = text..symbols.address("_end").unwrap_or(text);
+        Ok(Self {
+            symbols,
+            types: Types::new(btf),
+            image,
+            to_physical,
+            page_table,
+            orc_format,
+            binaries: Mutex::default(),
+        })
     }
 
     /// The kernel's functions and variables, at the addresses that it runs at.
     pub fn symbols(&self) -> &SymbolTable {
         &self.symbols
-    }
-
-    /// The kernel's types.
-    pub fn types(&self) -> &Btf {
-        &self.types.btf
     }
 
     /// The number of the 64-bit system call called `name`, from the kernel's own table in `ram`.
@@ -85,7 +92,7 @@ impl Kernel {
     }
 
     pub(crate) fn is_in_image(&self, address: u64) -> bool {
-        matches!(["_text", "_end"].map(|name| self.symbols.address(name)), [Some(start), Some(end)] if (start..end).contains(&address))
+        self.image.contains(&address)
     }
 
     pub(crate) fn space<'a>(&'a self, ram: &'a [u8]) -> KernelSpace<'a> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sysemu_core::VirtAddr;
-use sysemu_symbols::{Binary, FunctionCode, InlinedCall};
+use sysemu_symbols::Binary;
 
 use crate::files::{elf_contents, file_path};
 use crate::guest::Guest;
@@ -44,22 +44,6 @@ impl<'a> Guest<'a> {
     /// The file whose code or variables lie at `address` in a process.
     pub fn loaded_file(&self, process: &Process, address: u64) -> Option<LoadedFile> {
         self.loaded_file_at(process, &self.areas(process), address)
-    }
-
-    /// Where a function's code is in a process, in all the files that it has loaded so far.
-    pub fn function(&self, process: &Process, name: &str) -> Option<FunctionCode> {
-        let mut all = FunctionCode::default();
-        for LoadedFile { bias, binary, .. } in self.loaded_files(process) {
-            let Some(code) = binary.and_then(|binary| binary.function(name)) else { continue };
-            let moved = |address: u64| address.wrapping_add(bias);
-            all.is_indirect |= code.is_indirect;
-            all.entries.extend(code.entries.into_iter().map(moved));
-            all.inlined.extend(code.inlined.into_iter().map(|call| InlinedCall {
-                entry: moved(call.entry),
-                ranges: call.ranges.into_iter().map(|range| moved(range.start)..moved(range.end)).collect(),
-            }));
-        }
-        (all != FunctionCode::default()).then_some(all)
     }
 
     /// The address and size of a global variable or function of a process.

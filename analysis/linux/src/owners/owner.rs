@@ -1,4 +1,4 @@
-//! The answer.
+//! How the owner of a byte is described.
 
 use sysemu_core::VirtAddr;
 

@@ -33,13 +33,8 @@ pub(crate) enum Leaf {
 
 impl<'a> AddressSpace<'a> {
     /// `root` is the top-level table, as in `cr3`.
-    pub fn new(ram: &'a [u8], root: PhysAddr) -> Self {
+    pub(crate) fn new(ram: &'a [u8], root: PhysAddr) -> Self {
         Self { ram, root: PhysAddr(root.0 & ADDRESS_BITS) }
-    }
-
-    /// The top-level table.
-    pub fn root(&self) -> PhysAddr {
-        self.root
     }
 
     pub(crate) fn ram(&self) -> &'a [u8] {

@@ -32,11 +32,6 @@ pub struct CodeAddress {
 }
 
 impl CodeAddress {
-    /// Whether it is the kernel's, or one of its modules'.
-    pub fn is_kernel(&self) -> bool {
-        matches!(self.origin, Origin::Kernel | Origin::KernelModule { .. })
-    }
-
     /// An address within the instruction that runs, or that made the call.
     pub(crate) fn instruction(&self) -> u64 {
         self.address.wrapping_sub(self.is_return_address.into())

@@ -4,7 +4,8 @@ use sysemu_core::VirtAddr;
 use sysemu_symbols::{FrameRegisters, OrcBase, OrcEntry, OrcKind};
 
 use super::frame::CodeAddress;
-use super::user_stack::{MAX_FRAMES, along_frame_pointer, frame_registers, is_from_user_mode, saved_registers};
+use super::pt_regs::{frame_registers, is_from_user_mode, saved_registers};
+use super::user_stack::{MAX_FRAMES, along_frame_pointer};
 use crate::guest::Guest;
 
 /// The entry points of devices' and timers' interrupts.

@@ -4,13 +4,15 @@ mod code_walk;
 mod frame;
 mod kernel_code;
 mod kernel_stack;
+mod pt_regs;
 mod user_stack;
 
 use sysemu_symbols::FrameRegisters;
 use sysemu_x86::registers::{CPL, GENERAL, PC};
 
 pub use frame::{CodeAddress, Frame};
-pub(crate) use user_stack::{GENERAL_REGISTERS, KERNEL_STACK_SIZE, UserFrame, saved_registers};
+pub(crate) use pt_regs::{GENERAL_REGISTERS, KERNEL_STACK_SIZE, USER_CODE_32, saved_registers};
+pub(crate) use user_stack::UserFrame;
 
 use crate::guest::Guest;
 use crate::process::Thread;
@@ -33,24 +35,15 @@ impl Guest<'_> {
         stack
     }
 
-    /// The call stack of the instruction at `pc`, which has just run and was no call or return.
-    pub fn call_stack_after(&self, pc: u64) -> Vec<CodeAddress> {
-        let mut stack = self.call_stack();
-        if let Some(innermost) = stack.first_mut() {
-            innermost.address = pc;
-        }
-        stack
-    }
-
     /// The registers of a thread's user code: the processor's if it runs, and else those that the kernel saved.
-    pub fn user_registers(&self, thread: &Thread) -> Option<FrameRegisters> {
+    pub(crate) fn user_registers(&self, thread: &Thread) -> Option<FrameRegisters> {
         if self.is_in_user_mode() && self.current_task().is_some_and(|task| task.address == thread.task) {
             return Some(self.live_registers());
         }
-        user_stack::frame_registers(saved_registers(self.space.object("task_struct", thread.task)?)?)
+        pt_regs::frame_registers(saved_registers(self.space.object("task_struct", thread.task)?)?)
     }
 
-    fn is_in_user_mode(&self) -> bool {
+    pub(crate) fn is_in_user_mode(&self) -> bool {
         self.registers.get(CPL) == 3
     }
 

@@ -39,12 +39,15 @@ fn every_instruction_of_a_system_call_unwinds_to_main() {
 fn functions_are_found_where_the_process_has_them() {
     let booted = Booted::shared();
     let (guest, hoarder) = (booted.guest(), booted.process("hoarder"));
-    let file_of = |address| {
-        guest.mappings(&hoarder).into_iter().find(|mapping| mapping.addresses.contains(&address)).unwrap().path
+    let (files, mappings) = (guest.loaded_files(&hoarder), guest.mappings(&hoarder));
+    let find = |name| files.iter().find_map(|file| Some((file.bias, file.binary.as_ref()?.function(name)?)));
+    let mapped_from = |name| {
+        let (bias, code) = find(name).unwrap();
+        mappings.iter().find(|mapping| mapping.addresses.contains(&(bias + code.entries[0]))).unwrap().path.clone()
     };
-    assert_eq!(file_of(guest.function(&hoarder, "hold").unwrap().entries[0]).unwrap(), "/bin/hoarder");
-    assert!(file_of(guest.function(&hoarder, "getppid").unwrap().entries[0]).unwrap().ends_with("libc.so.6"));
-    let inlined = guest.function(&hoarder, "send_marker").unwrap();
+    assert_eq!(mapped_from("hold").unwrap(), "/bin/hoarder");
+    assert!(mapped_from("getppid").unwrap().ends_with("libc.so.6"));
+    let (_, inlined) = find("send_marker").unwrap();
     assert_eq!((inlined.entries.len(), inlined.inlined.len()), (0, 6));
-    assert_eq!(guest.function(&hoarder, "no_such_function"), None);
+    assert_eq!(find("no_such_function"), None);
 }
