@@ -62,10 +62,8 @@ impl Debugger {
         let (subject, kernel): (Box<dyn Subject>, _) = match (&process, cpu) {
             (Some(choice), _) => {
                 let kernel = kernel?;
-                (
-                    Box::new(LinuxProcess { history: History::locate(kernel.clone(), &mut cursor, choice)? }),
-                    Some(kernel),
-                )
+                let history = History::locate(kernel.clone(), &mut cursor, choice)?;
+                (Box::new(LinuxProcess::new(history, cursor.cpu())), Some(kernel))
             }
             (None, Cpu::Avr) => (Box::new(Mote { firmware: symbols }), None),
             (None, Cpu::X86) => {
@@ -109,7 +107,7 @@ impl Debugger {
     /// Writes an ELF core file of the subject as it is now.
     pub fn write_core(&self, output: &mut dyn Write) -> io::Result<()> {
         match (self.subject.as_process(), self.cpu()) {
-            (Some(LinuxProcess { history }), _) => {
+            (Some(LinuxProcess { history, .. }), _) => {
                 write_process_core(&history.kernel, self.cursor.state(), history.pid, output)
             }
             (None, Cpu::X86) => write_machine_core(self.cursor.state(), output),

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use sysemu_linux::NotIntrospectable;
+use sysemu_linux::{NotIntrospectable, ProcessChoice};
 use sysemu_replay::{ReplayError, TimeError};
 
 /// Why a debugging session cannot start or go on.
@@ -14,8 +14,8 @@ pub enum GdbError {
     Time(#[from] TimeError),
     #[error("cannot look at one process: {0}")]
     NotIntrospectable(#[from] NotIntrospectable),
-    #[error("{0}; `sysemu query --processes t=T` lists those at a moment")]
-    NoSuchProcess(String),
+    #[error("no process {0} runs in this recording; `sysemu query --processes t=T` lists those at a moment")]
+    NoSuchProcess(ProcessChoice),
     #[error("{0} is not a loopback address, and a recording holds secrets; use localhost:PORT, and ssh to reach it")]
     NotLoopback(String),
     #[error("{0} is not an address for gdb; write PORT, localhost:PORT, the path of a socket, or - for a pipe")]

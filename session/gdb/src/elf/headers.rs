@@ -3,6 +3,7 @@
 use object::endian::{LittleEndian as LE, U16, U32, U64};
 use object::{bytes_of, elf};
 
+pub const PAGE: u64 = sysemu_core::PAGE_BYTES as u64;
 pub const FILE_HEADER_BYTES: u64 = size_of::<elf::FileHeader64<LE>>() as u64;
 const SEGMENT_HEADER_BYTES: u64 = size_of::<elf::ProgramHeader64<LE>>() as u64;
 pub const SYMBOL_BYTES: u64 = size_of::<elf::Sym64<LE>>() as u64;

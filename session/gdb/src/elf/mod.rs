@@ -2,5 +2,6 @@
 
 mod call_frames;
 pub(crate) mod core_file;
+mod core_notes;
 mod headers;
 pub(crate) mod kernel_symbols;

@@ -90,7 +90,7 @@ impl History {
             |phase, _: &Step<'_>, state: &State| named(state).filter(|_| phase == Phase::After && is_user(state));
         match cursor.forward(u64::MAX, &returns(Interest::default()), &starting)? {
             Outcome::Found(process) => Ok(of(process.pid)),
-            _ => Err(GdbError::NoSuchProcess(format!("no process {choice} runs in this recording"))),
+            _ => Err(GdbError::NoSuchProcess(choice.clone())),
         }
     }
 

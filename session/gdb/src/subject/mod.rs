@@ -19,7 +19,7 @@ use crate::cursor::{Cursor, Outcome};
 use crate::traps::{Direction, Motion, Reason, Traps};
 
 /// The thread that a bare processor is to gdb.
-pub(crate) const ONLY_THREAD: u32 = 1;
+const ONLY_THREAD: u32 = 1;
 
 /// The kinds of processor, each of which needs its own build of gdb.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,8 +7,6 @@ use sysemu_micaz::Network;
 use super::{File, RegisterByte, Subject, known, read_to_page_end};
 use crate::cursor::Cursor;
 
-const DATA: u64 = 0x80_0000;
-const EEPROM: u64 = 0x81_0000;
 const SYMBOL_FILE: &str = "/firmware";
 
 pub(crate) struct Mote {
@@ -16,7 +14,7 @@ pub(crate) struct Mote {
 }
 
 fn in_data_space(address: u64) -> Option<u16> {
-    address.checked_sub(DATA)?.try_into().ok()
+    address.checked_sub(map::ELF_DATA)?.try_into().ok()
 }
 
 impl Subject for Mote {
@@ -32,11 +30,7 @@ impl Subject for Mote {
     }
 
     fn physical(&self, _: &Processor, address: u64) -> Option<PhysAddr> {
-        match address {
-            ..DATA => (address < map::FLASH_BYTES.into()).then(|| map::FLASH + address),
-            DATA..EEPROM => map::sram(in_data_space(address)?),
-            _ => (address - EEPROM < map::EEPROM_BYTES.into()).then(|| map::EEPROM + (address - EEPROM)),
-        }
+        map::of_elf_address(address)
     }
 
     fn read(&self, cursor: &Cursor, address: u64) -> Option<Vec<u8>> {

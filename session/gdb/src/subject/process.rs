@@ -16,6 +16,7 @@ use crate::traps::{Motion, Reason, Traps};
 
 pub(crate) struct LinuxProcess {
     pub history: History,
+    flavour: Flavour,
 }
 
 struct Contents(Arc<Binary>);
@@ -27,6 +28,13 @@ impl AsRef<[u8]> for Contents {
 }
 
 impl LinuxProcess {
+    /// gdb keeps one architecture for a session, which is that of the program that the process has now.
+    pub fn new(history: History, processor: &Processor) -> Self {
+        let guest = history.kernel.guest(&processor.state);
+        let is_32_bit = guest.process(history.pid).is_some_and(|process| guest.is_32_bit(&process));
+        Self { history, flavour: if is_32_bit { Flavour::Process32 } else { Flavour::Process64 } }
+    }
+
     fn find<'a>(&'a self, processor: &'a Processor) -> Option<(Guest<'a>, Process)> {
         let guest = self.history.kernel.guest(&processor.state);
         guest.process(self.history.pid).map(|process| (guest, process))
@@ -61,7 +69,7 @@ impl LinuxProcess {
 
 impl Subject for LinuxProcess {
     fn description(&self) -> Option<String> {
-        Some(Flavour::Process64.description())
+        Some(self.flavour.description())
     }
 
     fn threads(&self, processor: &Processor) -> Vec<u32> {
@@ -75,7 +83,7 @@ impl Subject for LinuxProcess {
     fn registers(&self, processor: &Processor, thread: u32) -> Option<Vec<RegisterByte>> {
         let (guest, process) = self.find(processor)?;
         let context = guest.user_context(guest.threads(&process).iter().find(|other| other.id == thread)?)?;
-        Some(Flavour::Process64.values(&Source { context, file: processor.state.registers() }))
+        Some(self.flavour.values(&Source { context, file: processor.state.registers() }))
     }
 
     fn physical(&self, processor: &Processor, address: u64) -> Option<PhysAddr> {

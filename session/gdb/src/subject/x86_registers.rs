@@ -42,6 +42,7 @@ const LANES: [(&str, &str, u8); 6] = [
 pub(super) enum Flavour {
     Machine32,
     Machine64,
+    Process32,
     Process64,
 }
 
@@ -60,6 +61,14 @@ struct Register {
 }
 
 impl Flavour {
+    fn is_32_bit(self) -> bool {
+        matches!(self, Self::Machine32 | Self::Process32)
+    }
+
+    fn is_process(self) -> bool {
+        matches!(self, Self::Process32 | Self::Process64)
+    }
+
     pub fn values(self, source: &Source) -> Vec<RegisterByte> {
         let bytes = |Register { value, bytes, .. }| {
             value.map_or_else(|| vec![None; bytes], |value| known(value, bytes).collect())
@@ -70,8 +79,8 @@ impl Flavour {
     pub fn description(self) -> String {
         let file = Registers::default();
         let registers = self.registers(&Source { context: UserContext::live(&file), file: &file });
-        let architecture = if self == Self::Machine32 { "i386" } else { "i386:x86-64" };
-        let system = if self == Self::Process64 { "GNU/Linux" } else { "none" };
+        let architecture = if self.is_32_bit() { "i386" } else { "i386:x86-64" };
+        let system = if self.is_process() { "GNU/Linux" } else { "none" };
         let mut xml = format!("<target><architecture>{architecture}</architecture><osabi>{system}</osabi>");
         for group in registers.chunk_by(|a, b| a.feature == b.feature) {
             let _ =
@@ -93,7 +102,7 @@ impl Flavour {
         let if_live = |value: u128| context.is_live.then_some(value);
         let live = |register: Reg| if_live(file.get_wide(register));
         let (prefix, size, integer, order, count) =
-            if self == Self::Machine32 { ("e", 4, "int32", ORDER_32, 8) } else { ("r", 8, "int64", ORDER_64, 16) };
+            if self.is_32_bit() { ("e", 4, "int32", ORDER_32, 8) } else { ("r", 8, "int64", ORDER_64, 16) };
 
         for (name, number) in order {
             let kind = if matches!(name, "sp" | "bp") { "data_ptr" } else { integer };
@@ -133,11 +142,14 @@ impl Flavour {
         (0..count).for_each(|number| add("sse", &format!("xmm{number}"), 16, "vec128", live(fpu::YMM[number][0])));
         add("sse", "mxcsr", 4, "int32", live(fpu::MXCSR));
         (0..count).for_each(|number| add("avx", &format!("ymm{number}h"), 16, "uint128", live(fpu::YMM[number][1])));
-        add("segments", "fs_base", size, integer, saved(context.fs_base));
-        add("segments", "gs_base", size, integer, saved(context.gs_base));
-        if self == Self::Process64 {
+        // gdb has no numbers for these in a 32-bit process, and aborts if it is told of them.
+        if self != Self::Process32 {
+            add("segments", "fs_base", size, integer, saved(context.fs_base));
+            add("segments", "gs_base", size, integer, saved(context.gs_base));
+        }
+        if self.is_process() {
             // Without this feature, gdb does not look for shared libraries.
-            add("linux", "orig_rax", 8, "int64", saved(u64::MAX));
+            add("linux", &format!("orig_{prefix}ax"), size, integer, saved(u64::MAX));
         } else {
             let control =
                 [("cr0", reg::CR0), ("cr2", reg::CR2), ("cr3", reg::CR3), ("cr4", reg::CR4), ("efer", reg::EFER)];
