@@ -17,7 +17,7 @@ pub enum ToolError {
     EmptyStretch,
     #[error("--process and --pid need a Linux guest, and this recording has none")]
     NoProcesses,
-    #[error("{0} did not run in this stretch; `sysemu analyze profile` lists the processes that did")]
+    #[error("the process {0} did not run in this stretch; `sysemu analyze profile` lists the processes that did")]
     NeverRan(ProcessChoice),
     #[error("no function `{0}` ran in this stretch, or it was inlined; `sysemu analyze profile` lists those that did")]
     NoSuchFunction(String),

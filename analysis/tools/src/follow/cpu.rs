@@ -5,9 +5,6 @@ use std::sync::Arc;
 use sysemu_avr::map;
 use sysemu_core::{Access, Architecture, PhysAddr, Privilege, State, VirtAddr};
 
-/// Where an AVR's ELF file puts data address 0.
-const AVR_DATA_IN_ELF: u64 = 0x80_0000;
-
 #[derive(Clone)]
 pub(crate) struct Cpu(pub Arc<dyn Architecture>);
 
@@ -62,7 +59,7 @@ impl Cpu {
 
     /// The same, as an ELF file has it.
     pub fn to_elf(&self, address: u64) -> u64 {
-        self.data_address(address) + if self.is_avr() { AVR_DATA_IN_ELF } else { 0 }
+        self.data_address(address) + if self.is_avr() { map::ELF_DATA } else { 0 }
     }
 
     /// The virtual address of an ELF file's data address.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use sysemu_core::{Event, Interest, MemoryAccess, Privilege, Processor, State, Step, VirtAddr};
+use sysemu_core::{Interest, Privilege, Processor, State, Step, VirtAddr};
 use sysemu_flows::{Frame, Guest};
 use sysemu_ir::Kind;
 use sysemu_linux::{Kernel, ProcessChoice, Thread};
@@ -12,7 +12,7 @@ use sysemu_linux::{Kernel, ProcessChoice, Thread};
 use super::calls::{CallTree, Node};
 use super::cpu::Cpu;
 use super::images::{Code, ImageId, Images};
-use super::shadow::{Activation, ShadowStack, Slot};
+use super::shadow::ShadowStack;
 
 /// The frames that a reported call stack keeps.
 const REPORTED_FRAMES: usize = 64;
@@ -29,10 +29,16 @@ pub struct Context {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ProcessId(usize);
 
+/// Changes when a process unmaps code. Until then, each address holds the same instruction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Layout(u32);
+
+#[derive(Default)]
 struct Process {
     context: Context,
     is_chosen: bool,
     pages: FxHashMap<VirtAddr, ImageId>,
+    layout: Layout,
 }
 
 #[derive(Clone, Default)]
@@ -41,7 +47,7 @@ pub(crate) struct ThreadState {
     pub process: ProcessId,
     pub stack: ShadowStack,
     /// The stack pointer at its last system call.
-    entered_with: u64,
+    pub(super) entered_with: u64,
     /// Whether it has yet to run user code. Its stack is its parent's, which is right only after a fork.
     is_new: bool,
 }
@@ -72,6 +78,8 @@ pub(crate) struct Threads {
     by_pid: FxHashMap<u32, ProcessId>,
     choice: Option<ProcessChoice>,
     landmarks: Vec<(u64, Landmark)>,
+    /// The number of that system call.
+    munmap: Option<u64>,
 }
 
 impl Threads {
@@ -88,10 +96,11 @@ impl Threads {
             calls: CallTree::default(),
             current: ThreadState::default(),
             waiting: FxHashMap::default(),
-            processes: vec![Process { context, is_chosen: choice.is_none(), pages: FxHashMap::default() }],
+            processes: vec![Process { context, is_chosen: choice.is_none(), ..Process::default() }],
             by_pid: FxHashMap::default(),
             choice,
             landmarks: LANDMARKS.into_iter().filter_map(|(name, landmark)| Some((address(name)?, landmark))).collect(),
+            munmap: kernel.as_ref().and_then(|it| it.system_call_number(processor.state.memory.bytes(), "munmap")),
             kernel,
         };
         // Early in the boot there is no current task yet. It will be the idle one, whose ID is 0.
@@ -113,6 +122,11 @@ impl Threads {
 
     pub fn context(&self, process: ProcessId) -> &Context {
         &self.processes[process.0].context
+    }
+
+    /// That of the current process.
+    pub fn layout(&self) -> Layout {
+        self.processes[self.current.process.0].layout
     }
 
     /// Whether the current thread is within the scope.
@@ -184,7 +198,7 @@ impl Threads {
         None
     }
 
-    fn resume_user_code(&mut self, state: &State) {
+    pub(super) fn resume_user_code(&mut self, state: &State) {
         self.current.stack.leave_supervisor();
         if std::mem::take(&mut self.current.is_new) && self.cpu.stack_top(state) != self.current.entered_with {
             self.current.stack.truncate(0);
@@ -200,91 +214,20 @@ impl Threads {
         let is_chosen = self.choice.as_ref().is_none_or(|choice| choice.matches(process.pid, &process.name));
         let context = Context { mote: None, process: Some(process.name.clone()), pid: Some(process.pid) };
         let id = ProcessId(self.processes.len());
-        self.processes.push(Process { context, is_chosen, pages: FxHashMap::default() });
+        self.processes.push(Process { context, is_chosen, ..Process::default() });
         self.by_pid.insert(process.pid, id);
         id
     }
 
-    /// Ends the activations that were already dead when `step` began. [`after`](Self::after) does this too.
-    pub fn unwind(&mut self, step: &Step<'_>, state: &State) {
-        let top = match (step.event, pushed_slot(step)) {
-            (Event::Instruction { kind: Kind::Call, .. }, Some(slot)) => slot.address.wrapping_add(slot.length as u64),
-            (Event::Instruction { kind: Kind::IndirectJump | Kind::SystemCall, .. }, _) => self.cpu.stack_top(state),
-            (Event::Interrupt(_), Some(slot)) if self.cpu.is_avr() => slot.address + slot.length as u64,
-            _ => return,
-        };
-        self.current.stack.unwind_to(top, step.privilege);
-    }
-
-    /// Updates the call stack. A tool calls this last after each instruction that it is shown.
-    pub fn after(&mut self, step: &Step<'_>, state: &State) {
-        self.unwind(step, state);
-        let (is_avr, pc) = (self.cpu.is_avr(), self.cpu.pc(state));
-        match step.event {
-            Event::Instruction { kind: Kind::Call, length, .. }
-                if self.will_return(step.pc.wrapping_add(length.into()), pc, state) =>
-            {
-                pushed_slot(step).into_iter().for_each(|slot| self.enter(step, state, Some(slot), None));
-            }
-            Event::Instruction { kind: Kind::SystemCall, .. } => {
-                self.current.entered_with = self.cpu.stack_top(state);
-                self.enter(step, state, None, None);
-            }
-            Event::Instruction { kind: Kind::SystemReturn, .. } if !is_avr => match self.cpu.privilege(state) {
-                Privilege::User => self.resume_user_code(state),
-                _ => self.current.stack.leave_handler(),
-            },
-            Event::Instruction { kind: Kind::Return | Kind::SystemReturn, .. } => {
-                let stack = &mut self.current.stack;
-                if let Some(read) = step.accesses.first() {
-                    stack.return_through(read.address.0, little_endian(&read.bytes));
-                }
-                stack.unwind_to(self.cpu.stack_top(state), step.privilege);
-            }
-            // A reset.
-            Event::Interrupt(0) if is_avr => self.current.stack.truncate(0),
-            Event::Interrupt(vector) => self.enter(step, state, pushed_slot(step).filter(|_| is_avr), Some(vector)),
-            Event::Exception(_) => self.enter(step, state, None, None),
-            Event::Instruction { .. } => {}
+    /// Forgets which files the pages held that a system call unmaps. Another library may be loaded there next.
+    pub(super) fn note_unmapping(&mut self, state: &State) {
+        if self.munmap != Some(self.cpu.result(state)) {
+            return;
         }
+        let [start, length] = [0, 1].map(|index| self.cpu.argument(state, index));
+        let process = &mut self.processes[self.current.process.0];
+        let known = process.pages.len();
+        process.pages.retain(|page, _| page.0.wrapping_sub(start) >= length);
+        process.layout.0 += u32::from(process.pages.len() < known);
     }
-
-    /// Whether a call to `target` means to come back to `next`. One to `next` itself only fetches the program counter,
-    /// and a retpoline's leaps over a trap for speculation, which begins with `pause` or `int3`.
-    fn will_return(&self, next: u64, target: u64, state: &State) -> bool {
-        const LONGEST_TRAP: u64 = 16;
-        match target.wrapping_sub(next) {
-            0 => false,
-            1..=LONGEST_TRAP if !self.cpu.is_avr() => {
-                let byte = |offset| self.cpu.read(state, next.wrapping_add(offset), 1);
-                !matches!([byte(0), byte(1)], [Some(0xf3), Some(0x90)] | [Some(0xcc), _])
-            }
-            _ => true,
-        }
-    }
-
-    fn enter(&mut self, step: &Step<'_>, state: &State, slot: Option<Slot>, vector: Option<u8>) {
-        let (site, entry) = (self.code(state, step.pc), self.cpu.pc(state));
-        let stack = &mut self.current.stack;
-        stack.push(Activation {
-            slot,
-            site: step.pc,
-            entry,
-            born: state.counts.instructions,
-            privilege: if slot.is_some() { step.privilege } else { Privilege::Supervisor },
-            vector: vector.or(stack.innermost().and_then(|outer| outer.vector)),
-            node: self.calls.push(stack.node(), site, entry),
-        });
-    }
-}
-
-/// The return address that a call or an AVR's interrupt has just pushed.
-fn pushed_slot(step: &Step<'_>) -> Option<Slot> {
-    let MemoryAccess { address, bytes, .. } = step.accesses.iter().rfind(|access| access.write && !access.port)?;
-    Some(Slot { address: address.0, length: bytes.len().min(8), saved: little_endian(bytes) })
-}
-
-/// The first eight of `bytes` as a number.
-pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }

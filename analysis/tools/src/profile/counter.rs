@@ -5,13 +5,14 @@ use sysemu_core::{Control, Event, Interest, Probe, State, Step};
 
 use super::paths::PathCounter;
 use super::report::Work;
-use crate::follow::{Code, Node, ProcessId, Threads};
+use crate::follow::{Code, Layout, Node, ProcessId, Threads};
 use crate::scope::Tool;
 
 /// An instruction, in one call stack of one process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Place {
     pub process: ProcessId,
+    pub layout: Layout,
     pub node: Node,
     pub address: u64,
 }
@@ -39,7 +40,8 @@ impl Counter {
         if !threads.is_chosen() {
             return;
         }
-        let place = Place { process: threads.current.process, node: threads.current.stack.node(), address };
+        let (process, node) = (threads.current.process, threads.current.stack.node());
+        let place = Place { process, layout: threads.layout(), node, address };
         let new = || Sample { code: threads.code(state, address), work: Work::default(), runs: 0 };
         let sample = self.samples.entry(place).or_insert_with(new);
         sample.work += Work { cycles: state.counts.ticks - step.counts.ticks, instructions: 1 };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -38,7 +39,7 @@ pub struct Profile {
     pub paths: Option<PathProfile>,
     /// Cycles by call stack, outermost name first.
     #[serde(skip)]
-    pub stacks: BTreeMap<Vec<std::sync::Arc<str>>, u64>,
+    pub stacks: BTreeMap<Vec<Arc<str>>, u64>,
     /// By source file.
     #[serde(skip)]
     pub coverage: BTreeMap<String, FileCoverage>,

@@ -5,7 +5,6 @@ use sysemu_core::{Control, Event, Interest, Privilege, Probe, State, Step};
 use sysemu_flows::Site;
 use sysemu_ir::Kind;
 use sysemu_replay::Recording;
-use sysemu_symbols::demangle;
 use sysemu_x86::registers::FS;
 
 use super::clock::ThreadIndex;
@@ -14,13 +13,13 @@ use super::instructions::{Meaning, Meanings};
 use super::library::Role;
 use super::process::{Origin, Process};
 use super::report::{Race, RacingAccess, Storage, Variable};
-use crate::follow::{ImageId, Node, ProcessId, Spawn, Threads};
+use crate::follow::{Code, ImageId, Node, ProcessId, Spawn, Threads};
 use crate::scope::Tool;
 
 const MAX_RACES: usize = 200;
 
 /// A call stack, and the instruction if it is the program's own. All of a library function is one place.
-type Place = (Node, Option<u64>);
+type Place = (Node, Option<Code>);
 
 pub(super) struct ThreadWatch {
     threads: Threads,
@@ -59,7 +58,8 @@ impl ThreadWatch {
     }
 
     fn meaning(&mut self, state: &State, pc: u64, length: u8) -> Meaning {
-        if let Some(&known) = self.process().meanings.get(&pc) {
+        let layout = self.threads.layout();
+        if let Some(&(_, known)) = self.process().meanings.get(&pc).filter(|(then, _)| *then == layout) {
             return known;
         }
         let code = self.threads.code(state, pc);
@@ -69,7 +69,7 @@ impl ThreadWatch {
             let (bias, atomics) = (image.bias, image.binary.as_ref().map(|binary| binary.atomic_variables()));
             self.process().atomics.extend(atomics.into_iter().flatten().map(|address| address.wrapping_add(bias)));
         }
-        self.process().meanings.insert(pc, meaning);
+        self.process().meanings.insert(pc, (layout, meaning));
         meaning
     }
 
@@ -92,8 +92,8 @@ impl ThreadWatch {
     fn report(&mut self, state: &State, Conflict { address, earlier, later }: Conflict<Origin>) {
         let id = self.threads.current.process;
         let mut pair = [earlier.origin, later.origin].map(|Origin { node, code, .. }| {
-            let is_own = self.process().meanings.get(&code.address).is_some_and(|it| it.role == Role::Program);
-            (node, is_own.then_some(code.address))
+            let is_own = self.process().meanings.get(&code.address).is_some_and(|(_, it)| it.role == Role::Program);
+            (node, is_own.then_some(code))
         });
         pair.sort_unstable();
         let is_known = |(other, race): &(ProcessId, Race)| *other == id && race.variable.address == address;
@@ -120,14 +120,11 @@ impl ThreadWatch {
     }
 
     fn variable(&mut self, state: &State, address: u64) -> Variable {
-        let (image, mut variable) =
-            (self.threads.code(state, address).image, Variable::unnamed(address, Storage::Unknown));
+        let (image, mut variable) = (self.threads.code(state, address).image, Variable::unknown(address));
         let (image, process) = (&self.threads.images[image], &self.processes[&self.threads.current.process]);
         let block = process.blocks.range(..=address).next_back().filter(|&(start, (size, _))| address - start < *size);
         if let Some(symbol) = image.symbol_at(address) {
-            let offset = address.wrapping_sub(image.bias) - symbol.address;
-            (variable.storage, variable.name) = (Storage::Global, Some(demangle(symbol.name).into()));
-            (variable.offset, variable.size) = (Some(offset), Some(symbol.size));
+            variable = Variable::global(address, symbol, address.wrapping_sub(image.bias));
         } else if let Some((start, &(size, origin))) = block {
             (variable.storage, variable.offset, variable.size) = (Storage::Heap, Some(address - start), Some(size));
             variable.allocated_by = self.threads.describe(origin.code, origin.node);

@@ -7,9 +7,8 @@ use sysemu_avr::{map, registers};
 use sysemu_core::{Control, Event, Interest, Probe, State, Step};
 use sysemu_flows::Site;
 use sysemu_replay::Recording;
-use sysemu_symbols::demangle;
 
-use super::report::{Race, RacingAccess, Storage, Variable};
+use super::report::{Race, RacingAccess, Variable};
 use crate::follow::{Code, ImageId, Node, Threads};
 use crate::scope::Tool;
 
@@ -72,11 +71,11 @@ impl InterruptWatch {
         let variables_end = self.threads.variables_end().unwrap_or(u64::MAX);
         for (&address, touches) in &self.touches {
             let Some(mut pair) = conflict(touches) else { continue };
-            let mut variable = Variable::unnamed(cpu.data_address(address), Storage::Unknown);
-            if let Some(symbol) = image.symbol_at(cpu.to_elf(address)).filter(|_| address < variables_end) {
-                (variable.storage, variable.name) = (Storage::Global, Some(demangle(symbol.name).into()));
-                (variable.offset, variable.size) = (Some(cpu.to_elf(address) - symbol.address), Some(symbol.size));
-            }
+            let (known_as, in_file) = (cpu.data_address(address), cpu.to_elf(address));
+            let variable = match image.symbol_at(in_file).filter(|_| address < variables_end) {
+                Some(symbol) => Variable::global(known_as, symbol, in_file),
+                None => Variable::unknown(known_as),
+            };
             // Without a name, neighbouring bytes are taken for one variable.
             let is_adjacent = previous.replace(address) == Some(address - 1);
             if (variable.name.is_some() || is_adjacent)

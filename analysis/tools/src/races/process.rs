@@ -12,7 +12,7 @@ use super::detector::{Conflict, Detector, Edge, Held, RaceMode};
 use super::instructions::Meaning;
 use super::library::{Hook, Role};
 use super::source::Atomicity;
-use crate::follow::{Code, Cpu, Node};
+use crate::follow::{Code, Cpu, Layout, Node};
 
 /// Where an access was made.
 #[derive(Clone, Copy)]
@@ -49,7 +49,8 @@ pub(super) struct Process {
     pub detector: Detector<Origin>,
     pub threads: Vec<Thread>,
     by_id: FxHashMap<u32, ThreadIndex>,
-    pub meanings: FxHashMap<u64, Meaning>,
+    /// By address. One holds for as long as the layout stays.
+    pub meanings: FxHashMap<u64, (Layout, Meaning)>,
     /// The addresses of atomic variables. On x86 their loads and some of their stores are ordinary moves.
     pub atomics: BTreeSet<u64>,
     /// The size and maker of each block of the heap, by its start.

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use sysemu_flows::{Frame, Instant};
+use sysemu_symbols::{Symbol, demangle};
 
 use super::detector::RaceMode;
 use crate::follow::Context;
@@ -50,8 +51,14 @@ pub struct Variable {
 }
 
 impl Variable {
-    pub(super) fn unnamed(address: u64, storage: Storage) -> Self {
-        Self { address, storage, name: None, offset: None, size: None, allocated_by: Vec::new() }
+    pub(super) fn unknown(address: u64) -> Self {
+        Self { address, storage: Storage::Unknown, name: None, offset: None, size: None, allocated_by: Vec::new() }
+    }
+
+    /// A byte of `symbol`, whose file has that byte at `in_file`.
+    pub(super) fn global(address: u64, symbol: Symbol, in_file: u64) -> Self {
+        let (name, offset) = (Some(demangle(symbol.name).into()), Some(in_file - symbol.address));
+        Self { storage: Storage::Global, name, offset, size: Some(symbol.size), ..Self::unknown(address) }
     }
 }
 

@@ -79,10 +79,12 @@ impl Monitor {
                 && step.privilege != Privilege::User
                 && read(top.wrapping_add(8)) == Some(slot.saved)
         };
+        // An unwinder takes on the return address of the frame that it is about to resume.
+        let is_unwinding = |found| self.threads.current.stack.returns_to(found);
         if slot.address.wrapping_sub(top) < FRAME_REACH
-            && let Some(found) = read(slot.address).filter(|&found| found != slot.saved && !is_moved())
- // An unwinder takes on the return address of the frame that it is about to resume.
- && !self.threads.current.stack.returns_to(found)
+            && let Some(found) = read(slot.address).filter(|&found| found != slot.saved)
+            && !is_moved()
+            && !is_unwinding(found)
         {
             self.note_damage(step, state, (activation, slot), found);
         }
