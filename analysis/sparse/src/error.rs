@@ -1,5 +1,6 @@
 //! What can go wrong.
 
+/// Why firmware cannot be instrumented, or its trace read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("sparse tracing needs the firmware as an ELF file, for its symbols; HEX and S-records have none")]
@@ -18,9 +19,11 @@ pub enum Error {
     HeapInTheWay,
     #[error("the tables cannot go at {0:#x}; the firmware's variables reach to {1:#x}, and RAM to 0x1100")]
     NotFreeRam(u32, u16),
-    #[error("tracing {blocks} blocks takes {needed} bytes of RAM, and {free} are free after room for the stack")]
+    #[error(
+        "tracing {blocks} blocks takes {needed} bytes of RAM, and {free} are free beside the stack; trace a smaller build"
+    )]
     NoRam { blocks: usize, needed: usize, free: usize },
-    #[error("the instrumented firmware takes {0} bytes, more than the ATmega128's flash")]
+    #[error("the instrumented firmware takes {0} bytes, more than the ATmega128's flash; trace a smaller build")]
     NoFlash(u32),
     #[error("this firmware is already instrumented; start from the original")]
     AlreadyInstrumented,
@@ -32,7 +35,7 @@ pub enum Error {
     NoTrace,
     #[error("the trace ends before its first snapshot; let the mote run for longer")]
     NoSnapshot,
-    #[error("the trace is damaged at byte {0} of its records")]
+    #[error("the trace is damaged at byte {0} of its records; the firmware may have overwritten the trace's RAM")]
     DamagedTrace(usize),
     #[error("cannot emulate a mote: {0}")]
     Emulation(#[from] std::io::Error),

@@ -5,6 +5,8 @@
 
 use std::ops::RangeInclusive;
 
+use sysemu_avr::map::SRAM_ADDRESSES;
+
 use super::assembler::{Assembler, CARRY, Label, ZERO};
 use super::ram::Ram;
 use super::storage::{self, Storage};
@@ -14,7 +16,7 @@ use crate::map::{Hook, Map};
 const SPL: u8 = 0x3d;
 const SPH: u8 = 0x3e;
 const SREG: u8 = 0x3f;
-const LAST_RAM_ADDRESS: u16 = 0x10ff;
+const LAST_RAM_ADDRESS: u16 = SRAM_ADDRESSES.end - 1;
 const OVERFLOW_BIT: u8 = 2;
 /// A snapshot is taken at least this often, in units of 65,536 counted cycles.
 const OVERFLOWS_PER_SNAPSHOT: u8 = 16;
