@@ -11,7 +11,7 @@ use sysemu_symbols::{Storage, ValueKind};
 
 use crate::error::EventError;
 use crate::registers::{self, Register};
-use crate::variables::{self, Found};
+use crate::variables::{self, Located};
 
 /// What an address without a length means.
 const WORD_BYTES: u64 = 8;
@@ -111,7 +111,7 @@ impl Explorer {
 
     /// The value of a variable, wherever it is kept, and its kind if the program's file tells it.
     pub fn variable(&mut self, name: &str) -> Result<(Vec<u8>, Option<ValueKind>), EventError> {
-        let Some(Found { storage, kind, .. }) = self.find_variable(name)? else {
+        let Some(Located { storage, kind, .. }) = self.find_variable(name)? else {
             return Ok((self.read_place(&name.parse()?, None)?.0, None));
         };
         match storage {
@@ -138,7 +138,7 @@ impl Explorer {
     }
 
     /// For a parameter that its function has yet to store, this first runs on to the end of the prologue.
-    fn find_variable(&mut self, name: &str) -> Result<Option<Found>, EventError> {
+    fn find_variable(&mut self, name: &str) -> Result<Option<Located>, EventError> {
         let found = variables::find(&self.guest, self.processor, self.cpu(), name);
         let Some(body) = found.as_ref().and_then(|found| found.stored_at) else { return Ok(found) };
         let (guest, thread, end) =

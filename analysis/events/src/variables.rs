@@ -10,32 +10,32 @@ use sysemu_x86::registers::GENERAL;
 const AVR_STACK_POINTER: u16 = 32;
 
 /// A variable, and its type if the program's file tells it.
-pub(crate) struct Found {
+pub(crate) struct Located {
     pub storage: Storage,
     pub kind: Option<ValueKind>,
     /// See [`Variable::stored_at`].
     pub stored_at: Option<u64>,
 }
 
-impl From<Variable> for Found {
+impl From<Variable> for Located {
     fn from(Variable { storage, kind, stored_at }: Variable) -> Self {
         Self { storage, kind: Some(kind), stored_at }
     }
 }
 
 /// A variable of the code that `cpu` runs. Its addresses are virtual, and on a mote those of the ELF file.
-pub(crate) fn find(guest: &Guest, processor: usize, cpu: &Processor, name: &str) -> Option<Found> {
+pub(crate) fn find(guest: &Guest, processor: usize, cpu: &Processor, name: &str) -> Option<Located> {
     match guest {
         Guest::Linux(kernel) => in_running_thread(&kernel.guest(&cpu.state), name),
         Guest::Bare(programs) => {
             let program = &programs[processor];
             let local = if guest.mote(processor).is_some() { avr_local } else { x86_local };
-            local(program, cpu, name).map(Found::from).or_else(|| global(program.binary()?, 0, name))
+            local(program, cpu, name).map(Located::from).or_else(|| global(program.binary()?, 0, name))
         }
     }
 }
 
-fn in_running_thread(guest: &sysemu_linux::Guest, name: &str) -> Option<Found> {
+fn in_running_thread(guest: &sysemu_linux::Guest, name: &str) -> Option<Located> {
     let thread = guest.current()?;
     let global = || {
         let files = guest.loaded_files(&thread.process);
@@ -47,11 +47,11 @@ fn in_running_thread(guest: &sysemu_linux::Guest, name: &str) -> Option<Found> {
     }
 }
 
-fn global(binary: &Binary, bias: u64, name: &str) -> Option<Found> {
+fn global(binary: &Binary, bias: u64, name: &str) -> Option<Located> {
     let symbol = binary.symbols().matching(name).next()?;
     let start = symbol.address.wrapping_add(bias);
     let storage = Storage::Memory(start..start.saturating_add(symbol.size));
-    Some(Found { storage, kind: binary.kind_of_static(symbol.address), stored_at: None })
+    Some(Located { storage, kind: binary.kind_of_static(symbol.address), stored_at: None })
 }
 
 fn x86_local(program: &Program, cpu: &Processor, name: &str) -> Option<Variable> {
