@@ -33,4 +33,4 @@ def find_smashing_write(execution: sysemu.Execution, process: str) -> Event | No
 if __name__ == "__main__":
     write = find_smashing_write(sysemu.open(sys.argv[1]), sys.argv[2])
     for frame in write.backtrace() if write else []:
-        print(f"{frame['function']} at {frame['file']}:{frame['line']}")
+        print(frame["function"], f"at {frame['file']}:{frame['line']}" if frame["file"] else f"in {frame['module']}")

@@ -79,7 +79,9 @@ fn what(kind: &str, subject: Option<Subject>, length: Option<u64>) -> Result<Wha
     })
 }
 
+/// The kind of a watchpoint is `watch ` and then the user's own word.
 fn accesses(kind: &str) -> Result<Accesses> {
+    let kind = kind.strip_prefix("watch ").unwrap_or(kind);
     Ok(match kind {
         "r" | "read" => Accesses { reads: true, writes: false },
         "w" | "write" => Accesses { reads: false, writes: true },

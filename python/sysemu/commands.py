@@ -21,6 +21,13 @@ Option = Word | bool | Sequence[Word] | None
 """`True` is a switch, a list repeats the option, and `False` and `None` leave it out."""
 
 _ERROR_STATUS = 2
+# Unlike `-m sysemu`, this does not let a `random.py` in the working folder stand in for Python's own.
+_LAUNCHER = f"""
+import sys
+sys.path = [*filter(None, sys.path), {str(Path(__file__).parents[1])!r}]
+from sysemu.__main__ import main
+sys.exit(main())
+"""
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,9 @@ def _flags(options: Mapping[str, Option]) -> Iterator[str]:
         if option is True:
             yield flag
         elif isinstance(option, Sequence) and not isinstance(option, str):
-            yield from (f"{flag}={_text(word)}" for word in option)
+            words = [_text(word) for word in option]
+            # The command takes one policy, with commas between its rules.
+            yield from (f"{flag}={word}" for word in ([",".join(words)] if words and name == "policy" else words))
         elif option is not None and option is not False:
             yield f"{flag}={_text(option)}"
 
@@ -73,7 +82,7 @@ def _run(
             content = files[name] or b""
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         words = [command, "--json", *_flags(options), *_flags(written), *map(_text, rest)]
-        line = [sys.executable, "-m", "sysemu", *words]
+        line = [sys.executable, "-c", _LAUNCHER, *words]
         done = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode == _ERROR_STATUS or not done.stdout:
         # The guest's console comes first, on the same stream.

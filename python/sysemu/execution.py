@@ -82,7 +82,7 @@ class Execution:
         """Each access to a global variable or an address, which is virtual unless it is said to be `physical`."""
         if physical and process is not None:
             raise _native.Error("a physical address belongs to no process; filter the trace by its events' process")
-        return self._trace(rw, str(place) if physical else place, length, process, mote)
+        return self._trace(f"watch {rw}", str(place) if physical else place, length, process, mote)
 
     def all_calls(self, *, process: int | str | None = None, mote: int | None = None) -> Trace[Event]:
         """Each call instruction. Those of a process leave out the kernel's."""

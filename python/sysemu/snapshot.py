@@ -116,7 +116,10 @@ class Snapshot:
 
     def register_tags(self, name: str) -> list[frozenset[str]]:
         """The taint labels of each byte of a register, lowest first."""
-        return self._labels({register: tags for register, _, tags in self._cursor.registers(self._at)}[name])
+        by_name = {register: tags for register, _, tags in self._cursor.registers(self._at)}
+        if name not in by_name:
+            raise _native.Error(f"no register is called {name!r}; the keys of `registers` are their names")
+        return self._labels(by_name[name])
 
     def where_tainted(self) -> list[Finding]:
         """Every tainted range. Raises `Error` if nothing is ever tainted, as an empty list would then prove nothing."""

@@ -173,7 +173,9 @@ class Trace(Generic[T]):
 
     def _beyond(self, time: int, direction: int) -> range:
         """The times after `time` or before it, nearest first."""
-        return range(time + direction, self._times.stop if direction > 0 else self._times.start - 1, direction)
+        if direction > 0:
+            return range(max(time + 1, self._times.start), self._times.stop)
+        return range(min(time, self._times.stop) - 1, self._times.start - 1, -1)
 
     def _items(self, search: range) -> Iterator[Item[T]]:
         while search:

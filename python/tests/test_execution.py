@@ -1,6 +1,7 @@
 """Snapshots and traces of real recordings."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -97,6 +98,8 @@ def test_a_number_is_an_address_as_the_running_code_sees_it(programs):
         (lambda run: run.get_at(run.end + 1), "past the end"),
         (lambda run: run.breakpoints("absent"), 'nothing in this recording is called "absent"'),
         (lambda run: run.watchpoints("keymap", "x"), "no kind of access"),
+        (lambda run: run.watchpoints("keymap", "calls"), "no kind of access"),
+        (lambda run: run.get_at("end").register_tags("r99"), "no register is called"),
         (lambda run: run.all_calls(process=1), "not a Linux"),
         (lambda run: run.taint_writes("pasword"), "no taint label"),
         (lambda run: run.get_at("end").read_memory(1 << 40, physical=True), "not an address in RAM"),
@@ -116,9 +119,22 @@ def test_a_name_that_no_program_ever_has_is_an_error_and_not_an_empty_trace(prog
         len(programs.breakpoints("depposit"))
 
 
+def test_lists_are_taken_as_open_takes_them_in_any_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "random.py").write_text("raise SystemExit('this is not the standard library')")
+    monkeypatch.chdir(tmp_path)
+    lists = {"taint": ["keyboard", "serial"], "policy": ["pointer", "zero-output"]}
+    run = sysemu.record("run.rec", guest="tiny", for_="1ms", **lists)
+    assert (run.info()["taint"], run.info()["policy"]) == ("keyboard,serial", "pointer,zero-output")
+
+
 def test_an_audit_gives_a_verdict(tmp_path):
     source = "#include <unistd.h>\nchar kept[64];\nint main(void) { return read(0, kept, 64) < 0; }"
     subprocess.run(["gcc", "-g", "-x", "c", "-", "-o", tmp_path / "keeper"], input=source.encode(), check=True)
     audit = sysemu.audit(tmp_path / "keeper", secret="correct horse")
     assert audit.verdict == "leak"
     assert [finding["owner"]["symbol"] for finding in audit.findings if finding["counted"]] == ["kept"]
+
+
+def test_the_package_is_also_the_command():
+    done = subprocess.run([sys.executable, "-m", "sysemu", "--version"], capture_output=True, text=True, check=True)
+    assert sysemu.__version__ in done.stdout

@@ -87,6 +87,11 @@ def test_traces_equal_their_model_in_any_order_of_asking(case, questions):
     assert all(len(source.searched) == len(set(source.searched)) for source in used)
 
 
+def test_a_time_may_lie_far_outside_the_trace():
+    trace = Listed({3: "a"}, 10, 10).trace
+    assert trace.get_before(10**30).time == trace.get_after(-(10**30)).time == 3
+
+
 def test_a_merge_does_not_search_a_sparse_trace_past_the_answer():
     sparse, dense = Listed({0: "a"}, 1000, 10), Listed({985: "b"}, 1000, 10)
     assert sparse.trace.merge(None, dense.trace).get_before(1000).time == 985
