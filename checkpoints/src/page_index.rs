@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Digest, FrameReader, Kind, Offset, PAGE_BYTES, Page, PageBatch, PageId, StoreError, ZERO_PAGE};
 
 /// How many frames are unpacked side by side, which bounds the memory that reading takes.
-const FRAMES_AT_ONCE: usize = 64;
+const FRAMES_AT_ONCE: usize = 32;
 
 /// Where the content of a page is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,16 +134,24 @@ impl PageIndex {
             }
         }
         let wanted: Vec<_> = wanted.into_iter().collect();
-        let mut buffers = vec![Vec::new(); wanted.len().min(FRAMES_AT_ONCE)];
-        for frames in wanted.chunks(FRAMES_AT_ONCE) {
-            frames.par_iter().zip(&mut buffers).try_for_each(|((at, _), buffer)| unpack(reader, *at, buffer))?;
-            for ((at, slots), buffer) in frames.iter().zip(&buffers) {
-                let (pages, _) = buffer.as_chunks::<PAGE_BYTES>();
-                for &(id, slot) in slots {
-                    let page = pages.get(usize::from(slot)).ok_or_else(|| reader.damaged(*at, "a page is missing"))?;
-                    visit(id, page)?;
-                }
-            }
+        let [mut ready, mut spare] = [(); 2].map(|()| vec![Vec::new(); wanted.len().min(FRAMES_AT_ONCE)]);
+        let mut current: &[(Offset, Vec<(PageId, u8)>)] = &[];
+        // While one batch is visited, which is mostly the host's page faults, the next is unpacked.
+        for next in wanted.chunks(FRAMES_AT_ONCE).chain([&[][..]]) {
+            let mut unpacked = Ok(());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| {
+                    unpacked = next.par_iter().zip(&mut spare).try_for_each(|((at, _), to)| unpack(reader, *at, to));
+                });
+                current.iter().zip(&ready).try_for_each(|((at, slots), buffer)| {
+                    let (pages, _) = buffer.as_chunks::<PAGE_BYTES>();
+                    let page =
+                        |slot| pages.get(usize::from(slot)).ok_or_else(|| reader.damaged(*at, "a page is missing"));
+                    slots.iter().try_for_each(|&(id, slot)| visit(id, page(slot)?))
+                })
+            })?;
+            unpacked?;
+            (current, ready, spare) = (next, spare, ready);
         }
         Ok(())
     }

@@ -51,6 +51,7 @@ impl Interpreter {
             match *op {
                 Op::Get(reg) if reg.vector => self.set_wide(slot, context.registers().get_wide(reg)),
                 Op::Get(reg) => self.low[slot] = context.registers().get(reg),
+                Op::Put(reg, value) if !reg.vector => context.registers_mut().merge(reg, self.get(value)),
                 Op::Put(reg, value) => context.registers_mut().set_wide(reg, self.wide(value)),
                 Op::Now => {
                     self.low[slot] = context.state.counts.ticks + u64::from(block.instruction_at(index).before.ticks)

@@ -39,6 +39,14 @@ impl Registers {
         self.set_wide(reg, value.into());
     }
 
+    /// Like [`set`](Self::set), for a register of any width up to 64 bits that the host could not predict.
+    #[inline(always)]
+    pub(crate) fn merge(&mut self, reg: Reg, value: u64) {
+        let (word, mask) = (&mut self.0[usize::from(reg.offset)..][..8], reg.width.mask());
+        let merged = from_little_endian(word) as u64 & !mask | value & mask;
+        word.copy_from_slice(&merged.to_le_bytes());
+    }
+
     #[inline(always)]
     pub fn set_wide(&mut self, reg: Reg, value: u128) {
         crate::memory::to_little_endian(&mut self.0[usize::from(reg.offset)..][..reg.width.bytes()], value);

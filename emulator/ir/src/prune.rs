@@ -1,45 +1,50 @@
 //! Dead code removal. Above all it drops flags that are overwritten before anything can observe them.
 
+use smallvec::SmallVec;
+
 use crate::block::Block;
 use crate::op::Op;
 use crate::value::Value;
+
+/// Something for each operation. Most blocks are short, and lifting one should not wait for the allocator.
+type PerOp<T> = SmallVec<[T; 128]>;
 
 impl Block {
     pub(crate) fn prune(&mut self) {
         let live = self.live_ops();
         // Where each operation moves to; for a dead one, where the next live one does.
-        let mut moved = Vec::with_capacity(self.ops.len() + 1);
+        let mut moved = PerOp::<u16>::with_capacity(self.ops.len() + 1);
         let mut kept = 0;
-        for (index, live) in live.into_iter().enumerate() {
-            moved.push(kept);
+        for (index, live) in live.iter().copied().enumerate() {
+            moved.push(kept as u16);
             if live {
                 let mut op = self.ops[index];
                 op.map_operands(|operand| {
                     if let Some(index) = operand.op_index() {
-                        *operand = Value::of_op(moved[index]);
+                        *operand = Value::of_op(moved[index].into());
                     }
                 });
                 self.ops[kept] = op;
                 kept += 1;
             }
         }
-        moved.push(kept);
+        moved.push(kept as u16);
         self.ops.truncate(kept);
         for instruction in &mut self.instructions {
-            instruction.first_op = moved[usize::from(instruction.first_op)] as u16;
+            instruction.first_op = moved[usize::from(instruction.first_op)];
         }
     }
 
-    fn live_ops(&self) -> Vec<bool> {
-        let mut live = vec![false; self.ops.len()];
-        let mut overwritten = Vec::new();
+    fn live_ops(&self) -> PerOp<bool> {
+        let mut all = PerOp::from_elem(false, self.ops.len());
+        let (live, mut overwritten) = (&mut all[..], SmallVec::<[u16; 32]>::new());
         for (index, &op) in self.ops.iter().enumerate().rev() {
             match op {
                 Op::Put(reg, _) if !overwritten.contains(&reg.offset) => {
                     overwritten.push(reg.offset);
                     live[index] = true;
                 }
-                Op::Get(reg) if live[index] => overwritten.retain(|&offset| offset != reg.offset),
+                Op::Get(reg) if live[index] => overwritten.retain(|&mut offset| offset != reg.offset),
                 Op::Float { .. } => live[index] = true,
                 _ if op.may_leave() => {
                     overwritten.clear();
@@ -55,6 +60,6 @@ impl Block {
                 });
             }
         }
-        live
+        all
     }
 }

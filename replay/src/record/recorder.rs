@@ -47,6 +47,8 @@ pub struct Recorder {
     scribe: Option<Scribe>,
     entries: u64,
     last_checkpoint: Position,
+    /// The instruction count of the last checkpoint that was taken for a secret.
+    last_before_secret: Option<u64>,
     /// Whether every processor has come to the same time.
     settled: bool,
     halt: Option<Halt>,
@@ -104,6 +106,7 @@ impl Recorder {
             scribe: None,
             entries,
             last_checkpoint: Position::default(),
+            last_before_secret: None,
             settled: true,
             halt: None,
         }
@@ -236,6 +239,10 @@ impl Recorder {
 
     fn act(&mut self, processor: usize, action: Action) -> Result<(), ReplayError> {
         self.settle();
+        // Whether the rules name its source does not count, so that they do not shape the recording.
+        if matches!(action, Action::Input { source: Some(_), .. }) && self.tagger().is_on() {
+            self.checkpoint_before_secret()?;
+        }
         let moment = Moment::of(self.machine(), processor);
         self.driver.apply(processor, &action)?;
         self.entries += 1;
@@ -267,6 +274,15 @@ impl Recorder {
         let (position, halt) = (self.last_checkpoint.clone(), self.halt.clone());
         let state = SavedState { position, halt, sections: machine.save() };
         Ok(file.send(Job::Checkpoint(state, touches.map(|touches| (self.driver.save_tags(), touches))))?)
+    }
+
+    fn checkpoint_before_secret(&mut self) -> Result<(), ReplayError> {
+        let [last, now] = [&self.last_checkpoint, &self.position()].map(|position| position.total().instructions);
+        if self.halt.is_none() && self.spacing.is_due_before_secret(last, self.last_before_secret, now) {
+            self.last_before_secret = Some(now);
+            self.checkpoint()?;
+        }
+        Ok(())
     }
 
     fn checkpoint_if_moved(&mut self) -> Result<(), ReplayError> {

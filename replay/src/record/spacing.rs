@@ -15,6 +15,9 @@ const INSTRUCTIONS_PER_PAGE: u64 = 80_000;
 /// The fewest instructions between two checkpoints, and the most, which bound the cost of a seek.
 const INSTRUCTIONS: RangeInclusive<u64> = 100_000_000..=500_000_000;
 
+/// A checkpoint before a secret must spare at least this many instructions.
+const INSTRUCTIONS_BEFORE_SECRET: u64 = 500_000;
+
 /// How far apart checkpoints are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Spacing {
@@ -33,6 +36,14 @@ impl Spacing {
             Self::Automatic => Nanos(regular),
             Self::Every(span) => Nanos(last.time.0.saturating_add(span.0).clamp(now.0 + 1, regular)),
         }
+    }
+
+    /// Whether input that may be secret gets a checkpoint just before it, since questions will lead back there. The
+    /// three are instruction counts, the second that of the last such checkpoint.
+    pub(super) fn is_due_before_secret(self, last: u64, last_before_secret: Option<u64>, now: u64) -> bool {
+        self == Self::Automatic
+            && now - last >= INSTRUCTIONS_BEFORE_SECRET
+            && last_before_secret.is_none_or(|then| now - then >= *INSTRUCTIONS.start())
     }
 
     /// Whether to follow the checkpoint at `last` with one at `now`.

@@ -13,6 +13,7 @@ pub struct Patterns<'a> {
 
 impl Patterns<'_> {
     /// The `Flags` operation whose result `op` takes from the host's flags.
+    #[inline]
     pub fn flags_read(self, op: Op) -> Option<Value> {
         match op {
             Op::Test { flags, .. } => Some(flags),
@@ -26,6 +27,7 @@ impl Patterns<'_> {
     }
 
     /// The base, index and shift of an addition that is one `lea`.
+    #[inline]
     pub fn scaled_sum(self, op: Op) -> Option<(Value, Value, u8)> {
         let Op::Binary { op: BinaryOp::Add, width: width @ (Width::W32 | Width::W64), a, b } = op else { return None };
         [(a, b), (b, a)].into_iter().find_map(|(base, scaled)| match self.block.definition(scaled)? {

@@ -24,23 +24,43 @@ impl Backing {
     }
 }
 
-#[derive(Clone, Default)]
+const EMPTY: u16 = u16::MAX;
+
+#[derive(Clone)]
 pub struct Places {
-    pub held: [Option<Value>; 32],
+    /// The slot of each register's value, or [`EMPTY`]. Plain numbers let the host search them all at once.
+    held: [u16; 32],
     pub backed: SmallVec<[(Value, Backing); 24]>,
+}
+
+impl Default for Places {
+    fn default() -> Self {
+        Self { held: [EMPTY; 32], backed: SmallVec::new() }
+    }
 }
 
 impl Places {
     pub fn holder(&self, value: Value) -> Option<HostReg> {
-        self.held.iter().position(|&held| held == Some(value)).map(|reg| HostReg(reg as u8))
+        let matches =
+            self.held.iter().rev().fold(0u32, |mask, &held| mask << 1 | u32::from(held == value.slot() as u16));
+        (matches != 0).then(|| HostReg(matches.trailing_zeros() as u8))
     }
 
     pub fn content(&self, reg: HostReg) -> Option<Value> {
-        self.held[usize::from(reg.0)]
+        value_in(self.held[usize::from(reg.0)])
     }
 
     pub fn set_content(&mut self, reg: HostReg, value: Option<Value>) {
-        self.held[usize::from(reg.0)] = value;
+        self.held[usize::from(reg.0)] = value.map_or(EMPTY, |value| value.slot() as u16);
+    }
+
+    /// The values in host registers.
+    pub fn held(&self) -> impl Iterator<Item = Value> {
+        self.held.into_iter().filter_map(value_in)
+    }
+
+    pub fn empty_registers(&mut self) {
+        self.held = [EMPTY; 32];
     }
 
     pub fn backing(&self, value: Value) -> Option<Backing> {
@@ -60,12 +80,16 @@ impl Places {
     }
 
     pub fn forget(&mut self, value: Value) {
-        self.held.iter_mut().filter(|held| **held == Some(value)).for_each(|held| *held = None);
+        self.held = self.held.map(|held| if held == value.slot() as u16 { EMPTY } else { held });
         self.backed.retain(|(backed, _)| *backed != value);
     }
 
     pub fn retain(&mut self, keep: impl Fn(Value) -> bool) {
-        self.held.iter_mut().for_each(|held| *held = held.filter(|&value| keep(value)));
+        self.held = self.held.map(|held| if value_in(held).is_some_and(&keep) { held } else { EMPTY });
         self.backed.retain(|(value, _)| keep(*value));
     }
+}
+
+fn value_in(held: u16) -> Option<Value> {
+    (held != EMPTY).then(|| Value::of_op(held.into()))
 }

@@ -186,7 +186,7 @@ impl Planner<'_> {
     fn main_order(&self) -> Vec<usize> {
         let mut order: Vec<usize> = Vec::with_capacity(self.ops.len());
         let mut used = vec![false; self.ops.len()];
-        let mut last_leave = 0;
+        let (mut last_leave, mut sunk) = (0, Vec::new());
         for index in (0..self.ops.len()).filter(|&index| self.on_main[index] || self.overwritten_by[index].is_some()) {
             let op = self.ops[index];
             if let Op::Put(_, value) = op
@@ -198,7 +198,7 @@ impl Planner<'_> {
             {
                 order[place..].rotate_left(1);
             }
-            let mut sunk = Vec::new();
+            sunk.clear();
             self.collect_sunk(index, &mut sunk);
             for &user in sunk.iter().chain([&index]) {
                 self.patterns.for_each_input(self.ops[user], FlagsSource::Operands, |input| {
@@ -226,11 +226,10 @@ impl Planner<'_> {
                 pending.push(index);
             } else if !matches!(op, Op::Status(_) | Op::LoadedTags(_)) {
                 let nearby = index.saturating_sub(TWIN_REACH)..self.ops.len().min(index + TWIN_REACH);
-                let twin = nearby
-                    .take_while(|_| matches!(op, Op::Binary { .. }) && self.patterns.scaled_sum(op).is_none())
-                    .find(|&other| {
-                        (wanted[other] || self.on_main[other]) && self.patterns.is_twin(op, self.ops[other])
-                    });
+                let may_have_twin = matches!(op, Op::Binary { .. }) && self.patterns.scaled_sum(op).is_none();
+                let twin = nearby.take_while(|_| may_have_twin).find(|&other| {
+                    (wanted[other] || self.on_main[other]) && self.patterns.is_twin(op, self.ops[other])
+                });
                 let mut task = self.task(index, twin.map(Value::of_op), &mut host);
                 if op.may_leave() {
                     tree.clear();

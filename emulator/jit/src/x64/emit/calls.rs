@@ -95,8 +95,7 @@ impl Emitter<'_> {
 
     /// Moves every live value to a spill slot: a helper keeps no temporary, and may change any guest register.
     fn spill_all(&mut self) {
-        let held = self.places.held.into_iter().flatten();
-        let values: Vec<Value> = held.chain(self.places.backed.iter().map(|&(value, _)| value)).collect();
+        let values: Vec<Value> = self.places.held().chain(self.places.backed.iter().map(|&(value, _)| value)).collect();
         for value in values {
             let is_spilled =
                 self.places.backed.iter().any(|entry| matches!(*entry, (it, Backing::Spill(_)) if it == value));
@@ -104,7 +103,7 @@ impl Emitter<'_> {
                 self.spill(value, self.operand(value));
             }
         }
-        self.places.held = [None; 32];
+        self.places.empty_registers();
         self.places.backed.retain(|(_, backing)| matches!(backing, Backing::Spill(_)));
     }
 }
