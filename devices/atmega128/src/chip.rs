@@ -1,7 +1,7 @@
 //! The whole chip.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use sysemu_avr::{Avr, map, registers};
 use sysemu_core::{AddressSpace, DeviceBuffer, Limit, PhysAddr, Probe, Processor, Region, RestoreError, Section, Stop};
@@ -28,7 +28,8 @@ pub struct Atmega128 {
 impl Atmega128 {
     /// A chip just powered on, with flash and EEPROM erased. `index` is its place in its machine.
     pub fn new(index: usize, frequencies: Frequencies, fuses: Fuses) -> io::Result<Self> {
-        let mut processor = Processor::new(index, Arc::new(Avr::default()), map::MEMORY_BYTES)?;
+        static CORE: LazyLock<Arc<Avr>> = LazyLock::new(Arc::default);
+        let mut processor = Processor::new(index, CORE.clone(), map::MEMORY_BYTES)?;
         processor.state.memory.write(map::FLASH, &vec![0xff; map::FLASH_BYTES as usize]);
         processor.state.memory.write(map::EEPROM, &[0xff; map::EEPROM_BYTES as usize]);
         Avr::reset(processor.state.registers_mut(), fuses.reset_address());

@@ -15,7 +15,7 @@ pub(crate) struct Ports {
 
 impl Ports {
     pub fn drive(&self) -> Drive {
-        let pack = |bytes: [u8; 7]| bytes.iter().rev().fold(0, |pins, &byte| pins << 8 | u64::from(byte));
+        let pack = |[a, b, c, d, e, f, g]: [u8; 7]| u64::from_le_bytes([a, b, c, d, e, f, g, 0]);
         let (driven, high) = (pack(self.ddr), pack(self.port.map(|byte| byte.value)));
         let high = if self.pull_ups_disabled { high & driven } else { high };
         Drive { driven: Pins(driven), high: Pins(high), ..Drive::default() }

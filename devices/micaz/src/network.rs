@@ -39,7 +39,8 @@ impl Network {
             return Err(io::Error::other(format!("a network has 1 to {} motes", NetworkConfig::MAX_MOTES)));
         }
         let indexes = 0..config.motes.len();
-        let motes = indexes.clone().map(|index| Mote::new(config, index)).collect::<io::Result<_>>()?;
+        let mut motes: Vec<_> = indexes.clone().map(|index| Mote::new(config, index)).collect::<io::Result<_>>()?;
+        Processor::share_code(&mut motes.iter_mut().map(|mote| &mut mote.chip.processor).collect::<Vec<_>>());
         let paths = indexes.map(|index| Path::all_from(config, index)).collect();
         Ok(Self { motes, paths, turns: vec![Turn::UNKNOWN; config.motes.len()], now: 0, observer: OnceLock::new() })
     }

@@ -48,10 +48,13 @@ pub enum Left {
     Outdated,
 }
 
-/// Turns blocks into host code, for one processor.
+/// Turns blocks into host code, for one processor or for several alike.
 pub trait Compiler: Send {
     /// Returns `None` when it has no room left, after which the engine calls [`clear`](Self::clear).
     fn compile(&mut self, block: &Block, home: Home<'_>) -> Option<Code>;
+
+    /// Another like it, with no code yet, unless the host refuses.
+    fn sibling(&self, layout: &Layout) -> Option<Box<dyn Compiler>>;
 
     /// Discards all code.
     fn clear(&mut self);

@@ -117,6 +117,7 @@ impl Bus for Wired<'_> {
                     self.steady_read = status.map(|status| SteadyRead { address: SPSR, byte: status.into() });
                     return chip.follow_spi();
                 }
+                return chip.follow_write(register, now, self.board);
             }
         }
         chip.settle(now, self.board);

@@ -1,12 +1,15 @@
 //! What happens by itself: deadlines, changes on pins, sleep and resets.
 
+use super::map::Register;
 use super::{Peripherals, WATCHDOG_RESET};
 use crate::board::Board;
 use crate::clock::NEVER;
-use crate::pins::{Drive, Pin, Port};
+use crate::pins::{Drive, Pin, Pins, Port};
 use crate::power::{Cpu, SleepMode};
 
 const SS: Pin = Port::B.pin(0);
+/// Those that can interrupt, or that a timer counts or captures.
+const SENSED_PINS: Pins = Pins(Pins::of(Port::D, 0xdf).0 | Pins::of(Port::E, 0xf0).0);
 /// The receive and transmit pins of each USART.
 const USART_PINS: [(Pin, Pin); 2] = [(Port::E.pin(0), Port::E.pin(1)), (Port::D.pin(2), Port::D.pin(3))];
 /// How long the CPU stays halted after its clock has started.
@@ -30,7 +33,7 @@ impl Peripherals {
         }
         if now < self.quiet_until {
             self.finish_spi(now, board);
-            return self.follow_board(now, board);
+            return self.follow_drive(now, board);
         }
         let (clocks, io_time) = (&self.clocks, self.clocks.io.at(now));
         self.timers.advance(clocks, now);
@@ -70,19 +73,42 @@ impl Peripherals {
         }
     }
 
-    /// All that [`settle`](Self::settle) would do if only the SPI and the board have changed.
-    fn follow_board(&mut self, now: u64, board: &mut dyn Board) {
-        let outside = board.drive();
-        let is_news = self.drive.resolve(&outside) != self.levels || outside.driven.has(SS) || self.spi.requests();
-        if is_news || self.comparator.is_watched() {
-            return self.settle(now, board);
+    /// Follows a change through the pins to the interrupts, and finds the next deadline.
+    pub fn settle(&mut self, now: u64, board: &mut dyn Board) {
+        self.update_drive(now, board);
+        self.update_levels(now, board);
+        self.follow_levels(now, board);
+    }
+
+    /// All that [`settle`](Self::settle) would do after a write to `register`.
+    pub(super) fn follow_write(&mut self, register: Register, now: u64, board: &mut dyn Board) {
+        match register {
+            Register::Port(_) | Register::Ddr(_) => {
+                self.update_drive(now, board);
+                self.follow_drive(now, board);
+            }
+            Register::Spcr | Register::Spsr | Register::Mcucr => {
+                self.follow_drive(now, board);
+            }
+            _ => self.settle(now, board),
         }
+    }
+
+    /// The rest of it, if nothing has changed but the SPI, the board and what the chip drives.
+    fn follow_drive(&mut self, now: u64, board: &mut dyn Board) {
+        let changed = self.update_levels(now, board);
+        if changed.0 & SENSED_PINS.0 != 0
+            || self.spi.requests()
+            || self.comparator.is_watched()
+            || self.quiet_until <= now
+        {
+            return self.follow_levels(now, board);
+        }
+        self.follow_spi_request();
         self.deadline = self.quiet_until.min(self.spi_deadline()).min(board.deadline()).max(now);
     }
 
-    /// Follows a change through the pins to the interrupts, and finds the next deadline.
-    pub fn settle(&mut self, now: u64, board: &mut dyn Board) {
-        self.update_pins(now, board);
+    fn follow_levels(&mut self, now: u64, board: &mut dyn Board) {
         if self.comparator.is_watched() {
             self.compare(now, board);
         }
@@ -142,14 +168,18 @@ impl Peripherals {
         drive
     }
 
-    fn update_pins(&mut self, now: u64, board: &mut dyn Board) {
+    fn update_drive(&mut self, now: u64, board: &mut dyn Board) {
         let drive = self.outputs();
         // A change of tags alone must not call the board: tags never affect what the guest sees.
         let before = std::mem::replace(&mut self.drive, drive);
         if (before.driven, before.high) != (drive.driven, drive.high) {
             board.pins_changed(now, &drive);
         }
-        let outside = board.drive();
+    }
+
+    /// Returns the pins that have changed.
+    fn update_levels(&mut self, now: u64, board: &mut dyn Board) -> Pins {
+        let (drive, outside) = (self.drive, board.drive());
         let (before, after) = (self.levels, drive.resolve(&outside));
         if before != after {
             self.levels = after;
@@ -161,6 +191,7 @@ impl Peripherals {
         if self.spi.is_master() && drive.level(SS).is_none() && outside.level(SS) == Some(false) {
             self.spi.lose_mastery();
         }
+        Pins(before.0 ^ after.0)
     }
 
     pub(super) fn compare(&mut self, now: u64, board: &mut dyn Board) {

@@ -19,6 +19,7 @@ const ACME: u8 = 0x08;
 const PUD: u8 = 0x04;
 
 impl Peripherals {
+    #[inline]
     pub(super) fn read(&mut self, register: Register, now: u64, board: &mut dyn Board) -> Byte {
         let value = match register {
             Register::Pin(port) => {

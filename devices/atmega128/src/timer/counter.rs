@@ -194,7 +194,7 @@ impl Counter {
     }
 
     /// How many of the next clocks change nothing but the count.
-    fn quiet_clocks(&self) -> u16 {
+    pub fn quiet_clocks(&self) -> u16 {
         // An 8-bit timer's unused channels hold zero, which is a landmark anyway.
         let [a, b, c] = self.channels.map(|channel| channel.active);
         // A landmark that lies behind wraps to further than the end of the count, which is always one.
@@ -207,10 +207,16 @@ impl Counter {
         if self.blocked { 0 } else { nearest }
     }
 
+    /// Runs no more than [`quiet_clocks`](Self::quiet_clocks).
+    #[inline]
+    pub fn run_quietly(&mut self, clocks: u16) {
+        self.count = if self.down { self.count - clocks } else { self.count + clocks };
+    }
+
     /// Runs up to and including the next clock that does more than count, but at most `limit` clocks.
     fn step(&mut self, limit: u64) -> u64 {
         let quiet = u64::from(self.quiet_clocks()).min(limit);
-        self.count = if self.down { self.count - quiet as u16 } else { self.count + quiet as u16 };
+        self.run_quietly(quiet as u16);
         if quiet == limit {
             return quiet;
         }

@@ -72,6 +72,7 @@ impl Timers {
         Self { timers, asynchronous: false, in_transit: [None; 3] }
     }
 
+    #[inline]
     fn source_time(&self, number: usize, clocks: &Clocks, now: u64) -> u64 {
         if number == 0 && self.asynchronous { clocks.crystal_at(now) } else { clocks.io.at(now) }
     }
@@ -91,7 +92,8 @@ impl Timers {
     }
 
     pub fn deadline(&self, clocks: &Clocks) -> u64 {
-        (0..4).map(|number| self.deadline_of(number, clocks)).fold(NEVER, u64::min)
+        let [_, others @ ..] = self.timers.each_ref().map(|timer| timer.deadline);
+        self.deadline_of(0, clocks).min(clocks.io.when(others.into_iter().fold(NEVER, u64::min)))
     }
 
     pub fn advance(&mut self, clocks: &Clocks, now: u64) {
@@ -117,10 +119,11 @@ impl Timers {
         });
     }
 
+    #[inline]
     pub fn read(&mut self, number: usize, register: Register, clocks: &Clocks, now: u64) -> u8 {
-        match (number, register, self.in_transit) {
+        match (number, register, &self.in_transit) {
             (0, Register::Control, [Some((value, _)), ..]) => value & 0x7f,
-            (0, Register::Compare, [_, Some((value, _)), _]) => value,
+            (0, Register::Compare, [_, Some((value, _)), _]) => *value,
             _ => {
                 let time = self.source_time(number, clocks, now);
                 self.timers[number].sync(time);
@@ -232,7 +235,8 @@ impl Timers {
 
     /// Puts the compare outputs on those of their pins that are outputs.
     pub fn override_pins(&self, drive: &mut Drive) {
-        if self.timers.iter().all(|timer| timer.counter.channels.iter().all(|channel| channel.action == 0)) {
+        let actions = self.timers.iter().flat_map(|timer| &timer.counter.channels).map(|channel| channel.action);
+        if actions.fold(0, |any, action| any | action) == 0 {
             return;
         }
         for (number, channel, pin) in OUTPUTS {

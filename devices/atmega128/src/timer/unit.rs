@@ -44,6 +44,9 @@ pub struct Timer {
     synced: u64,
     /// When the prescaler was last reset, or `None` while it is held in reset.
     prescaler_start: Option<u64>,
+    /// So many of the next clocks are known to change nothing but the count. Firmware reads it in tight loops.
+    #[serde(skip)]
+    quiet_clocks: u16,
 }
 
 impl Timer {
@@ -53,6 +56,7 @@ impl Timer {
     }
 
     /// The prescaler's start and the logarithm of its divisor, if it clocks the counter.
+    #[inline]
     fn prescaler(&self) -> Option<(u64, u8)> {
         let shifts: &[u8] = if self.is_timer0 { &[0, 3, 5, 6, 7, 8, 10] } else { &[0, 3, 6, 8, 10] };
         let shift = *shifts.get(usize::from(self.control & 7).checked_sub(1)?)?;
@@ -63,7 +67,14 @@ impl Timer {
     pub fn sync(&mut self, now: u64) {
         if let Some((start, shift)) = self.prescaler() {
             let clocks = |time: u64| time.saturating_sub(start) >> shift;
-            self.counter.run(clocks(now).saturating_sub(clocks(self.synced)));
+            let passed = clocks(now).saturating_sub(clocks(self.synced));
+            if passed <= self.quiet_clocks.into() {
+                self.counter.run_quietly(passed as u16);
+                self.quiet_clocks -= passed as u16;
+            } else {
+                self.counter.run(passed);
+                self.quiet_clocks = self.counter.quiet_clocks();
+            }
         }
         self.synced = now;
     }
@@ -72,6 +83,7 @@ impl Timer {
     pub fn update(&mut self, now: u64, change: impl FnOnce(&mut Self)) {
         self.sync(now);
         change(self);
+        self.quiet_clocks = 0;
         let due = |(start, shift): (u64, u8)| {
             let clocks = self.counter.clocks_until_event(self.enabled)?;
             Some(start + (((self.synced.saturating_sub(start) >> shift) + clocks) << shift))
@@ -103,6 +115,7 @@ impl Timer {
         }
     }
 
+    #[inline]
     pub fn read(&mut self, register: Register) -> u8 {
         let counter = &self.counter;
         match register {

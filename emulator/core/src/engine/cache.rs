@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use sysemu_ir::Block;
 
-use super::translate::{Extent, Head, Request, Translator};
+use super::commons::Commons;
+use super::translate::{Extent, Head, Request, Translation, Translator};
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, LiftError, Mode};
 use crate::compiler::{Code, CodePage, Compiler, Home, Left};
@@ -82,6 +83,10 @@ pub(super) struct Cache {
     weight: usize,
     /// Compiled blocks that were found lately, by a hash of their key. It is empty or has [`RECENT`] slots.
     recent: Vec<Recent>,
+    /// It has these if several processors use it.
+    pub commons: Option<Commons>,
+    /// How often it has been cleared. Each time, every processor that uses it must forget its code.
+    pub generation: u64,
 }
 
 /// Everything needed to enter a compiled block, in one cache line rather than five.
@@ -97,8 +102,8 @@ struct Recent {
 
 impl Cache {
     pub fn new(architecture: Arc<dyn Architecture>) -> Self {
-        let (translator, compiler, threshold, pages, weight, recent) = Default::default();
-        Self { architecture, translator, compiler, threshold, pages, weight, recent }
+        let (translator, compiler, threshold, pages, weight, recent, commons, generation) = Default::default();
+        Self { architecture, translator, compiler, threshold, pages, weight, recent, commons, generation }
     }
 
     pub fn clear(&mut self, state: &mut State) {
@@ -106,6 +111,8 @@ impl Cache {
         self.pages.clear();
         self.weight = 0;
         self.recent.clear();
+        self.commons.iter_mut().for_each(Commons::forget_pages);
+        self.generation += 1;
         if let Some(compiler) = &mut self.compiler {
             compiler.clear();
         }
@@ -219,13 +226,23 @@ impl Cache {
             return Err(Halt::Unsupported { pc: address.0, what: "code outside of memory".into() }.into());
         }
         state.mapping().adopt(address, &walk);
-        let id = state.mapping().fill_code(address, privilege, physical);
-        if id as usize >= self.pages.len() {
+        let new_id = self.pages.len().max(1) as u32;
+        let id = match (state.mapping().code_id(address, physical), &mut self.commons) {
+            (Some(id), _) => id,
+            (None, None) => new_id,
+            (None, Some(commons)) => {
+                // Another processor may lift any of it.
+                state.mapping().watch_code(physical, PAGE_BYTES);
+                commons.join((address.page_start(), physical), state.memory.page(physical.page_number()), new_id)
+            }
+        };
+        state.mapping().fill_code(address, privilege, physical, id);
+        if id == new_id {
             self.pages.resize_with(id as usize + 1, || None);
             let (entries, weight, blocks, bias) = Default::default();
             self.pages[id as usize] =
                 Some(Box::new(Page { address: address.page_start(), physical, entries, weight, blocks, bias }));
-            self.weight += size_of::<Page>();
+            self.weight += size_of::<Page>() + self.commons.as_ref().map_or(0, |_| Commons::PAGE_WEIGHT);
         }
         Ok(id)
     }
@@ -241,7 +258,8 @@ impl Cache {
         (id, key): (u32, u64),
         hot: bool,
     ) -> Result<(), Trap> {
-        for retired in context.state.mmu.retired_code.drain(..) {
+        // A page that is shared outlives one processor's use of it.
+        for retired in context.state.mmu.retired_code.drain(..).filter(|_| self.commons.is_none()) {
             self.weight -= self.pages[retired as usize].take().map_or(0, |page| page.weight);
         }
         // Walking to the next page may have marked a table entry that is also code in this one.
@@ -273,7 +291,7 @@ impl Cache {
         Ok(())
     }
 
-    /// Returns `None` if the compiler has no room.
+    /// Returns `None` if the cache must be cleared first: the compiler has no room, or a page cannot be shared after all.
     fn build(
         &mut self,
         context: &mut Context<'_>,
@@ -297,7 +315,16 @@ impl Cache {
             },
             tracked: !matches!(variant, Variant::Plain | Variant::PlainShort),
         };
-        let (block, head) = self.translator.translate(context.state, &request)?;
+        let Translation { block, head, sources } = self.translator.translate(context.state, &request)?;
+        for &(start, len) in sources {
+            let is_home = start.page_start() == request.physical.page_start();
+            let (id, bytes) =
+                (next_page.filter(|_| !is_home).unwrap_or(page).id, start.page_offset()..start.page_offset() + len);
+            if self.commons.as_mut().is_some_and(|commons| !commons.claim(id, start.page_start(), bytes)) {
+                return Ok(None);
+            }
+            context.state.mapping().watch_code(start, len);
+        }
         let body = match &mut self.compiler {
             _ if variant != Variant::Single
                 && context.state.interest.wants_instruction(pc.0, head.kind, mode.privilege) =>

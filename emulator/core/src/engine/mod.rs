@@ -1,12 +1,13 @@
 //! A processor: its state, its cached blocks, and the loop that runs them.
 
 mod cache;
+mod commons;
 mod run;
 mod tracking;
 mod translate;
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use cache::DEFAULT_COMPILE_THRESHOLD;
 pub use run::Stop;
@@ -22,6 +23,7 @@ use crate::section::{RestoreError, Section};
 use crate::state::State;
 use crate::store_log::{StoreLog, TaggedStore};
 use cache::Cache;
+use commons::Commons;
 use run::Run;
 use tracking::Tracking;
 
@@ -35,9 +37,22 @@ pub struct Processor {
     pub state: State,
     index: usize,
     architecture: Arc<dyn Architecture>,
+    own: Engine,
+    /// One that it uses in place of its own, and the generation of that one's cache when it last did.
+    shared: Option<(Arc<Mutex<Engine>>, u64)>,
+    tracking: Tracking,
+}
+
+/// What runs blocks. It holds nothing that a guest can see.
+struct Engine {
     cache: Cache,
     interpreter: Interpreter,
-    tracking: Tracking,
+}
+
+impl Engine {
+    fn new(architecture: &Arc<dyn Architecture>) -> Self {
+        Self { cache: Cache::new(Arc::clone(architecture)), interpreter: Interpreter::new(architecture.layout().pc) }
+    }
 }
 
 impl Processor {
@@ -45,8 +60,32 @@ impl Processor {
     pub fn new(index: usize, architecture: Arc<dyn Architecture>, memory_bytes: usize) -> io::Result<Self> {
         let end = architecture.layout().registers.iter().map(|register| register.bytes.end).max().unwrap_or(0);
         let (state, tracking) = (State::new(memory_bytes)?, Tracking::new(0..end));
-        let (cache, interpreter) = (Cache::new(Arc::clone(&architecture)), Interpreter::new(architecture.layout().pc));
-        Ok(Self { state, index, architecture, cache, interpreter, tracking })
+        Ok(Self { state, index, own: Engine::new(&architecture), shared: None, architecture, tracking })
+    }
+
+    /// Lets processors of one kind share the blocks of the code that they have in common, which spares compiling and
+    /// the host's caches. One that is given a pass or a probe goes back to blocks of its own.
+    ///
+    /// # Panics
+    ///
+    /// If their architectures or the sizes of their memories differ.
+    pub fn share_code(processors: &mut [&mut Self]) {
+        let [first, _, ..] = processors else { return };
+        let kind = |it: &Self| (Arc::as_ptr(&it.architecture).cast::<()>(), it.state.memory.page_count());
+        let (expected, mut engine) = (kind(first), Engine::new(&first.architecture));
+        engine.cache.commons = Some(Commons::default());
+        let engine = Arc::new(Mutex::new(engine));
+        for processor in processors {
+            assert_eq!(kind(processor), expected, "only processors of one kind can share code");
+            processor.discard_code();
+            processor.shared = processor.own.cache.translator.pass.is_none().then(|| (Arc::clone(&engine), 0));
+        }
+    }
+
+    fn stop_sharing(&mut self) {
+        if self.shared.take().is_some() {
+            self.discard_code();
+        }
     }
 
     pub fn architecture(&self) -> &Arc<dyn Architecture> {
@@ -59,13 +98,21 @@ impl Processor {
 
     /// Compiles each block once it has run `threshold` times.
     pub fn set_compiler(&mut self, compiler: Box<dyn Compiler>, threshold: u32) {
-        (self.cache.compiler, self.cache.threshold) = (Some(compiler), threshold);
+        if let Some((shared, _)) = &self.shared {
+            let cache = &mut shared.lock().unwrap_or_else(PoisonError::into_inner).cache;
+            (cache.compiler, cache.threshold) = (compiler.sibling(self.architecture.layout()), threshold);
+            cache.clear(&mut self.state);
+        }
+        (self.own.cache.compiler, self.own.cache.threshold) = (Some(compiler), threshold);
         self.discard_code();
     }
 
     /// Sets what moves tags. Without a pass, nothing may be tagged.
     pub fn set_pass(&mut self, pass: Option<Arc<dyn Pass>>) {
-        self.cache.translator.pass = pass;
+        if pass.is_some() {
+            self.stop_sharing();
+        }
+        self.own.cache.translator.pass = pass;
         tracking::switch(&mut self.state, false);
         self.discard_code();
     }
@@ -85,19 +132,32 @@ impl Processor {
         self.state.store_log.as_ref().is_some_and(|log| !log.has_overflowed())
     }
 
-    /// Discards every block. The guest cannot tell.
+    /// Discards every block of its own. The guest cannot tell.
     pub fn discard_code(&mut self) {
-        self.cache.clear(&mut self.state);
+        self.own.cache.clear(&mut self.state);
     }
 
     /// Runs until `limit`, or until something else stops it. A processor that sleeps with no deadline ahead and no
     /// limit in ticks returns [`Stop::Limit`] at once.
     pub fn run(&mut self, bus: &mut dyn Bus, limit: Limit, probe: Option<&mut (dyn Probe + '_)>) -> Stop {
-        let Self { state, index, architecture, cache, interpreter, tracking } = self;
-        let (processor, architecture, accesses) = (*index, &**architecture, Vec::new());
-        let probe = probe.map(|probe| probe as &mut dyn Probe);
-        Run { processor, architecture, state, bus, cache, interpreter, tracking, probe, accesses, creep_until: 0 }
-            .until(limit)
+        if probe.is_some() {
+            self.stop_sharing();
+        }
+        let Self { state, index, architecture, own, shared, tracking } = self;
+        let run = |Engine { cache, interpreter }: &mut Engine, state: &mut State| {
+            let (processor, architecture, accesses) = (*index, &**architecture, Vec::new());
+            let probe = probe.map(|probe| probe as &mut dyn Probe);
+            Run { processor, architecture, state, bus, cache, interpreter, tracking, probe, accesses, creep_until: 0 }
+                .until(limit)
+        };
+        let Some((shared, generation)) = shared else { return run(own, state) };
+        let mut engine = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        if *generation != engine.cache.generation {
+            state.mapping().forget_code();
+        }
+        let stop = run(&mut engine, state);
+        *generation = engine.cache.generation;
+        stop
     }
 
     /// The registers and the counters.

@@ -42,6 +42,13 @@ pub(super) struct Head {
     pub length: u8,
 }
 
+pub(super) struct Translation<'a> {
+    pub block: &'a Block,
+    pub head: Head,
+    /// The bytes that it came from: each a place, and a length within its page.
+    pub sources: &'a [(PhysAddr, usize)],
+}
+
 #[derive(Default)]
 pub(super) struct Translator {
     pub pass: Option<Arc<dyn Pass>>,
@@ -49,13 +56,15 @@ pub(super) struct Translator {
     /// Holds one instruction on its way through the pass.
     untracked: Builder,
     values: Vec<Value>,
+    sources: Vec<(PhysAddr, usize)>,
 }
 
 impl Translator {
-    /// Lifts a block, all within one page, and has the MMU watch its bytes. Only the first instruction can fail: a
-    /// later one ends the block, as does one that the probe wants.
-    pub fn translate(&mut self, state: &mut State, request: &Request<'_>) -> Result<(&Block, Head), LiftError> {
+    /// Lifts a block, all within one page. Only the first instruction can fail: a later one ends the block, as does one
+    /// that the probe wants.
+    pub fn translate(&mut self, state: &State, request: &Request<'_>) -> Result<Translation<'_>, LiftError> {
         self.builder.clear();
+        self.sources.clear();
         let (mut pc, mut cost, mut head) = (request.pc.0, Cost::default(), None);
         let head = loop {
             self.builder.begin_instruction(pc, cost);
@@ -84,10 +93,10 @@ impl Translator {
         {
             panic!("malformed IR: {problem}");
         }
-        Ok((block, head))
+        Ok(Translation { block, head, sources: &self.sources })
     }
 
-    fn lift(&mut self, state: &mut State, request: &Request<'_>, pc: VirtAddr) -> Result<Lifted, LiftError> {
+    fn lift(&mut self, state: &State, request: &Request<'_>, pc: VirtAddr) -> Result<Lifted, LiftError> {
         const REACH: usize = 32;
         let Request { architecture, mode, next_page, .. } = *request;
         let physical = request.physical.page_start() + pc.page_offset() as u64;
@@ -106,10 +115,14 @@ impl Translator {
             }
         };
         let used = usize::from(lifted.length) + architecture.layout().lookahead;
-        state.mapping().watch_code(physical, used.max(1));
-        if let Some(next) = next_page {
-            state.mapping().watch_code(next, used.saturating_sub(pc.left_in_page()).max(1));
+        let here = used.clamp(1, pc.left_in_page());
+        match self.sources.last_mut() {
+            Some((start, len)) if (start.0..=start.0 + *len as u64).contains(&physical.0) => {
+                *len = (*len).max((physical.0 - start.0) as usize + here);
+            }
+            _ => self.sources.push((physical, here)),
         }
+        self.sources.extend(next_page.map(|next| (next, used.saturating_sub(here).max(1))));
         Ok(lifted)
     }
 

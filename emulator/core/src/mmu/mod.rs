@@ -10,12 +10,13 @@ use std::ops::Range;
 
 pub(crate) use tlb::Entries;
 pub use tlb::{TLB_ENTRIES, TlbEntry};
+pub(crate) use watched::ByteSet;
 
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::memory::Memory;
 use crate::walk::{Privilege, Walk};
 use tlb::Filled;
-use watched::{ByteSet, TableRole, Watched};
+use watched::{TableRole, Watched};
 
 /// A table with more aliases than this is forgotten and watched afresh.
 const MAX_ROLES: usize = 16;
@@ -134,22 +135,28 @@ impl Mapping<'_> {
         *entry = TlbEntry { read_page, write_page, addend, code: entry.code, walked_for_write, withheld };
     }
 
-    /// Lets the code of a page run at `address`, and returns its id there. Ids count up from one.
-    pub fn fill_code(&mut self, address: VirtAddr, privilege: Privilege, physical: PhysAddr) -> u32 {
-        let (page, next_id) = (address.page_start(), self.mmu.code_pages.len() as u32 + 1);
+    /// The id under which the code of a page has run at `address`, if that is still good.
+    pub fn code_id(&self, address: VirtAddr, physical: PhysAddr) -> Option<u32> {
+        let views = &self.mmu.watched[physical.page_number()].as_ref()?.views;
+        views.iter().rfind(|view| view.0 == address.page_start()).map(|view| view.1)
+    }
+
+    /// Lets the code of a page run at `address`, under an `id` that is not zero.
+    pub fn fill_code(&mut self, address: VirtAddr, privilege: Privilege, physical: PhysAddr, id: u32) {
+        let page = address.page_start();
         let views = &mut self.watch(physical.page_number()).views;
-        let id = views.iter().rposition(|view| view.0 == page).map_or(next_id, |known| views.remove(known).1);
+        views.retain(|view| view.0 != page);
         views.push((page, id));
         if views.len() > MAX_VIEWS {
             let stalest = views.remove(0);
             self.retire_view(stalest);
         }
-        if id == next_id {
-            self.mmu.code_pages.push(page);
+        if self.mmu.code_pages.len() < id as usize {
+            self.mmu.code_pages.resize(id as usize, VirtAddr::default());
         }
+        self.mmu.code_pages[id as usize - 1] = page;
         self.mmu.filled.note(page, privilege, 0);
         self.tlb[privilege as usize][TlbEntry::index(page)].code = id;
-        id
     }
 
     /// Notes that a block was lifted from up to `len` bytes at `physical`, within its page.
@@ -219,7 +226,7 @@ impl Mapping<'_> {
         self.mmu.retired_code.push(id);
     }
 
-    /// Forgets all code, and starts its ids again from one.
+    /// Forgets all code, so that its ids can be used again.
     pub fn forget_code(&mut self) {
         (0..self.mmu.watched.len()).for_each(|page| self.retire_code(page));
         self.mmu.retired_code.clear();

@@ -8,7 +8,7 @@ use crate::address::{PAGE_BYTES, VirtAddr};
 
 /// One bit for each byte of a page.
 #[derive(Clone)]
-pub(super) struct ByteSet([u64; PAGE_BYTES / 64]);
+pub(crate) struct ByteSet([u64; PAGE_BYTES / 64]);
 
 impl Default for ByteSet {
     fn default() -> Self {

@@ -25,7 +25,7 @@ impl FloatFlags {
     }
 
     /// Comes before generated code runs or resumes.
-    #[inline]
+    #[inline(always)]
     pub fn arm(self, registers: &Registers) {
         if let Some(status) = self.0
             && host_register() & !(registers.get(status) as u32 & FLAGS) != DEFAULT
@@ -36,7 +36,7 @@ impl FloatFlags {
     }
 
     /// Comes after generated code has run.
-    #[inline]
+    #[inline(always)]
     pub fn harvest(self, registers: &mut Registers) {
         if let Some(status) = self.0 {
             registers.set(status, registers.get(status) | u64::from(host_register() & FLAGS));

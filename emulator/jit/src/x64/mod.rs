@@ -180,6 +180,10 @@ impl Compiler for Jit {
         Some(Code(index))
     }
 
+    fn sibling(&self, layout: &Layout) -> Option<Box<dyn Compiler>> {
+        Some(Box::new(Self::new(layout, (self.bounds[4].0 - self.bounds[0].0) as usize)?))
+    }
+
     fn clear(&mut self) {
         for (_, table) in self.jump_tables.drain() {
             self.space.bytes_mut(table, JUMP_TABLE_BYTES).fill(0);

@@ -113,8 +113,8 @@ impl Routines {
     pub fn run(&self, space: &CodeSpace, entry: Position, session: &mut Session<'_, '_>, counter: u64) -> Pair {
         let frame = session.context.state.frame_pointer();
         // SAFETY: `enter` was emitted above with this signature. The block and those linked to it were compiled for
-        // this processor, and touch only its frame and the guest memory that its TLB or `resolve_miss` points to.
-        // The session outlives the call, and is used meanwhile only by the functions below.
+        // a processor with this one's layout and size of memory, and touch only its frame and the guest memory that its
+        // TLB or `resolve_miss` points to. The session outlives the call, and only the functions below use it meanwhile.
         unsafe {
             (*frame).scratch[Scratch::LastTick as usize] = session.last_tick.into();
             (*frame).scratch[Scratch::Session as usize] = std::ptr::from_mut(session).expose_provenance() as u128;
@@ -181,8 +181,9 @@ extern "sysv64" fn access_port(session: &mut Session<'_, '_>, port: u64, argumen
 }
 
 fn scalars(arguments: *const Arguments) -> [u64; 4] {
+    // Only the low halves were written, and the host would stall on reading more than that.
     // SAFETY: generated code passes a pointer to the frame's scratch area, which is read before the context is used.
-    unsafe { *arguments }.map(|argument| argument as u64)
+    std::array::from_fn(|index| unsafe { arguments.cast::<u64>().add(2 * index).read() })
 }
 
 extern "sysv64" fn run_helper(session: &mut Session<'_, '_>, helper: &Helper, arguments: *const Arguments) -> Pair {
