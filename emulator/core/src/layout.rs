@@ -18,7 +18,7 @@ pub struct Layout {
     /// All architectural state. It is what checkpoints save and hash, and the only place that may hold tags between
     /// instructions. Anything else in the file must be scratch, or be set anew by every poll.
     pub registers: Vec<NamedRegister>,
-    /// How many bytes past an instruction the lifter may look at.
+    /// How many bytes past a conditional branch the lifter may look at.
     pub lookahead: usize,
     /// Whether every instruction takes exactly one tick.
     pub one_tick_each: bool,

@@ -114,7 +114,8 @@ impl Translator {
                 self.track(&*pass, request, pc, lifted, state.interest.tagged_memory || state.store_log.is_some())
             }
         };
-        let used = usize::from(lifted.length) + architecture.layout().lookahead;
+        let lookahead = if let Next::Branch { .. } = lifted.next { architecture.layout().lookahead } else { 0 };
+        let used = usize::from(lifted.length) + lookahead;
         let here = used.clamp(1, pc.left_in_page());
         match self.sources.last_mut() {
             Some((start, len)) if (start.0..=start.0 + *len as u64).contains(&physical.0) => {
