@@ -1,8 +1,8 @@
 //! A processor: its state, its cached blocks, and the loop that runs them.
 
 mod cache;
-mod commons;
 mod run;
+mod saved;
 mod tracking;
 mod translate;
 
@@ -14,23 +14,16 @@ pub use run::Stop;
 
 use crate::architecture::Architecture;
 use crate::bus::Bus;
-use crate::clock::{Counts, Limit};
+use crate::clock::Limit;
 use crate::compiler::Compiler;
 use crate::interpreter::Interpreter;
 use crate::pass::Pass;
 use crate::probe::Probe;
-use crate::section::{RestoreError, Section};
 use crate::state::State;
 use crate::store_log::{StoreLog, TaggedStore};
 use cache::Cache;
-use commons::Commons;
 use run::Run;
 use tracking::Tracking;
-
-const SECTION_VERSION: u32 = 1;
-
-/// Registers by name, without those that are all zero. A register can thus be added without a new version.
-type SavedRegisters = Vec<(String, Vec<u8>)>;
 
 /// One CPU with its memory. It starts with everything zero, and with the interpreter alone.
 pub struct Processor {
@@ -73,7 +66,7 @@ impl Processor {
         let [first, _, ..] = processors else { return };
         let kind = |it: &Self| (Arc::as_ptr(&it.architecture).cast::<()>(), it.state.memory.page_count());
         let (expected, mut engine) = (kind(first), Engine::new(&first.architecture));
-        engine.cache.commons = Some(Commons::default());
+        engine.cache.open_to_others();
         let engine = Arc::new(Mutex::new(engine));
         for processor in processors {
             assert_eq!(kind(processor), expected, "only processors of one kind can share code");
@@ -158,59 +151,5 @@ impl Processor {
         let stop = run(&mut engine, state);
         *generation = engine.cache.generation;
         stop
-    }
-
-    /// The registers and the counters.
-    pub fn save(&self) -> Section {
-        let registers = self.named(self.state.registers().bytes());
-        Section::encode(format!("cpu{}", self.index), SECTION_VERSION, &(self.state.counts, registers))
-    }
-
-    /// Restores the registers, all clean, and the counters.
-    pub fn restore(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
-        let name = format!("cpu{}", self.index);
-        let (counts, saved): (Counts, SavedRegisters) = Section::decode(sections, &name, SECTION_VERSION)?;
-        if counts.ticks.max(counts.instructions).max(counts.branches) > u64::MAX / 2 {
-            return Err(RestoreError::invalid(&name, "its counters are out of range"));
-        }
-        let bytes = self.unnamed(&name, &saved)?;
-        self.state.registers_mut().bytes_mut().copy_from_slice(&bytes);
-        self.state.registers_mut().tags_mut().fill(0);
-        self.state.counts = counts;
-        self.state.flush_tlb();
-        Ok(())
-    }
-
-    pub fn save_tags(&self) -> Section {
-        Section::encode(format!("cpu{}-tags", self.index), SECTION_VERSION, &self.named(self.state.registers().tags()))
-    }
-
-    pub fn restore_tags(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
-        let name = format!("cpu{}-tags", self.index);
-        let tags = self.unnamed(&name, &Section::decode(sections, &name, SECTION_VERSION)?)?;
-        self.state.registers_mut().tags_mut().copy_from_slice(&tags);
-        Ok(())
-    }
-
-    fn named(&self, file: &[u8]) -> SavedRegisters {
-        let registers = self.architecture.layout().registers.iter();
-        let mut saved: SavedRegisters = registers
-            .filter(|register| file[register.bytes.clone()].iter().any(|&byte| byte != 0))
-            .map(|register| (register.name.clone(), file[register.bytes.clone()].to_vec()))
-            .collect();
-        saved.sort();
-        saved
-    }
-
-    fn unnamed(&self, section: &str, saved: &SavedRegisters) -> Result<Vec<u8>, RestoreError> {
-        let mut file = vec![0; sysemu_ir::REGISTER_BYTES];
-        for (name, bytes) in saved {
-            let mut registers = self.architecture.layout().registers.iter();
-            let register = registers
-                .find(|register| register.name == *name && register.bytes.len() == bytes.len())
-                .ok_or_else(|| RestoreError::invalid(section, format!("this CPU has no register {name:?}")))?;
-            file[register.bytes.clone()].copy_from_slice(bytes);
-        }
-        Ok(file)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use sysemu_core::{Channel, Halt, Input, Machine, Nanos, Stop, Until};
+use sysemu_core::{Channel, Halt, Input, Interest, Machine, Nanos, Probe, Stop, Until};
 use sysemu_fuzz::{edgy, fuzz, mutate};
 use sysemu_taint::{Policy, TaintPass};
 
@@ -46,11 +46,11 @@ impl Board {
             self.give_input(machine, random, tag);
             let start = machine.now().0;
             if let Some(random) = &mut disturbance {
-                run_to(machine, start + random.u64(..self.round))?;
+                run_to(machine, start + random.u64(..self.round), None)?;
                 let (sections, tags) = (machine.save(), machine.save_tags());
                 machine.restore(&sections).and_then(|()| machine.restore_tags(&tags)).unwrap();
             }
-            run_to(machine, start + self.round)?;
+            run_to(machine, start + self.round, disturbance.is_none().then_some(&mut Bystander))?;
         }
         Ok(())
     }
@@ -65,6 +65,7 @@ impl Board {
                 processor.set_pass(tracks.then(|| Arc::new(TaintPass::new(Policy::default(), &[])) as _));
                 if disturbance.is_some() {
                     sysemu_jit::install(processor, 1);
+                    processor.restart_store_log(tracks.then_some(1 << (seed % 12)));
                 }
             }
             let ending = self.run(&mut *machine, random, tracks.into(), disturbance);
@@ -103,7 +104,7 @@ impl Board {
             // A replay refuses a state whose clocks are not its checkpoint's.
             if machine.restore(&sections).is_ok() && clocks(&*machine) == before {
                 self.give_input(&mut *machine, random, 0);
-                let _ = run_to(&mut *machine, before.0.0 + self.round / 4);
+                let _ = run_to(&mut *machine, before.0.0 + self.round / 4, None);
                 let _ = (machine.device_buffers(), machine.take_output());
                 accepted = true;
             }
@@ -112,9 +113,18 @@ impl Board {
     }
 }
 
-fn run_to(machine: &mut dyn Machine, time: u64) -> Result<(), Halt> {
+/// Under a probe, even one that wants nothing, no code is shared and no polling loop skipped.
+struct Bystander;
+
+impl Probe for Bystander {
+    fn interest(&self, _: usize) -> Interest {
+        Interest::default()
+    }
+}
+
+fn run_to(machine: &mut dyn Machine, time: u64, mut probe: Option<&mut Bystander>) -> Result<(), Halt> {
     loop {
-        match machine.run(Until::time(Nanos(time)), None) {
+        match machine.run(Until::time(Nanos(time)), probe.as_deref_mut().map(|probe| probe as _)) {
             Stop::Device => drop(machine.take_output()),
             Stop::Halt(halt) => return Err(halt),
             Stop::Limit | Stop::Probe => return Ok(()),

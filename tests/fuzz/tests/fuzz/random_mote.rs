@@ -41,8 +41,15 @@ pub fn machine(random: &mut Rng) -> Box<dyn Machine> {
     };
     let motes = (0..2).map(mote).collect();
     let mut network = Network::new(&NetworkConfig { motes, seed: random.u64(..), ..NetworkConfig::default() }).unwrap();
+    let mut program = Program::random(random);
     for mote in &mut network.motes {
-        let mut flash: Vec<u8> = Program::random(random).0.into_iter().flat_map(u16::to_le_bytes).collect();
+        // Motes share the blocks of one program, as far as their copies agree.
+        match random.u8(..3) {
+            0 => program = Program::random(random),
+            1 => program.change_a_constant(random),
+            _ => {}
+        }
+        let mut flash: Vec<u8> = program.0.iter().copied().flat_map(u16::to_le_bytes).collect();
         // The same again in the boot section, where alone `spm` works.
         flash.resize(0x1_0000, 0xff);
         flash.extend([0xff; 0xe000].into_iter().chain(flash[..0x2000].to_vec()));
@@ -73,6 +80,11 @@ impl Program {
         program
     }
 
+    fn change_a_constant(&mut self, random: &mut Rng) {
+        let loads: Vec<_> = self.0.iter_mut().filter(|word| **word & 0xf0f0 == 0xe000).collect();
+        *random.choice(loads).expect("the setup has some") ^= 1 << random.u8(..4);
+    }
+
     fn step(&mut self, kind: u8, random: &mut Rng) {
         let data: Vec<u8> = (0..random.usize(..12)).map(|_| edgy(random) as u8).collect();
         match kind {
@@ -84,7 +96,11 @@ impl Program {
             }
             5 => self.0.extend([0x9000 | random.u16(..32) << 4, random.u16(IO)]),
             6 => self.0.push([SEI, SEI, SLEEP, SPM][random.usize(..4)]),
-            7 | 15 => self.0.extend((0..4).map(|_| random.u16(..))),
+            7 => self.0.extend((0..4).map(|_| random.u16(..))),
+            15 => {
+                self.store(SPDR, random.u8(..));
+                self.wait_for_spi(random);
+            }
             8 => self.radio(&data),
             9 => {
                 self.radio(&[&[TXFIFO, data.len() as u8 + 2], &data[..]].concat());
@@ -105,6 +121,14 @@ impl Program {
         const STS_R16: u16 = 0x9300;
         self.load(value);
         self.0.extend([STS_R16, address]);
+    }
+
+    /// One of the three polling loops whose rounds are skipped.
+    fn wait_for_spi(&mut self, random: &mut Rng) {
+        const SBIS_SPIF: [u16; 2] = [0x9b77, 0xcffe];
+        const IN_SPSR: [u16; 3] = [0xb10e, 0xff07, 0xcffd];
+        const LDS_SPSR: [u16; 4] = [0x9100, 0x2e, 0xff07, 0xcffc];
+        self.0.extend([&SBIS_SPIF[..], &IN_SPSR, &LDS_SPSR][random.usize(..3)]);
     }
 
     /// Three cycles a round.

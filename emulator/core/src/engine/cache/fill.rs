@@ -1,0 +1,145 @@
+//! Adds pages and blocks to the cache.
+
+use std::sync::Arc;
+
+use super::Cache;
+use super::commons::Commons;
+use super::page::{Body, Entry, Page, Variant};
+use crate::address::{PAGE_BYTES, VirtAddr};
+use crate::architecture::{LiftError, Mode};
+use crate::compiler::{CodePage, Home};
+use crate::context::Context;
+use crate::engine::translate::{Extent, Request, Translation};
+use crate::trap::{Halt, Trap};
+use crate::walk::Access;
+
+/// About how many bytes of blocks are kept before the cache starts afresh.
+const MAX_WEIGHT: usize = 128 << 20;
+
+impl Cache {
+    /// Finds or starts the page of code at `address`, puts it in the TLB, and returns its id.
+    pub(super) fn map(&mut self, context: &mut Context<'_>, address: VirtAddr) -> Result<u32, Trap> {
+        let (state, privilege) = (&mut *context.state, context.privilege);
+        let walk = self.architecture.walk(state.registers(), &state.memory, address, Access::Fetch, privilege)?;
+        let physical = walk.physical.page_start();
+        if state.memory.range(physical, PAGE_BYTES).is_none() {
+            return Err(Halt::Unsupported { pc: address.0, what: "code outside of memory".into() }.into());
+        }
+        state.mapping().adopt(address, &walk);
+        let new_id = self.pages.len().max(1) as u32;
+        let id = match (state.mapping().code_id(address, physical), &mut self.commons) {
+            (Some(id), _) => id,
+            (None, None) => new_id,
+            (None, Some(commons)) => {
+                // Another processor may lift any of it.
+                state.mapping().watch_code(physical, PAGE_BYTES);
+                commons.join((address.page_start(), physical), state.memory.page(physical.page_number()), new_id)
+            }
+        };
+        state.mapping().fill_code(address, privilege, physical, id);
+        if id == new_id {
+            self.pages.resize_with(id as usize + 1, || None);
+            let (entries, weight, blocks, bias) = Default::default();
+            self.pages[id as usize] =
+                Some(Box::new(Page { address: address.page_start(), physical, entries, weight, blocks, bias }));
+            self.weight += size_of::<Page>() + self.commons.as_ref().map_or(0, |_| Commons::PAGE_WEIGHT);
+        }
+        Ok(id)
+    }
+
+    /// Adds a block to its page, unless the cache turns out to be full and is cleared instead.
+    #[cold]
+    pub(super) fn make(
+        &mut self,
+        context: &mut Context<'_>,
+        mode: Mode,
+        pc: VirtAddr,
+        variant: Variant,
+        (id, key): (u32, u64),
+        hot: bool,
+    ) -> Result<(), Trap> {
+        // A page that is shared outlives one processor's use of it.
+        for retired in context.state.mmu.retired_code.drain(..).filter(|_| self.commons.is_none()) {
+            self.weight -= self.pages[retired as usize].take().map_or(0, |page| page.weight);
+        }
+        // Walking to the next page may have marked a table entry that is also code in this one.
+        if self.pages[id as usize].is_none() {
+            return Ok(());
+        }
+        let home = CodePage { address: pc.page_start(), id };
+        let entry = match self.build(context, mode, pc, variant, (home, None), hot) {
+            Err(LiftError::Truncated) => {
+                let address = pc.page_start() + PAGE_BYTES as u64;
+                let next = CodePage { address, id: self.fetch(context, address)? };
+                self.build(context, mode, pc, variant, (home, Some(next)), hot)
+            }
+            built => built,
+        };
+        let unsupported = |what| Err(Halt::Unsupported { pc: pc.0, what }.into());
+        match entry {
+            Ok(Some(entry)) if self.weight < MAX_WEIGHT => {
+                self.weight += entry.weight();
+                let page = self.page(id);
+                page.weight += entry.weight();
+                let index = *page.entries.entry(key).or_insert(page.blocks.len() as u32) as usize;
+                if index == page.blocks.len() { page.blocks.push(entry) } else { page.blocks[index] = entry }
+            }
+            Ok(_) => self.clear(context.state),
+            Err(LiftError::Unsupported(what)) => return unsupported(what),
+            Err(LiftError::Truncated) => return unsupported("an endless instruction".into()),
+        }
+        Ok(())
+    }
+
+    /// Returns `None` if the cache must be cleared first: the compiler has no room, or a page cannot be shared after all.
+    fn build(
+        &mut self,
+        context: &mut Context<'_>,
+        mode: Mode,
+        pc: VirtAddr,
+        variant: Variant,
+        (page, next_page): (CodePage, Option<CodePage>),
+        hot: bool,
+    ) -> Result<Option<Entry>, LiftError> {
+        let find = |page: CodePage| self.pages[page.id as usize].as_deref().expect("the page was just fetched");
+        let request = Request {
+            architecture: &*self.architecture,
+            mode,
+            pc,
+            physical: find(page).physical + pc.page_offset() as u64,
+            next_page: next_page.map(|next| find(next).physical),
+            extent: match variant {
+                Variant::Single | Variant::PlainShort | Variant::TrackedShort => Extent::Single,
+                _ if hot => Extent::Trace(&find(page).bias),
+                _ => Extent::Basic,
+            },
+            tracked: !matches!(variant, Variant::Plain | Variant::PlainShort),
+        };
+        let Translation { block, head, sources } = self.translator.translate(context.state, &request)?;
+        for &(start, len) in sources {
+            let is_home = start.page_start() == request.physical.page_start();
+            let (id, bytes) =
+                (next_page.filter(|_| !is_home).unwrap_or(page).id, start.page_offset()..start.page_offset() + len);
+            if self.commons.as_mut().is_some_and(|commons| !commons.claim(id, start.page_start(), bytes)) {
+                return Ok(None);
+            }
+            context.state.mapping().watch_code(start, len);
+        }
+        let body = match &mut self.compiler {
+            _ if variant != Variant::Single
+                && context.state.interest.wants_instruction(pc.0, head.kind, mode.privilege) =>
+            {
+                Body::Probed
+            }
+            Some(compiler) if hot => {
+                let (layout, tag_distance) = (self.architecture.layout(), context.state.memory.tag_distance());
+                let short = matches!(request.extent, Extent::Single);
+                let home = Home { layout, mode, tracked: request.tracked, short, page, next_page, tag_distance };
+                let Some(code) = compiler.compile(block, home) else { return Ok(None) };
+                Body::Compiled(code)
+            }
+            _ => Body::Interpreted { block: Arc::new(block.clone()), runs: 0 },
+        };
+        Ok(Some(Entry { body, head, max_ticks: block.max_ticks(), next_page }))
+    }
+}

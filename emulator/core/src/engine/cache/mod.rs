@@ -1,0 +1,186 @@
+//! Finds the block for an address, lifting or compiling it when that is due.
+
+mod commons;
+mod fill;
+mod page;
+
+use std::sync::Arc;
+
+use sysemu_ir::Block;
+
+use self::commons::Commons;
+use self::page::key;
+pub(super) use self::page::{Body, Entry, Page, Variant};
+use super::translate::{Head, Translator};
+use crate::address::VirtAddr;
+use crate::architecture::{Architecture, Mode};
+use crate::compiler::{Code, Compiler, Left};
+use crate::context::Context;
+use crate::mmu::TlbEntry;
+use crate::state::State;
+use crate::trap::Trap;
+
+/// How often a block is interpreted before it is compiled.
+pub const DEFAULT_COMPILE_THRESHOLD: u32 = 24;
+const RECENT: usize = 1024;
+
+pub(super) struct Cache {
+    architecture: Arc<dyn Architecture>,
+    pub translator: Translator,
+    pub compiler: Option<Box<dyn Compiler>>,
+    pub threshold: u32,
+    /// By id.
+    pages: Vec<Option<Box<Page>>>,
+    weight: usize,
+    /// Compiled blocks that were found lately, by a hash of their key. It is empty or has [`RECENT`] slots.
+    recent: Vec<Recent>,
+    /// It has these if several processors use it.
+    commons: Option<Commons>,
+    /// How often it has been cleared. Each time, every processor that uses it must forget its code.
+    pub generation: u64,
+}
+
+/// Everything needed to enter a compiled block, in one cache line rather than five.
+#[derive(Clone, Copy, Default)]
+struct Recent {
+    key: u64,
+    pc: VirtAddr,
+    /// That of its page. Zero in an empty slot.
+    id: u32,
+    code: Code,
+    max_ticks: u16,
+}
+
+impl Cache {
+    pub fn new(architecture: Arc<dyn Architecture>) -> Self {
+        let (translator, compiler, threshold, pages, weight, recent, commons, generation) = Default::default();
+        Self { architecture, translator, compiler, threshold, pages, weight, recent, commons, generation }
+    }
+
+    /// Makes it fit for several processors. It must be empty.
+    pub fn open_to_others(&mut self) {
+        self.commons = Some(Commons::default());
+    }
+
+    pub fn clear(&mut self, state: &mut State) {
+        state.mapping().forget_code();
+        self.pages.clear();
+        self.weight = 0;
+        self.recent.clear();
+        self.commons.iter_mut().for_each(Commons::forget_pages);
+        self.generation += 1;
+        if let Some(compiler) = &mut self.compiler {
+            compiler.clear();
+        }
+    }
+
+    /// Discards the blocks that may hold the instruction at `address`.
+    pub fn discard(&mut self, state: &mut State, address: VirtAddr) {
+        for page in self.pages.iter().flatten().filter(|page| page.address == address.page_start()) {
+            state.mapping().retire_code(page.physical.page_number());
+        }
+    }
+
+    /// Discards the block that was just found.
+    pub fn forget(&mut self, context: &mut Context<'_>, mode: Mode, pc: VirtAddr, variant: Variant) {
+        if let Ok(id) = self.fetch(context, pc) {
+            self.page(id).entries.remove(&key(mode, pc, variant));
+        }
+        self.recent.get_mut(recent_slot(pc, variant)).into_iter().for_each(|slot| *slot = Recent::default());
+    }
+
+    /// The block at `pc`, if it is compiled, was found lately, and takes no more than `ticks`.
+    #[inline]
+    pub fn recall(
+        &self,
+        context: &Context<'_>,
+        mode: Mode,
+        pc: VirtAddr,
+        variant: Variant,
+        ticks: u64,
+    ) -> Option<Code> {
+        let (recent, id) = (self.recent.get(recent_slot(pc, variant))?, mapped_id(context, pc));
+        let is_current = (recent.key, recent.pc, recent.id) == (key(mode, pc, variant), pc, id) && id != 0;
+        (is_current && u64::from(recent.max_ticks) <= ticks).then_some(recent.code)
+    }
+
+    #[inline]
+    pub fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64) -> Left {
+        let left = self.compiler.as_mut().expect("it compiled the block").run(code, context, ticks);
+        let used_ports = context.state.early.keep_only(context.state.counts.ticks);
+        // The next deadline may have moved, though not into the time that has run.
+        if used_ports && left == Left::Jump { Left::Poll } else { left }
+    }
+
+    /// The block at `pc`, as its page and its index there.
+    #[inline]
+    pub fn find(
+        &mut self,
+        context: &mut Context<'_>,
+        mode: Mode,
+        pc: VirtAddr,
+        variant: Variant,
+    ) -> Result<(&mut Page, usize), Trap> {
+        let key = key(mode, pc, variant);
+        loop {
+            let id = self.fetch(context, pc)?;
+            let threshold =
+                if self.compiler.is_some() && variant != Variant::Single { self.threshold } else { u32::MAX };
+            let page = self.page(id);
+            let mut hot = threshold == 0;
+            if let Some(&index) = page.entries.get(&key) {
+                let entry = &page.blocks[index as usize];
+                hot |= matches!(entry.body, Body::Interpreted { runs, .. } if runs >= threshold);
+                let outgrown = hot && matches!(entry.body, Body::Interpreted { .. });
+                if let &Entry { body: Body::Compiled(code), max_ticks, next_page: None, .. } = entry {
+                    self.recent.resize(RECENT, Recent::default());
+                    self.recent[recent_slot(pc, variant)] = Recent { key, pc, id, code, max_ticks };
+                    return Ok((self.page(id), index as usize));
+                }
+                let current = match entry.next_page {
+                    Some(next) => self.fetch(context, next.address)? == next.id,
+                    None => true,
+                };
+                if current && !outgrown {
+                    return Ok((self.page(id), index as usize));
+                }
+            }
+            self.make(context, mode, pc, variant, (id, key), hot)?;
+        }
+    }
+
+    /// The one instruction at `pc`.
+    #[inline]
+    pub fn single(&mut self, context: &mut Context<'_>, mode: Mode, pc: VirtAddr) -> Result<(&Arc<Block>, Head), Trap> {
+        let (page, index) = self.find(context, mode, pc, Variant::Single)?;
+        match &page.blocks[index] {
+            Entry { body: Body::Interpreted { block, .. }, head, .. } => Ok((block, *head)),
+            _ => unreachable!("single instructions are interpreted"),
+        }
+    }
+
+    #[inline]
+    fn page(&mut self, id: u32) -> &mut Page {
+        self.pages[id as usize].as_mut().expect("the TLB holds only live code")
+    }
+
+    /// The id of the code that is mapped at `address`.
+    #[inline]
+    fn fetch(&mut self, context: &mut Context<'_>, address: VirtAddr) -> Result<u32, Trap> {
+        let id = mapped_id(context, address);
+        match self.pages.get(id as usize) {
+            Some(Some(page)) if page.address == address.page_start() => Ok(id),
+            _ => self.map(context, address),
+        }
+    }
+}
+
+#[inline]
+fn mapped_id(context: &Context<'_>, address: VirtAddr) -> u32 {
+    context.state.frame.tlb[context.privilege as usize][TlbEntry::index(address)].code
+}
+
+#[inline]
+fn recent_slot(pc: VirtAddr, variant: Variant) -> usize {
+    (pc.0 ^ pc.0 >> 11 ^ (variant as u64) << 8) as usize % RECENT
+}

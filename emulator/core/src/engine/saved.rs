@@ -1,0 +1,66 @@
+//! A processor's part of a checkpoint.
+
+use super::Processor;
+use crate::clock::Counts;
+use crate::section::{RestoreError, Section};
+
+const SECTION_VERSION: u32 = 1;
+
+/// Registers by name, without those that are all zero. A register can thus be added without a new version.
+type SavedRegisters = Vec<(String, Vec<u8>)>;
+
+impl Processor {
+    /// The registers and the counters.
+    pub fn save(&self) -> Section {
+        let registers = self.named(self.state.registers().bytes());
+        Section::encode(format!("cpu{}", self.index), SECTION_VERSION, &(self.state.counts, registers))
+    }
+
+    /// Restores the registers, all clean, and the counters.
+    pub fn restore(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
+        let name = format!("cpu{}", self.index);
+        let (counts, saved): (Counts, SavedRegisters) = Section::decode(sections, &name, SECTION_VERSION)?;
+        if counts.ticks.max(counts.instructions).max(counts.branches) > u64::MAX / 2 {
+            return Err(RestoreError::invalid(&name, "its counters are out of range"));
+        }
+        let bytes = self.unnamed(&name, &saved)?;
+        self.state.registers_mut().bytes_mut().copy_from_slice(&bytes);
+        self.state.registers_mut().tags_mut().fill(0);
+        self.state.counts = counts;
+        self.state.flush_tlb();
+        Ok(())
+    }
+
+    pub fn save_tags(&self) -> Section {
+        Section::encode(format!("cpu{}-tags", self.index), SECTION_VERSION, &self.named(self.state.registers().tags()))
+    }
+
+    pub fn restore_tags(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
+        let name = format!("cpu{}-tags", self.index);
+        let tags = self.unnamed(&name, &Section::decode(sections, &name, SECTION_VERSION)?)?;
+        self.state.registers_mut().tags_mut().copy_from_slice(&tags);
+        Ok(())
+    }
+
+    fn named(&self, file: &[u8]) -> SavedRegisters {
+        let registers = self.architecture.layout().registers.iter();
+        let mut saved: SavedRegisters = registers
+            .filter(|register| file[register.bytes.clone()].iter().any(|&byte| byte != 0))
+            .map(|register| (register.name.clone(), file[register.bytes.clone()].to_vec()))
+            .collect();
+        saved.sort();
+        saved
+    }
+
+    fn unnamed(&self, section: &str, saved: &SavedRegisters) -> Result<Vec<u8>, RestoreError> {
+        let mut file = vec![0; sysemu_ir::REGISTER_BYTES];
+        for (name, bytes) in saved {
+            let mut registers = self.architecture.layout().registers.iter();
+            let register = registers
+                .find(|register| register.name == *name && register.bytes.len() == bytes.len())
+                .ok_or_else(|| RestoreError::invalid(section, format!("this CPU has no register {name:?}")))?;
+            file[register.bytes.clone()].copy_from_slice(bytes);
+        }
+        Ok(file)
+    }
+}
