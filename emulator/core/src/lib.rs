@@ -10,6 +10,7 @@ mod address;
 mod addressing;
 mod architecture;
 mod bus;
+mod bytes;
 mod clock;
 mod compiler;
 mod context;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use memmap2::{MmapMut, MmapOptions};
 
 use crate::address::{PAGE_BYTES, PhysAddr};
+use crate::bytes::{all_zero, from_little_endian};
 
 /// Up to 16 little-endian bytes, and in `tags` the tag of each at the same position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -298,44 +299,5 @@ impl Memory {
             start = next;
         }
         Some(())
-    }
-}
-
-pub(crate) fn all_zero(bytes: &[u8]) -> bool {
-    let (words, rest) = bytes.as_chunks();
-    words.iter().fold(0, |any, &word| any | u64::from_ne_bytes(word)) == 0 && rest.iter().all(|&byte| byte == 0)
-}
-
-/// Reads up to 16 bytes. The usual sizes are spelled out so that each is one move.
-#[inline(always)]
-pub(crate) fn from_little_endian(bytes: &[u8]) -> u128 {
-    if let Ok(word) = bytes.try_into() {
-        return u64::from_le_bytes(word).into();
-    }
-    if let Ok(vector) = bytes.try_into() {
-        return u128::from_le_bytes(vector);
-    }
-    match *bytes {
-        [a] => a.into(),
-        [a, b] => u16::from_le_bytes([a, b]).into(),
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        _ => {
-            let mut all = [0; 16];
-            all[..bytes.len()].copy_from_slice(bytes);
-            u128::from_le_bytes(all)
-        }
-    }
-}
-
-#[inline(always)]
-pub(crate) fn to_little_endian(bytes: &mut [u8], value: u128) {
-    let all = value.to_le_bytes();
-    match bytes.len() {
-        16 => bytes.copy_from_slice(&all),
-        8 => bytes.copy_from_slice(&all[..8]),
-        4 => bytes.copy_from_slice(&all[..4]),
-        2 => bytes.copy_from_slice(&all[..2]),
-        1 => bytes[0] = all[0],
-        len => bytes.copy_from_slice(&all[..len]),
     }
 }

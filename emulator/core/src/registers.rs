@@ -5,7 +5,8 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use sysemu_ir::{REGISTER_BYTES, REGISTER_TAG_DISTANCE, Reg};
 
-use crate::memory::{Tagged, all_zero, from_little_endian};
+use crate::bytes::{all_zero, from_little_endian, to_little_endian};
+use crate::memory::Tagged;
 
 /// Room to read a whole vector at the last register's tags.
 const SLACK: usize = 16;
@@ -49,7 +50,7 @@ impl Registers {
 
     #[inline(always)]
     pub fn set_wide(&mut self, reg: Reg, value: u128) {
-        crate::memory::to_little_endian(&mut self.0[usize::from(reg.offset)..][..reg.width.bytes()], value);
+        to_little_endian(&mut self.0[usize::from(reg.offset)..][..reg.width.bytes()], value);
     }
 
     #[inline(always)]

@@ -6,7 +6,8 @@ use sysemu_ir::Width;
 
 use super::Context;
 use crate::address::{PAGE_BYTES, VirtAddr};
-use crate::memory::{Tagged, all_zero, to_little_endian};
+use crate::bytes::{all_zero, to_little_endian};
+use crate::memory::Tagged;
 use crate::trap::Trap;
 use crate::walk::Access;
 

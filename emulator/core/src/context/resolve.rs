@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Context, Piece};
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
-use crate::memory::all_zero;
+use crate::bytes::all_zero;
 use crate::mmu::TlbEntry;
 use crate::trap::Trap;
 use crate::walk::Access;
