@@ -3,11 +3,12 @@
 //! A board implements [`Board`], and runs an [`Atmega128`] against itself. Peripherals keep deadlines and are never
 //! ticked, so sleep costs nothing. Registers and bits have the names that the datasheet gives them.
 
-mod analog;
+mod adc;
 mod board;
 mod byte;
 mod chip;
 mod clock;
+mod comparator;
 mod eeprom;
 mod fuses;
 mod peripherals;

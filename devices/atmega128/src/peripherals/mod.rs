@@ -9,9 +9,10 @@ mod map;
 use serde::{Deserialize, Serialize};
 
 pub use self::bus::Wired;
-use crate::analog::{Adc, Comparator};
+use crate::adc::Adc;
 use crate::byte::Byte;
 use crate::clock::{Clocks, Frequencies, TimedSequence};
+use crate::comparator::Comparator;
 use crate::eeprom::Eeprom;
 use crate::fuses::Fuses;
 use crate::pins::{Drive, Pins};
