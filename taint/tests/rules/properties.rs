@@ -11,7 +11,7 @@ use crate::catalogue::cases;
 const ZERO_OUTPUT: Policy = Policy { zero_output: true, ..Policy::NONE };
 
 fn rounds() -> usize {
-    if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 200 } else { 6 }
+    sysemu_fuzz::quick_or_long(6, 200)
 }
 
 fn generator() -> TestRng {

@@ -2,6 +2,8 @@
 
 mod mutate;
 mod run;
+mod settings;
 
 pub use mutate::{edgy, mutate, mutate_text, overwrite};
 pub use run::fuzz;
+pub use settings::{first_seed, quick_or_long};

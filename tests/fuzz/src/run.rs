@@ -5,16 +5,14 @@ use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{env, process, thread};
+use std::{process, thread};
 
 use fastrand::Rng;
 
+use crate::settings::{first_seed, number, quick_or_long};
+
 /// The slowest case takes seconds, so even at a low priority on a crowded host this means a hang.
 const PATIENCE: Duration = Duration::from_secs(600);
-
-fn setting(name: &str) -> Option<u64> {
-    env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
 
 /// Calls `case` with each seed from `SYSEMU_SEED` on: `quick` times, 20 times that under `SYSEMU_LONG_TESTS=1`, or for
 /// `SYSEMU_FUZZ_SECONDS`. It returns whether its input got past the checks, which some must.
@@ -23,9 +21,8 @@ fn setting(name: &str) -> Option<u64> {
 ///
 /// After the last case, with the first seed of each kind of failure.
 pub fn fuzz(quick: u64, mut case: impl FnMut(&mut Rng) -> bool) {
-    let (first, started) = (setting("SYSEMU_SEED").unwrap_or(1), Instant::now());
-    let count = if setting("SYSEMU_LONG_TESTS").is_some_and(|value| value != 0) { quick * 20 } else { quick };
-    let seconds = setting("SYSEMU_FUZZ_SECONDS");
+    let (first, started) = (first_seed(), Instant::now());
+    let (count, seconds) = (quick_or_long(quick, quick * 20), number("SYSEMU_FUZZ_SECONDS"));
     let goes_on = |seed: &u64| seconds.map_or(seed - first < count, |limit| started.elapsed().as_secs() < limit);
 
     let name = thread::current().name().unwrap_or_default().to_owned();

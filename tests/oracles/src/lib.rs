@@ -1,18 +1,18 @@
 //! What the differential tests in `tests/` share: how long to run, and how to build and read their C helpers.
 
-use std::env;
 use std::path::Path;
 use std::process::Command;
 
+use sysemu_fuzz::{first_seed, quick_or_long};
+
 /// How many random cases to try: `quick`, or 20 times that under `SYSEMU_LONG_TESTS=1`.
 pub fn rounds(quick: usize) -> usize {
-    if env::var_os("SYSEMU_LONG_TESTS").is_some_and(|value| value != "0") { quick * 20 } else { quick }
+    quick_or_long(quick, quick * 20)
 }
 
 /// A generator that depends only on `SYSEMU_SEED` and `stream`, so that a filtered run repeats the full run's cases.
 pub fn rng(stream: u64) -> fastrand::Rng {
-    let seed: u64 = env::var("SYSEMU_SEED").map_or(1, |text| text.parse().expect("SYSEMU_SEED must be a number"));
-    fastrand::Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ stream)
+    fastrand::Rng::with_seed(first_seed().wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ stream)
 }
 
 /// The value of up to 16 bytes.

@@ -1,4 +1,5 @@
 use sysemu_core::{PhysAddr, VirtAddr};
+use sysemu_fuzz::quick_or_long;
 use sysemu_linux::{Guest, Kernel, OwnerKind};
 use sysemu_symbols::Kallsyms;
 
@@ -19,8 +20,7 @@ fn a_corrupt_guest_still_gets_answers() {
     let disk_targets: Vec<usize> = (0..disk.len()).filter(|&at| disk[at] != 0).collect();
 
     let mut random = fastrand::Rng::with_seed(1);
-    let rounds = if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 400 } else { 20 };
-    for _ in 0..rounds {
+    for _ in 0..quick_or_long(20, 400) {
         let mut undo = Vec::new();
         for _ in 0..targets.len() / 200 {
             let (to, near) = (random.usize(..targets.len()), random.usize(..64));

@@ -9,7 +9,7 @@ const PAGE_BYTES: usize = 264;
 const RECORD_BYTES: usize = 256;
 
 fn rounds() -> u64 {
-    if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 20_000 } else { 400 }
+    sysemu_fuzz::quick_or_long(400, 20_000)
 }
 
 /// Traced firmware, and the pages that it has filled.
