@@ -5,7 +5,7 @@ use sysemu_linux::{self as linux, Kernel};
 use sysemu_pc::Pc;
 
 use super::Holder;
-use crate::report::{Frame, Owner, OwnerKind, Region};
+use crate::report::{Frame, Owner, OwnerKind};
 
 /// What copies a page that a process shares and then writes to. Which one does depends on the CPU.
 const PAGE_COPIERS: [&str; 5] = ["copy_page", "copy_mc_enhanced_fast_string", "memcpy", "__memcpy", "memcpy_erms"];
@@ -31,10 +31,7 @@ pub(super) fn running(kernel: &Kernel, state: &State) -> Owner {
 }
 
 pub(super) fn call_stack(kernel: &Kernel, state: &State) -> Vec<Frame> {
-    let frames = kernel.guest(state).call_stack().into_iter().flat_map(|code| kernel.describe(&code));
-    frames
-        .map(|linux::Frame { function, file, line, module, address }| Frame { function, file, line, module, address })
-        .collect()
+    kernel.guest(state).call_stack().iter().flat_map(|code| kernel.describe(code)).collect()
 }
 
 pub(super) fn is_page_copier(kernel: &Kernel, pc: u64) -> bool {
@@ -43,21 +40,6 @@ pub(super) fn is_page_copier(kernel: &Kernel, pc: u64) -> bool {
 
 fn holder(owner: linux::Owner) -> Holder {
     let linux::Owner { kind, processes, address, region, symbol, path, detail, .. } = owner;
-    let kind = match kind {
-        linux::OwnerKind::Process => OwnerKind::Process,
-        linux::OwnerKind::Kernel => OwnerKind::Kernel,
-        linux::OwnerKind::File => OwnerKind::File,
-        linux::OwnerKind::Free => OwnerKind::Free,
-        linux::OwnerKind::Device => OwnerKind::Device,
-        linux::OwnerKind::Swap => OwnerKind::Swap,
-        linux::OwnerKind::Unknown => OwnerKind::Unknown,
-    };
-    let region = region.map(|region| match region {
-        linux::Region::Heap => Region::Heap,
-        linux::Region::Stack => Region::Stack,
-        linux::Region::Data => Region::Data,
-        linux::Region::Anonymous => Region::Anonymous,
-    });
     let mut processes = processes.into_iter();
     let (pid, process) = processes.next().map(|process| (process.pid, process.name)).unzip();
     let shared_with = processes.map(|process| process.pid).collect();

@@ -1,6 +1,5 @@
 //! A range of tainted bytes, and all that is known about it.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt;
 use std::str::FromStr;
@@ -8,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use sysemu_core::AddressSpace as Space;
+pub use sysemu_linux::Frame;
 
 use super::owner::Owner;
 
@@ -48,28 +48,6 @@ impl FromStr for Form {
     fn from_str(text: &str) -> Result<Self, String> {
         let form = Self::ALL.into_iter().find(|form| text.trim().eq_ignore_ascii_case(&form.to_string()));
         form.ok_or_else(|| format!("unknown form {text:?}: use verbatim, fragment, strided or derived"))
-    }
-}
-
-/// One level of a call stack.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Frame {
-    /// The demangled name; without symbols, `MODULE+0xOFFSET` or the bare address.
-    pub function: String,
-    /// The source file.
-    pub file: Option<String>,
-    /// The line in that file.
-    pub line: Option<u32>,
-    /// The program or library that holds the code, or `kernel`.
-    pub module: Option<String>,
-    /// The virtual address of the instruction.
-    pub address: u64,
-}
-
-impl Frame {
-    /// The function's name, shortened for people.
-    pub fn short_name(&self) -> Cow<'_, str> {
-        sysemu_symbols::short_name(&self.function)
     }
 }
 

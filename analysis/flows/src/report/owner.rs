@@ -1,41 +1,7 @@
 //! Whose memory a finding lies in.
 
 use serde::{Deserialize, Serialize};
-
-/// The broad kind of an owner.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum OwnerKind {
-    /// A process, or the firmware of a mote.
-    Process,
-    /// The kernel.
-    Kernel,
-    /// The cached contents of a file.
-    File,
-    /// Nobody: the page was given back.
-    Free,
-    /// The swap area.
-    Swap,
-    /// A device.
-    Device,
-    /// The guest could not be introspected.
-    #[default]
-    Unknown,
-}
-
-/// A part of a program's memory.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Region {
-    /// What the allocator hands out.
-    Heap,
-    /// A thread's stack.
-    Stack,
-    /// Global variables.
-    Data,
-    /// Any other mapping without a file.
-    Anonymous,
-}
+pub use sysemu_linux::{OwnerKind, Region};
 
 /// The owner of some bytes. For a free page, the other fields describe its last owner.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,12 +1,15 @@
 //! How the owner of a byte is described.
 
+use serde::{Deserialize, Serialize};
 use sysemu_core::VirtAddr;
 
 use crate::process::Process;
 
 /// The broad kind of an owner.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum OwnerKind {
+    /// A process, or the firmware of a mote.
     Process,
     Kernel,
     /// In the page cache or on a disk.
@@ -15,15 +18,16 @@ pub enum OwnerKind {
     Free,
     /// The other fields say whose page was written there.
     Swap,
-    /// Video memory.
+    /// Video memory, or a device's own buffer.
     Device,
-    /// The kernel has yet to set up its memory, or the address is not RAM.
+    /// The guest cannot be introspected, its kernel has yet to set up its memory, or the address is not RAM.
     #[default]
     Unknown,
 }
 
 /// A part of a process's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Region {
     /// Below the program break, or in another mapping of glibc's `malloc`.
     Heap,

@@ -1,9 +1,10 @@
 //! A level of a call stack, before and after it is given names.
 
+use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 
-use serde::Serialize;
-use sysemu_symbols::{SourceFrame, demangle};
+use serde::{Deserialize, Serialize};
+use sysemu_symbols::{SourceFrame, demangle, short_name};
 
 use crate::kernel::Kernel;
 use crate::programs::LoadedFile;
@@ -61,7 +62,7 @@ impl Hash for CodeAddress {
 }
 
 /// A function on a call stack, real or inlined.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// Demangled. Without a symbol, `MODULE+0xOFFSET` or the bare address.
     pub function: String,
@@ -69,7 +70,15 @@ pub struct Frame {
     pub line: Option<u32>,
     /// The name of the program or library, `kernel`, or `kernel:MODULE`.
     pub module: Option<String>,
+    /// The virtual address of the instruction.
     pub address: u64,
+}
+
+impl Frame {
+    /// The function's name, shortened for people.
+    pub fn short_name(&self) -> Cow<'_, str> {
+        short_name(&self.function)
+    }
 }
 
 impl Kernel {
