@@ -4,7 +4,7 @@ use std::error::Error;
 
 use anyhow::Result;
 use sysemu_core::PhysAddr;
-use sysemu_flows::{Investigation, PROGRAM_ATTACHMENT};
+use sysemu_flows::{Investigation, attached_programs};
 use sysemu_gdb::{Client, Debugger, Explain, Listener, Options, ProcessChoice, Start};
 use sysemu_replay::{Point, Replay};
 use sysemu_session::Activity;
@@ -34,9 +34,7 @@ impl ProcessOption {
 
 /// Moves to where a session begins.
 pub fn open(replay: &Replay, processor: usize, start: Start, process: ProcessOption) -> Result<Debugger> {
-    let recording = replay.recording();
-    let own = recording.attachment(&format!("{PROGRAM_ATTACHMENT}:{processor}"))?;
-    let symbols = own.or(recording.attachment(PROGRAM_ATTACHMENT)?);
+    let symbols = attached_programs(replay.recording(), Some)?.into_iter().nth(processor).flatten();
     let process = process.pid.map(ProcessChoice::Pid).or(process.process.map(ProcessChoice::Name));
     let options = Options { processor, start, process, symbols };
     Ok(Progress::during(Activity::Replaying, || Debugger::open(replay, options))?)

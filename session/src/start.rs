@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use sysemu_core::Nanos;
-use sysemu_flows::{Guest, PROGRAM_ATTACHMENT};
+use sysemu_flows::{Guest, attach_programs};
 use sysemu_images::{BootOptions, Initrd, Kernel, LinuxGuest};
 use sysemu_pc::{Pc, PcConfig};
 use sysemu_replay::{Board, Description, Point, RecordOptions, Recorder, Recording, Rules, Spacing};
@@ -66,7 +66,7 @@ pub fn power_on(hardware: &Hardware, boot: &Boot, conduct: &Conduct) -> Result<R
     let rules = rules(conduct.taint.clone(), cuts, guest)?;
     let mut recorder = Recorder::new(description, machine, options(conduct, rules))?;
     if !has_own_symbols && Binary::parse(boot.kernel.elf()).is_ok_and(|file| !file.symbols().is_empty()) {
-        recorder.attach(PROGRAM_ATTACHMENT, boot.kernel.elf().to_vec())?;
+        attach_programs(&mut recorder, vec![Some(boot.kernel.elf().to_vec())])?;
     }
     Ok(recorder)
 }
@@ -79,12 +79,7 @@ pub fn power_on_motes(motes: &Motes, conduct: &Conduct) -> Result<Recorder> {
     let guest = || Ok(Guest::of_machine(&*machine, binaries.collect()));
     let rules = motes::add_symbols(rules(conduct.taint.clone(), Vec::new(), guest)?, &programs)?;
     let mut recorder = Recorder::new(description, machine, options(conduct, rules))?;
-    // The last mote's file serves for all that have no other.
-    let shared = programs.last().cloned().flatten();
-    for (index, program) in programs.into_iter().enumerate().filter(|(_, program)| *program != shared) {
-        recorder.attach(&format!("{PROGRAM_ATTACHMENT}:{index}"), program.unwrap_or_default())?;
-    }
-    shared.into_iter().try_for_each(|program| recorder.attach(PROGRAM_ATTACHMENT, program))?;
+    attach_programs(&mut recorder, programs)?;
     motes::seed(&mut recorder, seed)?;
     Ok(recorder)
 }

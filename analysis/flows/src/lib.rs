@@ -17,7 +17,7 @@ mod why;
 
 pub use declassify::{NoSuchFunction, declassifier};
 pub use forms::Secrets;
-pub use guest::{Guest, PROGRAM_ATTACHMENT, Place, PlaceError, PlaceName, Program};
+pub use guest::{Guest, Place, PlaceError, PlaceName, Program, attach_programs, attached_programs};
 pub use history::Site;
 pub use investigation::Investigation;
 pub use report::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use sysemu_core::{Control, Interest, Probe, RestoreError, Section, State, Step, Watch};
-use sysemu_flows::PROGRAM_ATTACHMENT;
+use sysemu_flows::attached_programs;
 use sysemu_images::{Firmware, Variable};
 use sysemu_replay::{InitialTag, Recording, Rules, TagEditor};
 use sysemu_taint::{Source, Tagger};
@@ -38,9 +38,7 @@ pub(crate) fn add_recorded_symbols(rules: Rules, recording: &Recording) -> Resul
     if !rules.settings.sources.iter().any(|listed| matches!(listed.source, Source::Symbol(_))) {
         return Ok(rules);
     }
-    let shared = recording.attachment(PROGRAM_ATTACHMENT)?;
-    let program = |index| Ok(recording.attachment(&format!("{PROGRAM_ATTACHMENT}:{index}"))?.or(shared.clone()));
-    add_symbols(rules, &(0..recording.end().counts.len()).map(program).collect::<Result<Vec<_>>>()?)
+    add_symbols(rules, &attached_programs(recording, Some)?)
 }
 
 /// Tags each byte but zero that is stored in a variable with no initial value, so that wiping it leaves it clean.

@@ -1,6 +1,6 @@
 //! The files that firmware comes in.
 
-use super::lab::built;
+use super::lab::{built, record_topology};
 use crate::support::{Folder, ROOT};
 
 /// A folder with one program as ELF, Intel HEX and S-records.
@@ -33,6 +33,15 @@ fn every_format_gives_flash_eeprom_and_fuses() {
     folder.shell("avr-objcopy -O ihex -j .eeprom --change-section-lma .eeprom=0 sections.elf data.eep");
     assert_eq!(output("flash.hex --eeprom data.eep"), "far stored done\n");
     folder.run("run --firmware flash.hex --motes 2 --for 1ms").exits(0).remarks("keeps the node ID");
+}
+
+#[test]
+fn a_mote_without_symbols_does_not_borrow_its_neighbours() {
+    let folder = in_each_format();
+    let motes = "[[mote]]\nid = 0\nfirmware = \"sections.hex\"\n[[mote]]\nid = 1\nfirmware = \"example:leak\"";
+    record_topology(&folder, motes, "--for 10ms");
+    folder.run("query --read key --mote 1").exits(0);
+    folder.run("query --read key --mote 0").fails_with(&["no symbol is called"]);
 }
 
 #[test]

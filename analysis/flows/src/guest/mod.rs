@@ -1,5 +1,6 @@
 //! What is known of a machine's software: who holds an address, and who is running.
 
+mod attachment;
 mod linux;
 mod place;
 mod program;
@@ -14,12 +15,9 @@ use sysemu_replay::{Recording, ReplayError};
 use sysemu_symbols::Binary;
 
 use crate::report::{Frame, Owner, OwnerKind};
+pub use attachment::{attach_programs, attached_programs};
 pub use place::{Name as PlaceName, Place, PlaceError};
 pub use program::Program;
-
-/// The attachment of a recording that holds the ELF file of a bare kernel or a firmware. That of one processor alone
-/// has `:INDEX` appended.
-pub const PROGRAM_ATTACHMENT: &str = "program";
 
 /// Who holds a byte.
 #[derive(Clone, Default)]
@@ -40,13 +38,7 @@ pub enum Guest {
 impl Guest {
     /// Recognises the software on `machine`, which is at some moment of `recording`.
     pub fn of_recording(recording: &Recording, machine: &dyn Machine) -> Result<Self, ReplayError> {
-        let parse = |name: &str| {
-            Ok::<_, ReplayError>(recording.attachment(name)?.and_then(|file| Binary::parse(file).ok()).map(Arc::new))
-        };
-        let shared = parse(PROGRAM_ATTACHMENT)?;
-        let binaries = (0..machine.processors().len())
-            .map(|index| Ok(parse(&format!("{PROGRAM_ATTACHMENT}:{index}"))?.or(shared.clone())));
-        Ok(Self::of_machine(machine, binaries.collect::<Result<_, ReplayError>>()?))
+        Ok(Self::of_machine(machine, attached_programs(recording, |file| Binary::parse(file).ok().map(Arc::new))?))
     }
 
     /// Recognises Linux on `machine`. Any other guest is described by `binaries`, one for each processor.
