@@ -10,6 +10,8 @@ use crate::report::Form;
 const MIN_MATCH: usize = 4;
 /// `zero-output` leaves holes in computed data. This many zero bytes do not split it.
 const MAX_ZERO_GAP: usize = 3;
+/// Short matches between such holes are taken for chance if each comes with at least this many computed bytes.
+const COMPUTED_PER_CHANCE_MATCH: usize = 32;
 
 /// A part of a cluster. Its first and last bytes are tainted.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,7 +53,34 @@ pub(crate) fn carve(cluster: &Cluster, secrets: &Secrets) -> Vec<Piece> {
             _ => pieces.push(piece),
         }
     }
-    pieces
+    without_chance_matches(cluster, &pieces)
+}
+
+/// A computed byte between two of `zero-output`'s holes seems to stand alone, and now and then equals a byte of the
+/// secret. This joins it to the computed data on both its sides.
+fn without_chance_matches(cluster: &Cluster, pieces: &[Piece]) -> Vec<Piece> {
+    let is_derived = |piece: &Piece| piece.form == Form::Derived;
+    let is_short = |piece: &Piece| piece.form == Form::Fragment && piece.range.len() < MIN_MATCH;
+    let are_linked = |last: &Piece, next: &Piece| {
+        [last, next].into_iter().all(|piece| is_derived(piece) || is_short(piece)) && is_hole(cluster, last, next)
+    };
+    let mut kept = Vec::new();
+    for stretch in pieces.chunk_by(are_linked) {
+        let first = stretch.iter().position(is_derived).unwrap_or(0);
+        let last = stretch.iter().rposition(is_derived).unwrap_or(0);
+        let inside = &stretch[first..=last];
+        let computed: usize = inside.iter().filter(|piece| is_derived(piece)).map(|piece| piece.range.len()).sum();
+        let matches = inside.iter().filter(|piece| is_short(piece)).count();
+        if matches > 0 && computed >= matches * COMPUTED_PER_CHANCE_MATCH {
+            let range = stretch[first].range.start..stretch[last].range.end;
+            kept.extend_from_slice(&stretch[..first]);
+            kept.push(Piece { range, form: Form::Derived, stride: None });
+            kept.extend_from_slice(&stretch[last + 1..]);
+        } else {
+            kept.extend_from_slice(stretch);
+        }
+    }
+    kept
 }
 
 /// The copy of (a part of) the secret that begins at `start`, inside the unbroken tainted `run`.
@@ -90,12 +119,17 @@ fn strided_at(cluster: &Cluster, start: usize, secrets: &Secrets) -> Option<Piec
 }
 
 fn continues(cluster: &Cluster, last: &Piece, next: &Piece) -> bool {
-    let gap = &cluster.bytes[last.range.end..next.range.start];
     match (last.form, next.form) {
-        (Form::Derived, Form::Derived) => gap.len() <= MAX_ZERO_GAP && gap.iter().all(|&byte| byte == 0),
-        (Form::Fragment, Form::Fragment) => gap.is_empty(),
+        (Form::Derived, Form::Derived) => is_hole(cluster, last, next),
+        (Form::Fragment, Form::Fragment) => last.range.end == next.range.start,
         _ => false,
     }
+}
+
+/// Whether no more than a few zeros lie between two pieces.
+fn is_hole(cluster: &Cluster, last: &Piece, next: &Piece) -> bool {
+    let gap = &cluster.bytes[last.range.end..next.range.start];
+    gap.len() <= MAX_ZERO_GAP && gap.iter().all(|&byte| byte == 0)
 }
 
 #[cfg(test)]
@@ -127,5 +161,21 @@ mod tests {
     #[test]
     fn computed_data_spans_zeros_but_no_other_clean_byte() {
         assert_eq!(forms("AB..CD_EF"), [(Form::Derived, "AB..CD"), (Form::Derived, "EF")]);
+    }
+
+    #[test]
+    fn a_short_match_is_chance_only_in_the_midst_of_much_computed_data() {
+        let much = "X".repeat(COMPUTED_PER_CHANCE_MATCH);
+        let copies = |text: String| {
+            let copies = forms(&text).into_iter().filter(|(form, _)| *form != Form::Derived);
+            copies.map(|(_, text)| text).collect::<Vec<_>>().join(" ")
+        };
+        let whole = format!("{much}.h..un.{much}");
+        assert_eq!(forms(&whole), [(Form::Derived, &*whole)]);
+        assert_eq!(copies(format!("h.{much}.u.{much}.n")), "h n");
+        assert_eq!(copies(format!("{much}_h.{much}.u....{much}")), "h u");
+        assert_eq!(copies(format!("{much}.unte.{much}")), "unte");
+        assert_eq!(copies(format!("X.h..X.n...{much}")), "h n");
+        assert_eq!(copies("XY.h.XY".into()), "h");
     }
 }
