@@ -44,18 +44,14 @@ impl TaintedInput {
                 }
                 Action::Input { source: Some(source), bytes, channel } if tag != 0 => {
                     start.get_or_insert(here);
-                    let is_stream = channel != Channel::Radio;
-                    match open
-                        .iter_mut()
-                        .find(|it| is_stream && (it.processor, &it.source, it.tag) == (processor, &source, tag))
-                    {
-                        Some(delivery) => delivery.bytes.extend(bytes),
-                        None => (if is_stream { &mut open } else { &mut closed }).push(Delivery {
-                            processor,
-                            source,
-                            tag,
-                            bytes,
-                        }),
+                    let continues =
+                        |it: &&mut Delivery| (it.processor, &it.source, it.tag) == (processor, &source, tag);
+                    if channel == Channel::Radio {
+                        closed.push(Delivery { processor, source, tag, bytes });
+                    } else if let Some(stream) = open.iter_mut().find(continues) {
+                        stream.bytes.extend(bytes);
+                    } else {
+                        open.push(Delivery { processor, source, tag, bytes });
                     }
                 }
                 Action::Tag { source, places } if tag != 0 => {

@@ -1,5 +1,6 @@
 //! Lists the tainted bytes of a machine as it stands.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use sysemu_core::{Machine, Memory, Output, PAGE_BYTES, PhysAddr, Region};
@@ -165,7 +166,7 @@ impl Survey<'_> {
                 .filter_map(|(index, it)| Some(((it.owner.pid?, it.virtual_address?.wrapping_add(edge(it))), index)));
             edges.filter(|((_, address), _)| address.is_multiple_of(PAGE_BYTES as u64)).collect()
         };
-        let starts: std::collections::HashMap<_, _> = at_page_edge(|_| 0).into_iter().collect();
+        let starts: HashMap<_, _> = at_page_edge(|_| 0).into_iter().collect();
         for (place, first) in at_page_edge(|finding| finding.length) {
             let Some(&second) = starts.get(&place) else { continue };
             let joined = [findings[first].bytes.as_slice(), &findings[second].bytes].concat();

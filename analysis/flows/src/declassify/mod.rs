@@ -3,6 +3,7 @@
 //! A probe follows each call. When it returns, the tainted bytes that it wrote outside its own stack lose their tags,
 //! and so do its result registers, unless they are copies of what it read or its own [`scratch`] space.
 
+mod addresses;
 mod call;
 mod entries;
 mod scratch;

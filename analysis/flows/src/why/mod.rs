@@ -5,7 +5,9 @@
 
 mod provenance;
 
-use sysemu_core::MemoryAccess;
+use std::ops::Range;
+
+use sysemu_core::{MemoryAccess, PAGE_BYTES};
 use sysemu_replay::{Point, ReplayError, Replayer};
 
 use crate::forms::carve;
@@ -44,7 +46,7 @@ struct Tracer<'a> {
 pub(crate) fn chain(
     replayer: &mut Replayer,
     survey: Survey<'_>,
-    span: std::ops::Range<Point>,
+    span: Range<Point>,
     (processor, physical): (usize, u64),
 ) -> Result<Chain, ReplayError> {
     replayer.seek(span.start)?;
@@ -147,12 +149,11 @@ fn describe(
     for (index, hop) in hops.iter().enumerate() {
         replayer.seek(hop.used)?;
         let state = &replayer.machine().processors()[processor].state;
-        let near = (hop.physical as usize).saturating_sub(sysemu_core::PAGE_BYTES)
-            ..hop.physical as usize + sysemu_core::PAGE_BYTES;
+        let near = (hop.physical as usize).saturating_sub(PAGE_BYTES)..hop.physical as usize + PAGE_BYTES;
         let mut copy = Finding::default();
         for cluster in clusters_in(&state.memory, near) {
             let holds_byte =
-                |range: &std::ops::Range<usize>| range.contains(&(hop.physical.wrapping_sub(cluster.address) as usize));
+                |range: &Range<usize>| range.contains(&(hop.physical.wrapping_sub(cluster.address) as usize));
             if let Some(piece) = carve(&cluster, survey.secrets).iter().find(|piece| holds_byte(&piece.range)) {
                 copy = survey.in_memory(&regions, processor, &cluster, piece);
             }
