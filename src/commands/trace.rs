@@ -114,7 +114,7 @@ pub fn run(args: Args) -> Result<Status> {
             let ends = from.iter().chain(&to).map(|place| program.resolve(place)).collect::<Result<Vec<_>, _>>()?;
             let search =
                 |&[from, to]: &[_; 2]| Progress::during(Activity::Searching, || sparse::routes(graph, from, to));
-            let routes = ends.first_chunk().map(search);
+            let routes = ends.first_chunk().map(search).transpose()?;
             dot.map_or(Ok(()), |path| {
                 write_public(&path, &[&source.firmware], |out| out.write_all(graph.to_dot().as_bytes()))
             })?;

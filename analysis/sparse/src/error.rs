@@ -11,6 +11,8 @@ pub enum Error {
     NoSuchPlace(String),
     #[error("no basic block starts at {0}; `sysemu trace graph` lists them")]
     NotABlock(String),
+    #[error("no instruction that the firmware can reach starts at {0}; `sysemu trace graph` lists its blocks")]
+    NotAnInstruction(String),
     #[error("vector {0} is not a jump; the firmware needs the usual vector table at address 0")]
     OddVector(u32),
     #[error("the firmware uses both Timer1 and Timer3, and tracing needs one of them as its clock")]

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::error::Error;
 use crate::graph::Graph;
 use crate::program::{Place, Way};
 
@@ -39,7 +40,14 @@ struct Visit {
 }
 
 /// Lists the ways from `from` to `to`. A return goes back to its own call, and to nowhere if that came before `from`.
-pub fn routes(graph: &Graph<'_>, from: u32, to: u32) -> Routes {
+pub fn routes(graph: &Graph<'_>, from: u32, to: u32) -> Result<Routes, Error> {
+    // That nothing leads to an unused function is an answer. What leads on from one has not been explored.
+    let ends_at_function = graph.program.functions().any(|function| function.start == to);
+    for address in [from].into_iter().chain((!ends_at_function).then_some(to)) {
+        if !graph.instructions.contains_key(&address) {
+            return Err(Error::NotAnInstruction(graph.program.place(address).to_string()));
+        }
+    }
     let visit = |address, calls: Vec<u32>, cycles| {
         let untried = match graph.instructions.get(&address) {
             Some(flow) if flow.way == Way::Return => {
@@ -79,5 +87,5 @@ pub fn routes(graph: &Graph<'_>, from: u32, to: u32) -> Routes {
         }
     }
     let loops = loops.into_iter().filter(|it: &Route| on_paths.contains(&it.blocks[0].address)).collect();
-    Routes { paths: paths.into_iter().collect(), loops, complete: trail.is_empty() }
+    Ok(Routes { paths: paths.into_iter().collect(), loops, complete: trail.is_empty() })
 }

@@ -1,6 +1,7 @@
 //! `sysemu trace`
 
 use serde_json::Value;
+use sysemu_fuzz::quick_or_long;
 
 use super::lab::list;
 use crate::support::{Folder, Outcome, ROOT};
@@ -18,7 +19,7 @@ const PROGRAMS: [(&str, bool); 6] = [
 const CYCLES_PER_SECOND: f64 = 7_372_800.0;
 
 fn seconds() -> u32 {
-    if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 10 } else { 1 }
+    quick_or_long(1, 10)
 }
 
 /// Builds one of the sparse tracer's test programs over the examples' drivers.
@@ -108,6 +109,10 @@ fn the_graph_lists_paths_and_bad_requests_name_their_remedy() {
     let passes_wait = |path: &Value| list(path, "blocks").iter().any(|block| block["function"] == "wait_for_tick");
     assert!(!list(&graph, "loops").is_empty() && list(&graph, "paths").iter().all(passes_wait));
     assert!(folder.read("blink.dot").starts_with(b"digraph"));
+    folder.run("trace graph example:blink --from toggle_leds --to main").exits(0).prints("No path leads there");
+    for (places, named) in [("--from main+1 --to toggle_leds", "main+0x1"), ("--from main --to 0x1f000", "0x1f000")] {
+        folder.run(&format!("trace graph example:blink {places}")).fails_with(&["no instruction", named, "lists"]);
+    }
 
     folder.run("trace instrument example:blink -o traced.elf --log absent").fails_with(&["no function `absent`"]);
     folder.run("trace instrument example:blink -o traced.elf --ram 0x10200").fails_with(&["cannot go at 0x10200"]);
