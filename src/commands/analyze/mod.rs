@@ -125,7 +125,7 @@ pub fn run(args: Args) -> Result<Status> {
             let scope = scope.open_without_tags()?;
             let report = Progress::during(Activity::Replaying, || find_races(&scope, mode))?;
             format.print(&report)?;
-            Ok(verdict(!report.races.is_empty(), true))
+            Ok(verdict(!report.races.is_empty(), report.contexts > 0))
         }
         Analysis::Profile(args) => profile::run(args),
         Analysis::Energy { target, format } => {

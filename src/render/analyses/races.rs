@@ -19,6 +19,9 @@ impl Report for RaceReport {
         };
         let (contexts, races) = (Several(self.contexts as u64, noun), Several(self.races.len() as u64, "race"));
         writeln!(out, "Watched {contexts} {}{rule}: {races}.", During(self.stretch))?;
+        if self.contexts == 0 {
+            writeln!(out, "That proves nothing, since no race can show without them.")?;
+        }
         for Race { variable, at, context, accesses } in &self.races {
             writeln!(out, "\nRace on {} in {}", name(variable), Who(context))?;
             write_short_stack(out, "allocated by", &variable.allocated_by)?;

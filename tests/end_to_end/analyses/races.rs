@@ -42,6 +42,8 @@ fn each_mode_gives_its_own_answer() {
     let hand_overs = ["handed_over", "published", "published_on_heap", "posted", "phased"];
     assert_eq!(variables(&races("lockset")), set(&[&TRUE_RACES, &["lucky_order"], &hand_overs]));
 
+    assert_eq!(folder.run("analyze races --json --process sh").exits(3).json()["contexts"], 0);
+
     let race = list(&report, "findings").iter().find(|race| race["variable"]["name"] == "two_locks").unwrap();
     let [earlier, later] = list(race, "accesses") else { panic!("{race}") };
     assert!(earlier["thread"] != later["thread"] && earlier["instructions"].as_u64() < later["instructions"].as_u64());
@@ -88,4 +90,5 @@ fn a_mote_races_with_its_handler_only_with_interrupts_enabled() {
     let folder = Folder::new();
     folder.run("record --board micaz --firmware example:broadcast --motes 2 --for 2s").exits(0);
     folder.run("analyze races").exits(0).prints("no races");
+    folder.run("analyze races t=1ms").exits(3).prints("no interrupt handlers").prints("proves nothing");
 }
