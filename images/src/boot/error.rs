@@ -21,6 +21,8 @@ pub enum KernelError {
         "is a program for an operating system, not a kernel; to run a Linux program, use `sysemu audit -- PROGRAM`"
     )]
     UserProgram,
+    #[error("asks for Multiboot 2, and only Multiboot 1 is supported; give it a Multiboot 1 header as well")]
+    Multiboot2,
     #[error("{0}")]
     Unsupported(String),
 }

@@ -46,6 +46,8 @@ impl Kernel {
             Self { file, executable, protocol: Protocol::Linux }
         } else if let Some(header) = multiboot::find_header(&file) {
             Self { executable: multiboot::parse(&file, header)?, file, protocol: Protocol::Multiboot }
+        } else if multiboot::has_version_2_header(&file) {
+            return Err(KernelError::Multiboot2);
         } else if file.starts_with(ELF_MAGIC) {
             Self { executable: Executable::parse(&file)?, file, protocol: Protocol::Linux }
         } else {

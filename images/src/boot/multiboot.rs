@@ -34,6 +34,16 @@ pub fn find_header(file: &[u8]) -> Option<usize> {
     })
 }
 
+/// Whether `file` has the header of Multiboot 2, which is another protocol (its section 3.1).
+pub fn has_version_2_header(file: &[u8]) -> bool {
+    const MAGIC: u32 = 0xe852_50d6;
+    const SEARCHED_BYTES: usize = 32768;
+    (0..SEARCHED_BYTES).step_by(8).filter(|&at| u32_at(file, at) == Some(MAGIC)).any(|at| {
+        [0, 4, 8, 12].into_iter().try_fold(0u32, |sum, field| Some(sum.wrapping_add(u32_at(file, at + field)?)))
+            == Some(0)
+    })
+}
+
 /// Reads the load addresses from the header if it has them (section 3.1.3), and otherwise from the ELF file.
 pub fn parse(file: &[u8], header: usize) -> Result<Executable, KernelError> {
     let truncated = |needed: u64| KernelError::Truncated { actual: file.len(), needed };

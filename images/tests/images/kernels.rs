@@ -55,6 +55,19 @@ fn wrong_files_are_named() {
 }
 
 #[test]
+fn multiboot_2_is_refused_unless_the_kernel_speaks_version_1_too() {
+    let magic = 0xe852_50d6_u32;
+    let header = |checksum: u32| [magic, 0, 24, checksum, 0, 8].map(u32::to_le_bytes).concat();
+    let elf = |bytes| StaticElf { address: 1 << 20, bytes, entry: 1 << 20, ..StaticElf::default() }.write();
+    let valid = header((magic + 24).wrapping_neg());
+    for file in [elf(valid.clone()), valid.clone()] {
+        assert!(problem(&file).contains("Multiboot 2"), "{}", problem(&file));
+    }
+    Kernel::parse(elf(header(0))).unwrap();
+    Kernel::parse([valid, multiboot_kernel()].concat()).unwrap();
+}
+
+#[test]
 fn segments_cannot_multiply_the_file() {
     let mut file = Kernel::tiny().elf().to_vec();
     let (table, header) = (file.len() as u64, file[64..120].to_vec());
