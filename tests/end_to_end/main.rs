@@ -22,3 +22,4 @@ mod support;
 mod survival;
 mod terminal;
 mod tiny;
+mod writers;
