@@ -277,3 +277,19 @@ impl<'a> Stage<'a> for Live<'a> {
         self.step(time, None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tainted_bytes_that_do_not_fit_are_not_dropped_unnoticed() {
+        let mut kept = TaggedBytes::default();
+        kept.append(&vec![b'x'; TaggedBytes::MAX_BYTES], &[1]);
+        kept.append(b"clean", &[0, 0]);
+        assert!(!kept.has_lost_tags);
+        kept.append(b"secret", &[0, 1]);
+        assert!(kept.has_lost_tags);
+        assert_eq!((kept.bytes.len(), kept.tags.len()), (TaggedBytes::MAX_BYTES, TaggedBytes::MAX_BYTES));
+    }
+}

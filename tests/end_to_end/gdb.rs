@@ -242,3 +242,12 @@ fn debug_opens_at_the_birth_of_an_audits_finding() {
     prints_in_order(outcome, &["keep (", "in main", "$1 = 0", "$2 = 111 'o'"]);
     debug(&folder, &format!("t={}", kept["born"]), &[]).remarks("the code of keeper; for its symbols, add --pid");
 }
+
+#[test]
+fn a_watchpoint_leads_back_in_a_32_bit_process() {
+    let folder = Folder::new();
+    compile(&folder, "gcc", "process", "-m32 -pthread");
+    folder.run("audit -o crash.rec -- ./process").exits(3);
+    let outcome = debug(&folder, "--process process", &["backtrace", "watch -l ledger.sum", "reverse-continue"]);
+    prints_in_order(outcome.exits(0), &[CRASHES, "in main", "Old value = (int *) 0xdead", CORRUPTS]);
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::Folder;
+use crate::support::{Folder, SYSEMU};
 
 /// Runs a command in the ready guest's shell, and returns all that the console shows.
 fn in_guest(folder: &Folder, options: &str, command: &str) -> String {
@@ -28,6 +28,19 @@ fn the_guest_reads_only_what_is_shared_and_changes_nothing() {
     assert!(folder.run("info --json").json()["log_bytes"].as_u64() < Some(1 << 20));
     folder.shell("rm -r shared");
     folder.run("replay --verify").exits(0);
+}
+
+#[test]
+fn a_folder_below_an_unreadable_one_can_be_included() {
+    let folder = Folder::new();
+    folder.write("script", "wait \"# \"\nsend \"cat home/shared/file\\n\"\nwait \"visible\" 1s");
+    // Root reads any folder, until it gives up the capabilities for that.
+    folder.shell(&format!(
+        r#"mkdir -p home/shared; echo visible > home/shared/file; chmod 311 home; trap 'chmod 755 home' EXIT
+        [ "$(id -u)" = 0 ] && plainly="setpriv --bounding-set=-dac_override,-dac_read_search" || plainly=
+        $plainly test ! -r home
+        $plainly '{SYSEMU}' run --console serial --script script --include home/shared"#
+    ));
 }
 
 #[test]

@@ -88,3 +88,23 @@ fn a_path_ends_at_each_back_edge() {
     // To the return; from the entry, and from the outer head, round the inner loop; out of that; and within it.
     assert_eq!(taken, [(1, false), (1, true), (2, true), (3, true), (9, true)]);
 }
+
+#[test]
+fn a_library_that_takes_anothers_place_has_its_own_names() {
+    let folder = Folder::new();
+    let host = r#"#include <dlfcn.h>
+        int main(int count, char **names) {
+            for (int i = 1; i < count; i++) {
+                void *plugin = dlopen(names[i], RTLD_NOW);
+                ((void (*)(void))dlsym(plugin, "run"))();
+                dlclose(plugin);
+            }
+        }"#;
+    folder.write("host.c", host);
+    folder.write("plugin.c", "void NAME(void) {} void run(void) { NAME(); }");
+    folder.shell("gcc host.c -o host; for n in first second; do gcc -shared -fPIC -DNAME=$n plugin.c -o $n.so; done");
+    record_commands(&folder, &["./host ./first.so ./second.so"]);
+    let profile = folder.run("analyze profile --json --process host").exits(0).json();
+    assert_eq!(["first", "second"].map(|name| function(&profile, name)["calls"].clone()), [1, 1]);
+    folder.run("analyze profile --pid 9999").fails_with(&["the process with ID 9999 did not run"]);
+}
