@@ -44,9 +44,9 @@ fn the_page_copies_of_a_forking_shell_keep_the_first_writer() {
         assert!(copies.len() >= least && copies.iter().all(|copy| holds(copy, &writer)), "{}", json!(copies));
     }
     let history = ask("--lifetime");
-    let by_kernel = |copy: &&Value| copy["written_by"][1]["function"] == "wp_page_copy" && copy["form"] == "verbatim";
-    let page_copies = history["findings"].as_array().unwrap().iter().filter(by_kernel).count();
-    assert!(page_copies >= 30, "only {page_copies} pages were copied");
+    let is_copy = |it: &&Value| holds(it, &json!({"form": "verbatim", "owner": {"region": "heap"}}));
+    let copies: Vec<_> = history["findings"].as_array().unwrap().iter().filter(is_copy).collect();
+    assert!(copies.len() >= 30 && copies.iter().all(|copy| holds(copy, &writer)), "{}", json!(copies));
 }
 
 /// A way to run `copies.c`.
@@ -136,6 +136,15 @@ fn so_are_those_before_among_and_after_too_many_to_log() {
         let expected =
             [("secret", "read_secret"), ("early", "copy_early"), ("busy", "copy_busy"), ("late", "copy_late")];
         assert_writers(&folder, &["busy+100us", "quiet", "late+1ms", "end"], &expected);
+    }
+}
+
+#[test]
+fn so_is_one_that_is_wiped_and_made_again_just_after_too_many() {
+    for board in BOARDS {
+        let folder = board.start(r#"send "e"; rest; send "b"; rest; mark quiet; send "wa"; rest; rest"#);
+        let expected = [("secret", "read_secret"), ("busy", "copy_busy"), ("early", "copy_early_again")];
+        assert_writers(&folder, &["quiet", "end"], &expected);
     }
 }
 

@@ -22,8 +22,8 @@ pub struct Home<'a> {
     pub layout: &'a Layout,
     pub mode: Mode,
     pub tracked: bool,
-    /// Whether it is one of the blocks that lead up to a deadline, which should jump only to one another.
-    pub short: bool,
+    /// The engine may keep several blocks for one address. Each must jump only to those of its own variant.
+    pub variant: u8,
     pub page: CodePage,
     /// For an instruction that straddles two pages.
     pub next_page: Option<CodePage>,

@@ -39,7 +39,7 @@ pub struct State {
     /// Accesses that missed the TLB because their page has tags.
     pub(crate) tagged_page_misses: u64,
     pub(crate) early: EarlyLog,
-    pub(crate) store_log: Option<StoreLog>,
+    pub(crate) store_log: StoreLog,
 }
 
 impl State {
@@ -93,7 +93,7 @@ impl State {
     /// Whether an instruction that stores a tag must run alone.
     #[inline]
     pub(crate) fn guards_tagged_stores(&self) -> bool {
-        self.guards_tags() || self.store_log.is_some()
+        self.guards_tags() || self.store_log.has_room()
     }
 
     /// Brings the TLB and the code pages up to date with writes that bypassed them.

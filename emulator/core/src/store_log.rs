@@ -19,7 +19,8 @@ pub struct TaggedStore {
     pub copied_page: Option<PhysAddr>,
 }
 
-/// Each store that it notes runs alone, so it gives up after a fixed number.
+/// Each store that it notes runs alone, so it gives up after a fixed number. The default one has no room.
+#[derive(Default)]
 pub(crate) struct StoreLog {
     stores: Vec<TaggedStore>,
     /// How many more stores and entries it takes.
@@ -32,8 +33,8 @@ impl StoreLog {
     }
 
     #[inline]
-    pub fn has_overflowed(&self) -> bool {
-        self.room == 0
+    pub fn has_room(&self) -> bool {
+        self.room > 0
     }
 
     /// Notes a store that is about to replace the values and tags of `old` with those of `new`.
@@ -41,7 +42,7 @@ impl StoreLog {
         let is_news = |at: usize| new.1[at] != 0 && (new.0[at], new.1[at]) != (old.0[at], old.1[at]);
         let (mut at, len) = (0, new.0.len());
         self.room = self.room.saturating_sub(1);
-        while let Some(start) = (at..len).find(|&at| is_news(at)).filter(|_| !self.has_overflowed()) {
+        while let Some(start) = (at..len).find(|&at| is_news(at)).filter(|_| self.has_room()) {
             at = (start..len).find(|&at| !is_news(at)).unwrap_or(len);
             let bytes = whole.bytes.start + start as u64..whole.bytes.start + at as u64;
             self.stores.push(TaggedStore { bytes, ..whole });
@@ -51,6 +52,6 @@ impl StoreLog {
 
     /// All the stores in order, unless there were too many.
     pub fn into_stores(self) -> Option<Vec<TaggedStore>> {
-        (!self.has_overflowed()).then_some(self.stores)
+        self.has_room().then_some(self.stores)
     }
 }

@@ -56,7 +56,7 @@ impl Replayer {
             return Ok(());
         }
         let (recording, mut writer) = (self.recording().clone(), cache.writer(self.tags.pages.index())?);
-        let mut scribe = Scribe::start(&mut *self.driver.machine, false);
+        let mut scribe = self.start_scribe();
         for (index, checkpoint) in recording.checkpoints().iter().enumerate().take(number + 1).skip(start + 1) {
             let touches = self.run_with_scribe(checkpoint, &mut scribe)?;
             Layer::Tags.batches(self.machine(), &touches.page_ids()).try_for_each(|batch| writer.add(&batch))?;
@@ -65,6 +65,11 @@ impl Replayer {
         cache.refresh()?;
         let (tags, state) = cache.load(number, &self.tags.pages)?.ok_or_else(|| recording.reader().truncated())?;
         self.restore_with(number, tags, state)
+    }
+
+    /// Follows a restore.
+    pub(crate) fn start_scribe(&mut self) -> Scribe {
+        Scribe::start(&mut *self.driver.machine)
     }
 
     fn run_with_scribe(&mut self, checkpoint: &Checkpoint, scribe: &mut Scribe) -> Result<Touches, ReplayError> {
@@ -80,7 +85,7 @@ impl Replayer {
         }
         self.run_to_checkpoint(checkpoint)?;
         note(self);
-        Ok(scribe.turn_page(&mut *self.driver.machine))
+        Ok(scribe.end_stretch(&mut *self.driver.machine))
     }
 
     fn restore_with(&mut self, number: usize, tags: Pages, tag_state: TagState) -> Result<(), ReplayError> {

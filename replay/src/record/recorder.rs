@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use sysemu_checkpoints::{Digest, PageIndex, StoreError};
+use sysemu_checkpoints::{Digest, PageId, PageIndex, StoreError};
 use sysemu_core::{Halt, Input, Machine, Nanos, Output, Probe, Stop, Until};
 use sysemu_taint::{Source, Tagger};
 
@@ -35,6 +35,13 @@ pub struct RecordOptions {
     pub tag_cache: Option<PathBuf>,
 }
 
+impl RecordOptions {
+    /// The folder that checkpoints of tags go to, if any do.
+    fn tag_folder(&self) -> Option<&Path> {
+        self.tag_cache.as_deref().filter(|_| self.destination.is_some() && self.rules.tracks())
+    }
+}
+
 /// Runs a machine, and logs everything that the host does to it.
 ///
 /// Dropping it without [`finish`](Self::finish) leaves a usable but incomplete recording.
@@ -45,6 +52,8 @@ pub struct Recorder {
     file: Option<Background>,
     /// It is at work if checkpoints of tags go to a cache.
     scribe: Option<Scribe>,
+    /// The pages that had tags at the start. That cache has yet to hear of them.
+    uncached_pages: Vec<PageId>,
     entries: u64,
     last_checkpoint: Position,
     /// The instruction count of the last checkpoint that was taken for a secret.
@@ -62,6 +71,7 @@ impl Recorder {
         options: RecordOptions,
     ) -> Result<Self, ReplayError> {
         let mut recorder = Self::unwritten(description.clone(), Driver::new(machine, &options.rules), 0, &options);
+        recorder.scribe = options.tag_folder().map(|_| Scribe::start(&mut *recorder.driver.machine));
         recorder.open(&options, move |file, path| FileWriter::create(file, path, &description))?;
         recorder.checkpoint()?;
         Ok(recorder)
@@ -78,10 +88,11 @@ impl Recorder {
         let (number, mut replayer) = (source.checkpoint_before(point), replay.replayer()?);
         // From here on, the machine's dirty marks are relative to that checkpoint.
         replayer.restore(number)?;
+        let scribe = options.tag_folder().map(|_| replayer.start_scribe());
         replayer.run_to(point, None)?;
         let (driver, entries) = replayer.into_driver()?;
         let mut recorder = Self::unwritten(source.description().clone(), driver, entries, &options);
-        recorder.last_checkpoint = source.checkpoints()[number].position.clone();
+        (recorder.scribe, recorder.last_checkpoint) = (scribe, source.checkpoints()[number].position.clone());
         if options.destination.is_some() {
             source.check()?;
         }
@@ -104,6 +115,7 @@ impl Recorder {
             spacing: options.spacing,
             file: None,
             scribe: None,
+            uncached_pages: Vec::new(),
             entries,
             last_checkpoint: Position::default(),
             last_before_secret: None,
@@ -121,12 +133,8 @@ impl Recorder {
         let (file, path, position) = (destination.create()?, destination.path.clone(), self.position());
         let identity = Digest(RandomState::new().hash_one(SystemTime::now()));
         let Rules { settings, cuts, .. } = options.rules.clone();
-        let folder = options.tag_cache.as_deref().filter(|_| options.rules.tracks());
-        let cache = folder.map(|folder| TagCache::open(Some(folder), identity, &options.rules));
-        let machine = &mut *self.driver.machine;
-        self.scribe = cache.is_some().then(|| Scribe::start(machine, position != self.last_checkpoint));
-        // The cache starts from no tags at all.
-        self.scribe.iter_mut().for_each(|scribe| scribe.note_unexplained(&tagged_pages(machine), position.time));
+        let cache = options.tag_folder().map(|folder| TagCache::open(Some(folder), identity, &options.rules));
+        self.uncached_pages = cache.iter().flat_map(|_| tagged_pages(self.machine())).collect();
         self.file = Some(Background::spawn(&destination.path, move || {
             let mut writer = start(file, &path)?;
             writer.begin_session(identity, position, RecordedTaint { settings, cuts })?;
@@ -268,8 +276,9 @@ impl Recorder {
         let machine = &mut *self.driver.machine;
         let dirty = Layer::Values.take_dirty(machine);
         Layer::Values.batches(machine, &dirty).try_for_each(|batch| file.send(Job::Pages(batch)))?;
-        let touches = self.scribe.as_mut().map(|scribe| scribe.turn_page(machine));
-        let touched = touches.as_ref().map(Touches::page_ids).unwrap_or_default();
+        let touches = self.scribe.as_mut().map(|scribe| scribe.end_stretch(machine));
+        let mut touched = touches.as_ref().map(Touches::page_ids).unwrap_or_default();
+        touched.append(&mut self.uncached_pages);
         Layer::Tags.batches(machine, &touched).try_for_each(|batch| file.send(Job::TagPages(batch)))?;
         let (position, halt) = (self.last_checkpoint.clone(), self.halt.clone());
         let state = SavedState { position, halt, sections: machine.save() };

@@ -8,8 +8,10 @@ use sysemu_core::{Machine, Nanos, PhysAddr, TaggedStore};
 
 use crate::pages::{page_id, take_deposits};
 
-/// The tagged stores that a machine logs between two checkpoints. So many slow it by a few milliseconds.
-const MAX_STORES: usize = 30_000;
+/// The tagged stores that a machine logs between two checkpoints, which slow it by about two milliseconds, and the least
+/// share of each processor.
+const MAX_STORES: usize = 10_000;
+const MIN_SHARE: usize = 1_000;
 
 /// What is known of the writes to tagged memory between two checkpoints.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,56 +52,35 @@ impl Touches {
     }
 }
 
-/// Gathers [`Touches`] as a machine runs.
-pub(crate) struct Scribe {
-    pages: BTreeMap<PageId, Touch>,
-    /// Whether it began after the last checkpoint, and so has not seen every store since.
-    came_late: bool,
-    /// While stores are not logged, how many more stretches must pass without a touch before they are again.
-    rest: u32,
-    /// It doubles each time, since starting and stopping the log discards all compiled code.
-    next_rest: u32,
-}
+/// Gathers [`Touches`] as a machine runs. Those of a stretch do not depend on what it has seen before.
+pub(crate) struct Scribe(BTreeMap<PageId, Touch>);
 
 impl Scribe {
-    pub fn start(machine: &mut dyn Machine, came_late: bool) -> Self {
-        restart_logs(machine, true);
-        Self { pages: BTreeMap::new(), came_late, rest: 0, next_rest: 1 }
+    /// `machine` must be at a checkpoint.
+    pub fn start(machine: &mut dyn Machine) -> Self {
+        restart_logs(machine);
+        Self(BTreeMap::new())
     }
 
     /// Takes the pages whose tags have been dirtied by now.
     pub fn note(&mut self, machine: &mut dyn Machine, dirty: &[PageId]) {
-        if !dirty.is_empty() {
-            let deposits = take_deposits(machine, dirty);
-            dirty.iter().zip(deposits).for_each(|(&id, has_deposit)| self.touch(id, machine.now(), has_deposit));
+        if dirty.is_empty() {
+            return;
         }
-    }
-
-    /// Takes pages that hold tags of unknown origin.
-    pub fn note_unexplained(&mut self, pages: &[PageId], now: Nanos) {
-        pages.iter().for_each(|&id| self.touch(id, now, true));
-    }
-
-    fn touch(&mut self, id: PageId, until: Nanos, has_deposit: bool) {
-        let touch = self.pages.entry(id).or_default();
-        *touch = Touch { until, has_deposit: touch.has_deposit || has_deposit };
+        for (&id, has_deposit) in dirty.iter().zip(take_deposits(machine, dirty)) {
+            let touch = self.0.entry(id).or_default();
+            *touch = Touch { until: machine.now(), has_deposit: touch.has_deposit || has_deposit };
+        }
     }
 
     /// Ends a stretch, and starts the next.
-    pub fn turn_page(&mut self, machine: &mut dyn Machine) -> Touches {
-        let (pages, was_logging) = (std::mem::take(&mut self.pages), self.rest == 0);
-        if was_logging && machine.processors().iter().any(|processor| !processor.logs_stores()) {
-            (self.rest, self.next_rest) = (self.next_rest, self.next_rest.saturating_mul(2));
-        } else if pages.is_empty() {
-            self.rest = self.rest.saturating_sub(1);
-        }
-        let stores = restart_logs(machine, self.rest == 0);
-        Touches { pages, stores: if std::mem::take(&mut self.came_late) { Vec::new() } else { stores } }
+    pub fn end_stretch(&mut self, machine: &mut dyn Machine) -> Touches {
+        Touches { pages: std::mem::take(&mut self.0), stores: restart_logs(machine) }
     }
 }
 
-fn restart_logs(machine: &mut dyn Machine, logs: bool) -> Vec<Option<Vec<TaggedStore>>> {
+fn restart_logs(machine: &mut dyn Machine) -> Vec<Option<Vec<TaggedStore>>> {
     let processors = machine.processors_mut();
-    let room = logs.then_some(MAX_STORES / processors.len());
+    let room = (MAX_STORES / processors.len()).max(MIN_SHARE);
     processors.into_iter().map(|processor| processor.restart_store_log(room)).collect()
 }

@@ -6,8 +6,7 @@ use std::ops::Range;
 use sysemu_core::{PAGE_BYTES, PhysAddr};
 use sysemu_replay::{Point, ReplayError, Replayer};
 
-use super::site::{Place, Site, Witness};
-use super::watcher::Write;
+use super::site::{Place, Site, Witness, Write};
 use super::writers::last_writes;
 use crate::guest::{Guest, Holder};
 use crate::report::{Finding, Owner, OwnerKind, Region};

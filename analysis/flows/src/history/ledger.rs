@@ -19,8 +19,11 @@ pub(super) struct Copy {
     pub piece: Piece,
     /// Where its first byte appeared.
     pub born: Site,
-    /// The last instruction that wrote to it, unless a device wrote all of it.
+    /// The last instruction that wrote to it, unless a device wrote all of it. In a page that the kernel copied, that is
+    /// the writer of the original.
     pub writer: Option<Site>,
+    /// The physical address at which that one put its first byte.
+    pub written_at: u64,
     pub died: Option<Death>,
     living_bytes: usize,
 }
@@ -34,6 +37,8 @@ pub(super) struct Death {
 
 struct Byte {
     change: Change,
+    /// The change that made the first of a line of copied pages, or else `change` again.
+    origin: Change,
     copy: Option<usize>,
 }
 
@@ -64,7 +69,9 @@ impl<'a> Ledger<'a> {
             self.bury(place, Death { site: change.site, replacement: change.written.then_some(change.value) });
         }
         if change.tag != 0 {
-            self.living.insert(place, Byte { change, copy: None });
+            let original = change.original.and_then(|physical| self.living.get(&(place.0, physical)));
+            let origin = original.map_or(change, |byte| byte.origin);
+            self.living.insert(place, Byte { change, origin, copy: None });
         }
     }
 
@@ -112,16 +119,23 @@ impl<'a> Ledger<'a> {
             let byte =
                 self.living.get_mut(&(place.0, cluster.address + at as u64)).expect("the cluster is of living bytes");
             byte.copy = Some(index);
-            changes.push(byte.change);
+            changes.push((byte.change, byte.origin));
         }
-        changes.sort_by_key(|change| change.site.counts.instructions);
-        let writer = changes.iter().rfind(|change| change.written).map(|change| change.site);
+        let born = changes.iter().map(|(change, _)| change.site).min_by_key(|site| site.counts.instructions);
+        let last = changes
+            .iter()
+            .filter(|(_, origin)| origin.written)
+            .max_by_key(|(change, origin)| (change.site.counts.instructions, origin.site.counts.instructions));
         let (cluster, piece) = cluster.only(piece);
+        let written_at = last.map_or(cluster.address, |(change, origin)| {
+            origin.physical.wrapping_sub(change.physical - cluster.address)
+        });
         self.copies.push(Copy {
             cluster,
             piece,
-            born: changes[0].site,
-            writer,
+            born: born.expect("a piece has a tainted byte"),
+            writer: last.map(|(_, origin)| origin.site),
+            written_at,
             died: None,
             living_bytes: changes.len(),
         });
@@ -156,7 +170,7 @@ mod tests {
     fn write(ledger: &mut Ledger<'_>, instructions: u64, physical: u64, bytes: &[u8], tag: u8) {
         let site = Site { processor: 0, counts: Counts { instructions, ..Counts::default() }, pc: 0 };
         for (physical, &value) in (physical..).zip(bytes) {
-            ledger.apply(Change { site, physical, value, tag, written: true });
+            ledger.apply(Change { site, physical, value, tag, written: true, original: None });
         }
     }
 

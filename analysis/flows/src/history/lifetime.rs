@@ -9,7 +9,7 @@ use sysemu_replay::{Interval, Point, Recording, ReplayError, Replayer};
 use super::journal::{Change, Journal};
 use super::ledger::{Copy, Ledger};
 use super::site::{Site, Witness};
-use crate::guest::Holder;
+use crate::guest::{Guest, Holder};
 use crate::report::{Ending, Finding, Lifetime, Sample};
 use crate::survey::{Survey, clusters_in};
 
@@ -36,7 +36,8 @@ pub(crate) fn lifetime(
     let recording = replay.recording();
     let spent = AtomicUsize::new(0);
     let chapters = replay.in_parallel(&replay.intervals(span.start, span.end), |replayer, interval| {
-        let chapter = journal(replayer, interval, MAX_CHANGES.saturating_sub(spent.load(Ordering::Relaxed)))?;
+        let chapter =
+            journal(replayer, survey.guest, interval, MAX_CHANGES.saturating_sub(spent.load(Ordering::Relaxed)))?;
         spent.fetch_add(chapter.size(), Ordering::Relaxed);
         Ok::<_, ReplayError>(chapter)
     })?;
@@ -74,8 +75,13 @@ impl Chapter {
     }
 }
 
-fn journal(replayer: &mut Replayer, interval: &Interval, capacity: usize) -> Result<Chapter, ReplayError> {
-    let mut journal = Journal::new(capacity);
+fn journal(
+    replayer: &mut Replayer,
+    guest: &Guest,
+    interval: &Interval,
+    capacity: usize,
+) -> Result<Chapter, ReplayError> {
+    let mut journal = Journal::new(guest, capacity);
     if !journal.is_full() {
         replayer.run_to(interval.end, Some(&mut journal))?;
     }
@@ -87,7 +93,7 @@ fn journal(replayer: &mut Replayer, interval: &Interval, capacity: usize) -> Res
         let bytes =
             clusters.iter().flat_map(|cluster| (cluster.address..).zip(cluster.bytes.iter().zip(&cluster.tags)));
         let change = |(physical, (&value, &tag)): (u64, (&u8, &u8))| {
-            (tag != 0).then_some(Change { site, physical, value, tag, written: false })
+            (tag != 0).then_some(Change { site, physical, value, tag, written: false, original: None })
         };
         remains.push((site, bytes.filter_map(change).take(capacity).collect()));
     }
@@ -126,12 +132,12 @@ fn describe(
 
     let mut witness = Witness::default();
     for (_, copy) in copies.iter().take(MAX_DESCRIBED) {
-        witness.ask(copy.writer.unwrap_or(copy.born), Some(copy.cluster.address));
+        witness.ask(copy.writer.unwrap_or(copy.born), Some(copy.written_at));
         copy.died.iter().filter(|death| death.replacement.is_some()).for_each(|death| witness.ask(death.site, None));
     }
     witness.visit(replayer, survey.guest)?;
     for (finding, copy) in copies.iter_mut().take(MAX_DESCRIBED) {
-        let Holder { owner, virtual_address } = witness.holder(copy.writer.unwrap_or(copy.born), copy.cluster.address);
+        let Holder { owner, virtual_address } = witness.holder(copy.writer.unwrap_or(copy.born), copy.written_at);
         (finding.owner, finding.virtual_address) = (owner, virtual_address);
         copy.writer.into_iter().for_each(|site| witness.blame(site, finding));
         finding.ended_by =

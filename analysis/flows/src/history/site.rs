@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sysemu_core::{Counts, Nanos, Step};
+use sysemu_core::{Counts, Nanos, PAGE_BYTES, Step};
 use sysemu_micaz::Clock;
 use sysemu_replay::{Board, Point, Position, Recording, ReplayError, Replayer};
 
@@ -60,6 +60,24 @@ impl Site {
 
     fn key(&self) -> (usize, u64) {
         (self.processor, self.counts.instructions)
+    }
+}
+
+/// The instruction that gave a byte its content.
+#[derive(Clone, Copy)]
+pub(crate) struct Write {
+    pub site: Site,
+    /// The physical address of the page that it read, if it copied a whole page to another.
+    pub copied_page: Option<u64>,
+}
+
+impl Write {
+    pub fn of(step: &Step<'_>) -> Self {
+        let copied_page = match step.accesses {
+            [from, to] if from.bytes.len() == PAGE_BYTES && to.bytes.len() == PAGE_BYTES => Some(from.physical.0),
+            _ => None,
+        };
+        Self { site: Site::of(step), copied_page }
     }
 }
 

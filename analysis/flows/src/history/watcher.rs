@@ -2,23 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sysemu_core::{Control, Interest, PAGE_BYTES, Probe, State, Step, Watch};
+use sysemu_core::{Control, Interest, Probe, State, Step, Watch};
 
-use super::site::{Place, Site};
+use super::site::{Place, Write};
 
 /// The engine searches its watches one by one, so nearby ones are merged until there are no more than this.
 const MAX_WATCHES: usize = 64;
 
 /// The value and the tag of each byte whose writer is wanted.
 pub(crate) type Sought = BTreeMap<Place, (u8, u8)>;
-
-/// The instruction that gave a byte its content.
-#[derive(Clone, Copy)]
-pub(crate) struct Write {
-    pub site: Site,
-    /// The physical address of the page that it read, if it copied a whole page to another.
-    pub copied_page: Option<u64>,
-}
 
 pub(super) struct Watcher<'a> {
     pub sought: &'a Sought,
@@ -41,11 +33,7 @@ impl Probe for Watcher<'_> {
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let copied_page = match step.accesses {
-            [from, to] if from.bytes.len() == PAGE_BYTES && to.bytes.len() == PAGE_BYTES => Some(from.physical.0),
-            _ => None,
-        };
-        let write = Write { site: Site::of(step), copied_page };
+        let write = Write::of(step);
         for access in step.accesses.iter().filter(|access| access.write && access.port) {
             let handed = (access.bytes[0], access.tags[0]);
             for place in self.behind_ports.range((step.processor, 0)..=(step.processor, u64::MAX)) {

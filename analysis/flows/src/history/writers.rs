@@ -6,8 +6,8 @@ use std::ops::Range;
 use sysemu_core::{AddressSpace, Nanos, PhysAddr};
 use sysemu_replay::{Interval, Peephole, Point, ReplayError, Replayer, Touch, Touches};
 
-use super::site::{Place, Site};
-use super::watcher::{Sought, Watcher, Write};
+use super::site::{Place, Site, Write};
+use super::watcher::{Sought, Watcher};
 
 /// What `places` hold where `replayer` stands.
 pub(crate) fn contents(replayer: &Replayer, places: impl IntoIterator<Item = Place>) -> Sought {

@@ -64,11 +64,12 @@ impl Context<'_> {
     /// Comes before [`write_piece`](Self::write_piece).
     pub(super) fn log_store(&mut self, piece: Piece, bytes: &[u8], tags: &[u8], copied_page: Option<PhysAddr>) {
         let (pc, State { store_log, memory, counts, .. }) = (self.registers().get(self.pc), &mut *self.state);
-        if let (Some(log), Some(range)) = (store_log, memory.range(piece.physical, piece.len))
+        if let Some(range) = memory.range(piece.physical, piece.len)
+            && store_log.has_room()
             && !all_zero(tags)
         {
             let store = TaggedStore { counts: *counts, pc, bytes: range.start as u64..range.end as u64, copied_page };
-            log.note(store, (&memory.bytes()[range.clone()], &memory.tags()[range]), (bytes, tags));
+            store_log.note(store, (&memory.bytes()[range.clone()], &memory.tags()[range]), (bytes, tags));
         }
     }
 

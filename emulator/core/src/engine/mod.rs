@@ -110,19 +110,9 @@ impl Processor {
         self.discard_code();
     }
 
-    /// Starts a new log of tagged stores with `room` for so many, or else keeps none. Returns the stores since the last
-    /// call, if all were logged.
-    pub fn restart_store_log(&mut self, room: Option<usize>) -> Option<Vec<TaggedStore>> {
-        let old = std::mem::replace(&mut self.state.store_log, room.map(StoreLog::new));
-        if old.is_some() != room.is_some() {
-            self.discard_code();
-        }
-        old?.into_stores()
-    }
-
-    /// Whether that log is kept, and still has room.
-    pub fn logs_stores(&self) -> bool {
-        self.state.store_log.as_ref().is_some_and(|log| !log.has_overflowed())
+    /// Starts a new log of tagged stores with `room` for so many. Returns those since the last call, if all were logged.
+    pub fn restart_store_log(&mut self, room: usize) -> Option<Vec<TaggedStore>> {
+        std::mem::replace(&mut self.state.store_log, StoreLog::new(room)).into_stores()
     }
 
     /// Discards every block of its own. The guest cannot tell.

@@ -7,6 +7,7 @@ use sysemu_ir::{Block, Cost};
 
 use super::cache::{Body, Cache, Entry, Page, Variant};
 use super::tracking::Tracking;
+use super::translate::Tagging;
 use crate::address::VirtAddr;
 use crate::architecture::{Architecture, Mode, Poll};
 use crate::bus::Bus;
@@ -114,12 +115,13 @@ impl Run<'_> {
                 return Continue(());
             }
             let creep = self.creep_until.saturating_sub(self.state.counts.ticks);
-            let (variant, ticks) = match (self.state.tracking, creep) {
-                (false, 0) => (Variant::Plain, ticks),
-                (true, 0) => (Variant::Tracked, ticks),
-                (false, _) => (Variant::PlainShort, ticks.min(creep)),
-                (true, _) => (Variant::TrackedShort, ticks.min(creep)),
+            let tagging = match self.state.tracking {
+                false => Tagging::Plain,
+                true if self.state.guards_tagged_stores() => Tagging::Guarded,
+                true => Tagging::Tracked,
             };
+            let (variant, ticks) =
+                if creep == 0 { (Variant::Long(tagging), ticks) } else { (Variant::Short(tagging), ticks.min(creep)) };
             let mut context = context!(self, mode, alone: false);
             let left = if let Some(code) = self.cache.recall(&context, mode, pc, variant, ticks) {
                 self.cache.run(code, &mut context, ticks)
@@ -149,9 +151,6 @@ impl Run<'_> {
 
     /// Runs the next instruction alone.
     fn step(&mut self) -> ControlFlow<Stop> {
-        if self.state.store_log.take_if(|log| log.has_overflowed()).is_some() {
-            self.cache.clear(self.state);
-        }
         let origin = self.origin();
         self.accesses.clear();
         let mut context = context!(self, origin.mode, alone: true);
@@ -228,7 +227,7 @@ impl Run<'_> {
     fn adopt_interest(&mut self) {
         let new = self.probe.as_ref().map(|probe| probe.interest(self.processor)).unwrap_or_default();
         let old = std::mem::take(&mut self.state.interest);
-        let shape = |it: &Interest| (it.every_instruction, it.privilege, it.tagged_memory);
+        let shape = |it: &Interest| (it.every_instruction, it.privilege);
         if shape(&old) != shape(&new) || old.kinds != new.kinds {
             self.cache.clear(self.state);
         }

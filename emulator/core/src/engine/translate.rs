@@ -23,6 +23,15 @@ pub(super) enum Extent<'a> {
     Trace(&'a FxHashMap<u16, i32>),
 }
 
+/// What a block does about tags.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Tagging {
+    Plain,
+    Tracked,
+    /// Tracked, and each instruction that stores a tag is abandoned, so that it can be seen.
+    Guarded,
+}
+
 pub(super) struct Request<'a> {
     pub architecture: &'a dyn Architecture,
     pub mode: Mode,
@@ -32,7 +41,7 @@ pub(super) struct Request<'a> {
     /// The next page, if the first instruction reaches into it.
     pub next_page: Option<PhysAddr>,
     pub extent: Extent<'a>,
-    pub tracked: bool,
+    pub tagging: Tagging,
 }
 
 /// What is known of a block's first instruction.
@@ -106,12 +115,12 @@ impl Translator {
             joined = [code, &state.memory.page(next.page_number())[..REACH]].concat();
             code = &joined;
         }
-        let lifted = match self.pass.clone().filter(|_| request.tracked) {
+        let lifted = match self.pass.clone().filter(|_| request.tagging != Tagging::Plain) {
             None => architecture.lift(&mut self.builder, mode, pc.0, code)?,
             Some(pass) => {
                 self.untracked.clear();
                 let lifted = architecture.lift(&mut self.untracked, mode, pc.0, code)?;
-                self.track(&*pass, request, pc, lifted, state.interest.tagged_memory || state.store_log.is_some())
+                self.track(&*pass, request, pc, lifted)
             }
         };
         let lookahead = if let Next::Branch { .. } = lifted.next { architecture.layout().lookahead } else { 0 };
@@ -128,17 +137,10 @@ impl Translator {
     }
 
     /// Moves the instruction in `untracked` through the pass and into the block.
-    fn track(
-        &mut self,
-        pass: &dyn Pass,
-        request: &Request<'_>,
-        pc: VirtAddr,
-        mut lifted: Lifted,
-        show_stores: bool,
-    ) -> Lifted {
+    fn track(&mut self, pass: &dyn Pass, request: &Request<'_>, pc: VirtAddr, mut lifted: Lifted) -> Lifted {
         let (source, layout) = (self.untracked.block(), request.architecture.layout());
         self.values.clear();
-        self.builder.step_on_tagged_stores(show_stores);
+        self.builder.step_on_tagged_stores(request.tagging == Tagging::Guarded);
         pass.rewrite(layout, pc.0, source, &mut self.builder, &mut self.values);
         lifted.next.map_operand(|value| {
             *value = source.constant(*value).map_or_else(|| self.values[value.slot()], |n| self.builder.constant(n));

@@ -21,12 +21,12 @@ pub enum Section {
 pub struct Family {
     pub mode: Mode,
     pub tracked: bool,
-    short: bool,
+    variant: u8,
 }
 
 impl Family {
-    pub fn of(Home { mode, tracked, short, .. }: Home<'_>) -> Self {
-        Self { mode, tracked, short }
+    pub fn of(Home { mode, tracked, variant, .. }: Home<'_>) -> Self {
+        Self { mode, tracked, variant }
     }
 }
 

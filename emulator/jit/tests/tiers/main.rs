@@ -10,7 +10,7 @@ use sysemu_core::{Limit, NoDevices, PhysAddr, Processor, Stop};
 use union_pass::UnionPass;
 
 fn seeds() -> std::ops::Range<u64> {
-    0..if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 3000 } else { 60 }
+    0..sysemu_fuzz::quick_or_long(60, 3000)
 }
 
 fn processor(seed: u64, tagged: bool, memory_bytes: usize) -> Processor {

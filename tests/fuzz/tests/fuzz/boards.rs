@@ -65,7 +65,7 @@ impl Board {
                 processor.set_pass(tracks.then(|| Arc::new(TaintPass::new(Policy::default(), &[])) as _));
                 if disturbance.is_some() {
                     sysemu_jit::install(processor, 1);
-                    processor.restart_store_log(tracks.then_some(1 << (seed % 12)));
+                    processor.restart_store_log(1 << (seed % 12));
                 }
             }
             let ending = self.run(&mut *machine, random, tracks.into(), disturbance);

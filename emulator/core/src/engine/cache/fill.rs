@@ -9,7 +9,7 @@ use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{LiftError, Mode};
 use crate::compiler::{CodePage, Home};
 use crate::context::Context;
-use crate::engine::translate::{Extent, Request, Translation};
+use crate::engine::translate::{Extent, Request, Tagging, Translation};
 use crate::trap::{Halt, Trap};
 use crate::walk::Access;
 
@@ -109,11 +109,14 @@ impl Cache {
             physical: find(page).physical + pc.page_offset() as u64,
             next_page: next_page.map(|next| find(next).physical),
             extent: match variant {
-                Variant::Single | Variant::PlainShort | Variant::TrackedShort => Extent::Single,
+                Variant::Single | Variant::Short(_) => Extent::Single,
                 _ if hot => Extent::Trace(&find(page).bias),
                 _ => Extent::Basic,
             },
-            tracked: !matches!(variant, Variant::Plain | Variant::PlainShort),
+            tagging: match variant {
+                Variant::Long(tagging) | Variant::Short(tagging) => tagging,
+                Variant::Single => Tagging::Tracked,
+            },
         };
         let Translation { block, head, sources } = self.translator.translate(context.state, &request)?;
         for &(start, len) in sources {
@@ -133,8 +136,8 @@ impl Cache {
             }
             Some(compiler) if hot => {
                 let (layout, tag_distance) = (self.architecture.layout(), context.state.memory.tag_distance());
-                let short = matches!(request.extent, Extent::Single);
-                let home = Home { layout, mode, tracked: request.tracked, short, page, next_page, tag_distance };
+                let (tracked, variant) = (request.tagging != Tagging::Plain, variant.number());
+                let home = Home { layout, mode, tracked, variant, page, next_page, tag_distance };
                 let Some(code) = compiler.compile(block, home) else { return Ok(None) };
                 Body::Compiled(code)
             }

@@ -182,5 +182,5 @@ fn mapped_id(context: &Context<'_>, address: VirtAddr) -> u32 {
 
 #[inline]
 fn recent_slot(pc: VirtAddr, variant: Variant) -> usize {
-    (pc.0 ^ pc.0 >> 11 ^ (variant as u64) << 8) as usize % RECENT
+    (pc.0 ^ pc.0 >> 11 ^ u64::from(variant.number()) << 7) as usize % RECENT
 }

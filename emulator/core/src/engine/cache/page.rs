@@ -8,18 +8,28 @@ use sysemu_ir::Block;
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::Mode;
 use crate::compiler::{Code, CodePage};
-use crate::engine::translate::Head;
+use crate::engine::translate::{Head, Tagging};
 
 /// Which of the blocks at one address is meant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::engine) enum Variant {
-    Plain,
-    Tracked,
-    /// One instruction of each kind, for where a longer block would pass a deadline.
-    PlainShort,
-    TrackedShort,
+    Long(Tagging),
+    /// One instruction, for where a longer block would pass a deadline.
+    Short(Tagging),
     /// One instruction to run alone. It is tracked if there is a pass, and never compiled.
     Single,
+}
+
+impl Variant {
+    /// Different for each, and below eight.
+    #[inline]
+    pub(super) fn number(self) -> u8 {
+        match self {
+            Self::Long(tagging) => tagging as u8,
+            Self::Short(tagging) => 3 + tagging as u8,
+            Self::Single => 6,
+        }
+    }
 }
 
 pub(in crate::engine) enum Body {
@@ -64,5 +74,8 @@ pub(in crate::engine) struct Page {
 /// Tells apart the blocks of one page.
 #[inline]
 pub(super) fn key(mode: Mode, pc: VirtAddr, variant: Variant) -> u64 {
-    u64::from(mode.bits) << 16 | (variant as u64) << 13 | (mode.privilege as u64) << 12 | pc.page_offset() as u64
+    u64::from(mode.bits) << 16
+        | u64::from(variant.number()) << 13
+        | (mode.privilege as u64) << 12
+        | pc.page_offset() as u64
 }
