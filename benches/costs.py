@@ -17,7 +17,8 @@ WORKLOADS = {
     for name, line in measure.read_workloads(Path(__file__).with_name("workloads.txt")).items()
 }
 DATA_WORKLOADS = {name: WORKLOADS[name] for name in ("sha256", "gzip", "sort")}
-TYPE_SECRET = ["taint off", 'send "read -s secret\\n"', "sleep 50ms", "taint on", 'send "correct horse\\n"', "taint off"]
+TYPE_SECRET = ["taint off", 'send "read -s secret\\n"', "sleep 50ms"]
+TYPE_SECRET += ["taint on", 'send "correct horse\\n"', "taint off"]
 # The shell that holds the secret then waits for another, so that no workload inherits its heap.
 NEW_SHELL = ['send "/busybox/busybox sh\\n"', "sleep 200ms"]
 

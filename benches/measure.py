@@ -20,7 +20,8 @@ class Run:
     steps: dict[str, float]
 
 
-def run(command: Sequence[str | Path], exit_status: int = 0) -> Run:
+def run(command: Sequence[str | Path], exit_status: int | None = 0) -> Run:
+    """Ends the benchmark if `command` exits with another status, unless that is `None`."""
     lines: list[str] = []
     steps: dict[str, float] = {}
     started = last = time.monotonic()
@@ -34,7 +35,7 @@ def run(command: Sequence[str | Path], exit_status: int = 0) -> Run:
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
     output = "\n".join(lines)
-    if child.returncode != exit_status:
+    if exit_status not in (None, child.returncode):
         raise SystemExit(f"`{' '.join(map(str, command))}` exited with {child.returncode}:\n{output[-2000:]}")
     return Run(time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output, steps)
 

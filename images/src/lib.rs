@@ -1,7 +1,7 @@
 //! Kernel loaders, guest downloads and our own guests.
 //!
-//! A [`Kernel`] and its [`BootOptions`] become a [`sysemu_pc::BootImage`]: the bytes that a boot loader would leave in RAM, and
-//! the state in which it would leave the processor.
+//! A [`Kernel`] and its [`BootOptions`] become a [`sysemu_pc::BootImage`]: the bytes that a boot loader would leave in
+//! RAM, and the state in which it would leave the processor.
 
 mod boot;
 mod compression;

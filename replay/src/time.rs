@@ -59,7 +59,7 @@ impl Quantity {
     fn from(self, base: &Position, backwards: bool, processor: usize) -> Option<Point> {
         let shift = |base: u64, by| if backwards { base.checked_sub(by) } else { Some(base.saturating_add(by)) };
         Some(match self {
-            Self::Time(span) => Point::time(Nanos(shift(base.time.0, span.as_nanos().try_into().unwrap_or(u64::MAX))?)),
+            Self::Time(span) => Point::time(Nanos(shift(base.time.0, Nanos::from(span).0)?)),
             Self::Instructions(by) => Point::Instruction { processor, count: shift(base.instructions(processor), by)? },
         })
     }

@@ -155,7 +155,7 @@ impl<'a> Live<'a> {
 
     /// The guest time at which `duration` will have passed.
     pub fn after(&self, duration: Duration) -> Nanos {
-        Nanos(self.now().0.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
+        Nanos(self.now().0.saturating_add(Nanos::from(duration).0))
     }
 
     /// Ends the run once `limit` has passed.

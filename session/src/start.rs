@@ -96,7 +96,7 @@ pub fn resume(recording: &Recording, point: Point, conduct: &Conduct) -> Result<
 }
 
 fn options(conduct: &Conduct, rules: Rules) -> RecordOptions {
-    let every = conduct.checkpoint_every.map(|span| Nanos(span.as_nanos().try_into().unwrap_or(u64::MAX)));
+    let every = conduct.checkpoint_every.map(Nanos::from);
     let spacing = every.map_or(Spacing::Automatic, Spacing::Every);
     RecordOptions { destination: conduct.destination.clone(), spacing, rules, tag_cache: conduct.tag_folder() }
 }

@@ -94,7 +94,7 @@ impl Source {
     fn with_graph(&self, work: impl FnOnce(&Program<'_>, &Graph<'_>) -> Result<()>) -> Result<Status> {
         let firmware = Firmware::read(&self.firmware)?;
         let program = Program::new(&firmware)?;
-        let span = Nanos(self.profile.as_nanos().try_into()?);
+        let span = Nanos::from(self.profile);
         let profile = Progress::during(Activity::Running, || Profile::of(&program, span))?;
         work(&program, &Graph::new(&program, profile)).map(|()| Status::Fine)
     }

@@ -59,7 +59,7 @@ impl Investigation {
         Ok((&self.replayer, &self.guest))
     }
 
-    /// Whether a source delivers a tainted byte anywhere in the recording. If none does, an empty answer proves nothing.
+    /// Whether a source delivers a tainted byte anywhere in the recording. If not, an empty answer proves nothing.
     pub fn source_ever_delivers(&self) -> bool {
         self.input.start.is_some()
     }

@@ -90,7 +90,7 @@ impl<'a> Guest<'a> {
         }
         let file = areas[index].file.or_else(|| areas[index.checked_sub(1)?].file)?;
         let is_same_file = |area: &&Area| area.file.is_some_and(|other| other.address == file.address);
-        // In a small file several segments share the first page, so it takes the whole run of mappings to find the start.
+        // In a small file several segments share the first page, so only the whole run of mappings shows the start.
         let run = areas[..=index].iter().rev().skip(areas[index].file.is_none().into());
         let first = run.take_while(|area| area.file.is_none() || is_same_file(area)).filter(is_same_file).last()?;
 

@@ -1,5 +1,7 @@
 //! Guest time.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 /// Guest time since power-on.
@@ -11,6 +13,13 @@ impl Nanos {
 
     pub fn seconds(self) -> f64 {
         self.0 as f64 / 1e9
+    }
+}
+
+impl From<Duration> for Nanos {
+    /// A span past 584 years never ends.
+    fn from(span: Duration) -> Self {
+        span.as_nanos().try_into().map_or(Self::NEVER, Self)
     }
 }
 

@@ -30,7 +30,8 @@ const VALID_FIELDS: u64 = 1 << 0 | 1 << 2 | 1 << 3 | 1 << 6;
 pub fn find_header(file: &[u8]) -> Option<usize> {
     (0..SEARCHED_BYTES).step_by(4).find(|&at| {
         let words = [0, 4, 8].map(|field| u32_at(file, at + field));
-        matches!(words, [Some(HEADER_MAGIC), Some(flags), Some(sum)] if flags.wrapping_add(sum) == HEADER_MAGIC.wrapping_neg())
+        let [Some(HEADER_MAGIC), Some(flags), Some(checksum)] = words else { return false };
+        HEADER_MAGIC.wrapping_add(flags).wrapping_add(checksum) == 0
     })
 }
 

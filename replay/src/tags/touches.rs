@@ -8,8 +8,8 @@ use sysemu_core::{Machine, Nanos, PhysAddr, TaggedStore};
 
 use crate::pages::{page_id, take_deposits};
 
-/// The tagged stores that a machine logs between two checkpoints, which slow it by about two milliseconds, and the least
-/// share of each processor.
+/// The tagged stores that a machine logs between two checkpoints, which slow it by about two milliseconds, and the
+/// least share of each processor.
 const MAX_STORES: usize = 10_000;
 const MIN_SHARE: usize = 1_000;
 

@@ -20,7 +20,7 @@ pub enum Start {
     /// Where the recorder took over from the cached boot, or at the first instruction of the process.
     Beginning,
     At(Point),
-    /// At an instruction that writes. If it is a Linux process's own, that process is the subject unless another is named.
+    /// At an instruction that writes. If it is a Linux process's, that is the subject unless another is named.
     Write(Point),
 }
 

@@ -1,4 +1,4 @@
-//! The usual ways to spell a secret as text. Interpreters do so through tables of pointers, which taint does not follow.
+//! The usual ways to spell a secret as text. Interpreters use tables of pointers, which taint does not follow.
 
 /// Hexadecimal in both cases, base32, base64, and its variant for URLs and file names.
 const ALPHABETS: [&[u8]; 5] = [

@@ -150,7 +150,7 @@ impl Notation {
 
 /// A time with its unit.
 pub fn nanos(text: &str) -> Result<Nanos> {
-    Ok(Nanos(sysemu_text::parse_duration(text)?.as_nanos().try_into().unwrap_or(u64::MAX)))
+    Ok(sysemu_text::parse_duration(text)?.into())
 }
 
 #[cfg(test)]

@@ -59,8 +59,8 @@ struct Inquiry<'a> {
 }
 
 impl Inquiry<'_> {
-    /// The instruction to blame for what `write` put in `finding`, and where that one put it. After a fork, any write at
-    /// all makes the kernel copy a page, so this is the writer of the original. There is none if that was a device.
+    /// The instruction to blame for what `write` put in `finding`, and where that one put it. After a fork, any write
+    /// at all makes the kernel copy a page, so this is the writer of the original. There is none if that was a device.
     fn look_behind(&mut self, mut write: Write, finding: &Finding) -> Result<Option<(Site, u64)>, ReplayError> {
         let mut physical = finding.physical.unwrap_or(0);
         let offset = PhysAddr(physical).page_offset();

@@ -19,8 +19,8 @@ pub(super) struct Copy {
     pub piece: Piece,
     /// Where its first byte appeared.
     pub born: Site,
-    /// The last instruction that wrote to it, unless a device wrote all of it. In a page that the kernel copied, that is
-    /// the writer of the original.
+    /// The last instruction that wrote to it, unless a device wrote all of it. In a page that the kernel copied, that
+    /// is the writer of the original.
     pub writer: Option<Site>,
     /// The physical address at which that one put its first byte.
     pub written_at: u64,

@@ -65,7 +65,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Takes what the log of an interval's stores can tell. Returns the time up to which it must be replayed for the rest.
+    /// Takes what the log of an interval's stores can tell. Returns how far it must be replayed for the rest.
     fn look_up(&mut self, touches: &Touches) -> Option<Nanos> {
         let touch = |(processor, address): Place| touches.page(processor, PhysAddr(address));
         let unexplained = |place: Place| touch(place).filter(|it| it.has_deposit || touches.stores(place.0).is_none());

@@ -1,4 +1,4 @@
-//! Which file each block of an ext2, ext3 or ext4 file system belongs to (the kernel's `Documentation/filesystems/ext4`).
+//! Which file each block of an ext2, ext3 or ext4 file system belongs to (Linux's `Documentation/filesystems/ext4`).
 //!
 //! Blocks that the guest never read are zeros here, and drop out of the walk. A file that it has touched is always
 //! reached, since it had to read the same directories.

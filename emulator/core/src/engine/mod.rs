@@ -110,7 +110,7 @@ impl Processor {
         self.discard_code();
     }
 
-    /// Starts a new log of tagged stores with `room` for so many. Returns those since the last call, if all were logged.
+    /// Starts a new log of tagged stores with `room` for so many. Returns the last log, if it is complete.
     pub fn restart_store_log(&mut self, room: usize) -> Option<Vec<TaggedStore>> {
         std::mem::replace(&mut self.state.store_log, StoreLog::new(room)).into_stores()
     }

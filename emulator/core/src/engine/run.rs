@@ -40,7 +40,7 @@ pub(super) struct Run<'a> {
     pub tracking: &'a mut Tracking,
     pub probe: Option<&'a mut dyn Probe>,
     pub accesses: Vec<MemoryAccess>,
-    /// A deadline that lies inside a block. Blocks of one instruction lead up to it, so that no long one starts at each.
+    /// A deadline inside a block. Blocks of one instruction lead up to it, so that no long one starts at each.
     pub creep_until: u64,
 }
 

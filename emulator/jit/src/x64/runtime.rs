@@ -114,7 +114,7 @@ impl Routines {
         let frame = session.context.state.frame_pointer();
         // SAFETY: `enter` was emitted above with this signature. The block and those linked to it were compiled for
         // a processor with this one's layout and size of memory, and touch only its frame and the guest memory that its
-        // TLB or `resolve_miss` points to. The session outlives the call, and only the functions below use it meanwhile.
+        // TLB or `resolve_miss` points to. The session outlives the call, and only the functions below use it.
         unsafe {
             (*frame).scratch[Scratch::LastTick as usize] = session.last_tick.into();
             (*frame).scratch[Scratch::Session as usize] = std::ptr::from_mut(session).expose_provenance() as u128;

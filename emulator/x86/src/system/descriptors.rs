@@ -36,10 +36,15 @@ helper!(pub ACCESS_RIGHTS, |cpu, [selector, ..]| inspect(cpu, selector, |descrip
     (!matches!(kind, Some(SystemKind::InterruptGate { .. }))).then_some(descriptor.0 >> 32 & 0x00ff_ff00)
 }));
 helper!(pub SEGMENT_LIMIT, |cpu, [selector, ..]| inspect(cpu, selector, |descriptor, kind| {
-    matches!(kind, None | Some(SystemKind::Ldt | SystemKind::Tss { .. })).then(|| descriptor.segment(Selector(0)).limit.into())
+    let has_limit = matches!(kind, None | Some(SystemKind::Ldt | SystemKind::Tss { .. }));
+    has_limit.then(|| descriptor.segment(Selector(0)).limit.into())
 }));
-helper!(pub READABLE, |cpu, [selector, ..]| inspect(cpu, selector, |descriptor, _| descriptor.attributes().is_readable().then_some(0)));
-helper!(pub WRITABLE, |cpu, [selector, ..]| inspect(cpu, selector, |descriptor, _| descriptor.attributes().is_writable().then_some(0)));
+helper!(pub READABLE, |cpu, [selector, ..]| inspect(cpu, selector, |descriptor, _| {
+    descriptor.attributes().is_readable().then_some(0)
+}));
+helper!(pub WRITABLE, |cpu, [selector, ..]| inspect(cpu, selector, |descriptor, _| {
+    descriptor.attributes().is_writable().then_some(0)
+}));
 
 /// Answers a question about a descriptor, if it is of a known kind and the caller may see it.
 fn inspect(

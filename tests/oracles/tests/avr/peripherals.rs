@@ -42,7 +42,7 @@ fn run_every_round(flash: &[u8]) -> (Atmega128, Bench) {
     (chip, bench)
 }
 
-/// The program passes its own checks, and no cycle changes with the engine, with skipping, or with stopping and restoring.
+/// The program passes its own checks, and no cycle changes with the engine, with skipping, or with a restore.
 fn passes(name: &str) {
     let flash = build(name);
     let runs = ENGINES.map(|engine| {

@@ -91,7 +91,7 @@ impl Cache {
         Ok(())
     }
 
-    /// Returns `None` if the cache must be cleared first: the compiler has no room, or a page cannot be shared after all.
+    /// Returns `None` if the cache must be cleared first: the compiler is full, or a page cannot be shared after all.
     fn build(
         &mut self,
         context: &mut Context<'_>,

@@ -45,7 +45,7 @@ impl Subject {
         self.data()
     }
 
-    /// Runs `case` on other data. Returns the handler that it ended in, where from and its x87 status, and what it left.
+    /// Runs `case` on other data. Returns the handler that it ended in, where from, its x87 status, and what it left.
     pub fn run_with(&mut self, case: &Case, data: &Data, slice: u64) -> ([u64; 3], Data) {
         self.load(case);
         let mut end = 0;
