@@ -44,7 +44,11 @@ fn the_page_copies_of_a_forking_shell_keep_the_first_writer() {
         assert!(copies.len() >= least && copies.iter().all(|copy| holds(copy, &writer)), "{}", json!(copies));
     }
     let history = ask("--lifetime");
-    let is_copy = |it: &&Value| holds(it, &json!({"form": "verbatim", "owner": {"region": "heap"}}));
+    // The buffer that the kernel read the secret into comes before the shell's variable.
+    let is_copy = |it: &&Value| {
+        holds(it, &json!({"form": "verbatim", "owner": {"region": "heap"}}))
+            && it["born"].as_u64() >= original["born"].as_u64()
+    };
     let copies: Vec<_> = history["findings"].as_array().unwrap().iter().filter(is_copy).collect();
     assert!(copies.len() >= 30 && copies.iter().all(|copy| holds(copy, &writer)), "{}", json!(copies));
 }
