@@ -105,7 +105,7 @@ impl Peripherals {
             return self.follow_levels(now, board);
         }
         self.follow_spi_request();
-        self.deadline = self.quiet_until.min(self.spi_deadline()).min(board.deadline()).max(now);
+        self.set_deadline(now, board);
     }
 
     fn follow_levels(&mut self, now: u64, board: &mut dyn Board) {
@@ -124,13 +124,17 @@ impl Peripherals {
             self.cpu = Cpu::Waking { until: now + mode.start_up_cycles(self.fuses) };
         }
         self.quiet_until = self.own_deadline();
-        self.deadline = self.quiet_until.min(self.spi_deadline()).min(board.deadline()).max(now);
+        self.set_deadline(now, board);
     }
 
     /// All that [`settle`](Self::settle) would do after a write to SPDR, which is the most frequent by far.
     pub(super) fn follow_spi(&mut self) {
         self.follow_spi_request();
         self.deadline = self.deadline.min(self.spi_deadline());
+    }
+
+    fn set_deadline(&mut self, now: u64, board: &dyn Board) {
+        self.deadline = self.quiet_until.min(self.spi_deadline()).min(board.deadline()).max(now);
     }
 
     fn spi_deadline(&self) -> u64 {
