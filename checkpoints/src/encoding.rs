@@ -1,9 +1,11 @@
 //! How values become frame bodies: bincode with variable-length integers, optionally under zstd.
 
+use std::cell::RefCell;
 use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zstd::bulk::Decompressor;
 
 use crate::MAX_FRAME_BYTES;
 
@@ -44,6 +46,15 @@ pub fn decompress(bytes: &[u8]) -> io::Result<Vec<u8>> {
     }
     let mut output = Vec::new();
     output.try_reserve_exact(size as usize)?;
-    zstd::bulk::Decompressor::new()?.decompress_to_buffer(bytes, &mut output)?;
+    decompress_into(bytes, &mut output)?;
     Ok(output)
+}
+
+/// Unpacks one zstd frame into the spare capacity of the empty `output`.
+pub(crate) fn decompress_into(bytes: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    thread_local! {
+        /// Making one asks the CPU for its features, which takes longer in a virtual machine than a small frame does.
+        static CONTEXT: RefCell<Decompressor<'static>> = RefCell::default();
+    }
+    CONTEXT.with_borrow_mut(|context| context.decompress_to_buffer(bytes, output)).map(drop)
 }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::encoding::decompress_into;
 use crate::{Digest, FrameReader, Kind, Offset, PAGE_BYTES, Page, PageBatch, PageId, StoreError, ZERO_PAGE};
 
 /// How many frames are unpacked side by side, which bounds the memory that reading takes.
@@ -161,6 +162,5 @@ fn unpack(reader: &FrameReader, at: Offset, buffer: &mut Vec<u8>) -> Result<(), 
     let body = reader.read(at, Kind::PAGES)?;
     buffer.clear();
     buffer.reserve_exact(PageBatch::CAPACITY * PAGE_BYTES);
-    let unpacked = zstd::bulk::Decompressor::new().and_then(|mut zstd| zstd.decompress_to_buffer(&body, buffer));
-    unpacked.map(drop).map_err(reader.malformed(at))
+    decompress_into(&body, buffer).map_err(reader.malformed(at))
 }
