@@ -21,6 +21,8 @@ TYPE_SECRET = ["taint off", 'send "read -s secret\\n"', "sleep 50ms"]
 TYPE_SECRET += ["taint on", 'send "correct horse\\n"', "taint off"]
 # The shell that holds the secret then waits for another, so that no workload inherits its heap.
 NEW_SHELL = ['send "/busybox/busybox sh\\n"', "sleep 200ms"]
+# Queries are spread evenly over each recording, its boot included.
+MOMENTS = 100
 
 
 class Bench:
@@ -87,7 +89,7 @@ class Bench:
     def describe(self, title: str, workloads: dict[str, str], *options: str) -> None:
         run = self.shell("record", workloads, *options, taint="serial")
         length = json.loads(measure.run([self.sysemu, "info", self.recording, "--json"]).output)["seconds"]
-        moments = [f"t={length * (0.35 + 0.07 * step):.3f}s" for step in range(10)]
+        moments = [f"t={length * (step + 0.5) / MOMENTS:.4f}s" for step in range(MOMENTS)]
         megabytes = self.recording.stat().st_size / 2**20
         print(f"{title}: {run.seconds:.1f} s, peak {run.peak_megabytes:.0f} MB, file {megabytes:.1f} MB")
         for query in (["--where-tainted"], ["--where-tainted", "--no-writers"]):

@@ -45,6 +45,11 @@ pub(crate) fn tagged_pages(machine: &dyn Machine) -> Vec<PageId> {
     (0..).zip(machine.memories()).flat_map(|(index, memory)| page_ids(index, memory.tagged_pages())).collect()
 }
 
+/// The pages whose bytes are marked dirty. The marks stay.
+pub(crate) fn dirty_pages(machine: &dyn Machine) -> impl Iterator<Item = PageId> {
+    (0..).zip(machine.memories()).flat_map(|(index, memory)| page_ids(index, memory.dirty_pages().iter().copied()))
+}
+
 /// For each of `ids`, whether anything but an instruction has written a tag to it since it was last asked.
 pub(crate) fn take_deposits(machine: &mut dyn Machine, ids: &[PageId]) -> Vec<bool> {
     let mut memories = machine.memories_mut();

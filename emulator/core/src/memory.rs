@@ -200,9 +200,9 @@ impl Memory {
         &self.tags()[number * PAGE_BYTES..][..PAGE_BYTES]
     }
 
-    /// How many pages [`take_dirty`](Self::take_dirty) would return.
-    pub fn dirty_count(&self) -> usize {
-        self.dirty.len()
+    /// The pages that [`take_dirty`](Self::take_dirty) would return, in no order.
+    pub fn dirty_pages(&self) -> &[usize] {
+        &self.dirty
     }
 
     /// The pages whose bytes may have changed since the last call, in order.

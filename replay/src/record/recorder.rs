@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use rustc_hash::FxHashSet;
 use sysemu_checkpoints::{Digest, PageId, PageIndex, StoreError};
 use sysemu_core::{Halt, Input, Machine, Nanos, Output, Probe, Stop, Until};
 use sysemu_taint::{Source, Tagger};
@@ -18,7 +19,7 @@ use crate::entry::{Action, Entry, TaggedPlace};
 use crate::error::ReplayError;
 use crate::file::{FileWriter, RecordedTaint, Recording, SavedState};
 use crate::moment::{Moment, Point, Position};
-use crate::pages::{Layer, tagged_pages};
+use crate::pages::{Layer, dirty_pages, tagged_pages};
 use crate::play::Replay;
 use crate::tags::{Rules, Scribe, TagCache, Touches};
 
@@ -54,6 +55,8 @@ pub struct Recorder {
     scribe: Option<Scribe>,
     /// The pages that had tags at the start. That cache has yet to hear of them.
     uncached_pages: Vec<PageId>,
+    /// The pages that its checkpoints have copied.
+    copied_pages: FxHashSet<PageId>,
     entries: u64,
     last_checkpoint: Position,
     /// The instruction count of the last checkpoint that was taken for a secret.
@@ -116,6 +119,7 @@ impl Recorder {
             file: None,
             scribe: None,
             uncached_pages: Vec::new(),
+            copied_pages: FxHashSet::default(),
             entries,
             last_checkpoint: Position::default(),
             last_before_secret: None,
@@ -186,7 +190,8 @@ impl Recorder {
             if position.time >= review {
                 self.note_touches();
             }
-            let due = position.time >= review && self.spacing.is_due(&self.last_checkpoint, &position, self.machine());
+            let repeats = || dirty_pages(self.machine()).filter(|id| self.copied_pages.contains(id)).count();
+            let due = position.time >= review && self.spacing.is_due(&self.last_checkpoint, &position, repeats);
             if self.settled && due {
                 self.checkpoint()?;
             } else if let Some(file) = self.file.as_mut().filter(|_| self.settled) {
@@ -275,6 +280,7 @@ impl Recorder {
         file.advance(self.last_checkpoint.clone())?;
         let machine = &mut *self.driver.machine;
         let dirty = Layer::Values.take_dirty(machine);
+        self.copied_pages.extend(&dirty);
         Layer::Values.batches(machine, &dirty).try_for_each(|batch| file.send(Job::Pages(batch)))?;
         let touches = self.scribe.as_mut().map(|scribe| scribe.end_stretch(machine));
         let mut touched = touches.as_ref().map(Touches::page_ids).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use sysemu_core::{Machine, Nanos};
+use sysemu_core::Nanos;
 
 use crate::moment::Position;
 
@@ -10,10 +10,11 @@ use crate::moment::Position;
 const REVIEW_EVERY: u64 = 10_000_000;
 
 /// Copying a dirty page takes as long as some thousands of instructions. This many for each keep that share small.
-const INSTRUCTIONS_PER_PAGE: u64 = 80_000;
+/// A page's first copy does not count, since waiting would not spare it.
+const INSTRUCTIONS_PER_PAGE: u64 = 50_000;
 
 /// The fewest instructions between two checkpoints, and the most, which bound the cost of a seek.
-const INSTRUCTIONS: RangeInclusive<u64> = 100_000_000..=500_000_000;
+const INSTRUCTIONS: RangeInclusive<u64> = 40_000_000..=200_000_000;
 
 /// A checkpoint before a secret must spare at least this many instructions.
 const INSTRUCTIONS_BEFORE_SECRET: u64 = 500_000;
@@ -46,13 +47,14 @@ impl Spacing {
             && last_before_secret.is_none_or(|then| now - then >= *INSTRUCTIONS.start())
     }
 
-    /// Whether to follow the checkpoint at `last` with one at `now`.
-    pub(super) fn is_due(self, last: &Position, now: &Position, machine: &dyn Machine) -> bool {
+    /// Whether to follow the checkpoint at `last` with one at `now`. `repeats` counts the pages that it would copy and
+    /// that an earlier one has copied too.
+    pub(super) fn is_due(self, last: &Position, now: &Position, repeats: impl FnOnce() -> usize) -> bool {
         match self {
             Self::Automatic => {
-                let dirty: usize = machine.memories().iter().map(|memory| memory.dirty_count()).sum();
-                let wanted = (dirty as u64 * INSTRUCTIONS_PER_PAGE).clamp(*INSTRUCTIONS.start(), *INSTRUCTIONS.end());
-                now.total().instructions - last.total().instructions >= wanted
+                let elapsed = now.total().instructions - last.total().instructions;
+                elapsed >= *INSTRUCTIONS.start()
+                    && elapsed >= (repeats() as u64 * INSTRUCTIONS_PER_PAGE).min(*INSTRUCTIONS.end())
             }
             Self::Every(span) => now.time.0 - last.time.0 >= span.0,
         }

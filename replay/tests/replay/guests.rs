@@ -32,16 +32,11 @@ impl Guest {
     pub const ALL: [Self; 2] = [Self::Tiny, Self::Busy];
 
     pub fn start(self, memory_bytes: u64, engine: Engine, options: RecordOptions) -> Recorder {
-        let description = Description::new(Board::Pc(PcConfig { memory_bytes, ..PcConfig::default() }));
-        let mut machine = description.build(engine).unwrap();
         let kernel = match self {
             Self::Tiny => Kernel::tiny(),
             Self::Busy => busy_kernel().unwrap(),
         };
-        let image =
-            kernel.boot_image(&BootOptions { memory_size: memory_bytes, initrd: None, command_line: "", seed: 0 });
-        (&mut *machine as &mut dyn Any).downcast_mut::<Pc>().unwrap().boot(&image.unwrap()).unwrap();
-        Recorder::new(description, machine, options).unwrap()
+        start_kernel(&kernel, memory_bytes, engine, options)
     }
 
     /// A spacing that gives [`play`](Self::play) a dozen checkpoints or so.
@@ -77,8 +72,34 @@ impl Guest {
     }
 }
 
+pub fn start_kernel(kernel: &Kernel, memory_bytes: u64, engine: Engine, options: RecordOptions) -> Recorder {
+    let description = Description::new(Board::Pc(PcConfig { memory_bytes, ..PcConfig::default() }));
+    let mut machine = description.build(engine).unwrap();
+    let image = kernel.boot_image(&BootOptions { memory_size: memory_bytes, initrd: None, command_line: "", seed: 0 });
+    (&mut *machine as &mut dyn Any).downcast_mut::<Pc>().unwrap().boot(&image.unwrap()).unwrap();
+    Recorder::new(description, machine, options).unwrap()
+}
+
+/// Writes to so many pages and then counts for eight million instructions. It `repeats` both, or only the counting.
+pub fn sweeping_kernel(pages: i32, repeats: bool) -> Result<Kernel, iced_x86::IcedError> {
+    let mut code = CodeAssembler::new(64)?;
+    let [mut start, mut sweep, mut rest, mut count] = [(); 4].map(|()| code.create_label());
+    code.set_label(&mut start)?;
+    code.mov(ecx, pages << 12)?;
+    code.set_label(&mut sweep)?;
+    code.inc(qword_ptr(rcx + (2 << 20)))?;
+    code.sub(ecx, 1 << 12)?;
+    code.jnz(sweep)?;
+    code.set_label(&mut rest)?;
+    code.mov(ecx, 4_000_000)?;
+    code.set_label(&mut count)?;
+    code.dec(ecx)?;
+    code.jnz(count)?;
+    code.jmp(if repeats { start } else { rest })?;
+    assembled(code)
+}
+
 fn busy_kernel() -> Result<Kernel, iced_x86::IcedError> {
-    const ADDRESS: u64 = 1 << 20;
     let mut code = CodeAssembler::new(64)?;
     let (mut poll, mut scribble) = (code.create_label(), code.create_label());
     code.set_label(&mut poll)?;
@@ -95,6 +116,11 @@ fn busy_kernel() -> Result<Kernel, iced_x86::IcedError> {
     code.test(ecx, 0x7f8)?;
     code.jnz(scribble)?;
     code.jmp(poll)?;
+    assembled(code)
+}
+
+fn assembled(mut code: CodeAssembler) -> Result<Kernel, iced_x86::IcedError> {
+    const ADDRESS: u64 = 1 << 20;
     let bytes = code.assemble(ADDRESS)?;
     let file = StaticElf { address: ADDRESS, bytes, zeros: 0, entry: ADDRESS, symbols: Vec::new() }.write();
     Ok(Kernel::parse(file).unwrap())

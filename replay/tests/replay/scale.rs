@@ -3,7 +3,7 @@
 use sysemu_core::Nanos;
 use sysemu_replay::{Engine, Point, Replay, Rules, Spacing, Timeline};
 
-use crate::guests::{Guest, MEMORY, MILLISECOND, Scratch, press, wait};
+use crate::guests::{Guest, MEMORY, MILLISECOND, Scratch, press, start_kernel, sweeping_kernel, wait};
 
 #[test]
 fn a_key_costs_under_64_bytes_even_in_a_frame_of_its_own() {
@@ -49,6 +49,23 @@ fn a_seek_replays_no_more_than_one_interval() {
         replayer.seek(Point::Instruction { processor: 0, count }).unwrap();
         assert!(replayer.replayed_instructions() <= 10_000);
     }
+}
+
+#[test]
+fn checkpoints_move_apart_only_for_pages_that_are_dirtied_again() {
+    // The guest dirties 1,200 pages in its first instructions, and then again every eight million, or never.
+    let checkpoints = |repeats: bool| {
+        let scratch = Scratch::new();
+        let options = scratch.options("run.rec", Spacing::Automatic, Rules::default());
+        let mut recorder = start_kernel(&sweeping_kernel(1200, repeats).unwrap(), MEMORY, Engine::Jit, options);
+        wait(&mut recorder, 110 * MILLISECOND);
+        recorder.finish().unwrap();
+        let recording = scratch.open("run.rec");
+        let millions = recording.checkpoints().iter().map(|it| it.position.total().instructions / 1_000_000);
+        millions.collect::<Vec<_>>()
+    };
+    assert_eq!(checkpoints(false), [0, 40, 80, 110]);
+    assert_eq!(checkpoints(true), [0, 40, 100, 110]);
 }
 
 #[test]
