@@ -3,7 +3,7 @@
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use sysemu_core::{DEFAULT_COMPILE_THRESHOLD, Machine};
+use sysemu_core::Machine;
 use sysemu_micaz::{Network, NetworkConfig};
 use sysemu_pc::{Pc, PcConfig};
 
@@ -76,8 +76,9 @@ impl Engine {
     /// Sets up a machine that was built by other means than [`Description::build`].
     pub fn install(self, machine: &mut dyn Machine) {
         if self == Self::Jit {
+            let settings = sysemu_jit::Settings::for_machine(machine.processors().len());
             for processor in machine.processors_mut() {
-                sysemu_jit::install(processor, DEFAULT_COMPILE_THRESHOLD);
+                sysemu_jit::install(processor, settings);
             }
         }
     }

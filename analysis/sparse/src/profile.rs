@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sysemu_core::{
-    Control, DEFAULT_COMPILE_THRESHOLD, Event, Interest, Machine, Nanos, Probe, State, Step, Stop, Until,
-};
+use sysemu_core::{Control, Event, Interest, Machine, Nanos, Probe, State, Step, Stop, Until};
 use sysemu_micaz::{MoteConfig, Network, NetworkConfig};
 
 use crate::error::Error;
@@ -25,7 +23,7 @@ impl Profile {
         let motes = vec![MoteConfig { fuses: firmware.fuses, boot_ns: Some(0), ..MoteConfig::default() }];
         let mut network = Network::new(&NetworkConfig { motes, ..NetworkConfig::default() })?;
         network.motes[0].load(&firmware.flash, &firmware.eeprom, &[]);
-        sysemu_jit::install(network.processors_mut()[0], DEFAULT_COMPILE_THRESHOLD);
+        sysemu_jit::install(network.processors_mut()[0], sysemu_jit::Settings::for_machine(1));
 
         let is_computed = |&at: &u32| program.flow(at).is_some_and(|flow| flow.way.is_computed());
         let sites = (0..firmware.flash.len() as u32).step_by(2).filter(is_computed).map(u64::from).collect();

@@ -23,12 +23,13 @@ pub struct BusAccess<'a> {
     pub memory: &'a mut Memory,
 }
 
-/// The outcome of [`Bus::access_early`].
+/// The outcome of [`Bus::read_early`] or [`Bus::write_early`].
 #[derive(Clone, Copy)]
+#[repr(align(4))]
 pub struct EarlyAccess {
     /// What a read gave.
-    pub value: u64,
-    pub tags: u64,
+    pub value: u8,
+    pub tag: u8,
     /// Whether a poll before the horizon would still find no news.
     pub is_calm: bool,
 }
@@ -36,7 +37,7 @@ pub struct EarlyAccess {
 /// The devices of one processor.
 ///
 /// The processor calls [`advance`](Self::advance) after every access (but see
-/// [`access_early`](Self::access_early)), at every deadline, and at any other instruction boundary it likes. Neither
+/// [`read_early`](Self::read_early)), at every deadline, and at any other instruction boundary it likes. Neither
 /// behaviour nor saved state may depend on those extra calls.
 pub trait Bus {
     fn read(&mut self, access: BusAccess<'_>) -> Tagged;
@@ -51,9 +52,14 @@ pub trait Bus {
     /// [`Processor::run`](crate::Processor::run) returns [`Stop::Device`](crate::Stop::Device) for as long as it holds.
     fn needs_board(&self) -> bool;
 
-    /// Reads a port or writes clean bytes to it, for compiled code that means to run on to tick `horizon` without a
-    /// poll. `None` refuses, and the instruction then runs alone.
-    fn access_early(&mut self, _access: BusAccess<'_>, _written: Option<u64>, _horizon: u64) -> Option<EarlyAccess> {
+    /// Reads a byte from a port, for compiled code that means to run on to tick `horizon` without a poll. Since the last
+    /// poll, every access has been calm. `None` refuses, and the instruction then runs alone.
+    fn read_early(&mut self, _port: u32, _now: u64, _horizon: u64) -> Option<EarlyAccess> {
+        None
+    }
+
+    /// Writes a clean byte in the same way.
+    fn write_early(&mut self, _port: u32, _value: u8, _now: u64, _horizon: u64, _: &mut Memory) -> Option<EarlyAccess> {
         None
     }
 

@@ -1,5 +1,7 @@
 //! What a JIT provides.
 
+use std::sync::Arc;
+
 use sysemu_ir::Block;
 
 use crate::address::VirtAddr;
@@ -18,8 +20,7 @@ pub struct CodePage {
 
 /// Where a block belongs.
 #[derive(Clone, Copy)]
-pub struct Home<'a> {
-    pub layout: &'a Layout,
+pub struct Home {
     pub mode: Mode,
     pub tracked: bool,
     /// The engine may keep several blocks for one address. Each must jump only to those of its own variant.
@@ -48,10 +49,22 @@ pub enum Left {
     Outdated,
 }
 
+/// How far a compiler has come with a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Pending,
+    Ready,
+    /// It never will be ready: there is no room left, and the engine must call [`Compiler::clear`].
+    Full,
+}
+
 /// Turns blocks into host code, for one processor or for several alike.
 pub trait Compiler: Send {
-    /// Returns `None` when it has no room left, after which the engine calls [`clear`](Self::clear).
-    fn compile(&mut self, block: &Block, home: Home<'_>) -> Option<Code>;
+    /// Starts on a block, and may return before it is done.
+    fn compile(&mut self, block: &Arc<Block>, home: Home) -> Code;
+
+    /// Whether `code` can run yet. With `wait`, the answer is never [`Readiness::Pending`].
+    fn readiness(&mut self, code: Code, wait: bool) -> Readiness;
 
     /// Another like it, with no code yet, unless the host refuses.
     fn sibling(&self, layout: &Layout) -> Option<Box<dyn Compiler>>;
@@ -59,6 +72,7 @@ pub trait Compiler: Send {
     /// Discards all code.
     fn clear(&mut self);
 
-    /// Runs `code`, and any compiled blocks that follow it, for at most `ticks`. The first block fits.
+    /// Runs `code`, which is ready, and any compiled blocks that follow it, for at most `ticks`. The first
+    /// block fits.
     fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64) -> Left;
 }

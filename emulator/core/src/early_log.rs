@@ -9,8 +9,8 @@ const CAPACITY: usize = 2;
 pub(crate) struct EarlyLog {
     /// When the instruction began.
     tick: u64,
-    /// The value and the tags that each gave.
-    results: [(u64, u64); CAPACITY],
+    /// The value and the tag that each gave.
+    results: [(u8, u8); CAPACITY],
     len: usize,
 }
 
@@ -31,8 +31,8 @@ impl EarlyLog {
     }
 
     #[inline]
-    pub fn note(&mut self, value: u64, tags: u64) {
-        self.results[self.len] = (value, tags);
+    pub fn note(&mut self, value: u8, tag: u8) {
+        self.results[self.len % CAPACITY] = (value, tag);
         self.len += 1;
     }
 
@@ -40,8 +40,8 @@ impl EarlyLog {
     #[inline]
     pub fn take(&mut self) -> Option<Tagged> {
         self.len = self.len.checked_sub(1)?;
-        let (value, tags) = self.results[0];
+        let (value, tag) = self.results[0];
         self.results.rotate_left(1);
-        Some(Tagged { value: value.into(), tags: tags.into() })
+        Some(Tagged::byte(value, tag))
     }
 }

@@ -3,28 +3,47 @@
 #[cfg(all(target_arch = "x86_64", unix, not(feature = "interpreter-only")))]
 mod x64;
 
+use std::thread;
+
 use sysemu_core::{Compiler, Layout, Processor};
 
-/// Bytes of address space that one processor's code may fill before it is all discarded.
-pub const DEFAULT_CAPACITY: usize = 96 << 20;
-
-/// Gives `processor` a JIT that compiles each block after `threshold` runs. Returns false on a host that has none.
-pub fn install(processor: &mut Processor, threshold: u32) -> bool {
-    install_with_capacity(processor, threshold, DEFAULT_CAPACITY)
+/// When and where blocks are compiled. No guest can tell.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// How often a block is interpreted before it is compiled.
+    pub threshold: u32,
+    /// Whether another thread compiles it, while it goes on being interpreted.
+    pub in_background: bool,
+    /// Bytes of address space that code may fill before it is all discarded. There is always room for one block.
+    pub capacity: usize,
 }
 
-/// Like [`install`], with room for `capacity` bytes of code, or the least that any block needs.
-pub fn install_with_capacity(processor: &mut Processor, threshold: u32, capacity: usize) -> bool {
-    let compiler = host_compiler(processor.architecture().layout(), capacity);
-    compiler.map(|compiler| processor.set_compiler(compiler, threshold)).is_some()
+impl Settings {
+    /// Compiles each block at once, after `threshold` runs.
+    pub const fn after(threshold: u32) -> Self {
+        Self { threshold, in_background: false, capacity: 96 << 20 }
+    }
+
+    /// What is fastest on this host, for each processor of a machine that has so many.
+    pub fn for_machine(processors: usize) -> Self {
+        let has_spare_core = processors == 1 && thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+        // Compiling a block takes as long as interpreting it some 25 times, and ordering that about a sixth as long.
+        if has_spare_core { Self { in_background: true, ..Self::after(4) } } else { Self::after(24) }
+    }
+}
+
+/// Gives `processor` a JIT. Returns false on a host that has none.
+pub fn install(processor: &mut Processor, settings: Settings) -> bool {
+    let compiler = host_compiler(processor.architecture().layout(), settings);
+    compiler.map(|compiler| processor.set_compiler(compiler, settings.threshold)).is_some()
 }
 
 #[cfg(all(target_arch = "x86_64", unix, not(feature = "interpreter-only")))]
-fn host_compiler(layout: &Layout, capacity: usize) -> Option<Box<dyn Compiler>> {
-    Some(Box::new(x64::Jit::new(layout, capacity)?))
+fn host_compiler(layout: &Layout, settings: Settings) -> Option<Box<dyn Compiler>> {
+    Some(Box::new(x64::Jit::new(layout, settings.capacity, settings.in_background)?))
 }
 
 #[cfg(not(all(target_arch = "x86_64", unix, not(feature = "interpreter-only"))))]
-fn host_compiler(_: &Layout, _: usize) -> Option<Box<dyn Compiler>> {
+fn host_compiler(_: &Layout, _: Settings) -> Option<Box<dyn Compiler>> {
     None
 }

@@ -91,7 +91,7 @@ impl Bench {
         };
         let architecture = Arc::new(OneInstruction { layout, build });
         let mut processors = [(); 2].map(|()| Processor::new(0, architecture.clone(), 2 * DATA as usize).unwrap());
-        sysemu_jit::install(&mut processors[1], 0);
+        sysemu_jit::install(&mut processors[1], sysemu_jit::Settings::after(0));
         for processor in &mut processors {
             processor.set_pass(Some(Arc::new(TaintPass::new(policy, cuts))));
             processor.state.registers_mut().set_tagged(BYSTANDER, Tagged::byte(1, 0x80));

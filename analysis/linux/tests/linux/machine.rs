@@ -97,7 +97,7 @@ fn boot() -> Booted {
         BootOptions { memory_size: config.memory_bytes, initrd: Some(&Initrd::from(&files)), command_line, seed: 1 };
     let mut pc = Pc::new(&config).unwrap();
     pc.boot(&linux.kernel().unwrap().boot_image(&options).unwrap()).unwrap();
-    sysemu_jit::install(pc.processors_mut()[0], sysemu_core::DEFAULT_COMPILE_THRESHOLD);
+    sysemu_jit::install(pc.processors_mut()[0], sysemu_jit::Settings::for_machine(1));
     let kernel = Kernel::find(pc.processor().state.memory.bytes()).unwrap();
 
     let mut console = String::new();

@@ -26,7 +26,7 @@ impl<'a> Wired<'a> {
         Self { chip, board, stops_for_polling, steady_read: None, last_read: (0, 0) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_register(&mut self, port: u64, now: u64) -> Byte {
         // Reserved addresses, and external memory that is not there, read as zero.
         let Some(register) = register(port) else { return Byte::default() };
@@ -39,12 +39,45 @@ impl<'a> Wired<'a> {
         byte
     }
 
-    /// Whether a poll before cycle `horizon` would find no news, other than an interrupt.
-    fn is_calm(&self, horizon: u64) -> bool {
-        let chip = &*self.chip;
-        chip.deadline >= horizon
-            && chip.cpu == Cpu::Running
-            && !(chip.reset_pending || chip.flash.reads_fuses() || self.needs_board())
+    fn write_port(&mut self, port: u64, data: Tagged, now: u64, memory: &mut Memory) {
+        let chip = &mut *self.chip;
+        // `sbi` and `cbi` read a register, and then change it.
+        self.steady_read = None;
+        match port {
+            link::SLEEP => chip.cpu = Cpu::Dozing { interrupts: data.value != 0 },
+            link::WATCHDOG => chip.watchdog.restart(now),
+            link::STORE_PROGRAM => {
+                let cycles = chip.flash.execute(data, now, (&mut chip.fuses, chip.clocks.frequencies), memory);
+                chip.stall(cycles);
+            }
+            _ => {
+                let Some(register) = register(port) else { return };
+                if port == link::SHIFTING_PORT {
+                    let changed = chip.ports.port[Port::D as usize].value ^ data.value as u8;
+                    self.board.shifting(Pins::of(Port::D, changed), (data.tags | data.tags >> 8) as u8);
+                }
+                let byte = Byte { value: data.value as u8, tag: data.tags as u8 };
+                if chip.is_unaffected_by(register, byte) {
+                    return;
+                }
+                chip.write(register, byte, now, self.board, memory);
+                if matches!(register, Register::Spdr) {
+                    // The loop that waits for the transfer is likely to follow at once.
+                    let status =
+                        chip.spi.status_during_transfer().filter(|_| self.stops_for_polling && chip.keeps_still(now));
+                    self.steady_read = status.map(|status| SteadyRead { address: SPSR, byte: status.into() });
+                    return chip.follow_spi();
+                }
+                return chip.follow_write(register, now, self.board);
+            }
+        }
+        chip.settle(now, self.board);
+    }
+
+    /// Whether an access has left no deadline before cycle `horizon`, no loop to skip, and no new interrupt.
+    #[inline]
+    fn is_calm(&self, horizon: u64, was_pending: bool) -> bool {
+        self.chip.deadline >= horizon && !self.needs_board() && (was_pending || !self.interrupt_pending())
     }
 }
 
@@ -93,34 +126,9 @@ impl Bus for Wired<'_> {
     }
 
     fn write(&mut self, BusAccess { target, now, memory, .. }: BusAccess<'_>, data: Tagged) {
-        let (Target::Port(port), chip) = (target, &mut *self.chip) else { return };
-        // `sbi` and `cbi` read a register, and then change it.
-        self.steady_read = None;
-        match port {
-            link::SLEEP => chip.cpu = Cpu::Dozing { interrupts: data.value != 0 },
-            link::WATCHDOG => chip.watchdog.restart(now),
-            link::STORE_PROGRAM => {
-                let cycles = chip.flash.execute(data, now, (&mut chip.fuses, chip.clocks.frequencies), memory);
-                chip.stall(cycles);
-            }
-            _ => {
-                let Some(register) = register(port) else { return };
-                if port == link::SHIFTING_PORT {
-                    let changed = chip.ports.port[Port::D as usize].value ^ data.value as u8;
-                    self.board.shifting(Pins::of(Port::D, changed), (data.tags | data.tags >> 8) as u8);
-                }
-                chip.write(register, Byte { value: data.value as u8, tag: data.tags as u8 }, now, self.board, memory);
-                if matches!(register, Register::Spdr) {
-                    // The loop that waits for the transfer is likely to follow at once.
-                    let status =
-                        chip.spi.status_during_transfer().filter(|_| self.stops_for_polling && chip.keeps_still(now));
-                    self.steady_read = status.map(|status| SteadyRead { address: SPSR, byte: status.into() });
-                    return chip.follow_spi();
-                }
-                return chip.follow_write(register, now, self.board);
-            }
+        if let Target::Port(port) = target {
+            self.write_port(port, data, now, memory);
         }
-        chip.settle(now, self.board);
     }
 
     fn advance(&mut self, now: u64, _: &mut Memory) -> u64 {
@@ -132,19 +140,24 @@ impl Bus for Wired<'_> {
         self.steady_read.is_some()
     }
 
-    fn access_early(&mut self, access: BusAccess<'_>, written: Option<u64>, horizon: u64) -> Option<EarlyAccess> {
-        let Target::Port(port) = access.target else { return None };
-        if !self.is_calm(horizon) {
-            return None;
-        }
+    fn read_early(&mut self, port: u32, now: u64, horizon: u64) -> Option<EarlyAccess> {
         let was_pending = self.interrupt_pending();
-        let mut read = Byte::default();
-        match written {
-            Some(value) => self.write(access, Tagged::clean(value)),
-            None => read = self.read_register(port, access.now),
-        }
-        let is_calm = self.is_calm(horizon) && (was_pending || !self.interrupt_pending());
-        Some(EarlyAccess { value: read.value.into(), tags: read.tag.into(), is_calm })
+        let Byte { value, tag } = self.read_register(port.into(), now);
+        Some(EarlyAccess { value, tag, is_calm: self.is_calm(horizon, was_pending) })
+    }
+
+    fn write_early(
+        &mut self,
+        port: u32,
+        value: u8,
+        now: u64,
+        horizon: u64,
+        memory: &mut Memory,
+    ) -> Option<EarlyAccess> {
+        let (was_pending, status) = (self.interrupt_pending(), self.chip.flash.reads_fuses());
+        self.write_port(port.into(), Tagged::clean(value.into()), now, memory);
+        let is_unchanged = self.chip.cpu == Cpu::Running && self.chip.flash.reads_fuses() == status;
+        Some(EarlyAccess { value: 0, tag: 0, is_calm: is_unchanged && self.is_calm(horizon, was_pending) })
     }
 
     fn interrupt_pending(&self) -> bool {

@@ -19,7 +19,7 @@ const ACME: u8 = 0x08;
 const PUD: u8 = 0x04;
 
 impl Peripherals {
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&mut self, register: Register, now: u64, board: &mut dyn Board) -> Byte {
         let value = match register {
             Register::Pin(port) => {
@@ -82,6 +82,19 @@ impl Peripherals {
             Register::Pin(_) | Register::Adcsra | Register::Assr | Register::Twcr | Register::Eifr => true,
             _ => false,
         }
+    }
+
+    /// Whether `register` holds `byte` already, so that writing it does nothing. Drivers set most bits just in case.
+    #[inline]
+    pub(super) fn is_unaffected_by(&self, register: Register, byte: Byte) -> bool {
+        let is_held = match register {
+            Register::Ddr(port) => self.ports.ddr[port as usize] == byte.value,
+            Register::Port(port) => self.ports.port[port as usize] == byte,
+            Register::Spcr => self.spi.spcr == byte.value,
+            _ => false,
+        };
+        // The comparator samples its noisy inputs at every write.
+        is_held && !self.comparator.is_watched()
     }
 
     pub(super) fn write(

@@ -1,7 +1,5 @@
 //! The datasheet's "Register Summary", by data address. The core has RAMPZ, SP and SREG.
 
-use std::sync::LazyLock;
-
 use crate::pins::Port;
 use crate::serial::usart;
 use crate::timer::{self, Word};
@@ -52,20 +50,34 @@ pub enum Register {
 impl Register {
     #[inline]
     pub fn at(address: u16) -> Option<Self> {
-        static TABLE: LazyLock<[Option<Register>; 0x100]> =
-            LazyLock::new(|| std::array::from_fn(|address| Register::look_up(address as u16)));
+        static TABLE: [Option<Register>; 0x100] = {
+            let (mut table, mut address) = ([None; _], 0);
+            while address < table.len() {
+                table[address] = Register::look_up(address as u16);
+                address += 1;
+            }
+            table
+        };
         *TABLE.get(usize::from(address))?
     }
 
-    fn look_up(address: u16) -> Option<Self> {
-        use timer::Register::{Compare, Control, ControlA, ControlB, ControlC, Count, High, Low};
+    /// The half of a 16-bit register that is at `address`.
+    const fn half(address: u16, timer: usize, word: Word) -> Self {
+        use timer::Register::{High, Low};
+        Self::Timer(timer, if address.is_multiple_of(2) { Low(word) } else { High(word) })
+    }
+
+    /// The first, second or third register of a port.
+    const fn of_port(port: Port, index: u16) -> Self {
+        [Self::Pin(port), Self::Ddr(port), Self::Port(port)][index as usize]
+    }
+
+    const fn look_up(address: u16) -> Option<Self> {
+        use timer::Register::{Compare, Control, ControlA, ControlB, ControlC, Count};
         use usart::Register as U;
-        let half = |timer, word| Self::Timer(timer, if address.is_multiple_of(2) { Low(word) } else { High(word) });
-        let port =
-            |port, first: u16| [Self::Pin(port), Self::Ddr(port), Self::Port(port)][usize::from(address - first)];
         Some(match address {
             0x20 => Self::Pin(Port::F),
-            0x21..=0x23 => port(Port::E, 0x21),
+            0x21..=0x23 => Self::of_port(Port::E, address - 0x21),
             0x24 => Self::Adc(0),
             0x25 => Self::Adc(1),
             0x26 => Self::Adcsra,
@@ -78,10 +90,10 @@ impl Register {
             0x2d => Self::Spcr,
             SPSR => Self::Spsr,
             0x2f => Self::Spdr,
-            0x30..=0x32 => port(Port::D, 0x30),
-            0x33..=0x35 => port(Port::C, 0x33),
-            0x36..=0x38 => port(Port::B, 0x36),
-            0x39..=0x3b => port(Port::A, 0x39),
+            0x30..=0x32 => Self::of_port(Port::D, address - 0x30),
+            0x33..=0x35 => Self::of_port(Port::C, address - 0x33),
+            0x36..=0x38 => Self::of_port(Port::B, address - 0x36),
+            0x39..=0x3b => Self::of_port(Port::A, address - 0x39),
             0x3c => Self::Eecr,
             0x3d => Self::Eedr,
             0x3e => Self::Eear(0),
@@ -92,10 +104,10 @@ impl Register {
             0x43 => Self::Timer(2, Compare),
             0x44 => Self::Timer(2, Count),
             0x45 => Self::Timer(2, Control),
-            0x46 | 0x47 => half(1, Word::Capture),
-            0x48 | 0x49 => half(1, Word::Compare(1)),
-            0x4a | 0x4b => half(1, Word::Compare(0)),
-            0x4c | 0x4d => half(1, Word::Count),
+            0x46 | 0x47 => Self::half(address, 1, Word::Capture),
+            0x48 | 0x49 => Self::half(address, 1, Word::Compare(1)),
+            0x4a | 0x4b => Self::half(address, 1, Word::Compare(0)),
+            0x4c | 0x4d => Self::half(address, 1, Word::Count),
             0x4e => Self::Timer(1, ControlB),
             0x4f => Self::Timer(1, ControlA),
             0x50 => Self::Assr,
@@ -110,8 +122,8 @@ impl Register {
             0x59 => Self::Eimsk,
             0x5a => Self::Eicr(1),
             0x5c => Self::Inert(1),
-            0x61 | 0x62 => port(Port::F, 0x60),
-            0x63..=0x65 => port(Port::G, 0x63),
+            0x61 | 0x62 => Self::of_port(Port::F, address - 0x60),
+            0x63..=0x65 => Self::of_port(Port::G, address - 0x63),
             0x68 => Self::Spmcsr,
             0x6a => Self::Eicr(0),
             0x6c => Self::Inert(2),
@@ -122,15 +134,15 @@ impl Register {
             0x72 => Self::Twar,
             0x73 => Self::Twdr,
             0x74 => Self::Twcr,
-            0x78 | 0x79 => half(1, Word::Compare(2)),
+            0x78 | 0x79 => Self::half(address, 1, Word::Compare(2)),
             0x7a => Self::Timer(1, ControlC),
             0x7c => Self::TimerFlags(1),
             0x7d => Self::TimerMask(1),
-            0x80 | 0x81 => half(3, Word::Capture),
-            0x82 | 0x83 => half(3, Word::Compare(2)),
-            0x84 | 0x85 => half(3, Word::Compare(1)),
-            0x86 | 0x87 => half(3, Word::Compare(0)),
-            0x88 | 0x89 => half(3, Word::Count),
+            0x80 | 0x81 => Self::half(address, 3, Word::Capture),
+            0x82 | 0x83 => Self::half(address, 3, Word::Compare(2)),
+            0x84 | 0x85 => Self::half(address, 3, Word::Compare(1)),
+            0x86 | 0x87 => Self::half(address, 3, Word::Compare(0)),
+            0x88 | 0x89 => Self::half(address, 3, Word::Count),
             0x8a => Self::Timer(3, ControlB),
             0x8b => Self::Timer(3, ControlA),
             0x8c => Self::Timer(3, ControlC),

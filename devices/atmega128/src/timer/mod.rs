@@ -4,39 +4,16 @@
 //! or a connected pin.
 
 mod counter;
+mod sources;
 mod unit;
 
 use serde::{Deserialize, Serialize};
 
-use self::counter::{CAPTURE, OVERFLOW};
 use self::unit::Timer;
 pub use self::unit::{Register, Word};
 use crate::byte::flag;
 use crate::clock::{Clocks, NEVER};
 use crate::pins::{Drive, Pin, Pins, Port};
-use crate::vector;
-
-/// The timer, flag and vector behind each bit of TIFR and TIMSK, then of ETIFR and ETIMSK.
-const SOURCES: [&[(usize, u8, u8)]; 2] = [
-    &[
-        (0, OVERFLOW, vector::TIMER0_OVF),
-        (0, 1, vector::TIMER0_COMP),
-        (1, OVERFLOW, vector::TIMER1_OVF),
-        (1, 2, vector::TIMER1_COMPB),
-        (1, 1, vector::TIMER1_COMPA),
-        (1, CAPTURE, vector::TIMER1_CAPT),
-        (2, OVERFLOW, vector::TIMER2_OVF),
-        (2, 1, vector::TIMER2_COMP),
-    ],
-    &[
-        (1, 4, vector::TIMER1_COMPC),
-        (3, 4, vector::TIMER3_COMPC),
-        (3, OVERFLOW, vector::TIMER3_OVF),
-        (3, 2, vector::TIMER3_COMPB),
-        (3, 1, vector::TIMER3_COMPA),
-        (3, CAPTURE, vector::TIMER3_CAPT),
-    ],
-];
 
 /// The timer, channel and pin of each compare output but OC2, which shares OC1C's pin.
 const OUTPUTS: [(usize, usize, Pin); 7] = [
@@ -172,15 +149,8 @@ impl Timers {
         }
     }
 
-    fn gather(&self, bank: usize, bits: impl Fn(&Timer) -> u8) -> u8 {
-        let sources = SOURCES[bank].iter().enumerate();
-        sources.map(|(bit, &(number, mask, _))| flag(bits(&self.timers[number]) & mask != 0, 1 << bit)).sum()
-    }
-
-    /// The flags of timer `number` that the set bits of `value` stand for.
-    fn scatter(bank: usize, number: usize, value: u8) -> u8 {
-        let sources = SOURCES[bank].iter().enumerate();
-        sources.map(|(bit, &(timer, mask, _))| flag(timer == number && value >> bit & 1 != 0, mask)).sum()
+    fn gather(&self, bank: usize, flags: impl Fn(&Timer) -> u8) -> u8 {
+        sources::bits(bank, self.timers.each_ref().map(flags))
     }
 
     /// TIFR for bank 0, ETIFR for bank 1.
@@ -193,8 +163,7 @@ impl Timers {
     }
 
     pub fn clear_flags(&mut self, bank: usize, value: u8, clocks: &Clocks, now: u64) {
-        for number in 0..4 {
-            let cleared = Self::scatter(bank, number, value);
+        for (number, cleared) in sources::flags(bank, value).into_iter().enumerate() {
             if cleared != 0 {
                 self.update(number, clocks, now, |timer| timer.counter.flags &= !cleared);
             }
@@ -207,9 +176,7 @@ impl Timers {
     }
 
     pub fn set_mask(&mut self, bank: usize, value: u8, clocks: &Clocks, now: u64) {
-        let changes = value ^ self.mask(bank);
-        for number in 0..4 {
-            let changed = Self::scatter(bank, number, changes);
+        for (number, changed) in sources::flags(bank, value ^ self.mask(bank)).into_iter().enumerate() {
             if changed != 0 {
                 self.update(number, clocks, now, |timer| timer.enabled ^= changed);
             }
@@ -219,16 +186,12 @@ impl Timers {
     /// One bit for each vector that is requested.
     pub fn requests(&self) -> u64 {
         let raised = self.timers.each_ref().map(|timer| timer.counter.flags & timer.enabled);
-        if raised == [0; 4] {
-            return 0;
-        }
-        let sources = SOURCES.into_iter().flatten();
-        sources.map(|&(number, mask, vector)| u64::from(raised[number] & mask != 0) << vector).sum()
+        if raised == [0; 4] { 0 } else { sources::vectors(raised) }
     }
 
     /// Clears the flag of `vector`, if that is a timer's.
     pub fn acknowledge(&mut self, vector: u8, clocks: &Clocks, now: u64) {
-        if let Some(&(number, mask, _)) = SOURCES.into_iter().flatten().find(|source| source.2 == vector) {
+        if let Some((number, mask)) = sources::of_vector(vector) {
             self.update(number, clocks, now, |timer| timer.counter.flags &= !mask);
         }
     }

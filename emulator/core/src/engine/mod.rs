@@ -9,7 +9,6 @@ mod translate;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use cache::DEFAULT_COMPILE_THRESHOLD;
 pub use run::Stop;
 
 use crate::architecture::Architecture;

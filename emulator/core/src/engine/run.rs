@@ -3,9 +3,9 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
-use sysemu_ir::{Block, Cost};
+use sysemu_ir::Cost;
 
-use super::cache::{Body, Cache, Entry, Page, Variant};
+use super::cache::{Body, Cache, Entry, Variant};
 use super::tracking::Tracking;
 use super::translate::Tagging;
 use crate::address::VirtAddr;
@@ -93,7 +93,7 @@ impl Run<'_> {
         let limit = Limit { ticks: limit.ticks.min(deadline.max(origin.counts.ticks + 1)), ..limit };
         self.accesses.clear();
         match self.architecture.poll(&mut context!(self, origin.mode, alone: true)) {
-            Ok(Poll::Run) => self.run_blocks(limit),
+            Ok(Poll::Run) => self.run_blocks(limit, origin.mode),
             Ok(Poll::RunOne) => self.step(),
             Ok(Poll::Entered { vector, ticks }) => self.entered(origin, Event::Interrupt(vector), ticks),
             Ok(Poll::Sleep) if limit.ticks > u64::MAX / 2 => Break(Stop::Limit),
@@ -106,8 +106,8 @@ impl Run<'_> {
     }
 
     /// Runs blocks until something calls for a poll.
-    fn run_blocks(&mut self, limit: Limit) -> ControlFlow<Stop> {
-        let (pc_register, mode) = (self.interpreter.pc, self.architecture.mode(self.state.registers()));
+    fn run_blocks(&mut self, limit: Limit, mode: Mode) -> ControlFlow<Stop> {
+        let pc_register = self.interpreter.pc;
         loop {
             self.review_tracking(false);
             let (ticks, pc) = (limit.ticks_left(self.state.counts), VirtAddr(self.state.registers().get(pc_register)));
@@ -136,7 +136,7 @@ impl Run<'_> {
                         continue;
                     }
                     Body::Compiled(code) => self.cache.run(code, &mut context, ticks),
-                    Body::Interpreted { .. } => interpret(self.interpreter, page, index, &mut context),
+                    Body::Interpreted { .. } => page.interpret(index, self.interpreter, &mut context),
                 }
             };
             match left {
@@ -247,34 +247,10 @@ impl Run<'_> {
         }
     }
 
+    #[inline(always)]
     fn origin(&self) -> Origin {
         let registers = self.state.registers();
         let (pc, mode) = (registers.get(self.interpreter.pc), self.architecture.mode(registers));
         Origin { pc, mode, counts: self.state.counts }
     }
-}
-
-/// Runs a block that is not compiled yet, and notes which way it went.
-fn interpret(interpreter: &mut Interpreter, page: &mut Page, index: usize, context: &mut Context<'_>) -> Left {
-    let Body::Interpreted { block, runs } = &mut page.blocks[index].body else { unreachable!("the caller checked") };
-    let branches = context.state.counts.branches;
-    let left = interpreter.run(block, context);
-    if *runs < u32::from(u8::MAX) {
-        *runs += 1;
-        if let Some(last) = final_branch(block).filter(|_| left == Left::Jump) {
-            let taken = context.state.counts.branches != branches;
-            *page.bias.entry(last.page_offset() as u16).or_default() += if taken { 1 } else { -1 };
-        }
-    }
-    left
-}
-
-/// The address of the conditional branch that ends a basic block.
-fn final_branch(block: &Block) -> Option<VirtAddr> {
-    let [.., taken, not_taken] = block.exits[..] else { return None };
-    block
-        .instructions
-        .last()
-        .filter(|_| taken.cost.branches != not_taken.cost.branches)
-        .map(|last| VirtAddr(last.address))
 }

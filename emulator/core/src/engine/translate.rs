@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use sysemu_ir::{Block, Builder, Cost, Exit, Kind, Lifted, Next, Op, Value};
 
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, LiftError, Mode};
+use crate::mmu::ByteSet;
 use crate::pass::Pass;
 use crate::state::State;
 
@@ -19,8 +19,8 @@ pub(super) enum Extent<'a> {
     Single,
     /// To the first branch.
     Basic,
-    /// Along the usual way of each branch, by its address: positive if it is mostly taken.
-    Trace(&'a FxHashMap<u16, i32>),
+    /// Along the usual way of each branch. The set holds the first byte of each that is mostly taken.
+    Trace(&'a ByteSet),
 }
 
 /// What a block does about tags.
@@ -167,8 +167,9 @@ impl Translator {
             Next::Branch { condition, target, extra_ticks } => {
                 let usually_taken = match (self.builder.block().constant(condition), request.extent) {
                     (Some(known), _) => known != 0,
-                    (None, Extent::Trace(bias)) => {
-                        target > pc && bias.get(&(VirtAddr(pc).page_offset() as u16)).is_some_and(|&bias| bias > 0)
+                    (None, Extent::Trace(usually_taken)) => {
+                        let at = VirtAddr(pc).page_offset();
+                        target > pc && usually_taken.overlaps(at..at + 1)
                     }
                     _ => false,
                 };

@@ -58,6 +58,7 @@ pub fn scratch(field: Scratch, index: usize) -> Mem {
 }
 
 /// Which guest registers live in which host registers.
+#[derive(Clone)]
 pub struct Pinning {
     pub pinned: Vec<(Reg, HostReg)>,
     pub temporaries: Vec<HostReg>,

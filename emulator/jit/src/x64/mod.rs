@@ -11,33 +11,41 @@ mod plan;
 mod runtime;
 mod sharing;
 mod space;
+mod workshop;
+mod writer;
+
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sysemu_core::{Code, CodePage, Compiler, Context, Home, Layout, Left, Trap};
+use sysemu_core::{Code, CodePage, Compiler, Context, Home, Layout, Left, Readiness, Trap};
 use sysemu_ir::Block;
 
 use abi::{Counter, Pinning, Reason};
-use assembler::{Assembler, Position, RAX, RDX, displacement};
-use emit::Surroundings;
+use assembler::{Assembler, Position, displacement};
 use float_flags::FloatFlags;
-use output::{Entries, Family, Guard, Output, Section, Site};
+use output::{Entries, Family, Guard, Site};
 use runtime::{Pair, Routines, Session};
 use space::CodeSpace;
+use workshop::Workshop;
+use writer::{Conventions, Order, Piece};
 
 const ROUTINE_BYTES: usize = 4096;
 const JUMP_TABLES: usize = 64;
 const JUMP_TABLE_BYTES: usize = 8 << 16;
 /// Room for the largest block.
 const MIN_CAPACITY: usize = 4 << 20;
-/// Each [`Section`]'s share of the capacity, in 64ths.
+/// Each [`Section`](output::Section)'s share of the capacity, in 64ths.
 const SHARES: [usize; 4] = [22, 8, 33, 1];
 /// How often a block's shared lookups may fail before it is compiled without them.
 const MAX_SHARING_FAILURES: u32 = 100;
+/// So many blocks may be on order. Beyond that, the guest waits.
+const MAX_PENDING: usize = 4096;
 
 struct Compiled {
     pc: u64,
     family: Family,
     page: CodePage,
+    /// They mean nothing until it is ready.
     entries: Entries,
     jump_table: Position,
     sharing_failures: u32,
@@ -45,16 +53,19 @@ struct Compiled {
 
 pub struct Jit {
     space: CodeSpace,
-    /// Where each section starts, and where the last one ends.
-    bounds: [Position; 5],
-    /// For plain and for tracked code.
-    conventions: [(Pinning, Routines); 2],
-    counter: Counter,
-    out: Output,
+    conventions: Conventions,
+    in_background: bool,
+    workshop: Workshop,
     blocks: Vec<Compiled>,
+    /// So many of the first blocks are in the code space.
+    ready: usize,
+    is_full: bool,
+    sites: Vec<Site>,
     jump_tables: FxHashMap<Family, Position>,
     /// Addresses of blocks that must not share lookups.
     unshared: FxHashSet<u64>,
+    /// The blocks that wait to be replaced by such ones, by their addresses.
+    retired: FxHashMap<u64, Vec<usize>>,
     /// The jump that was last left for want of a link.
     unlinked: Option<Site>,
     /// Whether the last stay may have ended in a computed jump that its table could not serve.
@@ -64,7 +75,7 @@ pub struct Jit {
 
 impl Jit {
     /// Returns `None` if the host lacks the instructions or forbids the memory.
-    pub fn new(layout: &Layout, capacity: usize) -> Option<Self> {
+    pub fn new(layout: &Layout, capacity: usize, in_background: bool) -> Option<Self> {
         use std::arch::is_x86_feature_detected as has;
         if !(has!("avx2")
             && has!("fma")
@@ -83,42 +94,46 @@ impl Jit {
         }
         let mut space = CodeSpace::new(bounds[4].0 as usize)?;
         let mut asm = Assembler::default();
-        let conventions = [false, true].map(|tracked| {
+        let calling = [false, true].map(|tracked| {
             let pinning = Pinning::new(layout, tracked);
             let routines = Routines::emit(&mut asm, layout, &pinning);
             (pinning, routines)
         });
         space.bytes_mut(Position(0), ROUTINE_BYTES)[..asm.bytes.len()].copy_from_slice(&asm.bytes);
-        let (out, blocks, jump_tables, unshared, float_flags) = Default::default();
-        let counter = Counter::new(layout);
-        let mut jit = Self {
+        let conventions = Conventions { bounds, calling, counter: Counter::new(layout) };
+        let (blocks, sites, jump_tables, unshared, retired, float_flags) = Default::default();
+        Some(Self {
             space,
-            bounds,
+            workshop: Workshop::new(&conventions, in_background),
             conventions,
-            counter,
-            out,
+            in_background,
             blocks,
+            ready: 0,
+            is_full: false,
+            sites,
             jump_tables,
             unshared,
+            retired,
             unlinked: None,
             missed_table: false,
             float_flags,
-        };
-        jit.clear();
-        Some(jit)
+        })
     }
 
-    /// Copies new code to the code space, if it fits.
-    fn commit(&mut self) -> Option<()> {
-        if self.out.sections.iter().zip(&self.bounds[1..]).any(|(asm, end)| asm.here().0 > end.0) {
-            return None;
+    /// Copies the next block's code to the code space.
+    fn install(&mut self, piece: Piece) {
+        piece.parts().for_each(|(at, bytes)| self.space.write(at, bytes));
+        self.sites.extend(piece.sites);
+        let block = &mut self.blocks[self.ready];
+        (block.entries, self.ready) = (piece.entries, self.ready + 1);
+        let (pc, family, page) = (block.pc, block.family, block.page);
+        for old in self.retired.remove(&pc).unwrap_or_default() {
+            if (self.blocks[old].family, self.blocks[old].page) == (family, page) {
+                self.divert(old, piece.entries.direct);
+            } else {
+                self.retired.entry(pc).or_default().push(old);
+            }
         }
-        for asm in &mut self.out.sections {
-            self.space.write(asm.origin, &asm.bytes);
-            asm.origin = asm.here();
-            asm.bytes.clear();
-        }
-        Some(())
     }
 
     /// Lets the jump that left reach a block without the engine from now on.
@@ -135,7 +150,7 @@ impl Jit {
         if !self.missed_table {
             return;
         }
-        let origin = self.conventions[usize::from(block.family.tracked)].1.leave_by_jump;
+        let origin = self.conventions.calling[usize::from(block.family.tracked)].1.leave_by_jump;
         let slot = self.space.bytes_mut(Position(block.jump_table.0 + 8 * u32::from(block.pc as u16)), 8);
         let entry = (block.entries.computed.0 - origin.0).to_le_bytes();
         if slot[..4] != entry && slot[4..] != entry {
@@ -144,54 +159,71 @@ impl Jit {
         }
     }
 
-    /// Turns a block's entry into a jump that will be linked to its replacement.
+    /// Sends whatever enters a block to the engine, and later to the block's replacement.
     fn retire(&mut self, index: usize) {
-        let Compiled { pc, family, page, entries, .. } = self.blocks[index];
+        let Compiled { pc, entries, .. } = self.blocks[index];
         self.unshared.insert(pc);
-        let cold = &mut self.out.sections[Section::Cold as usize];
-        let mut entry = Assembler { origin: entries.direct, bytes: Vec::new() };
-        let displacement = entry.jump(None, cold.here());
-        cold.load_imm(RAX, pc);
-        cold.load_imm(RDX, Reason::Unlinked(self.out.sites.len() as u32).encode());
-        cold.jump(None, self.conventions[usize::from(family.tracked)].1.leave);
-        self.out.sites.push(Site { target: pc, family, displacement, guard: Guard::SamePage(page) });
-        if self.commit().is_some() {
-            self.space.write(entry.origin, &entry.bytes);
-        }
+        self.retired.entry(pc).or_default().push(index);
+        self.divert(index, entries.refused);
+    }
+
+    fn divert(&mut self, index: usize, to: Position) {
+        let mut entry = Assembler { origin: self.blocks[index].entries.direct, bytes: Vec::new() };
+        entry.jump(None, to);
+        self.space.write(entry.origin, &entry.bytes);
     }
 }
 
 impl Compiler for Jit {
-    fn compile(&mut self, block: &Block, home: Home<'_>) -> Option<Code> {
-        let (pc, family) = (block.instructions[0].address, Family::of(home));
-        let tables = self.jump_tables.len();
-        if tables == JUMP_TABLES {
-            return None;
+    fn compile(&mut self, block: &Arc<Block>, home: Home) -> Code {
+        let (pc, family, index) = (block.instructions[0].address, Family::of(home), self.blocks.len());
+        if let Some(earlier) = index.checked_sub(MAX_PENDING) {
+            self.readiness(Code(earlier as u32), true);
         }
-        let next_table = Position((ROUTINE_BYTES + tables * JUMP_TABLE_BYTES) as u32);
-        let jump_table = *self.jump_tables.entry(family).or_insert(next_table);
-        let (pinning, routines) = &self.conventions[usize::from(home.tracked)];
-        let (index, share_lookups) = (self.blocks.len() as u32, !self.unshared.contains(&pc));
-        let around = Surroundings { home, pinning, routines, jump_table, index, share_lookups };
-        self.float_flags.adopt(block);
-        let entries = emit::emit(block, &around, &mut self.out);
-        self.commit()?;
-        self.blocks.push(Compiled { pc, family, page: home.page, entries, jump_table, sharing_failures: 0 });
-        Some(Code(index))
+        let tables = self.jump_tables.len();
+        self.is_full |= tables == JUMP_TABLES;
+        if !self.is_full {
+            let next_table = Position((ROUTINE_BYTES + tables * JUMP_TABLE_BYTES) as u32);
+            let jump_table = *self.jump_tables.entry(family).or_insert(next_table);
+            let (block, share_lookups) = (Arc::clone(block), !self.unshared.contains(&pc));
+            self.float_flags.adopt(&block);
+            self.workshop.order(Order { block, home, jump_table, index: index as u32, share_lookups });
+            let entries = Entries::default();
+            self.blocks.push(Compiled { pc, family, page: home.page, entries, jump_table, sharing_failures: 0 });
+        }
+        Code(index as u32)
+    }
+
+    fn readiness(&mut self, Code(index): Code, wait: bool) -> Readiness {
+        while self.ready <= index as usize {
+            match if self.is_full { Some(None) } else { self.workshop.collect(wait) } {
+                Some(Some(piece)) => self.install(piece),
+                Some(None) => {
+                    self.is_full = true;
+                    return Readiness::Full;
+                }
+                None => return Readiness::Pending,
+            }
+        }
+        Readiness::Ready
     }
 
     fn sibling(&self, layout: &Layout) -> Option<Box<dyn Compiler>> {
-        Some(Box::new(Self::new(layout, (self.bounds[4].0 - self.bounds[0].0) as usize)?))
+        let [first, .., end] = self.conventions.bounds;
+        Some(Box::new(Self::new(layout, (end.0 - first.0) as usize, self.in_background)?))
     }
 
     fn clear(&mut self) {
         for (_, table) in self.jump_tables.drain() {
             self.space.bytes_mut(table, JUMP_TABLE_BYTES).fill(0);
         }
-        self.out = Output::default();
-        self.out.sections.iter_mut().zip(self.bounds).for_each(|(asm, start)| asm.origin = start);
+        if !self.blocks.is_empty() {
+            self.workshop = Workshop::new(&self.conventions, self.in_background);
+        }
         self.blocks.clear();
-        self.unlinked = None;
+        self.sites.clear();
+        self.retired.clear();
+        (self.ready, self.is_full, self.unlinked) = (0, false, None);
     }
 
     fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64) -> Left {
@@ -201,16 +233,16 @@ impl Compiler for Jit {
         }
         self.link(index);
         let (block, ticks) = (&self.blocks[index], ticks.min(Counter::MAX_TICKS));
-        let routines = &self.conventions[usize::from(block.family.tracked)].1;
+        let routines = &self.conventions.calling[usize::from(block.family.tracked)].1;
         let last_tick = context.state.counts.ticks + ticks;
         self.float_flags.arm(context.registers());
         let mut session = Session { context, sharing_failed: false, float_flags: self.float_flags, last_tick };
         let Pair(counter, reason) =
-            routines.run(&self.space, block.entries.direct, &mut session, ticks << self.counter.tick_shift);
+            routines.run(&self.space, block.entries.direct, &mut session, ticks << self.conventions.counter.tick_shift);
         self.float_flags.harvest(session.context.registers_mut());
 
         let (counts, [ticks, instructions, branches]) =
-            (&mut session.context.state.counts, self.counter.spent(ticks, counter));
+            (&mut session.context.state.counts, self.conventions.counter.spent(ticks, counter));
         counts.ticks += ticks;
         counts.instructions += instructions;
         counts.branches += branches;
@@ -220,7 +252,7 @@ impl Compiler for Jit {
             Reason::Jump => Left::Jump,
             Reason::Poll => Left::Poll,
             Reason::Unlinked(site) => {
-                self.unlinked = Some(self.out.sites[site as usize]);
+                self.unlinked = Some(self.sites[site as usize]);
                 Left::Jump
             }
             Reason::SharedStep(block) if session.sharing_failed => {

@@ -25,7 +25,7 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn of(Home { mode, tracked, variant, .. }: Home<'_>) -> Self {
+    pub fn of(Home { mode, tracked, variant, .. }: Home) -> Self {
         Self { mode, tracked, variant }
     }
 }
@@ -49,19 +49,23 @@ pub enum Guard {
 }
 
 /// The ways into a compiled block.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Entries {
     /// Checks that `rax` is the block's address and that its page is mapped.
     pub computed: Position,
     pub direct: Position,
+    /// Leaves for the engine, with nothing done.
+    pub refused: Position,
 }
 
 #[derive(Default)]
 pub struct Output {
-    /// By [`Section`]. Each holds only what has not been copied to the code space yet.
+    /// By [`Section`]. Each holds only the block that is being emitted.
     pub sections: [Assembler; 4],
     pub literals: FxHashMap<u128, Position>,
+    /// That block's sites, which are numbered on from the earlier ones.
     pub sites: Vec<Site>,
+    pub earlier_sites: usize,
 }
 
 impl Output {

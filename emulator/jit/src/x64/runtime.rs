@@ -1,7 +1,7 @@
 //! The routines that enter and leave generated code, and the Rust functions that it calls.
 #![allow(unsafe_code)]
 
-use sysemu_core::{Access, Context, Frame, Helper, Layout, VirtAddr};
+use sysemu_core::{Access, Context, EarlyAccess, Frame, Helper, Layout, VirtAddr};
 use sysemu_ir::{Function, Width};
 
 use super::abi::{self, COUNTER, FRAME_BIAS, MISS_SHARED, MISS_WRITE, Pinning, Reason, Scratch};
@@ -40,10 +40,11 @@ pub struct Routines {
     pub next_candidate: Position,
     /// Takes an address in `rax` and a request in `edx`. Returns the addend in `rdx`, or sets the zero flag.
     pub miss: Position,
-    /// Accesses the port in `rax`. [`Scratch::Arguments`] are the tick, the width, whether to write, and what. Keeps
-    /// no temporary. Returns what it read in `rdx`. The flags say "below" if the access was refused, "equal" if the
-    /// block may go on, and "above" if it must poll.
-    pub port: Position,
+    /// Reads a byte from the port in `rax`, at the tick in `rdx`, into `rdx`. Keeps no temporary. The flags say "below"
+    /// if the access was refused, "equal" if the block may go on, and "above" if it must poll.
+    pub read_port: Position,
+    /// Writes likewise. `rax` holds the byte, and above it the port.
+    pub write_port: Position,
     /// Calls the function in `rax` on [`Scratch::Arguments`], keeping no temporary. Returns its result in `rax` and
     /// `rdx`, and its status in place of the first argument.
     pub apply: Position,
@@ -95,18 +96,20 @@ impl Routines {
         asm.test(Width::W32, RAX, RAX);
         asm.ret();
 
-        let port = asm.here();
-        asm.lea(Width::W64, RDX, abi::scratch(Scratch::Arguments, 0));
-        call_preserving(asm, access_port as *const (), |reg| !pinning.temporaries.contains(&reg));
-        asm.alu_imm(Alu::Cmp, Width::W32, RAX, 1);
-        asm.ret();
+        let [read_port, write_port] = [read_port as *const (), write_port as *const ()].map(|function| {
+            let start = asm.here();
+            call_preserving(asm, function, |reg| !pinning.temporaries.contains(&reg));
+            asm.alu_imm(Alu::Cmp, Width::W32, RAX, 1);
+            asm.ret();
+            start
+        });
 
         let apply = asm.here();
         asm.lea(Width::W64, RDX, abi::scratch(Scratch::Arguments, 0));
         call_preserving(asm, apply_function as *const (), |reg| !pinning.temporaries.contains(&reg));
         asm.ret();
 
-        Self { enter, leave, leave_by_jump, next_candidate, miss, port, apply, helper }
+        Self { enter, leave, leave_by_jump, next_candidate, miss, read_port, write_port, apply, helper }
     }
 
     /// Runs the block at `entry`, and returns the counter and the encoded [`Reason`].
@@ -170,14 +173,23 @@ extern "sysv64" fn resolve_miss(session: &mut Session<'_, '_>, address: u64, req
     Pair(0, 0)
 }
 
-extern "sysv64" fn access_port(session: &mut Session<'_, '_>, port: u64, arguments: *const Arguments) -> Pair {
-    let [now, bytes, writes, value] = scalars(arguments);
-    let (width, written) = (Width::from_bytes(bytes as usize).unwrap_or(Width::W8), (writes != 0).then_some(value));
-    // Devices may compute with the host's floating point.
-    session.float_flags.harvest(session.context.registers_mut());
-    let made = session.context.access_port_early(port, width, written, now, session.last_tick);
-    session.float_flags.arm(session.context.registers());
-    made.map_or(Pair(0, 0), |made| Pair(if made.is_calm { 1 } else { 2 }, made.value))
+extern "sysv64" fn read_port(session: &mut Session<'_, '_>, port: u64, now: u64) -> Pair {
+    session.access_port(|context, horizon| context.read_port_early(port as u32, now, horizon))
+}
+
+extern "sysv64" fn write_port(session: &mut Session<'_, '_>, request: u64, now: u64) -> Pair {
+    session.access_port(|context, horizon| context.write_port_early((request >> 8) as u32, request as u8, now, horizon))
+}
+
+impl Session<'_, '_> {
+    #[inline(always)]
+    fn access_port(&mut self, access: impl FnOnce(&mut Context<'_>, u64) -> Option<EarlyAccess>) -> Pair {
+        // Devices may compute with the host's floating point.
+        self.float_flags.harvest(self.context.registers_mut());
+        let made = access(self.context, self.last_tick);
+        self.float_flags.arm(self.context.registers());
+        made.map_or(Pair(0, 0), |made| Pair(if made.is_calm { 1 } else { 2 }, made.value.into()))
+    }
 }
 
 fn scalars(arguments: *const Arguments) -> [u64; 4] {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use random_cpu::{CODE_BYTES, MEMORY_BYTES, POINTER, RandomCpu, Rng};
 use sysemu_core::{Limit, NoDevices, PhysAddr, Processor, Stop};
+use sysemu_jit::Settings;
 use union_pass::UnionPass;
 
 fn seeds() -> std::ops::Range<u64> {
@@ -58,8 +59,8 @@ fn compare(seed: u64, mut reference: Processor, mut subject: Processor) {
     }
 }
 
-fn compiled(mut processor: Processor, threshold: u32) -> Processor {
-    let installed = sysemu_jit::install_with_capacity(&mut processor, threshold, 0);
+fn compiled(mut processor: Processor, threshold: u32, in_background: bool) -> Processor {
+    let installed = sysemu_jit::install(&mut processor, Settings { threshold, in_background, capacity: 0 });
     assert_eq!(installed, cfg!(all(target_arch = "x86_64", not(feature = "interpreter-only"))));
     processor
 }
@@ -75,7 +76,7 @@ fn interpreted_blocks_equal_single_instructions() {
 fn plain_code_equals_the_interpreter() {
     for seed in seeds() {
         let make = || processor(seed, false, MEMORY_BYTES);
-        compare(seed, make(), compiled(make(), seed as u32 % 3));
+        compare(seed, make(), compiled(make(), seed as u32 % 3, false));
     }
 }
 
@@ -83,7 +84,15 @@ fn plain_code_equals_the_interpreter() {
 fn tracked_code_equals_the_interpreter() {
     for seed in seeds() {
         let make = || processor(seed, true, MEMORY_BYTES);
-        compare(seed, make(), compiled(make(), seed as u32 % 3));
+        compare(seed, make(), compiled(make(), seed as u32 % 3, false));
+    }
+}
+
+#[test]
+fn code_that_arrives_from_another_thread_equals_the_interpreter() {
+    for seed in seeds() {
+        let make = || processor(seed, seed % 4 < 2, MEMORY_BYTES);
+        compare(seed, make(), compiled(make(), seed as u32 % 3, true));
     }
 }
 
@@ -91,14 +100,19 @@ fn tracked_code_equals_the_interpreter() {
 fn tags_beyond_the_reach_of_an_offset_are_found() {
     for seed in 30..34 {
         let make = || processor(seed, true, 3 << 30);
-        compare(seed, make(), compiled(make(), 0));
+        compare(seed, make(), compiled(make(), 0, false));
     }
 }
 
 #[test]
 fn a_full_code_space_starts_afresh() {
+    fill_the_code_space(false);
+    fill_the_code_space(true);
+}
+
+fn fill_the_code_space(in_background: bool) {
     let (mut reference, mut subject) =
-        (processor(2, true, MEMORY_BYTES), compiled(processor(2, true, MEMORY_BYTES), 0));
+        (processor(2, true, MEMORY_BYTES), compiled(processor(2, true, MEMORY_BYTES), 0, in_background));
     // Each start makes new blocks: several times what the smallest code space holds.
     for pc in (0..CODE_BYTES).step_by(2) {
         for processor in [&mut reference, &mut subject] {

@@ -89,7 +89,7 @@ impl Board {
     pub fn run(&mut self, engine: Engine) -> Stop {
         match engine {
             Engine::Interpreter => {}
-            Engine::Jit => drop(sysemu_jit::install(&mut self.processor, 0)),
+            Engine::Jit => drop(sysemu_jit::install(&mut self.processor, sysemu_jit::Settings::after(0))),
             Engine::Forgetful => {
                 for limit in (0..MAX_INSTRUCTIONS).step_by(7) {
                     match self.processor.run(&mut self.devices, Limit::instructions(limit), None) {

@@ -64,7 +64,7 @@ impl Board {
             for processor in machine.processors_mut() {
                 processor.set_pass(tracks.then(|| Arc::new(TaintPass::new(Policy::default(), &[])) as _));
                 if disturbance.is_some() {
-                    sysemu_jit::install(processor, 1);
+                    sysemu_jit::install(processor, sysemu_jit::Settings::after(1));
                     processor.restart_store_log(1 << (seed % 12));
                 }
             }
@@ -89,7 +89,7 @@ impl Board {
     fn damage_state(&self, random: &mut Rng) -> bool {
         let mut machine = (self.build)(random);
         for processor in machine.processors_mut().into_iter().filter(|_| random.u8(..4) == 0) {
-            sysemu_jit::install(processor, 1);
+            sysemu_jit::install(processor, sysemu_jit::Settings::after(1));
         }
         if self.run(&mut *machine, random, 0, None).is_err() {
             return false;

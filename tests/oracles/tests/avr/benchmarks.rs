@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use sysemu_core::{DEFAULT_COMPILE_THRESHOLD, Halt, Limit, Stop};
+use sysemu_core::{Halt, Limit, Stop};
 
 use crate::bench::Bench;
 use crate::chip::{ENGINES, Engine, firmware, programmed};
@@ -16,7 +16,8 @@ fn check(name: &str, cycles: u64, checksum: &str) {
     let core = Core { general: [0; 32], sreg: 0, rampz: 0, sp: 0, pc: 0 };
     simavr::assert_agrees(&[Case { core, code: flash.clone(), steps: 500_000, reset: true }], &ENGINES);
 
-    let (mut chip, mut bench) = (programmed(Engine::Jit(DEFAULT_COMPILE_THRESHOLD), &flash), Bench::default());
+    let (mut chip, mut bench) =
+        (programmed(Engine::Jit(sysemu_jit::Settings::for_machine(1).threshold), &flash), Bench::default());
     let version = Command::new("avr-gcc").arg("-dumpversion").output().unwrap().stdout;
     if version.starts_with(b"5.4.") {
         chip.run(&mut bench, Limit::ticks(cycles), None);

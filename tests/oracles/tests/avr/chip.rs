@@ -17,7 +17,7 @@ pub const ENGINES: [Engine; 3] = [Engine::Interpreter, Engine::Jit(0), Engine::J
 pub fn chip(engine: Engine, fuses: Fuses) -> Atmega128 {
     let mut chip = Atmega128::new(0, Frequencies { cpu_hz: 7_372_800, timer_hz: 32_768 }, fuses).unwrap();
     if let Engine::Jit(threshold) = engine {
-        sysemu_jit::install(&mut chip.processor, threshold);
+        sysemu_jit::install(&mut chip.processor, sysemu_jit::Settings::after(threshold));
     }
     chip
 }

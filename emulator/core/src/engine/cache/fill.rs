@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::Cache;
 use super::commons::Commons;
-use super::page::{Body, Entry, Page, Variant};
+use super::page::{Body, Entry, MAX_COUNTED_RUNS, Page, Variant};
 use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{LiftError, Mode};
-use crate::compiler::{CodePage, Home};
+use crate::compiler::{Code, CodePage, Home, Readiness};
 use crate::context::Context;
 use crate::engine::translate::{Extent, Request, Tagging, Translation};
+use crate::state::State;
 use crate::trap::{Halt, Trap};
 use crate::walk::Access;
 
@@ -39,9 +40,15 @@ impl Cache {
         state.mapping().fill_code(address, privilege, physical, id);
         if id == new_id {
             self.pages.resize_with(id as usize + 1, || None);
-            let (entries, weight, blocks, bias) = Default::default();
-            self.pages[id as usize] =
-                Some(Box::new(Page { address: address.page_start(), physical, entries, weight, blocks, bias }));
+            let (entries, weight, blocks, usually_taken) = Default::default();
+            self.pages[id as usize] = Some(Box::new(Page {
+                address: address.page_start(),
+                physical,
+                entries,
+                weight,
+                blocks,
+                usually_taken,
+            }));
             self.weight += size_of::<Page>() + self.commons.as_ref().map_or(0, |_| Commons::PAGE_WEIGHT);
         }
         Ok(id)
@@ -91,7 +98,32 @@ impl Cache {
         Ok(())
     }
 
-    /// Returns `None` if the cache must be cleared first: the compiler is full, or a page cannot be shared after all.
+    /// Replaces a block with its `code` if that is ready, or clears the cache if it never will be. Returns whether it
+    /// did either.
+    pub(super) fn take_delivery(
+        &mut self,
+        state: &mut State,
+        (id, index): (u32, usize),
+        code: Code,
+        runs: u32,
+    ) -> bool {
+        match self.compiler.as_mut().expect("it took the order").readiness(code, runs >= MAX_COUNTED_RUNS) {
+            Readiness::Pending => return false,
+            Readiness::Full => self.clear(state),
+            Readiness::Ready => {
+                let page = self.page(id);
+                let entry = &mut page.blocks[index];
+                let before = entry.weight();
+                entry.body = Body::Compiled(code);
+                let freed = before - entry.weight();
+                page.weight -= freed;
+                self.weight -= freed;
+            }
+        }
+        true
+    }
+
+    /// Returns `None` if the cache must be cleared first, because a page cannot be shared after all.
     fn build(
         &mut self,
         context: &mut Context<'_>,
@@ -110,7 +142,7 @@ impl Cache {
             next_page: next_page.map(|next| find(next).physical),
             extent: match variant {
                 Variant::Single | Variant::Short(_) => Extent::Single,
-                _ if hot => Extent::Trace(&find(page).bias),
+                _ if hot => Extent::Trace(&find(page).usually_taken),
                 _ => Extent::Basic,
             },
             tagging: match variant {
@@ -128,20 +160,16 @@ impl Cache {
             }
             context.state.mapping().watch_code(start, len);
         }
-        let body = match &mut self.compiler {
-            _ if variant != Variant::Single
-                && context.state.interest.wants_instruction(pc.0, head.kind, mode.privilege) =>
-            {
-                Body::Probed
-            }
-            Some(compiler) if hot => {
-                let (layout, tag_distance) = (self.architecture.layout(), context.state.memory.tag_distance());
-                let (tracked, variant) = (request.tagging != Tagging::Plain, variant.number());
-                let home = Home { layout, mode, tracked, variant, page, next_page, tag_distance };
-                let Some(code) = compiler.compile(block, home) else { return Ok(None) };
-                Body::Compiled(code)
-            }
-            _ => Body::Interpreted { block: Arc::new(block.clone()), runs: 0 },
+        let body = if variant != Variant::Single
+            && context.state.interest.wants_instruction(pc.0, head.kind, mode.privilege)
+        {
+            Body::Probed
+        } else {
+            let (tracked, tag_distance) = (request.tagging != Tagging::Plain, context.state.memory.tag_distance());
+            let home = Home { mode, tracked, variant: variant.number(), page, next_page, tag_distance };
+            let block = Arc::new(block.clone());
+            let ordered = self.compiler.as_mut().filter(|_| hot).map(|compiler| compiler.compile(&block, home));
+            Body::Interpreted { block, runs: 0, taken: 0, ordered }
         };
         Ok(Some(Entry { body, head, max_ticks: block.max_ticks(), next_page }))
     }

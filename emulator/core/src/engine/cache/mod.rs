@@ -9,8 +9,8 @@ use std::sync::Arc;
 use sysemu_ir::Block;
 
 use self::commons::Commons;
-use self::page::key;
-pub(super) use self::page::{Body, Entry, Page, Variant};
+pub(super) use self::page::{Body, Entry, Variant};
+use self::page::{Page, key};
 use super::translate::{Head, Translator};
 use crate::address::VirtAddr;
 use crate::architecture::{Architecture, Mode};
@@ -20,9 +20,7 @@ use crate::mmu::TlbEntry;
 use crate::state::State;
 use crate::trap::Trap;
 
-/// How often a block is interpreted before it is compiled.
-pub const DEFAULT_COMPILE_THRESHOLD: u32 = 24;
-const RECENT: usize = 1024;
+const RECENT: usize = 4096;
 
 pub(super) struct Cache {
     architecture: Arc<dyn Architecture>,
@@ -130,8 +128,12 @@ impl Cache {
             let mut hot = threshold == 0;
             if let Some(&index) = page.entries.get(&key) {
                 let entry = &page.blocks[index as usize];
-                hot |= matches!(entry.body, Body::Interpreted { runs, .. } if runs >= threshold);
-                let outgrown = hot && matches!(entry.body, Body::Interpreted { .. });
+                let outgrown = matches!(entry.body, Body::Interpreted { runs, ordered: None, .. } if runs >= threshold);
+                let awaited = match entry.body {
+                    Body::Interpreted { runs, ordered: Some(code), .. } => Some((code, runs)),
+                    _ => None,
+                };
+                hot |= outgrown;
                 if let &Entry { body: Body::Compiled(code), max_ticks, next_page: None, .. } = entry {
                     self.recent.resize(RECENT, Recent::default());
                     self.recent[recent_slot(pc, variant)] = Recent { key, pc, id, code, max_ticks };
@@ -142,6 +144,11 @@ impl Cache {
                     None => true,
                 };
                 if current && !outgrown {
+                    if awaited
+                        .is_some_and(|(code, runs)| self.take_delivery(context.state, (id, index as usize), code, runs))
+                    {
+                        continue;
+                    }
                     return Ok((self.page(id), index as usize));
                 }
             }
@@ -182,5 +189,5 @@ fn mapped_id(context: &Context<'_>, address: VirtAddr) -> u32 {
 
 #[inline]
 fn recent_slot(pc: VirtAddr, variant: Variant) -> usize {
-    (pc.0 ^ pc.0 >> 11 ^ u64::from(variant.number()) << 7) as usize % RECENT
+    (pc.0 ^ pc.0 >> 12 ^ u64::from(variant.number()) << 7) as usize % RECENT
 }

@@ -7,8 +7,14 @@ use sysemu_ir::Block;
 
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::Mode;
-use crate::compiler::{Code, CodePage};
+use crate::compiler::{Code, CodePage, Left};
+use crate::context::Context;
 use crate::engine::translate::{Head, Tagging};
+use crate::interpreter::Interpreter;
+use crate::mmu::ByteSet;
+
+/// A block that has run this often while it is being compiled waits for that: the compiler is short of a core.
+pub(super) const MAX_COUNTED_RUNS: u32 = 256;
 
 /// Which of the blocks at one address is meant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,6 +42,10 @@ pub(in crate::engine) enum Body {
     Interpreted {
         block: Arc<Block>,
         runs: u32,
+        /// How many of those ended in a branch that was taken.
+        taken: u32,
+        /// What will replace it, once the compiler is done.
+        ordered: Option<Code>,
     },
     Compiled(Code),
     /// The probe wants the first instruction.
@@ -67,8 +77,35 @@ pub(in crate::engine) struct Page {
     pub(super) entries: FxHashMap<u64, u32>,
     pub(super) weight: usize,
     pub blocks: Vec<Entry>,
-    /// For each branch by its offset, how much more often the interpreter saw it taken than not.
-    pub bias: FxHashMap<u16, i32>,
+    /// The branches that the interpreter has mostly seen taken, by their first bytes.
+    pub(super) usually_taken: ByteSet,
+}
+
+impl Page {
+    /// Runs a block that is not compiled yet, and notes which way it went.
+    pub fn interpret(&mut self, index: usize, interpreter: &mut Interpreter, context: &mut Context<'_>) -> Left {
+        let Body::Interpreted { block, runs, taken, ordered } = &mut self.blocks[index].body else {
+            unreachable!("the caller checked")
+        };
+        let branches = context.state.counts.branches;
+        let left = interpreter.run(block, context);
+        if *runs < MAX_COUNTED_RUNS {
+            *runs += 1;
+            if let Some(at) = final_branch(block).filter(|_| ordered.is_none() && left == Left::Jump) {
+                *taken += u32::from(context.state.counts.branches != branches);
+                let note = if 2 * *taken > *runs { ByteSet::insert } else { ByteSet::remove };
+                note(&mut self.usually_taken, at..at + 1);
+            }
+        }
+        left
+    }
+}
+
+/// Where in its page the conditional branch is that ends a basic block.
+fn final_branch(block: &Block) -> Option<usize> {
+    let [.., taken, not_taken] = block.exits[..] else { return None };
+    let last = block.instructions.last().filter(|_| taken.cost.branches != not_taken.cost.branches)?;
+    Some(VirtAddr(last.address).page_offset())
 }
 
 /// Tells apart the blocks of one page.

@@ -6,7 +6,7 @@ use sysemu_ir::{Address, Cond, Function, Routine, Value, Width};
 use super::Emitter;
 use super::operands::Operand;
 use crate::x64::abi::{self, Reason, Scratch};
-use crate::x64::assembler::{RAX, RDX};
+use crate::x64::assembler::{Alu, RAX, RDX};
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
 use crate::x64::plan::Task;
@@ -54,16 +54,26 @@ impl Emitter<'_> {
         self.asm().copy(to, RDX);
     }
 
-    pub(super) fn port(&mut self, task: &Task, width: Width, port: Address, written: Option<Value>) {
+    /// The port at `address`, if a byte of it can be accessed in place. Any other access is left to the interpreter.
+    pub(super) fn early_port(&self, address: Address) -> Option<i32> {
+        let port = self.block.constant(address.base)?.wrapping_add_signed(address.offset.into());
+        (!self.around.home.tracked && port < 1 << 23).then_some(port as i32)
+    }
+
+    pub(super) fn port(&mut self, task: &Task, port: i32, written: Option<Value>) {
         self.load_tick(task, RDX);
-        let [bytes, writes] = [width.bytes() as u64, written.is_some().into()].map(Operand::Imm);
-        let arguments = [Operand::Reg(RDX), bytes, writes].into_iter().chain(written.map(|value| self.operand(value)));
-        for (index, argument) in arguments.enumerate() {
-            self.store_operand(Width::W64, abi::scratch(Scratch::Arguments, index), argument);
-        }
-        self.guest_address(self.operand(port.base), port.offset.into());
+        let routine = match written {
+            Some(value) => {
+                self.extend_to(RAX, self.operand(value), Width::W8, false);
+                self.asm().alu_imm(Alu::Or, Width::W32, RAX, port << 8);
+                self.around.routines.write_port
+            }
+            None => {
+                self.asm().load_imm(RAX, port as u64);
+                self.around.routines.read_port
+            }
+        };
         self.spill_temporaries(task);
-        let routine = self.around.routines.port;
         self.asm().call(routine);
         let next = self.block.instructions.iter().find(|next| usize::from(next.first_op) > task.index);
         // A write that ends its instruction need not be abandoned.
@@ -78,7 +88,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Empties the temporaries, keeping whatever is live or in the task's tail. It leaves `rax` alone.
+    /// Empties the temporaries, keeping whatever is live or in the task's tail. It leaves `rax` and `rdx` alone.
     fn spill_temporaries(&mut self, task: &Task) {
         for &reg in &self.around.pinning.temporaries {
             let Some(value) = self.places.content(reg) else { continue };

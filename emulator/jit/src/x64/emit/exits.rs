@@ -34,9 +34,9 @@ impl Emitter<'_> {
         if let Some(page) = home.next_page {
             self.check_page(page, refused);
         }
-        self.alu(Alu::Sub, W64, COUNTER, Operand::Imm(self.counter.charge(self.prepaid) as u64), RAX);
+        self.alu(Alu::Sub, W64, COUNTER, Operand::Imm(self.around.counter.charge(self.prepaid) as u64), RAX);
         self.asm().jump(Some(Cond::Less), out_of_ticks);
-        Entries { computed, direct }
+        Entries { computed, direct, refused }
     }
 
     /// Returns the position of the id in the code.
@@ -57,7 +57,7 @@ impl Emitter<'_> {
     /// Puts the tick at which the task's instruction begins in `to`, through `rax`.
     pub(super) fn load_tick(&mut self, task: &Task, to: HostReg) {
         let ahead = self.prepaid.ticks - self.block.instruction_at(task.index).before.ticks;
-        let shift = self.counter.tick_shift;
+        let shift = self.around.counter.tick_shift;
         let asm = self.asm();
         asm.copy(RAX, COUNTER);
         asm.shift_imm(Rotation::Shr, W64, RAX, shift);
@@ -123,7 +123,7 @@ impl Emitter<'_> {
 
     /// A jump that is patched to lead to the target's block, once there is one.
     fn link(&mut self, cond: Option<Cond>, target: u64) {
-        let (home, site) = (self.around.home, self.out.sites.len() as u32);
+        let (home, site) = (self.around.home, (self.out.earlier_sites + self.out.sites.len()) as u32);
         let unlinked = self.aside(Section::Cold, |cold| cold.leave(target, Reason::Unlinked(site)));
         let guard = if self.is_in_page(target) {
             Guard::SamePage(home.page)
@@ -148,7 +148,7 @@ impl Emitter<'_> {
 
     /// Corrects the counter from what the entry took to `cost`.
     fn settle(&mut self, cost: Cost) {
-        let refund = self.counter.charge(self.prepaid) - self.counter.charge(cost);
+        let refund = self.around.counter.charge(self.prepaid) - self.around.counter.charge(cost);
         if refund != 0 {
             self.alu(Alu::Add, W64, COUNTER, Operand::Imm(refund as u64), RAX);
         }

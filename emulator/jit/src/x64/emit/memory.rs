@@ -51,7 +51,7 @@ impl Emitter<'_> {
                 RDX
             }
             Lookup::Shared(addend) => self.reg(self.operand(addend), RDX),
-            // A port, in tracked code. What follows is never reached.
+            // A port that cannot be accessed in place. What follows is never reached.
             Lookup::None => {
                 self.step_if(task, Value::ONE);
                 RDX

@@ -11,7 +11,7 @@ mod standard;
 mod vector;
 
 use sysemu_core::Home;
-use sysemu_ir::{Block, Op, Space, Value};
+use sysemu_ir::{Block, Op, Space, Value, Width};
 
 use super::abi::{Counter, Pinning};
 use super::assembler::{Assembler, Position};
@@ -23,7 +23,8 @@ use super::runtime::Routines;
 
 /// What a block's code refers to outside itself.
 pub struct Surroundings<'a> {
-    pub home: Home<'a>,
+    pub home: Home,
+    pub counter: Counter,
     pub pinning: &'a Pinning,
     pub routines: &'a Routines,
     /// Maps the low 16 bits of a guest address to two blocks of this family.
@@ -52,7 +53,6 @@ struct Emitter<'a> {
     maybe_set: Vec<u64>,
     places: Places,
     progress: Progress<'a>,
-    counter: Counter,
     /// What the entry takes from the counter. Each exit settles the difference from its own cost.
     prepaid: sysemu_ir::Cost,
 }
@@ -73,7 +73,6 @@ pub fn emit(block: &Block, around: &Surroundings<'_>, out: &mut Output) -> Entri
         maybe_set,
         places: Places::default(),
         progress: Progress::Main(0),
-        counter: Counter::new(around.home.layout),
         prepaid: costs.max_by_key(|cost| (cost.ticks, cost.branches)).unwrap_or_default(),
     };
     let entries = emitter.entries();
@@ -91,7 +90,6 @@ impl<'a> Emitter<'a> {
 
     fn task(&mut self, task: &'a Task) {
         let (op, result) = (self.block.ops[task.index], Value::of_op(task.index));
-        let plain = !self.around.home.tracked;
         match op {
             Op::Get(reg) => self.get(result, reg),
             Op::Put(reg, value) => self.put(task, reg, value),
@@ -112,9 +110,13 @@ impl<'a> Emitter<'a> {
             Op::Apply { function, args, .. } => self.apply(task, self.block.functions[usize::from(function)], args),
             Op::Float { op, args, .. } => self.float(result, op, args),
             Op::Call { routine, args } => self.call(task, self.block.routines[usize::from(routine)], args),
-            Op::Load { space: Space::Port, width, address } if plain => self.port(task, width, address, None),
-            Op::Store { space: Space::Port, width, address, value, .. } if plain => {
-                self.port(task, width, address, Some(value));
+            Op::Load { space: Space::Port, width: Width::W8, address } if let Some(port) = self.early_port(address) => {
+                self.port(task, port, None);
+            }
+            Op::Store { space: Space::Port, width: Width::W8, address, value, .. }
+                if let Some(port) = self.early_port(address) =>
+            {
+                self.port(task, port, Some(value));
             }
             Op::Load { width, address, .. } => self.load(task, width, address),
             Op::Store { width, address, value, tags, .. } => self.store(task, width, address, value, tags),

@@ -71,7 +71,10 @@ impl Subject {
     pub fn new(level: CpuLevel, engine: Engine) -> Self {
         let mut processor = Processor::new(0, Arc::new(X86::new(level)), (TABLES + 7) * PAGE as usize).unwrap();
         if let Engine::Jit(threshold) = engine {
-            assert_eq!(sysemu_jit::install(&mut processor, threshold), cfg!(target_arch = "x86_64"));
+            assert_eq!(
+                sysemu_jit::install(&mut processor, sysemu_jit::Settings::after(threshold)),
+                cfg!(target_arch = "x86_64")
+            );
         }
         let mut subject = Self { processor, user_mode: user_mode(level) };
         subject.map_pages();

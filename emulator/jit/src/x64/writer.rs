@@ -1,0 +1,86 @@
+//! Writes the code of one block after another, for places in the code space that it hands out in order.
+
+use std::sync::Arc;
+
+use sysemu_core::Home;
+use sysemu_ir::Block;
+
+use super::abi::{Counter, Pinning};
+use super::assembler::Position;
+use super::emit::{self, Surroundings};
+use super::output::{Entries, Output, Site};
+use super::runtime::Routines;
+
+/// What is the same for every block of a code space.
+#[derive(Clone)]
+pub struct Conventions {
+    /// Where each section starts, and where the last one ends.
+    pub bounds: [Position; 5],
+    /// For plain and for tracked code.
+    pub calling: [(Pinning, Routines); 2],
+    pub counter: Counter,
+}
+
+/// A block to compile. See [`Surroundings`] for the rest.
+pub struct Order {
+    pub block: Arc<Block>,
+    pub home: Home,
+    pub jump_table: Position,
+    pub index: u32,
+    pub share_lookups: bool,
+}
+
+/// The code for an [`Order`].
+pub struct Piece {
+    /// Its part of each section, one after the other.
+    bytes: Vec<u8>,
+    /// Where each part belongs, and its length.
+    parts: [(Position, usize); 4],
+    pub entries: Entries,
+    pub sites: Vec<Site>,
+}
+
+impl Piece {
+    pub fn parts(&self) -> impl Iterator<Item = (Position, &[u8])> {
+        self.parts.iter().scan(&self.bytes[..], |rest, &(at, len)| Some((at, rest.split_off(..len)?)))
+    }
+}
+
+/// It never touches the code space, so any thread can use it.
+pub struct Writer {
+    conventions: Conventions,
+    out: Output,
+}
+
+impl Writer {
+    /// For an empty code space.
+    pub fn new(conventions: &Conventions) -> Self {
+        let mut out = Output::default();
+        out.sections.iter_mut().zip(conventions.bounds).for_each(|(asm, start)| asm.origin = start);
+        Self { conventions: conventions.clone(), out }
+    }
+
+    /// Returns `None` once the code space is full.
+    pub fn write(&mut self, Order { block, home, jump_table, index, share_lookups }: Order) -> Option<Piece> {
+        let (Conventions { bounds, calling, counter }, out) = (&self.conventions, &mut self.out);
+        let is_full = |out: &Output| out.sections.iter().zip(&bounds[1..]).any(|(asm, end)| asm.here().0 > end.0);
+        if is_full(out) {
+            return None;
+        }
+        let (pinning, routines) = &calling[usize::from(home.tracked)];
+        let around = Surroundings { home, counter: *counter, pinning, routines, jump_table, index, share_lookups };
+        let entries = emit::emit(&block, &around, out);
+        if is_full(out) {
+            return None;
+        }
+        let mut bytes = Vec::with_capacity(out.sections.iter().map(|asm| asm.bytes.len()).sum());
+        let parts = out.sections.each_mut().map(|asm| {
+            let part = (asm.origin, asm.bytes.len());
+            asm.origin = asm.here();
+            bytes.append(&mut asm.bytes);
+            part
+        });
+        out.earlier_sites += out.sites.len();
+        Some(Piece { bytes, parts, entries, sites: std::mem::take(&mut out.sites) })
+    }
+}
