@@ -10,6 +10,7 @@ mod cc2420;
 mod chance;
 mod clock;
 mod config;
+mod crews;
 mod event;
 mod mote;
 mod network;

@@ -62,8 +62,9 @@ impl Mote {
         self.board.clock.time_of(self.chip.now())
     }
 
-    /// Runs a turn that lasts until the network's time `end`, unless `limit` cuts it short.
-    pub(crate) fn run(&mut self, limit: Limit, end: u64, probe: Option<&mut (dyn Probe + '_)>) -> Stop {
+    /// Runs a turn that lasts until the network's time `end`, unless it reaches a count of `instructions` first.
+    pub(crate) fn run(&mut self, end: u64, instructions: u64, probe: Option<&mut (dyn Probe + '_)>) -> Stop {
+        let limit = Limit { ticks: self.board.clock.cycles_at(end), instructions };
         let is_on = self.board.clock.time_of(0) <= end;
         let stop = if is_on { self.chip.run(&mut self.board, limit, probe) } else { Stop::Limit };
         self.let_radio_catch_up(if is_on { self.time() } else { end });

@@ -12,6 +12,7 @@ use sysemu_core::{
 
 use crate::air::Path;
 use crate::config::NetworkConfig;
+use crate::crews::Crews;
 use crate::event::Event;
 use crate::mote::Mote;
 use crate::turn::Turn;
@@ -22,9 +23,11 @@ const SECTION_VERSION: u32 = 1;
 /// Processor N is mote N. Its input channels are `Serial` (USART0), `Radio` (a frame without its length and its
 /// checksum, to inject) and `Adc` ([`Reading`](crate::Reading)s). `Entropy` reaches all motes at once.
 pub struct Network {
-    pub motes: Vec<Mote>,
+    /// They are boxed because each busy turn hands some of them to other threads.
+    pub motes: Vec<Box<Mote>>,
     /// For each mote, those that can hear it.
     pub(crate) paths: Vec<Vec<Path>>,
+    pub(crate) crews: Crews,
     /// Valid only within a run.
     pub(crate) turns: Vec<Turn>,
     /// The furthest that any mote has run.
@@ -39,10 +42,21 @@ impl Network {
             return Err(io::Error::other(format!("a network has 1 to {} motes", NetworkConfig::MAX_MOTES)));
         }
         let indexes = 0..config.motes.len();
-        let mut motes: Vec<_> = indexes.clone().map(|index| Mote::new(config, index)).collect::<io::Result<_>>()?;
-        Processor::share_code(&mut motes.iter_mut().map(|mote| &mut mote.chip.processor).collect::<Vec<_>>());
+        let mut motes: Vec<_> =
+            indexes.clone().map(|index| Mote::new(config, index).map(Box::new)).collect::<io::Result<_>>()?;
+        let crews = Crews::new(motes.len());
+        for crew in motes.chunks_mut(crews.size) {
+            Processor::share_code(&mut crew.iter_mut().map(|mote| &mut mote.chip.processor).collect::<Vec<_>>());
+        }
         let paths = indexes.map(|index| Path::all_from(config, index)).collect();
-        Ok(Self { motes, paths, turns: vec![Turn::UNKNOWN; config.motes.len()], now: 0, observer: OnceLock::new() })
+        Ok(Self {
+            motes,
+            paths,
+            crews,
+            turns: vec![Turn::UNKNOWN; config.motes.len()],
+            now: 0,
+            observer: OnceLock::new(),
+        })
     }
 
     /// `machine` as a network, if it is one.
@@ -84,7 +98,7 @@ impl Machine for Network {
     }
 
     fn device_buffers(&self) -> Vec<DeviceBuffer> {
-        self.motes.iter().flat_map(Mote::device_buffers).collect()
+        self.motes.iter().flat_map(|mote| mote.device_buffers()).collect()
     }
 
     fn now(&self) -> Nanos {
@@ -126,17 +140,21 @@ impl Machine for Network {
     }
 
     fn unread_input(&self, processor: usize, channel: Channel) -> usize {
-        self.motes.get(processor).filter(|_| channel == Channel::Serial).map_or(0, Mote::unread_serial)
+        self.motes.get(processor).filter(|_| channel == Channel::Serial).map_or(0, |mote| mote.unread_serial())
     }
 
     fn take_output(&mut self) -> Vec<Output> {
-        let mut outputs: Vec<_> = self.motes.iter_mut().flat_map(Mote::take_output).collect();
+        let mut outputs: Vec<_> = self.motes.iter_mut().flat_map(|mote| mote.take_output()).collect();
         outputs.sort_by_key(|output| output.time);
         outputs
     }
 
     fn save(&self) -> Vec<Section> {
-        self.motes.iter().flat_map(Mote::save).chain([Section::encode(SECTION, SECTION_VERSION, &self.now)]).collect()
+        self.motes
+            .iter()
+            .flat_map(|mote| mote.save())
+            .chain([Section::encode(SECTION, SECTION_VERSION, &self.now)])
+            .collect()
     }
 
     fn restore(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
@@ -145,7 +163,7 @@ impl Machine for Network {
     }
 
     fn save_tags(&self) -> Vec<Section> {
-        self.motes.iter().flat_map(Mote::save_tags).collect()
+        self.motes.iter().flat_map(|mote| mote.save_tags()).collect()
     }
 
     fn restore_tags(&mut self, sections: &[Section]) -> Result<(), RestoreError> {

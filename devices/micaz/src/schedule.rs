@@ -4,10 +4,11 @@
 //! nothing depends on the order of the turns, or on where they end.
 
 use sysemu_atmega128::NEVER;
-use sysemu_core::{Halt, Limit, Nanos, Probe, Stop, Until};
+use sysemu_core::{Halt, Nanos, Probe, Stop, Until};
 
 use crate::air::NOTICE;
 use crate::clock::MICROSECOND;
+use crate::crews::Shift;
 use crate::event::Event;
 use crate::network::Network;
 use crate::turn::{CpuState, Turn};
@@ -15,64 +16,102 @@ use crate::turn::{CpuState, Turn};
 /// A mote stops only between instructions, so it may pass the end of its turn by a few cycles.
 const TURN: u64 = NOTICE - 2 * MICROSECOND;
 
+/// What a run is aiming for.
+struct Aim {
+    /// The time at which it ends.
+    goal: u64,
+    /// The earliest crash: when the network stops for it, and whose it is.
+    crash: Option<((u64, usize), Halt)>,
+}
+
 impl Network {
     pub(crate) fn run_until(&mut self, until: Until, mut probe: Option<&mut (dyn Probe + '_)>) -> Stop {
-        let (motes, mut goal) = (self.motes.len(), until.time.0);
-        let (counting, count) = until.instructions.unwrap_or((0, u64::MAX));
-        // The earliest crash: when the network stops for it, and whose it is.
-        let mut crash: Option<((u64, usize), Halt)> = None;
+        let mut aim = Aim { goal: until.time.0, crash: None };
         self.turns.fill(Turn::UNKNOWN);
-        (0..motes).for_each(|index| self.review(index));
+        (0..self.motes.len()).for_each(|index| self.review(index));
+        // Both would stop the network within a turn, at a place that depends on the order of the motes.
+        let is_divisible = probe.is_none() && until.instructions.is_none();
         loop {
-            let end = self.end_of_turn().min(goal);
-            // The mote that counts goes first, so that no other is ahead of it when it stops.
-            for index in (counting..motes).chain(0..counting.min(motes)) {
-                let instructions = if index == counting { count } else { u64::MAX };
-                let is_counted =
-                    |it: &Self| index == counting && it.motes[index].chip.processor.state.counts.instructions >= count;
-                let Turn { due, state } = self.turns[index];
-                // One that sleeps through this turn can catch up later.
-                if (state != CpuState::Working || due > end && end < goal) && !is_counted(self) {
-                    continue;
-                }
-                let mote = &mut self.motes[index];
-                let limit = Limit { ticks: mote.board.clock.cycles_at(end), instructions };
-                let (stop, reached) = (mote.run(limit, end, probe.as_deref_mut()), mote.time());
-                self.now = self.now.max(reached.min(end));
-                self.spread(index);
-                self.review(index);
-                match stop {
-                    _ if is_counted(self) => return stop,
-                    Stop::Limit | Stop::Halt(Halt::Asleep) => {}
-                    Stop::Halt(halt) => {
-                        // Other motes may be further on already, but none is as far as this.
-                        let key = (reached.saturating_add(NOTICE), index);
-                        crash = crash.filter(|(first, _)| *first < key).or(Some((key, self.blame(index, halt))));
-                        (self.turns[index], goal) = (Turn { due: NEVER, state: CpuState::Crashed }, goal.min(key.0));
-                    }
-                    Stop::Probe | Stop::Device => return stop,
-                }
-            }
-            // A mote that is alone has one long turn, which a crash cuts short.
-            let end = end.min(goal);
-            let halted_at = self.halted_at().filter(|&time| time <= goal);
-            self.now = self.now.max(halted_at.unwrap_or(end));
-            self.let_halted_motes_wait(halted_at.unwrap_or(end));
-            if halted_at.is_some() {
-                return Stop::Halt(Halt::Asleep);
-            } else if end >= goal {
-                return crash.filter(|((time, _), _)| *time <= end).map_or(Stop::Limit, |(_, halt)| Stop::Halt(halt));
+            let end = self.end_of_turn().min(aim.goal);
+            let taken = if is_divisible && self.crews.are_busy(&self.turns, end) {
+                self.share_turn(end, &mut aim)
+            } else {
+                self.take_turn(end, &mut aim, until.instructions, probe.as_deref_mut())
+            };
+            if let Some(stop) = taken.or_else(|| self.close_turn(end, &mut aim)) {
+                return stop;
             }
         }
     }
 
-    /// Brings a mote's entry in `turns` up to date.
-    fn review(&mut self, index: usize) {
-        let (mote, turn) = (&self.motes[index], &mut self.turns[index]);
-        if turn.state != CpuState::Crashed {
-            turn.due = mote.board.clock.time_of(mote.chip.next_activity());
-            turn.state = if mote.chip.is_halted_for_good() { CpuState::HaltedForGood } else { CpuState::Working };
+    /// Runs one mote after another up to `end`, unless one stops the network. `counted` is a mote and its limit.
+    fn take_turn(
+        &mut self,
+        end: u64,
+        aim: &mut Aim,
+        counted: Option<(usize, u64)>,
+        mut probe: Option<&mut (dyn Probe + '_)>,
+    ) -> Option<Stop> {
+        let (motes, (counting, count)) = (self.motes.len(), counted.unwrap_or((0, u64::MAX)));
+        // The mote that counts goes first, so that no other is ahead of it when it stops.
+        for index in (counting..motes).chain(0..counting.min(motes)) {
+            let is_counted =
+                |it: &Self| index == counting && it.motes[index].chip.processor.state.counts.instructions >= count;
+            if !(self.turns[index].is_due(end, aim.goal) || is_counted(self)) {
+                continue;
+            }
+            let instructions = if index == counting { count } else { u64::MAX };
+            let stop = self.motes[index].run(end, instructions, probe.as_deref_mut());
+            self.review(index);
+            let passed_on = self.follow_run(index, stop.clone(), end, aim);
+            if let Some(stop) = if is_counted(self) { Some(stop) } else { passed_on } {
+                return Some(stop);
+            }
         }
+        None
+    }
+
+    /// Runs the crews side by side up to `end`. Only then do the motes hear each other.
+    fn share_turn(&mut self, end: u64, aim: &mut Aim) -> Option<Stop> {
+        let shift = Shift { end, goal: aim.goal, is_observed: self.observer.get().is_some() };
+        let news = self.crews.take_turn(&mut self.motes, &mut self.turns, shift);
+        news.into_iter().fold(None, |first, (index, stop)| first.or(self.follow_run(index, stop, end, aim)))
+    }
+
+    /// Spreads what a mote did in its turn. Returns `stop` if that stops the network at once.
+    fn follow_run(&mut self, index: usize, stop: Stop, end: u64, aim: &mut Aim) -> Option<Stop> {
+        let reached = self.motes[index].time();
+        self.now = self.now.max(reached.min(end));
+        self.spread(index);
+        match stop {
+            Stop::Limit | Stop::Halt(Halt::Asleep) => {}
+            Stop::Halt(halt) => {
+                // Other motes may be further on already, but none is as far as this.
+                let key = (reached.saturating_add(NOTICE), index);
+                aim.crash = aim.crash.take().filter(|(first, _)| *first < key).or(Some((key, self.blame(index, halt))));
+                (self.turns[index], aim.goal) = (Turn { due: NEVER, state: CpuState::Crashed }, aim.goal.min(key.0));
+            }
+            Stop::Probe | Stop::Device => return Some(stop),
+        }
+        None
+    }
+
+    /// Moves the network's time on, and says why the run ends, if it does.
+    fn close_turn(&mut self, end: u64, aim: &mut Aim) -> Option<Stop> {
+        // A mote that is alone has one long turn, which a crash cuts short.
+        let end = end.min(aim.goal);
+        let halted_at = self.halted_at().filter(|&time| time <= aim.goal);
+        self.now = self.now.max(halted_at.unwrap_or(end));
+        self.let_halted_motes_wait(halted_at.unwrap_or(end));
+        if halted_at.is_some() {
+            return Some(Stop::Halt(Halt::Asleep));
+        }
+        let crash = aim.crash.take_if(|((time, _), _)| *time <= end);
+        (end >= aim.goal).then(|| crash.map_or(Stop::Limit, |(_, halt)| Stop::Halt(halt)))
+    }
+
+    fn review(&mut self, index: usize) {
+        self.turns[index].review(&self.motes[index]);
     }
 
     fn blame(&self, index: usize, halt: Halt) -> Halt {

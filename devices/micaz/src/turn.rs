@@ -1,5 +1,7 @@
 //! What a turn needs to know of a mote, so that it does not touch one that sleeps.
 
+use crate::mote::Mote;
+
 #[derive(Clone, Copy)]
 pub struct Turn {
     /// When it may next do anything.
@@ -18,4 +20,18 @@ pub enum CpuState {
 
 impl Turn {
     pub const UNKNOWN: Self = Self { due: 0, state: CpuState::Working };
+
+    /// Follows a change to its mote.
+    pub fn review(&mut self, mote: &Mote) {
+        if self.state != CpuState::Crashed {
+            self.due = mote.board.clock.time_of(mote.chip.next_activity());
+            self.state = if mote.chip.is_halted_for_good() { CpuState::HaltedForGood } else { CpuState::Working };
+        }
+    }
+
+    /// Whether its mote must run in the turn that lasts until `end`, of a run to `goal`. One that sleeps through a
+    /// turn can catch up later.
+    pub fn is_due(&self, end: u64, goal: u64) -> bool {
+        self.state == CpuState::Working && (self.due <= end || end >= goal)
+    }
 }

@@ -1,4 +1,4 @@
-//! Two motes that run random instructions, and drive their peripherals, radio and flash at random.
+//! Motes that run random instructions, and drive their peripherals, radio and flash at random.
 
 use fastrand::Rng;
 use sysemu_core::Machine;
@@ -34,12 +34,14 @@ const RXFIFO: u8 = 0x7f;
 const FLASH_COMMANDS: [u8; 14] = [0x50, 0x52, 0x53, 0x54, 0x57, 0x58, 0x60, 0x68, 0x81, 0x82, 0x83, 0x84, 0x88, 0xe8];
 
 pub fn machine(random: &mut Rng) -> Box<dyn Machine> {
+    // Nine are enough for threads to share their turns.
+    let count = if random.u8(..8) == 0 { 9 } else { 2 };
     let mote = |id| {
         let odd = Fuses { low: random.u8(..), high: random.u8(..), extended: random.u8(..), lock: random.u8(..) };
         let fuses = if random.u8(..8) == 0 { odd } else { Fuses::default() };
         MoteConfig { id, fuses, boot_ns: Some(random.u64(..100_000)), ..MoteConfig::default() }
     };
-    let motes = (0..2).map(mote).collect();
+    let motes = (0..count).map(mote).collect();
     let mut network = Network::new(&NetworkConfig { motes, seed: random.u64(..), ..NetworkConfig::default() }).unwrap();
     let mut program = Program::random(random);
     for mote in &mut network.motes {
