@@ -16,6 +16,11 @@ const INSTRUCTIONS_PER_PAGE: u64 = 50_000;
 /// The fewest instructions between two checkpoints, and the most, which bound the cost of a seek.
 const INSTRUCTIONS: RangeInclusive<u64> = 40_000_000..=200_000_000;
 
+/// A machine's first instructions are a boot, which runs most of its code only once and so replays slowly. Within so
+/// many, the most between two checkpoints is lower.
+const BOOT_INSTRUCTIONS: u64 = 500_000_000;
+const MOST_IN_BOOT: u64 = 70_000_000;
+
 /// A checkpoint before a secret must spare at least this many instructions.
 const INSTRUCTIONS_BEFORE_SECRET: u64 = 500_000;
 
@@ -52,9 +57,9 @@ impl Spacing {
     pub(super) fn is_due(self, last: &Position, now: &Position, repeats: impl FnOnce() -> usize) -> bool {
         match self {
             Self::Automatic => {
-                let elapsed = now.total().instructions - last.total().instructions;
-                elapsed >= *INSTRUCTIONS.start()
-                    && elapsed >= (repeats() as u64 * INSTRUCTIONS_PER_PAGE).min(*INSTRUCTIONS.end())
+                let (then, now) = (last.total().instructions, now.total().instructions);
+                let most = if then < BOOT_INSTRUCTIONS { MOST_IN_BOOT } else { *INSTRUCTIONS.end() };
+                now - then >= *INSTRUCTIONS.start() && now - then >= most.min(repeats() as u64 * INSTRUCTIONS_PER_PAGE)
             }
             Self::Every(span) => now.time.0 - last.time.0 >= span.0,
         }
