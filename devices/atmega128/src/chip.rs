@@ -15,8 +15,6 @@ use crate::pins::{Drive, Pins};
 use crate::power::{Cpu, SleepMode};
 
 const SECTION_VERSION: u32 = 1;
-/// The I bit of SREG.
-const INTERRUPTS_ENABLED: u8 = 0x80;
 
 pub struct Atmega128 {
     /// The core, with flash, SRAM and EEPROM in its memory as [`sysemu_avr::map`] lays them out.
@@ -45,23 +43,15 @@ impl Atmega128 {
     ///
     /// [`Halt::Asleep`](sysemu_core::Halt::Asleep) means that the CPU sleeps with interrupts disabled and nothing
     /// can wake it. Time then stands still, unless the board goes on with [`wait`](Self::wait).
-    pub fn run(&mut self, board: &mut dyn Board, limit: Limit, mut probe: Option<&mut (dyn Probe + '_)>) -> Stop {
+    pub fn run(&mut self, board: &mut dyn Board, limit: Limit, probe: Option<&mut (dyn Probe + '_)>) -> Stop {
         if self.sleeps_through(board, limit) {
             return Stop::Limit;
         }
         // A probe may want to see every round of a polling loop.
         let mut bus = Wired::new(&mut self.peripherals, board, probe.is_none());
-        loop {
-            let stop = self.processor.run(&mut bus, limit, probe.as_deref_mut());
-            let state = &mut self.processor.state;
-            let Some(read) = bus.steady_read.take() else {
-                bus.chip.catch_up(state.counts.ticks, bus.board);
-                return stop;
-            };
-            if !(bus.chip.requests_interrupt() && registers::sreg(state.registers()) & INTERRUPTS_ENABLED != 0) {
-                read.skip_rounds(state, Limit { ticks: limit.ticks.min(bus.chip.deadline), ..limit });
-            }
-        }
+        let stop = self.processor.run(&mut bus, limit, probe);
+        self.peripherals.catch_up(self.now(), board);
+        stop
     }
 
     /// Does what is due while the CPU sleeps, without touching the core. Returns whether that lasts up to `limit`.

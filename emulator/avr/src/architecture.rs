@@ -93,7 +93,7 @@ impl Architecture for Avr {
     }
 
     fn poll(&self, context: &mut Context<'_>) -> Result<Poll, Halt> {
-        let (status, pending) = (read_link(context, link::STATUS), context.bus.interrupt_pending());
+        let (status, pending) = (context.bus.status(), context.bus.interrupt_pending());
         let (now, registers) = (context.state.counts.ticks, context.registers_mut());
         registers.set(PENDING, pending.into());
         registers.set(PROGRAM_BASE, if status & link::READS_FUSES == 0 { 0 } else { map::FUSES });

@@ -6,8 +6,6 @@ pub const SLEEP: u64 = 0x1_0000;
 pub const WATCHDOG: u64 = 0x1_0001;
 /// Written by `spm`, with 16 bits each of R1:R0, Z, RAMPZ and its own word address.
 pub const STORE_PROGRAM: u64 = 0x1_0002;
-/// Read at every poll, for the bits below.
-pub const STATUS: u64 = 0x1_0003;
 /// Read before an interrupt or a reset is acknowledged, for the byte address of vector 0.
 pub const VECTOR_TABLE: u64 = 0x1_0004;
 /// The first of the four that `lpm` reads under [`READS_FUSES`].
@@ -16,7 +14,7 @@ pub const FUSES: u64 = 0x1_0008;
 /// PORTD, whose pins can shift data out. A write to it has a second tag byte: that of the test which led to it.
 pub const SHIFTING_PORT: u64 = 0x32;
 
-/// The CPU's clock is stopped.
+/// The first bit of the bus's [`status`](sysemu_core::Bus::status): the CPU's clock is stopped.
 pub const HALTED: u64 = 1;
 /// And nothing can ever start it again.
 pub const HALTED_FOR_GOOD: u64 = 2;

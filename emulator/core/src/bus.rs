@@ -3,7 +3,9 @@
 use sysemu_ir::Width;
 
 use crate::address::PhysAddr;
+use crate::clock::Limit;
 use crate::memory::{Memory, Tagged};
+use crate::state::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -23,15 +25,28 @@ pub struct BusAccess<'a> {
     pub memory: &'a mut Memory,
 }
 
-/// The outcome of [`Bus::read_early`] or [`Bus::write_early`].
+/// What has come of a port access from within compiled code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Early {
+    /// It was not made, and the instruction must run alone.
+    Refused,
+    /// It read no tag, and a poll before the horizon would still find no news.
+    Calm,
+    Eventful,
+}
+
+/// The outcome of [`Bus::read_early`]. It fits in a register.
 #[derive(Clone, Copy)]
-#[repr(align(4))]
-pub struct EarlyAccess {
-    /// What a read gave.
+#[repr(C, align(4))]
+pub struct EarlyRead {
+    pub outcome: Early,
     pub value: u8,
     pub tag: u8,
-    /// Whether a poll before the horizon would still find no news.
-    pub is_calm: bool,
+}
+
+impl EarlyRead {
+    pub const REFUSED: Self = Self { outcome: Early::Refused, value: 0, tag: 0 };
 }
 
 /// The devices of one processor.
@@ -52,15 +67,26 @@ pub trait Bus {
     /// [`Processor::run`](crate::Processor::run) returns [`Stop::Device`](crate::Stop::Device) for as long as it holds.
     fn needs_board(&self) -> bool;
 
-    /// Reads a byte from a port, for compiled code that means to run on to tick `horizon` without a poll. Since the last
-    /// poll, every access has been calm. `None` refuses, and the instruction then runs alone.
-    fn read_early(&mut self, _port: u32, _now: u64, _horizon: u64) -> Option<EarlyAccess> {
-        None
+    /// Comes once [`needs_board`](Self::needs_board) holds. If that is because the processor only goes round a loop
+    /// until the next deadline, this may take it there at once, but not past `limit`. Returns whether it can run on.
+    fn skip_waiting(&mut self, _: &mut State, _limit: Limit) -> bool {
+        false
+    }
+
+    /// Reads a byte from a port, for compiled code that means to run on to tick `horizon` without a poll. Since the
+    /// last poll, every access has been calm.
+    fn read_early(&mut self, _port: u32, _now: u64, _horizon: u64) -> EarlyRead {
+        EarlyRead::REFUSED
     }
 
     /// Writes a clean byte in the same way.
-    fn write_early(&mut self, _port: u32, _value: u8, _now: u64, _horizon: u64, _: &mut Memory) -> Option<EarlyAccess> {
-        None
+    fn write_early(&mut self, _port: u32, _value: u8, _now: u64, _horizon: u64, _: &mut Memory) -> Early {
+        Early::Refused
+    }
+
+    /// What every poll needs to know, beyond interrupts, in bits that a CPU and its board agree on.
+    fn status(&self) -> u64 {
+        0
     }
 
     fn interrupt_pending(&self) -> bool;

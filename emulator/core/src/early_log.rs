@@ -2,46 +2,53 @@
 
 use crate::memory::Tagged;
 
-/// The most accesses that one instruction makes: a read, and then a write.
-const CAPACITY: usize = 2;
+/// No instruction begins at this tick.
+const NONE: u64 = u64::MAX;
 
-#[derive(Default)]
+/// An instruction makes at most a read, and then a write. Each is noted with the tick at which it began.
 pub(crate) struct EarlyLog {
-    /// When the instruction began.
-    tick: u64,
-    /// The value and the tag that each gave.
-    results: [(u8, u8); CAPACITY],
-    len: usize,
+    read_at: u64,
+    /// The value and the tag that the read gave.
+    result: (u8, u8),
+    written_at: u64,
+}
+
+impl Default for EarlyLog {
+    fn default() -> Self {
+        Self { read_at: NONE, result: (0, 0), written_at: NONE }
+    }
 }
 
 impl EarlyLog {
+    #[inline]
+    pub fn note_read(&mut self, tick: u64, value: u8, tag: u8) {
+        (self.read_at, self.result) = (tick, (value, tag));
+    }
+
+    #[inline]
+    pub fn note_write(&mut self, tick: u64) {
+        self.written_at = tick;
+    }
+
     /// Forgets the accesses, unless they are those of the instruction at `tick`. Returns whether there were any.
     #[inline]
     pub fn keep_only(&mut self, tick: u64) -> bool {
-        let had_any = self.len > 0;
-        if std::mem::replace(&mut self.tick, tick) != tick {
-            self.len = 0;
+        let had_any = self.read_at & self.written_at != NONE;
+        for at in [&mut self.read_at, &mut self.written_at] {
+            *at = if *at == tick { tick } else { NONE };
         }
         had_any
     }
 
+    /// What the instruction's read gave, if it has been made.
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.len == CAPACITY
+    pub fn take_read(&mut self) -> Option<Tagged> {
+        (std::mem::replace(&mut self.read_at, NONE) != NONE).then(|| Tagged::byte(self.result.0, self.result.1))
     }
 
+    /// Whether the instruction's write has been made.
     #[inline]
-    pub fn note(&mut self, value: u8, tag: u8) {
-        self.results[self.len % CAPACITY] = (value, tag);
-        self.len += 1;
-    }
-
-    /// What the instruction's next access gave, if it has been made.
-    #[inline]
-    pub fn take(&mut self) -> Option<Tagged> {
-        self.len = self.len.checked_sub(1)?;
-        let (value, tag) = self.results[0];
-        self.results.rotate_left(1);
-        Some(Tagged::byte(value, tag))
+    pub fn take_write(&mut self) -> bool {
+        std::mem::replace(&mut self.written_at, NONE) != NONE
     }
 }

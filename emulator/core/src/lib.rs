@@ -36,7 +36,7 @@ mod walk;
 pub use address::{PAGE_BYTES, PhysAddr, VirtAddr};
 pub use addressing::Addressing;
 pub use architecture::{Architecture, LiftError, Mode, Poll};
-pub use bus::{Bus, BusAccess, EarlyAccess, NoDevices, Target};
+pub use bus::{Bus, BusAccess, Early, EarlyRead, NoDevices, Target};
 pub use clock::{Counts, Limit, Nanos};
 pub use compiler::{Code, CodePage, Compiler, Home, Left, Readiness};
 pub use context::Context;

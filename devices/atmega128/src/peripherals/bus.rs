@@ -1,7 +1,7 @@
 //! The peripherals and their board, as the core's bus.
 
-use sysemu_avr::link;
-use sysemu_core::{Bus, BusAccess, EarlyAccess, Memory, Tagged, Target};
+use sysemu_avr::{link, registers};
+use sysemu_core::{Bus, BusAccess, Early, EarlyRead, Limit, Memory, State, Tagged, Target};
 
 use super::Peripherals;
 use super::map::{Register, SPSR};
@@ -10,13 +10,17 @@ use crate::byte::Byte;
 use crate::pins::{Pins, Port};
 use crate::polling::SteadyRead;
 use crate::power::Cpu;
+use crate::timer;
+
+/// The I bit of SREG.
+const INTERRUPTS_ENABLED: u8 = 0x80;
 
 pub struct Wired<'a> {
-    pub chip: &'a mut Peripherals,
-    pub board: &'a mut dyn Board,
+    chip: &'a mut Peripherals,
+    board: &'a mut dyn Board,
     /// Whether to stop the core after a read that may be part of a polling loop, and that read.
     stops_for_polling: bool,
-    pub steady_read: Option<SteadyRead>,
+    steady_read: Option<SteadyRead>,
     /// The port and the cycle of the last read.
     last_read: (u64, u64),
 }
@@ -44,7 +48,10 @@ impl<'a> Wired<'a> {
         // `sbi` and `cbi` read a register, and then change it.
         self.steady_read = None;
         match port {
-            link::SLEEP => chip.cpu = Cpu::Dozing { interrupts: data.value != 0 },
+            link::SLEEP => {
+                chip.cpu = Cpu::Dozing { interrupts: data.value != 0 };
+                return chip.follow_nothing(now, self.board);
+            }
             link::WATCHDOG => chip.watchdog.restart(now),
             link::STORE_PROGRAM => {
                 let cycles = chip.flash.execute(data, now, (&mut chip.fuses, chip.clocks.frequencies), memory);
@@ -57,9 +64,6 @@ impl<'a> Wired<'a> {
                     self.board.shifting(Pins::of(Port::D, changed), (data.tags | data.tags >> 8) as u8);
                 }
                 let byte = Byte { value: data.value as u8, tag: data.tags as u8 };
-                if chip.is_unaffected_by(register, byte) {
-                    return;
-                }
                 chip.write(register, byte, now, self.board, memory);
                 if matches!(register, Register::Spdr) {
                     // The loop that waits for the transfer is likely to follow at once.
@@ -74,6 +78,26 @@ impl<'a> Wired<'a> {
         chip.settle(now, self.board);
     }
 
+    #[inline(never)]
+    fn read_timer_early(&mut self, number: usize, register: timer::Register, now: u64) -> EarlyRead {
+        calm(self.chip.timers.read(number, register, &self.chip.clocks, now))
+    }
+
+    #[inline(never)]
+    fn read_other_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {
+        let was_pending = self.interrupt_pending();
+        let Byte { value, tag } = self.read_register(port.into(), now);
+        EarlyRead { outcome: outcome(tag == 0 && self.is_calm(horizon, was_pending)), value, tag }
+    }
+
+    #[inline(never)]
+    fn write_other_early(&mut self, port: u32, value: u8, now: u64, horizon: u64, memory: &mut Memory) -> Early {
+        let (was_pending, read_fuses) = (self.interrupt_pending(), self.chip.flash.reads_fuses());
+        self.write_port(port.into(), Tagged::clean(value.into()), now, memory);
+        let is_unchanged = self.chip.cpu == Cpu::Running && self.chip.flash.reads_fuses() == read_fuses;
+        outcome(is_unchanged && self.is_calm(horizon, was_pending))
+    }
+
     /// Whether an access has left no deadline before cycle `horizon`, no loop to skip, and no new interrupt.
     #[inline]
     fn is_calm(&self, horizon: u64, was_pending: bool) -> bool {
@@ -82,14 +106,6 @@ impl<'a> Wired<'a> {
 }
 
 impl Peripherals {
-    fn status(&self) -> u64 {
-        let bit = |condition: bool, bit: u64| if condition { bit } else { 0 };
-        bit(self.cpu != Cpu::Running, link::HALTED)
-            | bit(self.is_halted_for_good(), link::HALTED_FOR_GOOD)
-            | bit(self.reset_pending, link::RESET)
-            | bit(self.flash.reads_fuses(), link::READS_FUSES)
-    }
-
     /// Whether nothing is due during the current instruction, nor for a while after it.
     fn keeps_still(&self, now: u64) -> bool {
         self.deadline > now + SteadyRead::WORTHWHILE_CYCLES
@@ -104,6 +120,14 @@ impl Peripherals {
     }
 }
 
+fn outcome(is_calm: bool) -> Early {
+    if is_calm { Early::Calm } else { Early::Eventful }
+}
+
+fn calm(value: u8) -> EarlyRead {
+    EarlyRead { outcome: Early::Calm, value, tag: 0 }
+}
+
 fn register(port: u64) -> Option<Register> {
     Register::at(port.try_into().ok()?)
 }
@@ -112,7 +136,6 @@ impl Bus for Wired<'_> {
     fn read(&mut self, BusAccess { target, now, .. }: BusAccess<'_>) -> Tagged {
         let (Target::Port(port), chip) = (target, &mut *self.chip) else { return Tagged::clean(0) };
         match port {
-            link::STATUS => Tagged::clean(chip.status()),
             link::VECTOR_TABLE => Tagged::clean(chip.vector_table().into()),
             link::FUSES.. => {
                 let fuses = chip.fuses;
@@ -140,24 +163,38 @@ impl Bus for Wired<'_> {
         self.steady_read.is_some()
     }
 
-    fn read_early(&mut self, port: u32, now: u64, horizon: u64) -> Option<EarlyAccess> {
-        let was_pending = self.interrupt_pending();
-        let Byte { value, tag } = self.read_register(port.into(), now);
-        Some(EarlyAccess { value, tag, is_calm: self.is_calm(horizon, was_pending) })
+    fn skip_waiting(&mut self, state: &mut State, limit: Limit) -> bool {
+        let is_interrupted = self.interrupt_pending() && registers::sreg(state.registers()) & INTERRUPTS_ENABLED != 0;
+        if let Some(read) = self.steady_read.take().filter(|_| !is_interrupted) {
+            read.skip_rounds(state, Limit { ticks: limit.ticks.min(self.chip.deadline), ..limit });
+        }
+        true
     }
 
-    fn write_early(
-        &mut self,
-        port: u32,
-        value: u8,
-        now: u64,
-        horizon: u64,
-        memory: &mut Memory,
-    ) -> Option<EarlyAccess> {
-        let (was_pending, status) = (self.interrupt_pending(), self.chip.flash.reads_fuses());
-        self.write_port(port.into(), Tagged::clean(value.into()), now, memory);
-        let is_unchanged = self.chip.cpu == Cpu::Running && self.chip.flash.reads_fuses() == status;
-        Some(EarlyAccess { value: 0, tag: 0, is_calm: is_unchanged && self.is_calm(horizon, was_pending) })
+    fn read_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {
+        // The first two are most of all reads, and neither can have any news.
+        match register(port.into()) {
+            Some(Register::Timer(number, register)) => self.read_timer_early(number, register, now),
+            Some(register) if let Some(value) = self.chip.setting(register) => calm(value),
+            _ => self.read_other_early(port, now, horizon),
+        }
+    }
+
+    fn write_early(&mut self, port: u32, value: u8, now: u64, horizon: u64, memory: &mut Memory) -> Early {
+        let is_idle =
+            |register| u64::from(port) != link::SHIFTING_PORT && self.chip.is_unaffected_by(register, value.into());
+        if register(port.into()).is_some_and(is_idle) {
+            return Early::Calm;
+        }
+        self.write_other_early(port, value, now, horizon, memory)
+    }
+
+    fn status(&self) -> u64 {
+        let (chip, bit) = (&*self.chip, |condition: bool, bit: u64| if condition { bit } else { 0 });
+        bit(chip.cpu != Cpu::Running, link::HALTED)
+            | bit(chip.is_halted_for_good(), link::HALTED_FOR_GOOD)
+            | bit(chip.reset_pending, link::RESET)
+            | bit(chip.flash.reads_fuses(), link::READS_FUSES)
     }
 
     fn interrupt_pending(&self) -> bool {
@@ -166,7 +203,11 @@ impl Bus for Wired<'_> {
 
     fn acknowledge_interrupt(&mut self, now: u64) -> u8 {
         let vector = self.chip.acknowledge(now);
-        self.chip.settle(now, self.board);
+        if vector == 0 {
+            self.chip.settle(now, self.board)
+        } else {
+            self.chip.follow_levels(now, self.board)
+        }
         vector
     }
 }

@@ -6,6 +6,7 @@ use crate::board::Board;
 use crate::clock::NEVER;
 use crate::pins::{Drive, Pin, Pins, Port};
 use crate::power::{Cpu, SleepMode};
+use crate::timer::Register::{High, Low};
 
 const SS: Pin = Port::B.pin(0);
 /// Those that can interrupt, or that a timer counts or captures.
@@ -87,10 +88,19 @@ impl Peripherals {
                 self.update_drive(now, board);
                 self.follow_drive(now, board);
             }
-            Register::Spcr | Register::Spsr | Register::Mcucr => {
-                self.follow_drive(now, board);
+            Register::Spcr | Register::Spsr => self.follow_drive(now, board),
+            Register::Mcucr => self.follow_nothing(now, board),
+            Register::TimerFlags(_) | Register::TimerMask(_) | Register::Timer(_, Low(_) | High(_)) => {
+                self.follow_levels(now, board);
             }
             _ => self.settle(now, board),
+        }
+    }
+
+    /// All that it would do after a change that reaches no pin, interrupt or deadline: the comparator samples its inputs.
+    pub(super) fn follow_nothing(&mut self, now: u64, board: &mut dyn Board) {
+        if self.comparator.is_watched() {
+            self.follow_levels(now, board);
         }
     }
 
@@ -108,7 +118,8 @@ impl Peripherals {
         self.set_deadline(now, board);
     }
 
-    fn follow_levels(&mut self, now: u64, board: &mut dyn Board) {
+    /// The rest of it, if no pin has changed.
+    pub(super) fn follow_levels(&mut self, now: u64, board: &mut dyn Board) {
         if self.comparator.is_watched() {
             self.compare(now, board);
         }

@@ -19,14 +19,25 @@ const ACME: u8 = 0x08;
 const PUD: u8 = 0x04;
 
 impl Peripherals {
+    /// The value of a register that firmware reads in order to change a bit of it, if it is one. Only a write changes it.
+    #[inline(always)]
+    pub(super) fn setting(&self, register: Register) -> Option<u8> {
+        match register {
+            Register::Ddr(port) => Some(self.ports.ddr[port as usize]),
+            // Cut: each later `sbi` would write the tag back, and so keep the port tainted for good.
+            Register::Port(port) => Some(self.ports.port[port as usize].value),
+            Register::Spcr => Some(self.spi.spcr),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub(super) fn read(&mut self, register: Register, now: u64, board: &mut dyn Board) -> Byte {
         let value = match register {
             Register::Pin(port) => {
                 return Byte { value: self.levels.port(port), tag: board.drive().tags[port as usize] };
             }
-            // Cut: each later `sbi` would write the tag back, and so keep the port tainted for good.
-            Register::Port(port) => self.ports.port[port as usize].value,
+            Register::Ddr(_) | Register::Port(_) | Register::Spcr => self.setting(register).unwrap_or_default(),
             Register::Usart(number, register) => {
                 let byte = self.usarts[number].read(register);
                 self.requests = self.gather_requests();
@@ -40,13 +51,11 @@ impl Peripherals {
             Register::Twdr => return self.twi.twdr,
             Register::Adc(index) => return self.adc.read_result(index),
             Register::Eedr => return self.eeprom.eedr,
-            Register::Ddr(port) => self.ports.ddr[port as usize],
             Register::Timer(number, register) => self.timers.read(number, register, &self.clocks, now),
             Register::TimerFlags(bank) => self.timers.flags(bank, &self.clocks, now),
             Register::TimerMask(bank) => self.timers.mask(bank),
             Register::Assr => self.timers.assr(),
             Register::Sfior => self.sfior,
-            Register::Spcr => self.spi.spcr,
             Register::Spsr => self.spi.read_spsr(),
             Register::Twbr => self.twi.twbr,
             Register::Twsr => self.twi.twsr(),
@@ -87,14 +96,13 @@ impl Peripherals {
     /// Whether `register` holds `byte` already, so that writing it does nothing. Drivers set most bits just in case.
     #[inline]
     pub(super) fn is_unaffected_by(&self, register: Register, byte: Byte) -> bool {
-        let is_held = match register {
-            Register::Ddr(port) => self.ports.ddr[port as usize] == byte.value,
-            Register::Port(port) => self.ports.port[port as usize] == byte,
-            Register::Spcr => self.spi.spcr == byte.value,
-            _ => false,
+        let held = if let Register::Port(port) = register {
+            Some(self.ports.port[port as usize])
+        } else {
+            self.setting(register).map(Byte::from)
         };
         // The comparator samples its noisy inputs at every write.
-        is_held && !self.comparator.is_watched()
+        held == Some(byte) && !self.comparator.is_watched()
     }
 
     pub(super) fn write(

@@ -96,15 +96,23 @@ impl Timers {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, number: usize, register: Register, clocks: &Clocks, now: u64) -> u8 {
-        match (number, register, &self.in_transit) {
-            (0, Register::Control, [Some((value, _)), ..]) => value & 0x7f,
-            (0, Register::Compare, [_, Some((value, _)), _]) => *value,
+        if number == 0 {
+            self.read_timer0(register, clocks, now)
+        } else {
+            self.timers[number].read(register, clocks.io.at(now))
+        }
+    }
+
+    #[inline(never)]
+    fn read_timer0(&mut self, register: Register, clocks: &Clocks, now: u64) -> u8 {
+        match (register, &self.in_transit) {
+            (Register::Control, [Some((value, _)), ..]) => value & 0x7f,
+            (Register::Compare, [_, Some((value, _)), _]) => *value,
             _ => {
-                let time = self.source_time(number, clocks, now);
-                self.timers[number].sync(time);
-                self.timers[number].read(register)
+                let time = self.source_time(0, clocks, now);
+                self.timers[0].read(register, time)
             }
         }
     }

@@ -44,9 +44,17 @@ pub struct Timer {
     synced: u64,
     /// When the prescaler was last reset, or `None` while it is held in reset.
     prescaler_start: Option<u64>,
-    /// So many of the next clocks are known to change nothing but the count. Firmware reads it in tight loops.
     #[serde(skip)]
-    quiet_clocks: u16,
+    quiet: QuietSpell,
+}
+
+/// A time in which clocks are known to change nothing but the count. Firmware reads that in tight loops.
+#[derive(Clone, Copy, Default)]
+struct QuietSpell {
+    until: u64,
+    /// As [`Timer::prescaler`] gives them.
+    start: u64,
+    shift: u8,
 }
 
 impl Timer {
@@ -63,18 +71,25 @@ impl Timer {
         Some((if shift == 0 { 0 } else { self.prescaler_start? }, shift))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sync(&mut self, now: u64) {
+        let QuietSpell { until, start, shift } = self.quiet;
+        if now >= until {
+            return self.sync_past_events(now);
+        }
+        let clocks = |time: u64| time.wrapping_sub(start).wrapping_shr(shift.into());
+        self.counter.run_quietly(clocks(now).wrapping_sub(clocks(self.synced)) as u16);
+        self.synced = now;
+    }
+
+    #[inline(never)]
+    fn sync_past_events(&mut self, now: u64) {
         if let Some((start, shift)) = self.prescaler() {
             let clocks = |time: u64| time.saturating_sub(start) >> shift;
-            let passed = clocks(now).saturating_sub(clocks(self.synced));
-            if passed <= self.quiet_clocks.into() {
-                self.counter.run_quietly(passed as u16);
-                self.quiet_clocks -= passed as u16;
-            } else {
-                self.counter.run(passed);
-                self.quiet_clocks = self.counter.quiet_clocks();
-            }
+            self.counter.run(clocks(now).saturating_sub(clocks(self.synced)));
+            let first_eventful = clocks(now).saturating_add(u64::from(self.counter.quiet_clocks()) + 1);
+            let until = if now < start { 0 } else { first_eventful.saturating_mul(1 << shift).saturating_add(start) };
+            self.quiet = QuietSpell { until, start, shift };
         }
         self.synced = now;
     }
@@ -83,7 +98,7 @@ impl Timer {
     pub fn update(&mut self, now: u64, change: impl FnOnce(&mut Self)) {
         self.sync(now);
         change(self);
-        self.quiet_clocks = 0;
+        self.quiet = QuietSpell::default();
         let due = |(start, shift): (u64, u8)| {
             let clocks = self.counter.clocks_until_event(self.enabled)?;
             Some(start + (((self.synced.saturating_sub(start) >> shift) + clocks) << shift))
@@ -93,7 +108,7 @@ impl Timer {
 
     /// Restarts the prescaler, or stops it. `now` may be the time of another clock source than before.
     pub fn reset_prescaler(&mut self, now: u64, hold: bool) {
-        (self.synced, self.prescaler_start) = (now, (!hold).then_some(now));
+        (self.synced, self.prescaler_start, self.quiet) = (now, (!hold).then_some(now), QuietSpell::default());
     }
 
     pub fn prescaler_is_held(&self) -> bool {
@@ -115,8 +130,9 @@ impl Timer {
         }
     }
 
-    #[inline]
-    pub fn read(&mut self, register: Register) -> u8 {
+    #[inline(always)]
+    pub fn read(&mut self, register: Register, now: u64) -> u8 {
+        self.sync(now);
         let counter = &self.counter;
         match register {
             Register::Control | Register::ControlB => self.control,

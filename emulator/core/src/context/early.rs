@@ -5,39 +5,34 @@
 //! if that has nothing more to do, and else before it. It then finds the access already made when it runs alone.
 
 use super::Context;
-use crate::bus::{Bus, EarlyAccess};
-use crate::state::State;
+use crate::bus::{Early, EarlyRead};
 
 impl Context<'_> {
-    /// Reads a byte from a port at tick `now`, for plain code. `None` means that the instruction must run alone. If the
-    /// access is calm, it read no tag, and nothing calls for a poll before tick `horizon`.
+    /// Whether plain code may access ports in place. A probe for tags must see each read.
     #[inline]
-    pub fn read_port_early(&mut self, port: u32, now: u64, horizon: u64) -> Option<EarlyAccess> {
-        let read = self.early(now, |bus, _| bus.read_early(port, now, horizon))?;
-        Some(EarlyAccess { is_calm: read.is_calm && read.tag == 0, ..read })
+    pub fn allows_early_ports(&self) -> bool {
+        !self.state.interest.tagged_memory
     }
 
-    /// Writes one in the same way.
+    /// Reads a byte from a port, for the instruction at tick `now` in code that means to run on to tick `horizon`. It
+    /// must be that instruction's first access.
     #[inline]
-    pub fn write_port_early(&mut self, port: u32, value: u8, now: u64, horizon: u64) -> Option<EarlyAccess> {
-        self.early(now, |bus, state| {
-            let written = bus.write_early(port, value, now, horizon, &mut state.memory);
-            state.follow_memory();
-            written
-        })
-    }
-
-    #[inline]
-    fn early(
-        &mut self,
-        now: u64,
-        access: impl FnOnce(&mut dyn Bus, &mut State) -> Option<EarlyAccess>,
-    ) -> Option<EarlyAccess> {
-        let state = &mut *self.state;
-        state.early.keep_only(now);
-        if state.interest.tagged_memory || state.early.is_full() {
-            return None;
+    pub fn read_port_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {
+        let read = self.bus.read_early(port, now, horizon);
+        if read.outcome != Early::Refused {
+            self.state.early.note_read(now, read.value, read.tag);
         }
-        access(self.bus, state).inspect(|made| state.early.note(made.value, made.tag))
+        read
+    }
+
+    /// Writes one in the same way. It must be the instruction's first write.
+    #[inline]
+    pub fn write_port_early(&mut self, port: u32, value: u8, now: u64, horizon: u64) -> Early {
+        let outcome = self.bus.write_early(port, value, now, horizon, &mut self.state.memory);
+        if outcome != Early::Refused {
+            self.state.early.note_write(now);
+            self.state.follow_memory();
+        }
+        outcome
     }
 }

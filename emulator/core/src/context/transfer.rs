@@ -17,14 +17,14 @@ use crate::trap::Trap;
 impl Context<'_> {
     pub fn read_port(&mut self, port: u64, width: Width) -> Result<Tagged, Trap> {
         self.run_alone()?;
-        let data = self.state.early.take().unwrap_or_else(|| self.read_device(Target::Port(port), width));
+        let data = self.state.early.take_read().unwrap_or_else(|| self.read_device(Target::Port(port), width));
         self.note_port(port, width, false, data);
         Ok(data)
     }
 
     pub fn write_port(&mut self, port: u64, width: Width, data: Tagged) -> Result<(), Trap> {
         self.run_alone()?;
-        if self.state.early.take().is_none() {
+        if !self.state.early.take_write() {
             self.write_device(Target::Port(port), width, data);
         }
         self.note_port(port, width, true, data);

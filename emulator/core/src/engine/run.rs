@@ -84,7 +84,7 @@ impl Run<'_> {
         let deadline = self.bus.advance(self.state.counts.ticks, &mut self.state.memory);
         self.state.follow_memory();
         if self.bus.needs_board() {
-            return Break(Stop::Device);
+            return if self.bus.skip_waiting(self.state, limit) { Continue(()) } else { Break(Stop::Device) };
         }
         if limit.ticks_left(self.state.counts) == 0 {
             return Break(Stop::Limit);

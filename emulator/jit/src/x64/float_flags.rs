@@ -24,6 +24,10 @@ impl FloatFlags {
         self.0 = self.0.or_else(|| block.ops.iter().find_map(named));
     }
 
+    pub fn is_in_use(self) -> bool {
+        self.0.is_some()
+    }
+
     /// Comes before generated code runs or resumes.
     #[inline(always)]
     pub fn arm(self, registers: &Registers) {

@@ -236,7 +236,10 @@ impl Compiler for Jit {
         let routines = &self.conventions.calling[usize::from(block.family.tracked)].1;
         let last_tick = context.state.counts.ticks + ticks;
         self.float_flags.arm(context.registers());
-        let mut session = Session { context, sharing_failed: false, float_flags: self.float_flags, last_tick };
+        // Devices may compute with the host's floating point, and so raise its flags.
+        let (float_flags, uses_ports) =
+            (self.float_flags, !self.float_flags.is_in_use() && context.allows_early_ports());
+        let mut session = Session { context, sharing_failed: false, float_flags, uses_ports, last_tick };
         let Pair(counter, reason) =
             routines.run(&self.space, block.entries.direct, &mut session, ticks << self.conventions.counter.tick_shift);
         self.float_flags.harvest(session.context.registers_mut());

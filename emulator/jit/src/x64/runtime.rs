@@ -1,7 +1,7 @@
 //! The routines that enter and leave generated code, and the Rust functions that it calls.
 #![allow(unsafe_code)]
 
-use sysemu_core::{Access, Context, EarlyAccess, Frame, Helper, Layout, VirtAddr};
+use sysemu_core::{Access, Context, Early, Frame, Helper, Layout, VirtAddr};
 use sysemu_ir::{Function, Width};
 
 use super::abi::{self, COUNTER, FRAME_BIAS, MISS_SHARED, MISS_WRITE, Pinning, Reason, Scratch};
@@ -18,6 +18,8 @@ pub struct Session<'a, 'b> {
     /// Whether a shared translation failed where separate ones might not have.
     pub sharing_failed: bool,
     pub float_flags: FloatFlags,
+    /// Whether ports may be accessed in place.
+    pub uses_ports: bool,
     /// The tick at which the counter reaches zero.
     pub last_tick: u64,
 }
@@ -99,7 +101,7 @@ impl Routines {
         let [read_port, write_port] = [read_port as *const (), write_port as *const ()].map(|function| {
             let start = asm.here();
             call_preserving(asm, function, |reg| !pinning.temporaries.contains(&reg));
-            asm.alu_imm(Alu::Cmp, Width::W32, RAX, 1);
+            asm.alu_imm(Alu::Cmp, Width::W8, RAX, Early::Calm as i32);
             asm.ret();
             start
         });
@@ -174,22 +176,14 @@ extern "sysv64" fn resolve_miss(session: &mut Session<'_, '_>, address: u64, req
 }
 
 extern "sysv64" fn read_port(session: &mut Session<'_, '_>, port: u64, now: u64) -> Pair {
-    session.access_port(|context, horizon| context.read_port_early(port as u32, now, horizon))
+    let Session { context, uses_ports: true, last_tick, .. } = session else { return Pair(Early::Refused as u64, 0) };
+    let read = context.read_port_early(port as u32, now, *last_tick);
+    Pair(read.outcome as u64, read.value.into())
 }
 
-extern "sysv64" fn write_port(session: &mut Session<'_, '_>, request: u64, now: u64) -> Pair {
-    session.access_port(|context, horizon| context.write_port_early((request >> 8) as u32, request as u8, now, horizon))
-}
-
-impl Session<'_, '_> {
-    #[inline(always)]
-    fn access_port(&mut self, access: impl FnOnce(&mut Context<'_>, u64) -> Option<EarlyAccess>) -> Pair {
-        // Devices may compute with the host's floating point.
-        self.float_flags.harvest(self.context.registers_mut());
-        let made = access(self.context, self.last_tick);
-        self.float_flags.arm(self.context.registers());
-        made.map_or(Pair(0, 0), |made| Pair(if made.is_calm { 1 } else { 2 }, made.value.into()))
-    }
+extern "sysv64" fn write_port(session: &mut Session<'_, '_>, request: u64, now: u64) -> Early {
+    let Session { context, uses_ports: true, last_tick, .. } = session else { return Early::Refused };
+    context.write_port_early((request >> 8) as u32, request as u8, now, *last_tick)
 }
 
 fn scalars(arguments: *const Arguments) -> [u64; 4] {

@@ -1,7 +1,7 @@
 //! Calls to functions and helpers.
 
 use sysemu_core::Helper;
-use sysemu_ir::{Address, Cond, Function, Routine, Value, Width};
+use sysemu_ir::{Address, Cond, Function, Op, Routine, Space, Value, Width};
 
 use super::Emitter;
 use super::operands::Operand;
@@ -55,9 +55,17 @@ impl Emitter<'_> {
     }
 
     /// The port at `address`, if a byte of it can be accessed in place. Any other access is left to the interpreter.
-    pub(super) fn early_port(&self, address: Address) -> Option<i32> {
+    pub(super) fn early_port(&self, task: &Task, address: Address) -> Option<i32> {
         let port = self.block.constant(address.base)?.wrapping_add_signed(address.offset.into());
-        (!self.around.home.tracked && port < 1 << 23).then_some(port as i32)
+        let ops = &self.block.ops[self.block.instruction_at(task.index).first_op.into()..=task.index];
+        let writes = ops.iter().filter_map(|op| match op {
+            Op::Load { space: Space::Port, .. } => Some(false),
+            Op::Store { space: Space::Port, .. } => Some(true),
+            _ => None,
+        });
+        // The engine remembers one read, and one write after it.
+        let is_remembered = writes.is_sorted_by(|earlier, later| earlier < later);
+        (is_remembered && !self.around.home.tracked && port < 1 << 23).then_some(port as i32)
     }
 
     pub(super) fn port(&mut self, task: &Task, port: i32, written: Option<Value>) {

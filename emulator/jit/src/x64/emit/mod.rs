@@ -110,11 +110,13 @@ impl<'a> Emitter<'a> {
             Op::Apply { function, args, .. } => self.apply(task, self.block.functions[usize::from(function)], args),
             Op::Float { op, args, .. } => self.float(result, op, args),
             Op::Call { routine, args } => self.call(task, self.block.routines[usize::from(routine)], args),
-            Op::Load { space: Space::Port, width: Width::W8, address } if let Some(port) = self.early_port(address) => {
+            Op::Load { space: Space::Port, width: Width::W8, address }
+                if let Some(port) = self.early_port(task, address) =>
+            {
                 self.port(task, port, None);
             }
             Op::Store { space: Space::Port, width: Width::W8, address, value, .. }
-                if let Some(port) = self.early_port(address) =>
+                if let Some(port) = self.early_port(task, address) =>
             {
                 self.port(task, port, Some(value));
             }
