@@ -82,6 +82,10 @@ impl Context<'_> {
             PhysAddr(address.0.wrapping_add(entry.addend) - state.memory.host_address())
         } else {
             let walk = self.addressing.walk(state.registers(), &state.memory, address, access, self.privilege)?;
+            // The rest of the block, or this instruction if it were abandoned later, would no longer be what was lifted.
+            if !self.alone && state.mapping().would_mark_code(&walk) {
+                return Err(Trap::Step);
+            }
             state.mapping().adopt(address, &walk);
             walk.physical
         };

@@ -14,7 +14,7 @@ pub(crate) use watched::ByteSet;
 
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::memory::Memory;
-use crate::walk::{Privilege, Walk};
+use crate::walk::{Privilege, TableEntry, Walk};
 use tlb::Filled;
 use watched::{TableRole, Watched};
 
@@ -79,6 +79,16 @@ impl Mapping<'_> {
     /// Drops every translation that leads to a physical page.
     pub fn withdraw(&mut self, page: usize) {
         self.mmu.filled.drop_aliases(self.tlb, self.memory.host_address() + PhysAddr::of_page(page).0);
+    }
+
+    /// Whether [`adopt`](Self::adopt) would set a mark in a table entry that is also code.
+    #[inline]
+    pub fn would_mark_code(&self, walk: &Walk) -> bool {
+        walk.entries.iter().any(|&TableEntry { address, mark, .. }| {
+            let offset = address.page_offset();
+            self.memory.read(address, 1).is_some_and(|byte| mark & !byte[0] != 0)
+                && self.holds_code(address.page_number(), offset..offset + 1)
+        })
     }
 
     /// Sets the marks that the access leaves in the tables, and watches the entries that it came through.
@@ -233,9 +243,12 @@ impl Mapping<'_> {
         self.mmu.code_pages.clear();
     }
 
+    fn holds_code(&self, page: usize, bytes: Range<usize>) -> bool {
+        self.mmu.watched[page].as_ref().and_then(|page| page.code.as_ref()).is_some_and(|code| code.overlaps(bytes))
+    }
+
     fn overwrite_code(&mut self, page: usize, bytes: Range<usize>) {
-        if self.mmu.watched[page].as_ref().and_then(|page| page.code.as_ref()).is_some_and(|code| code.overlaps(bytes))
-        {
+        if self.holds_code(page, bytes) {
             self.retire_code(page);
         }
     }

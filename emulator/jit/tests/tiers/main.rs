@@ -73,6 +73,14 @@ fn interpreted_blocks_equal_single_instructions() {
 }
 
 #[test]
+fn a_walk_that_marks_running_code_takes_effect_after_its_instruction() {
+    // With this seed, a page table lies in the code that accesses memory through it.
+    let make = || processor(76, false, MEMORY_BYTES);
+    compare(76, make(), make());
+    compare(76, make(), compiled(make(), 0, false));
+}
+
+#[test]
 fn plain_code_equals_the_interpreter() {
     for seed in seeds() {
         let make = || processor(seed, false, MEMORY_BYTES);
