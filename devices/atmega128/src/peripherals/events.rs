@@ -97,7 +97,7 @@ impl Peripherals {
         }
     }
 
-    /// All that it would do after a change that reaches no pin, interrupt or deadline: the comparator samples its inputs.
+    /// All that it would do after a change that reaches no pin, interrupt or deadline: let the comparator sample.
     pub(super) fn follow_nothing(&mut self, now: u64, board: &mut dyn Board) {
         if self.comparator.is_watched() {
             self.follow_levels(now, board);

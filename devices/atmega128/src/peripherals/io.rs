@@ -19,7 +19,7 @@ const ACME: u8 = 0x08;
 const PUD: u8 = 0x04;
 
 impl Peripherals {
-    /// The value of a register that firmware reads in order to change a bit of it, if it is one. Only a write changes it.
+    /// The value of `register`, if it is one that firmware reads in order to change a bit. That has no effect.
     #[inline(always)]
     pub(super) fn setting(&self, register: Register) -> Option<u8> {
         match register {
