@@ -33,12 +33,12 @@ impl Network {
         let is_divisible = probe.is_none() && until.instructions.is_none();
         loop {
             let end = self.end_of_turn().min(aim.goal);
-            let taken = if is_divisible && self.crews.are_busy(&self.turns, end) {
-                self.share_turn(end, &mut aim)
-            } else {
-                self.take_turn(end, &mut aim, until.instructions, probe.as_deref_mut())
-            };
-            if let Some(stop) = taken.or_else(|| self.close_turn(end, &mut aim)) {
+            if is_divisible && self.crews.are_busy(&self.turns, end) {
+                self.share_turn(end, &mut aim);
+            } else if let Some(stop) = self.take_turn(end, &mut aim, until.instructions, probe.as_deref_mut()) {
+                return stop;
+            }
+            if let Some(stop) = self.close_turn(end, &mut aim) {
                 return stop;
             }
         }
@@ -63,8 +63,8 @@ impl Network {
             let instructions = if index == counting { count } else { u64::MAX };
             let stop = self.motes[index].run(end, instructions, probe.as_deref_mut());
             self.review(index);
-            let passed_on = self.follow_run(index, stop.clone(), end, aim);
-            if let Some(stop) = if is_counted(self) { Some(stop) } else { passed_on } {
+            self.follow_run(index, &stop, end, aim);
+            if is_counted(self) || matches!(stop, Stop::Probe | Stop::Device) {
                 return Some(stop);
             }
         }
@@ -72,28 +72,26 @@ impl Network {
     }
 
     /// Runs the crews side by side up to `end`. Only then do the motes hear each other.
-    fn share_turn(&mut self, end: u64, aim: &mut Aim) -> Option<Stop> {
+    fn share_turn(&mut self, end: u64, aim: &mut Aim) {
         let shift = Shift { end, goal: aim.goal, is_observed: self.observer.get().is_some() };
-        let news = self.crews.take_turn(&mut self.motes, &mut self.turns, shift);
-        news.into_iter().fold(None, |first, (index, stop)| first.or(self.follow_run(index, stop, end, aim)))
+        for (index, stop) in self.crews.take_turn(&mut self.motes, &mut self.turns, shift) {
+            self.follow_run(index, &stop, end, aim);
+        }
     }
 
-    /// Spreads what a mote did in its turn. Returns `stop` if that stops the network at once.
-    fn follow_run(&mut self, index: usize, stop: Stop, end: u64, aim: &mut Aim) -> Option<Stop> {
+    /// Spreads what a mote did in its turn, and notes if it crashed.
+    fn follow_run(&mut self, index: usize, stop: &Stop, end: u64, aim: &mut Aim) {
         let reached = self.motes[index].time();
         self.now = self.now.max(reached.min(end));
         self.spread(index);
-        match stop {
-            Stop::Limit | Stop::Halt(Halt::Asleep) => {}
-            Stop::Halt(halt) => {
-                // Other motes may be further on already, but none is as far as this.
-                let key = (reached.saturating_add(NOTICE), index);
-                aim.crash = aim.crash.take().filter(|(first, _)| *first < key).or(Some((key, self.blame(index, halt))));
-                (self.turns[index], aim.goal) = (Turn { due: NEVER, state: CpuState::Crashed }, aim.goal.min(key.0));
-            }
-            Stop::Probe | Stop::Device => return Some(stop),
+        if let Stop::Halt(halt) = stop
+            && *halt != Halt::Asleep
+        {
+            // Other motes may be further on already, but none is as far as this.
+            let (key, halt) = ((reached.saturating_add(NOTICE), index), self.blame(index, halt.clone()));
+            aim.crash = aim.crash.take().filter(|(first, _)| *first < key).or(Some((key, halt)));
+            (self.turns[index], aim.goal) = (Turn { due: NEVER, state: CpuState::Crashed }, aim.goal.min(key.0));
         }
-        None
     }
 
     /// Moves the network's time on, and says why the run ends, if it does.
