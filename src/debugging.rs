@@ -4,8 +4,9 @@ use std::error::Error;
 
 use anyhow::Result;
 use sysemu_core::PhysAddr;
-use sysemu_flows::{Investigation, attached_programs};
+use sysemu_flows::Investigation;
 use sysemu_gdb::{Client, Debugger, Explain, Listener, Options, ProcessChoice, Start};
+use sysemu_guest::attached_programs;
 use sysemu_replay::{Point, Replay};
 use sysemu_session::Activity;
 
@@ -70,7 +71,7 @@ impl Taint {
 impl Explain for Taint {
     fn labels(&mut self, point: Point, bytes: &[PhysAddr]) -> Result<Vec<Vec<String>>, Failure> {
         let mut investigation = self.at(point)?;
-        let (replayer, _) = investigation.scene()?;
+        let (replayer, _) = investigation.machine_and_guest()?;
         let (tags, labels) = (replayer.machine().memories()[self.processor].tags(), replayer.tagger().labels());
         Ok(bytes.iter().map(|byte| labels.names(tags[byte.0 as usize])).collect())
     }

@@ -6,6 +6,7 @@ mod options;
 mod output;
 mod progress;
 mod render;
+pub mod tasks;
 mod terminal;
 
 use std::ffi::OsString;

@@ -54,7 +54,7 @@ impl Kind {
 
 /// A frame's header, and where it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame {
+pub struct FrameHeader {
     /// Where the header starts.
     pub at: Offset,
     /// What the body holds.
@@ -63,7 +63,7 @@ pub struct Frame {
     pub(crate) crc: u32,
 }
 
-impl Frame {
+impl FrameHeader {
     /// The size of a whole frame around `body_bytes` of content.
     pub const fn size_with(body_bytes: usize) -> u64 {
         (HEADER_BYTES + body_bytes) as u64

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 
 use crate::frame::{HEADER_BYTES, PREAMBLE_BYTES, is_sealed, word};
-use crate::{Format, Frame, Kind, MAX_FRAME_BYTES, Offset, StoreError, encoding};
+use crate::{Format, FrameHeader, Kind, MAX_FRAME_BYTES, Offset, StoreError, encoding};
 
 /// A store opened for reading. Threads can share it, and it ignores whatever is appended after it is opened.
 #[derive(Debug)]
@@ -85,7 +85,7 @@ impl FrameReader {
     }
 
     /// The header at `at`, or `None` where the file ends before the frame does.
-    pub fn frame(&self, at: Offset) -> Result<Option<Frame>, StoreError> {
+    pub fn frame(&self, at: Offset) -> Result<Option<FrameHeader>, StoreError> {
         if at.0.saturating_add(HEADER_BYTES as u64) > self.length {
             return Ok(None);
         }
@@ -95,7 +95,8 @@ impl FrameReader {
         if bytes == [0; HEADER_BYTES] && self.is_zero_from(at)? {
             return Ok(None);
         }
-        let frame = Frame::parse(at, &bytes).ok_or_else(|| self.damaged(at, "a frame's header fails its checksum"))?;
+        let frame =
+            FrameHeader::parse(at, &bytes).ok_or_else(|| self.damaged(at, "a frame's header fails its checksum"))?;
         if frame.length as usize > MAX_FRAME_BYTES {
             return Err(self.damaged(at, format!("a frame is over the limit of {} MiB", MAX_FRAME_BYTES >> 20)));
         }
@@ -103,7 +104,7 @@ impl FrameReader {
     }
 
     /// The body of `frame`, checked against its CRC.
-    pub fn body(&self, frame: &Frame) -> Result<Vec<u8>, StoreError> {
+    pub fn body(&self, frame: &FrameHeader) -> Result<Vec<u8>, StoreError> {
         let mut body = vec![0; frame.length as usize];
         self.read_exact(Offset(frame.at.0 + HEADER_BYTES as u64), &mut body)?;
         if crc32fast::hash(&body) != frame.crc {
@@ -180,11 +181,11 @@ pub struct Frames<'a> {
 }
 
 impl Iterator for Frames<'_> {
-    type Item = Result<Frame, StoreError>;
+    type Item = Result<FrameHeader, StoreError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let frame = self.reader.frame(self.next.take()?).transpose()?;
-        self.next = frame.as_ref().ok().map(Frame::end);
+        self.next = frame.as_ref().ok().map(FrameHeader::end);
         Some(frame)
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::{Format, Frame, FrameReader, Kind, MAX_FRAME_BYTES, Offset, StoreError, encoding};
+use crate::{Format, FrameHeader, FrameReader, Kind, MAX_FRAME_BYTES, Offset, StoreError, encoding};
 
 /// Appends frames to a store. Nothing is buffered: a frame that was appended survives the death of the process.
 pub struct FrameWriter {
@@ -39,25 +39,25 @@ impl FrameWriter {
     }
 
     /// Appends one frame.
-    pub fn append(&mut self, kind: Kind, body: &[u8]) -> Result<Frame, StoreError> {
+    pub fn append(&mut self, kind: Kind, body: &[u8]) -> Result<FrameHeader, StoreError> {
         self.check_size(body)?;
-        let frame = Frame { at: self.end, kind, length: body.len() as u32, crc: crc32fast::hash(body) };
+        let frame = FrameHeader { at: self.end, kind, length: body.len() as u32, crc: crc32fast::hash(body) };
         self.write(&[&frame.header(), body].concat())?;
         Ok(frame)
     }
 
     /// Appends a frame that holds `value`.
-    pub fn append_value(&mut self, kind: Kind, value: &impl Serialize) -> Result<Frame, StoreError> {
+    pub fn append_value(&mut self, kind: Kind, value: &impl Serialize) -> Result<FrameHeader, StoreError> {
         self.append(kind, &encoding::encode(value))
     }
 
     /// Appends a frame that holds `value`, compressed.
-    pub fn append_packed(&mut self, kind: Kind, value: &impl Serialize) -> Result<Frame, StoreError> {
+    pub fn append_packed(&mut self, kind: Kind, value: &impl Serialize) -> Result<FrameHeader, StoreError> {
         self.append_compressed(kind, &encoding::encode(value))
     }
 
     /// Appends a frame that holds `bytes`, compressed.
-    pub fn append_compressed(&mut self, kind: Kind, bytes: &[u8]) -> Result<Frame, StoreError> {
+    pub fn append_compressed(&mut self, kind: Kind, bytes: &[u8]) -> Result<FrameHeader, StoreError> {
         self.check_size(bytes)?;
         self.append(kind, &encoding::compress(bytes))
     }

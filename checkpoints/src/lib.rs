@@ -15,7 +15,7 @@ mod page_trail;
 mod page_writer;
 
 pub use error::StoreError;
-pub use frame::{Format, Frame, Kind, MAX_FRAME_BYTES, Offset};
+pub use frame::{Format, FrameHeader, Kind, MAX_FRAME_BYTES, Offset};
 pub use frame_reader::{FrameReader, Frames};
 pub use frame_writer::FrameWriter;
 pub use page::{Digest, PAGE_BYTES, Page, PageBatch, PageId, ZERO_PAGE};

@@ -5,10 +5,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use pyo3::prelude::*;
+use sysemu::tasks::Info;
 use sysemu_events::{EventError, Explorer, ValueKind};
 use sysemu_flows::Investigation;
 use sysemu_replay::{Point, Recording, Replay};
-use sysemu_session::{Info, TaintChoice, replay_with_tags};
+use sysemu_session::{TaintChoice, replay_with_tags};
 
 use crate::detached;
 

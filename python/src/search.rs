@@ -11,7 +11,7 @@ use crate::detached;
 
 /// A number or a name.
 #[derive(FromPyObject)]
-enum Subject {
+enum NumberOrName {
     Number(u64),
     Name(String),
 }
@@ -36,9 +36,9 @@ impl Search {
         py: Python<'_>,
         cursor: Py<Cursor>,
         kind: &str,
-        subject: Option<Subject>,
+        subject: Option<NumberOrName>,
         length: Option<u64>,
-        process: Option<Subject>,
+        process: Option<NumberOrName>,
     ) -> PyResult<Self> {
         let search = detached(py, || {
             let selector = Selector { what: what(kind, subject, length)?, process: process.map(choice).transpose()? };
@@ -59,14 +59,16 @@ impl Search {
     }
 }
 
-fn what(kind: &str, subject: Option<Subject>, length: Option<u64>) -> Result<What> {
+fn what(kind: &str, subject: Option<NumberOrName>, length: Option<u64>) -> Result<What> {
     let text = match subject {
-        Some(Subject::Number(address)) if kind == "breakpoints" => return Ok(What::Address(address)),
-        Some(Subject::Number(_)) if matches!(kind, "syscalls" | "taint writes") => bail!("give a name, not a number"),
-        Some(Subject::Number(address)) => {
+        Some(NumberOrName::Number(address)) if kind == "breakpoints" => return Ok(What::Address(address)),
+        Some(NumberOrName::Number(_)) if matches!(kind, "syscalls" | "taint writes") => {
+            bail!("give a name, not a number")
+        }
+        Some(NumberOrName::Number(address)) => {
             return Ok(What::VirtualAccesses { address, length: length.unwrap_or(1), kind: accesses(kind)? });
         }
-        Some(Subject::Name(name)) => Some(name),
+        Some(NumberOrName::Name(name)) => Some(name),
         None => None,
     };
     Ok(match kind {
@@ -90,10 +92,10 @@ fn accesses(kind: &str) -> Result<Accesses> {
     })
 }
 
-fn choice(process: Subject) -> Result<ProcessChoice> {
+fn choice(process: NumberOrName) -> Result<ProcessChoice> {
     Ok(match process {
-        Subject::Number(pid) => ProcessChoice::Pid(pid.try_into().context("that is no process ID")?),
-        Subject::Name(name) => ProcessChoice::Name(name),
+        NumberOrName::Number(pid) => ProcessChoice::Pid(pid.try_into().context("that is no process ID")?),
+        NumberOrName::Name(name) => ProcessChoice::Name(name),
     })
 }
 

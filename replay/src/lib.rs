@@ -22,7 +22,7 @@ pub use entry::{Action, Entry, TaggedPlace};
 pub use error::{Divergence, ReplayError, Unstarted};
 pub use file::{Checkpoint, Entries, FORMAT_VERSION, Mark, RecordedTaint, Recording};
 pub use moment::{Moment, Point, Position};
-pub use play::{Interval, Peephole, Progress, Replay, Replayer, Timeline, Verified};
+pub use play::{Interval, MemoryView, Progress, Replay, Replayer, Timeline, Verified};
 pub use probes::Both;
 pub use record::{Destination, RecordOptions, Recorder, Spacing};
 pub use sysemu_checkpoints::{Digest, StoreError};

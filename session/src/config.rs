@@ -78,7 +78,7 @@ pub struct OwnKernel {
 
 /// What a run starts from.
 #[derive(Clone, Debug)]
-pub enum Guest {
+pub enum Workload {
     /// The distribution's kernel and busybox, from the boot cache.
     Linux(Hardware, LinuxOptions),
     /// The built-in kernel.
@@ -97,7 +97,7 @@ pub enum Guest {
     },
 }
 
-impl Guest {
+impl Workload {
     /// The console that such a guest is most likely to use.
     pub fn usual_console(&self) -> Console {
         match self {
@@ -109,7 +109,7 @@ impl Guest {
 
 /// How any machine is run.
 #[derive(Clone, Debug, Default)]
-pub struct Conduct {
+pub struct RunOptions {
     pub engine: Engine,
     pub taint: Settings,
     /// Decides all entropy. With one, the guest's date is fixed too.
@@ -124,8 +124,8 @@ pub struct Conduct {
     pub tag_cache: Option<PathBuf>,
 }
 
-impl Conduct {
-    pub(crate) fn tag_folder(&self) -> Option<PathBuf> {
+impl RunOptions {
+    pub fn tag_folder(&self) -> Option<PathBuf> {
         self.tag_cache.clone().or_else(cache::tags)
     }
 }
@@ -133,10 +133,10 @@ impl Conduct {
 /// Everything that `run` and `record` need.
 #[derive(Clone, Debug)]
 pub struct RunConfig {
-    pub guest: Guest,
+    pub guest: Workload,
     pub console: Console,
     /// The ID of the one mote that the console shows. Without one it shows all, and its input goes to the first.
     pub mote: Option<u32>,
     pub script: Option<Script>,
-    pub conduct: Conduct,
+    pub run_options: RunOptions,
 }

@@ -1,42 +1,36 @@
-//! What a user does, as a library: run a machine, open a recording, audit a program.
+//! Starts a machine, runs a script on it, and opens recordings.
 //!
-//! Each takes a configuration and an [`Attendant`], which stands for the terminal, and returns a typed result.
+//! A run takes a configuration and a [`Frontend`], which stands for the terminal, and returns a typed result.
 
-mod agent;
-mod attendant;
-pub mod audit;
+pub mod agent;
 mod cache;
 mod config;
 mod console;
-mod demo;
+mod file_set;
+mod frontend;
 mod host;
-mod info;
-mod inspect;
 mod interact;
-mod linux;
+pub mod linux;
 mod live;
 mod motes;
-mod pace;
-mod parcel;
 mod peripherals;
-mod play;
+pub mod play;
 mod recordings;
 mod run;
-mod script;
+pub mod script;
 mod start;
-mod story;
+mod throttle;
 mod transcript;
 
-pub use attendant::{Action, Activity, Attendant, Nobody};
-pub use config::{Conduct, Guest, Hardware, LinuxOptions, OwnKernel, RunConfig};
+pub use config::{Hardware, LinuxOptions, OwnKernel, RunConfig, RunOptions, Workload};
 pub use console::Console;
-pub use demo::{Demo, DemoStage, demo, mote_demo};
-pub use info::{Info, LoggedInput};
-pub use inspect::{Inspection, MemoryContents, ProcessEntry, ProcessList, ScreenText};
+pub use file_set::{FileSet, absolute};
+pub use frontend::{Action, Activity, Frontend, Headless};
+pub use host::Host;
 pub use linux::cached_kernel;
-pub use live::Ending;
+pub use live::{Ending, Live, Runner, TaggedBytes};
 pub use motes::{MoteOptions, Motes, SensorSetting, SerialLines, UartEnd, processor_of};
-pub use recordings::{TaintChoice, console_of, newest_recording, next_recording, replay_with_tags, screen};
+pub use recordings::{TaintChoice, console_of, newest_recording, next_recording, replay_with_tags, rules_for, screen};
 pub use run::{RunReport, run};
 pub use script::{Script, ScriptError};
-pub use story::Story;
+pub use transcript::excerpt;

@@ -9,15 +9,15 @@ use sysemu_pc::keyboard;
 use sysemu_replay::Recorder;
 use sysemu_taint::Source;
 
-use crate::attendant::Attendant;
 use crate::console::Console;
+use crate::frontend::Frontend;
 use crate::motes::MoteHost;
 use crate::peripherals::Peripherals;
 use crate::transcript::Transcript;
 
-/// The machine runs at most this much guest time without a look at the attendant.
+/// The machine runs at most this much guest time without a look at the frontend.
 const LONGEST_SLICE: Duration = Duration::from_millis(50);
-/// How often the attendant may redraw.
+/// How often the frontend may redraw.
 const REFRESH: Duration = Duration::from_millis(15);
 
 /// Why a run ended.
@@ -58,7 +58,7 @@ impl fmt::Display for Ending {
 }
 
 /// Something that runs a live machine. An audit does so with a probe attached.
-pub trait Stage<'a> {
+pub trait Runner<'a> {
     fn live(&mut self) -> &mut Live<'a>;
 
     /// Runs towards `time`, and returns as soon as there may be something to react to.
@@ -103,10 +103,10 @@ impl TaggedBytes {
     }
 }
 
-/// A recorder, joined to whoever attends it.
+/// A recorder, joined to its frontend.
 pub struct Live<'a> {
     pub recorder: Recorder,
-    pub attendant: &'a mut dyn Attendant,
+    pub frontend: &'a mut dyn Frontend,
     pub transcript: Transcript,
     pub peripherals: Peripherals,
     pub motes: MoteHost,
@@ -122,11 +122,11 @@ pub struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
-    pub fn new(recorder: Recorder, attendant: &'a mut dyn Attendant) -> Self {
+    pub fn new(recorder: Recorder, frontend: &'a mut dyn Frontend) -> Self {
         let (transcript, captured, transfer) = Default::default();
         Self {
             recorder,
-            attendant,
+            frontend,
             transcript,
             peripherals: Peripherals::default(),
             captured,
@@ -186,7 +186,7 @@ impl<'a> Live<'a> {
         let stop = self.recorder.run(until.min(self.motes.deadline(self.now())), probe)?;
         let outputs = self.recorder.take_output();
         self.peripherals.serve(&outputs, &mut self.recorder)?;
-        self.motes.serve(&outputs, &mut self.recorder, self.attendant)?;
+        self.motes.serve(&outputs, &mut self.recorder, self.frontend)?;
         let mut shown =
             outputs.iter().try_for_each(|output| self.route(output)).and_then(|()| self.show_held_lines(self.now()));
         if shown.is_ok() && self.refreshed.elapsed() >= REFRESH {
@@ -198,7 +198,7 @@ impl<'a> Live<'a> {
         }
         if let Stop::Halt(halt) = stop {
             self.end(Ending::Halted(halt));
-        } else if self.heeds_interrupts && self.attendant.is_interrupted() {
+        } else if self.heeds_interrupts && self.frontend.is_interrupted() {
             self.end(Ending::Interrupted);
         } else if self.now() >= self.deadline {
             self.end(Ending::TimeLimit);
@@ -212,12 +212,12 @@ impl<'a> Live<'a> {
         if bytes.is_empty() {
             return Ok(());
         }
-        self.attendant.show(&Output { processor: 0, channel: Channel::Serial, time, bytes, tags: Vec::new() })
+        self.frontend.show(&Output { processor: 0, channel: Channel::Serial, time, bytes, tags: Vec::new() })
     }
 
     fn refresh(&mut self) -> std::io::Result<()> {
         self.refreshed = Instant::now();
-        self.attendant.refresh(self.recorder.machine(), self.recorder.tagger())
+        self.frontend.refresh(self.recorder.machine(), self.recorder.tagger())
     }
 
     fn route(&mut self, output: &Output) -> std::io::Result<()> {
@@ -228,7 +228,7 @@ impl<'a> Live<'a> {
                     self.captured.append(&output.bytes, &output.tags);
                 }
                 if !self.motes.takes_serial_of(output.processor) {
-                    return self.attendant.show(&Output { bytes: self.motes.lines.show(output), ..output.clone() });
+                    return self.frontend.show(&Output { bytes: self.motes.lines.show(output), ..output.clone() });
                 }
             }
             Channel::Transfer => self.transfer.append(&output.bytes, &output.tags),
@@ -268,7 +268,7 @@ impl<'a> Live<'a> {
     }
 }
 
-impl<'a> Stage<'a> for Live<'a> {
+impl<'a> Runner<'a> for Live<'a> {
     fn live(&mut self) -> &mut Self {
         self
     }

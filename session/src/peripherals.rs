@@ -11,7 +11,7 @@ use sysemu_replay::Recorder;
 use sysemu_taint::Source;
 
 use crate::config::Hardware;
-use crate::pace::Pace;
+use crate::throttle::Throttle;
 
 /// The guest time between two looks at the host's sockets.
 const NETWORK_SLICE: Duration = Duration::from_millis(5);
@@ -24,7 +24,7 @@ pub struct Peripherals {
     network: Network,
     /// The source of what arrives over TCP, if it is not simply the network.
     network_source: Option<Source>,
-    pace: Option<Pace>,
+    throttle: Option<Throttle>,
     /// If present, gets a copy of all that the guest reads from the host's folders and disk.
     pub tap: Option<Vec<Vec<u8>>>,
     /// While there is a tap, the frames in which the guest has sent tainted bytes.
@@ -67,7 +67,7 @@ impl Peripherals {
             self.tap.iter_mut().for_each(|tap| tap.push(answer.clone()));
             input(output.channel, answer, None)?;
         }
-        self.keep_pace(now);
+        self.keep_throttle(now);
         for frame in self.network.poll(Duration::from_nanos(now.0)) {
             let source = tcp_payload(&frame).map(|_| self.network_source.clone().unwrap_or(Source::Network));
             input(Channel::Network, frame, source)?;
@@ -82,10 +82,10 @@ impl Peripherals {
     }
 
     /// A client on the host lives by the wall clock, so the guest must not skip its sleep.
-    fn keep_pace(&mut self, now: Nanos) {
+    fn keep_throttle(&mut self, now: Nanos) {
         if self.network.is_listening() {
-            let pace = self.pace.get_or_insert_with(|| Pace::new(Instant::now(), now));
-            std::thread::sleep(pace.lead(Instant::now(), now));
+            let throttle = self.throttle.get_or_insert_with(|| Throttle::new(Instant::now(), now));
+            std::thread::sleep(throttle.lead(Instant::now(), now));
         }
     }
 }

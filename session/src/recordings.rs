@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sysemu_core::Machine;
-use sysemu_flows::{Guest, declassifier};
+use sysemu_flows::declassifier;
+use sysemu_guest::Guest;
 use sysemu_pc::{Pc, Screen};
 use sysemu_replay::{Recording, Replay, Rules};
 use sysemu_taint::{Cut, Policy, Settings, Sources};
@@ -63,7 +64,7 @@ pub fn replay_with_tags(recording: &Recording, choice: TaintChoice) -> Result<Re
 }
 
 /// Resolves `settings` against the guest in `recording`.
-pub(crate) fn rules_for(recording: &Recording, settings: Settings) -> Result<Rules> {
+pub fn rules_for(recording: &Recording, settings: Settings) -> Result<Rules> {
     let find_guest = || {
         let mut replayer = Replay::new(recording).replayer()?;
         replayer.restore(recording.checkpoint_before(recording.live_from().point()))?;

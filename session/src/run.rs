@@ -12,9 +12,9 @@ use sysemu_replay::{Board, Recording};
 use sysemu_taint::{Labels, Source};
 use sysemu_text::Size;
 
-use crate::attendant::{Activity, Attendant};
-use crate::config::{Guest, Hardware, RunConfig};
+use crate::config::{Hardware, RunConfig, Workload};
 use crate::console::Console;
+use crate::frontend::{Activity, Frontend};
 use crate::interact::interact;
 use crate::linux;
 use crate::live::{Ending, Live};
@@ -33,7 +33,7 @@ pub struct RunReport {
     pub ending: Ending,
     /// Counted from power-on, over all processors.
     pub instructions: u64,
-    /// Guest time since power-on.
+    /// Workload time since power-on.
     pub seconds: f64,
     /// How many tainted bytes entered the machine.
     pub tainted_input_bytes: u64,
@@ -46,18 +46,18 @@ fn in_words<S: Serializer>(ending: &Ending, serializer: S) -> Result<S::Ok, S::E
 }
 
 /// Runs a machine to its end. Once it has started, its recording is closed properly whatever goes wrong.
-pub fn run(config: &RunConfig, attendant: &mut dyn Attendant) -> Result<RunReport> {
+pub fn run(config: &RunConfig, frontend: &mut dyn Frontend) -> Result<RunReport> {
     validate(config)?;
-    let mut live = start_guest(config, attendant)?;
-    let outcome = conduct(&mut live, config);
+    let mut live = start_guest(config, frontend)?;
+    let outcome = run_options(&mut live, config);
     let (position, tainted_input_bytes) = (live.recorder.position(), live.recorder.tainted_input_bytes());
     let closed = live.recorder.finish();
-    let recording = config.conduct.destination.as_ref().map(|destination| destination.path.clone());
+    let recording = config.run_options.destination.as_ref().map(|destination| destination.path.clone());
     let has_failed = outcome.is_err() || closed.is_err();
     if let Some(Ok(kept)) = recording.as_deref().filter(|_| has_failed).map(Recording::open) {
         let (path, seconds) = (kept.path().display(), kept.end().time.seconds());
         let extent = if kept.is_complete() { "the error".into() } else { format!("{seconds:.6} s") };
-        live.attendant.remark(&format!("{path} holds the run up to {extent}."));
+        live.frontend.remark(&format!("{path} holds the run up to {extent}."));
     }
     let ending = outcome?;
     closed?;
@@ -67,16 +67,17 @@ pub fn run(config: &RunConfig, attendant: &mut dyn Attendant) -> Result<RunRepor
 
 /// Finds what cannot work before anything is booted or written.
 fn validate(config: &RunConfig) -> Result<()> {
-    for listed in config.conduct.taint.sources.iter() {
-        let has_files = matches!(config.guest, Guest::Linux(..) | Guest::Resumed { .. });
+    for listed in config.run_options.taint.sources.iter() {
+        let has_files = matches!(config.guest, Workload::Linux(..) | Workload::Resumed { .. });
         ensure!(
             has_files || !matches!(listed.source, Source::File(_)),
             "--taint {} needs --guest linux, whose agent hands the file over",
             listed.source
         );
     }
-    let is_motes = matches!(config.guest, Guest::Motes(_));
-    for listed in config.conduct.taint.sources.iter().filter(|_| !matches!(config.guest, Guest::Resumed { .. })) {
+    let is_motes = matches!(config.guest, Workload::Motes(_));
+    for listed in config.run_options.taint.sources.iter().filter(|_| !matches!(config.guest, Workload::Resumed { .. }))
+    {
         match listed.source {
             Source::Radio | Source::Adc | Source::Symbol(_) => {
                 ensure!(is_motes, "--taint {} needs --board micaz", listed.source)
@@ -89,7 +90,9 @@ fn validate(config: &RunConfig) -> Result<()> {
     }
     ensure!(!is_motes || config.console == Console::Serial, "a mote has no screen; use --console serial");
     let lacks_keyboard = match &config.guest {
-        Guest::Resumed { recording, .. } => matches!(Recording::open(recording)?.description().board, Board::Micaz(_)),
+        Workload::Resumed { recording, .. } => {
+            matches!(Recording::open(recording)?.description().board, Board::Micaz(_))
+        }
         _ => is_motes,
     };
     let objection = |step: &Step| match step {
@@ -102,48 +105,48 @@ fn validate(config: &RunConfig) -> Result<()> {
     Ok(config.script.as_ref().map_or(Ok(()), |script| script.validate(objection))?)
 }
 
-fn start_guest<'a>(config: &RunConfig, attendant: &'a mut dyn Attendant) -> Result<Live<'a>> {
-    let conduct = &config.conduct;
+fn start_guest<'a>(config: &RunConfig, frontend: &'a mut dyn Frontend) -> Result<Live<'a>> {
+    let run_options = &config.run_options;
     let (peripherals, recorder) = match &config.guest {
-        Guest::Linux(hardware, options) => {
-            let files = linux::parcel(hardware, options, &conduct.taint.sources)?.into_files();
-            let mut live = linux::start(hardware, options, &files, conduct, attendant)?;
+        Workload::Linux(hardware, options) => {
+            let files = linux::file_set(hardware, options, &run_options.taint.sources)?.into_files();
+            let mut live = linux::start(hardware, options, &files, run_options, frontend)?;
             let consoles = shell_consoles(config.script.as_ref(), config.console);
             live.uninterrupted(|live| linux::start_shells(live, &consoles))?;
             return Ok(live);
         }
-        Guest::Motes(motes) => {
-            let host = MoteHost::open(motes, attendant)?;
-            attendant.defer_signals()?;
-            let mut live = Live::new(start::power_on_motes(motes, conduct)?, attendant);
+        Workload::Motes(motes) => {
+            let host = MoteHost::open(motes, frontend)?;
+            frontend.defer_signals()?;
+            let mut live = Live::new(start::power_on_motes(motes, run_options)?, frontend);
             live.motes = host;
             return Ok(live);
         }
-        Guest::Tiny(hardware) => {
-            attendant.defer_signals()?;
-            (Peripherals::open(hardware, Shares::default())?, start::power_on(hardware, &Boot::tiny(), conduct)?)
+        Workload::Tiny(hardware) => {
+            frontend.defer_signals()?;
+            (Peripherals::open(hardware, Shares::default())?, start::power_on(hardware, &Boot::tiny(), run_options)?)
         }
-        Guest::Kernel(hardware, own) => {
+        Workload::Kernel(hardware, own) => {
             let boot = Boot::read(own, hardware)?;
-            attendant.defer_signals()?;
-            (Peripherals::open(hardware, Shares::default())?, start::power_on(hardware, &boot, conduct)?)
+            frontend.defer_signals()?;
+            (Peripherals::open(hardware, Shares::default())?, start::power_on(hardware, &boot, run_options)?)
         }
-        Guest::Resumed { recording, at, hardware, folders } => {
+        Workload::Resumed { recording, at, hardware, folders } => {
             let recording = Recording::open(recording)?;
             check_disk(&recording, hardware)?;
-            let may_seed = matches!(recording.description().board, Board::Micaz(_)) || conduct.seed.is_none();
+            let may_seed = matches!(recording.description().board, Board::Micaz(_)) || run_options.seed.is_none();
             ensure!(may_seed, "--seed with --from needs a recording of motes; a PC has taken its entropy by then");
             let peripherals = Peripherals::open(hardware, linux::shares(folders)?)?;
             let point = recording.resolve(at, motes::processor_of(recording.description(), config.mote)?)?;
-            attendant.activity(Activity::Replaying);
-            let recorder = start::resume(&recording, point, conduct);
-            attendant.activity(Activity::Idle);
+            frontend.activity(Activity::Replaying);
+            let recorder = start::resume(&recording, point, run_options);
+            frontend.activity(Activity::Idle);
             let mut recorder = recorder?;
-            conduct.seed.into_iter().try_for_each(|seed| motes::seed(&mut recorder, seed))?;
+            run_options.seed.into_iter().try_for_each(|seed| motes::seed(&mut recorder, seed))?;
             (peripherals, recorder)
         }
     };
-    Ok(Live::new(recorder, attendant).with(peripherals))
+    Ok(Live::new(recorder, frontend).with(peripherals))
 }
 
 /// A recording holds only the sectors that were read, so going on from it takes the same image.
@@ -165,17 +168,17 @@ fn shell_consoles(script: Option<&Script>, chosen: Console) -> Vec<Console> {
     if used.is_empty() { vec![chosen] } else { used }
 }
 
-fn conduct(live: &mut Live, config: &RunConfig) -> Result<Ending> {
+fn run_options(live: &mut Live, config: &RunConfig) -> Result<Ending> {
     live.motes.console = motes::processor_of(live.recorder.description(), config.mote)?;
     live.motes.lines = SerialLines::new(live.recorder.description(), config.mote.map(|_| live.motes.console));
-    live.limit_to(config.conduct.limit);
+    live.limit_to(config.run_options.limit);
     if config.console == Console::Screen {
         live.recorder.attach(SCREEN_CONSOLE, Vec::new())?;
     }
-    live.attendant.attach()?;
+    live.frontend.attach()?;
     match &config.script {
         Some(script) => script.play(live, |live, step, _| play::perform(live, step))?,
-        None => interact(live, config.console, &config.conduct.taint.sources, config.conduct.limit.is_some())?,
+        None => interact(live, config.console, &config.run_options.taint.sources, config.run_options.limit.is_some())?,
     }
     live.show_held_lines(Nanos::NEVER)
         .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;

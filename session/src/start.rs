@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use sysemu_core::Nanos;
-use sysemu_flows::{Guest, attach_programs};
+use sysemu_guest::{Guest, attach_programs};
 use sysemu_images::{BootOptions, Initrd, Kernel, LinuxGuest};
 use sysemu_pc::{Pc, PcConfig};
 use sysemu_replay::{Board, Description, Point, RecordOptions, Recorder, Recording, Rules, Spacing};
 use sysemu_symbols::{Binary, Kallsyms};
 use sysemu_taint::Cut;
 
-use crate::config::{Conduct, Hardware, OwnKernel};
+use crate::config::{Hardware, OwnKernel, RunOptions};
 use crate::motes::{self, Motes};
 use crate::recordings::{rules, rules_for};
 
@@ -45,11 +45,11 @@ pub fn linux_command_line() -> String {
 }
 
 /// A PC at power-on, with its kernel loaded.
-pub fn power_on(hardware: &Hardware, boot: &Boot, conduct: &Conduct) -> Result<Recorder> {
-    let seed = conduct.seed.unwrap_or_default();
+pub fn power_on(hardware: &Hardware, boot: &Boot, run_options: &RunOptions) -> Result<Recorder> {
+    let seed = run_options.seed.unwrap_or_default();
     let config = PcConfig { seed, ..hardware.pc()? };
     let description = Description::new(Board::Pc(config));
-    let mut machine = description.build(conduct.engine)?;
+    let mut machine = description.build(run_options.engine)?;
     let (initrd, command_line) = (boot.initrd.as_ref(), boot.command_line.as_str());
     let image =
         boot.kernel.boot_image(&BootOptions { memory_size: hardware.memory_bytes, initrd, command_line, seed })?;
@@ -63,8 +63,8 @@ pub fn power_on(hardware: &Hardware, boot: &Boot, conduct: &Conduct) -> Result<R
         kallsyms.as_ref().is_some_and(|table| table.is_64_bit && table.symbols.get("__start_BTF").is_some());
     let cuts = kallsyms.as_ref().map(cuts_in).unwrap_or_default();
     let guest = || Ok(Guest::of_machine(&*machine, vec![Binary::parse(boot.kernel.elf()).ok().map(Arc::new)]));
-    let rules = rules(conduct.taint.clone(), cuts, guest)?;
-    let mut recorder = Recorder::new(description, machine, options(conduct, rules))?;
+    let rules = rules(run_options.taint.clone(), cuts, guest)?;
+    let mut recorder = Recorder::new(description, machine, options(run_options, rules))?;
     if !has_own_symbols && Binary::parse(boot.kernel.elf()).is_ok_and(|file| !file.symbols().is_empty()) {
         attach_programs(&mut recorder, vec![Some(boot.kernel.elf().to_vec())])?;
     }
@@ -72,13 +72,13 @@ pub fn power_on(hardware: &Hardware, boot: &Boot, conduct: &Conduct) -> Result<R
 }
 
 /// Motes at power-on, with their firmware loaded.
-pub fn power_on_motes(motes: &Motes, conduct: &Conduct) -> Result<Recorder> {
-    let (seed, programs) = (conduct.seed.unwrap_or_default(), motes.programs());
-    let (description, machine) = motes.build(seed, conduct.engine)?;
+pub fn power_on_motes(motes: &Motes, run_options: &RunOptions) -> Result<Recorder> {
+    let (seed, programs) = (run_options.seed.unwrap_or_default(), motes.programs());
+    let (description, machine) = motes.build(seed, run_options.engine)?;
     let binaries = programs.iter().map(|file| Binary::parse(file.as_deref()?).ok().map(Arc::new));
     let guest = || Ok(Guest::of_machine(&*machine, binaries.collect()));
-    let rules = motes::add_symbols(rules(conduct.taint.clone(), Vec::new(), guest)?, &programs)?;
-    let mut recorder = Recorder::new(description, machine, options(conduct, rules))?;
+    let rules = motes::add_symbols(rules(run_options.taint.clone(), Vec::new(), guest)?, &programs)?;
+    let mut recorder = Recorder::new(description, machine, options(run_options, rules))?;
     attach_programs(&mut recorder, programs)?;
     motes::seed(&mut recorder, seed)?;
     Ok(recorder)
@@ -90,13 +90,13 @@ fn cuts_in(kernel: &Kallsyms) -> Vec<Cut> {
 }
 
 /// The machine of `recording` at `point`.
-pub fn resume(recording: &Recording, point: Point, conduct: &Conduct) -> Result<Recorder> {
-    let rules = rules_for(recording, conduct.taint.clone())?;
-    Ok(Recorder::resume(recording, point, conduct.engine, options(conduct, rules))?)
+pub fn resume(recording: &Recording, point: Point, run_options: &RunOptions) -> Result<Recorder> {
+    let rules = rules_for(recording, run_options.taint.clone())?;
+    Ok(Recorder::resume(recording, point, run_options.engine, options(run_options, rules))?)
 }
 
-fn options(conduct: &Conduct, rules: Rules) -> RecordOptions {
-    let every = conduct.checkpoint_every.map(Nanos::from);
+fn options(run_options: &RunOptions, rules: Rules) -> RecordOptions {
+    let every = run_options.checkpoint_every.map(Nanos::from);
     let spacing = every.map_or(Spacing::Automatic, Spacing::Every);
-    RecordOptions { destination: conduct.destination.clone(), spacing, rules, tag_cache: conduct.tag_folder() }
+    RecordOptions { destination: run_options.destination.clone(), spacing, rules, tag_cache: run_options.tag_folder() }
 }

@@ -7,20 +7,18 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use glob::Pattern;
+use sysemu_audit::{At, Audit, AuditConfig, Baseline, ProcessChoice, Rules, Scope, Secret, Verdict, Via, audit};
 use sysemu_flows::Form;
 use sysemu_replay::Destination;
 use sysemu_session::Activity;
-use sysemu_session::audit::{
-    At, Audit, AuditConfig, Baseline, ProcessChoice, Rules, Scope, Secret, Verdict, Via, audit,
-};
 use sysemu_taint::Settings;
 use sysemu_text::{parse_duration, parse_size};
 
-use crate::options::{ConductOptions, PcOptions, RuleOptions};
+use crate::options::{PcOptions, RuleOptions, RunArguments};
 use crate::output::{Format, Status, write_private};
 use crate::progress::Progress;
 use crate::render::{Page, write_sarif};
-use crate::terminal::{Terminal, Wiring};
+use crate::terminal::{StreamSetup, Terminal};
 
 /// Give a program a secret, and judge what it leaves behind
 #[derive(clap::Args)]
@@ -51,7 +49,7 @@ pub struct Args {
     pc: PcOptions,
 
     #[command(flatten)]
-    conduct: ConductOptions,
+    run_options: RunArguments,
 }
 
 #[derive(clap::Args)]
@@ -134,9 +132,9 @@ struct ReportOptions {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let Args { command, secret, mut verdict, taint, reports, pc, conduct } = args;
+    let Args { command, secret, mut verdict, taint, reports, pc, run_options } = args;
     let destination = reports.output.clone().map(|path| Destination { path, replace: reports.force });
-    let (conduct, script) = conduct.split(taint.choice().over(Settings::default()), destination)?;
+    let (run_options, script) = run_options.split(taint.choice().over(Settings::default()), destination)?;
     let (hardware, linux) = pc.split();
     let config = AuditConfig {
         command,
@@ -148,9 +146,9 @@ pub fn run(args: Args) -> Result<Status> {
         show_secret: reports.show_secret,
         hardware,
         linux,
-        conduct,
+        run_options,
     };
-    let audit = audit(&config, &mut Terminal::new(Wiring::default()))?;
+    let audit = audit(&config, &mut Terminal::new(StreamSetup::default()))?;
     reports.write(&audit)?;
     Ok(match audit.report.verdict {
         Verdict::Clean => Status::Fine,
@@ -184,8 +182,8 @@ impl ReportOptions {
             write_private(path, recording, |out| write_sarif(out, report))?;
         }
         if let Some(path) = &self.html {
-            let story = Progress::during(Activity::Replaying, || audit.story())?;
-            write_private(path, recording, |out| Page::of_audit(report, &story).write(out))?;
+            let overview = Progress::during(Activity::Replaying, || audit.overview())?;
+            write_private(path, recording, |out| Page::of_audit(report, &overview).write(out))?;
         }
         Ok(())
     }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::sync::mpsc::channel;
 
 use anyhow::{Context, Result};
-use sysemu_flows::{Investigation, Place};
+use sysemu_flows::Investigation;
 use sysemu_gdb::{Address, Cpu, Listener, Start};
+use sysemu_guest::Place;
 use sysemu_replay::{Point, Replay};
 use sysemu_session::{Activity, replay_with_tags};
 use sysemu_text::Escaped;
@@ -116,7 +117,7 @@ pub fn run(args: Args) -> Result<Status> {
 /// The moment at which the tainted copy at `place` was made.
 fn birth(tagged: &Replay, point: Point, processor: usize, place: &Place) -> Result<Point> {
     let mut investigation = Investigation::new(tagged, point, processor)?;
-    let (replayer, guest) = investigation.scene()?;
+    let (replayer, guest) = investigation.machine_and_guest()?;
     let parts = guest.locate(replayer.machine(), processor, place, None, 1)?;
     let born = investigation.why(processor, &parts)?.links.last().and_then(|link| link.copy.born);
     let count = born.context("no tainted byte is there at that moment; `sysemu query --where-tainted` lists them")?;

@@ -2,15 +2,16 @@
 
 use std::io::{self, Write};
 
+use crate::tasks::{Demo, DemoStage};
 use anyhow::Result;
 use sysemu_flows::Form;
 use sysemu_replay::Destination;
-use sysemu_session::{Demo, DemoStage, LinuxOptions, next_recording};
+use sysemu_session::{LinuxOptions, next_recording};
 
 use crate::options::{BoardName, GuestName};
 use crate::output::{Format, Report, Status};
 use crate::render::finding::{At, Bytes, write_heading, write_short_stack};
-use crate::terminal::{Terminal, Wiring};
+use crate::terminal::{StreamSetup, Terminal};
 
 /// Record a password typed into the default guest, and show where it went
 #[derive(clap::Args)]
@@ -36,10 +37,10 @@ pub fn run(args: Args) -> Result<Status> {
     let linux =
         (args.guest == GuestName::Linux).then(|| LinuxOptions { mirror: args.mirror, ..LinuxOptions::default() });
     let destination = Destination { path: next_recording(), replace: false };
-    let mut terminal = Terminal::new(Wiring::default());
+    let mut terminal = Terminal::new(StreamSetup::default());
     let demo = match args.board {
-        BoardName::Pc => sysemu_session::demo(linux, destination, &mut terminal)?,
-        BoardName::Micaz => sysemu_session::mote_demo(destination, &mut terminal)?,
+        BoardName::Pc => crate::tasks::demo(linux, destination, &mut terminal)?,
+        BoardName::Micaz => crate::tasks::mote_demo(destination, &mut terminal)?,
     };
     drop(terminal);
     args.format.print(&demo)?;
@@ -48,12 +49,12 @@ pub fn run(args: Args) -> Result<Status> {
 
 impl Report for Demo {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let story = match self.guest {
+        let overview = match self.guest {
             "linux" => "A password was typed into a shell's `read -s`, on Linux, with the keyboard tainted.",
             "tiny" => "A password was typed into the tiny guest's login, with the keyboard tainted.",
             _ => "Mote 0 broadcasts a light reading from a buffer that last held its key. The key is tainted.",
         };
-        writeln!(out, "{story}")?;
+        writeln!(out, "{overview}")?;
         self.stages.iter().try_for_each(|stage| write_stage(out, stage))?;
         let (file, mark) = (self.recording.display(), self.stages.first().map_or("end", |stage| stage.mark));
         writeln!(out, "\nThe run is recorded in {file}. Ask it more:")?;

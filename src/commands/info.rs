@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use crate::tasks::{Info, LoggedInput};
 use anyhow::Result;
 use sysemu_replay::{Board, ReplayError};
-use sysemu_session::{Info, LoggedInput};
 use sysemu_text::{Count, Escaped, Size};
 
 use crate::options::FileOption;

@@ -41,7 +41,7 @@ pub fn run(args: Args) -> Result<Status> {
         match run_attended(&config, args.format) {
             // Another command has taken the number while this one was getting ready.
             Err(error) if is_unnamed && matches!(error.downcast_ref(), Some(ReplayError::Exists(_))) => {
-                config.conduct.destination = Some(Destination { path: next_recording(), replace: false });
+                config.run_options.destination = Some(Destination { path: next_recording(), replace: false });
             }
             outcome => return outcome,
         }

@@ -7,14 +7,14 @@ use serde::Serialize;
 use sysemu_core::Nanos;
 use sysemu_gdb::{Address, Listener, Start};
 use sysemu_replay::{Point, Replay, ReplayError};
-use sysemu_session::{Attendant, SerialLines, console_of, processor_of, replay_with_tags};
+use sysemu_session::{Frontend, SerialLines, console_of, processor_of, replay_with_tags};
 use sysemu_text::Count;
 
 use crate::debugging::{self, ProcessOption};
 use crate::options::{EngineOption, FileOption, TaintOptions};
 use crate::output::{Format, Report, Status, note, until_pipe_closes};
 use crate::progress::Progress;
-use crate::terminal::{Terminal, Wiring};
+use crate::terminal::{StreamSetup, Terminal};
 
 /// Run a recording again
 #[derive(clap::Args)]
@@ -111,7 +111,8 @@ fn verify(replay: &Replay, format: Format) -> Result<Status> {
 fn play(replay: &Replay, chosen: Option<usize>, format: Format) -> Result<()> {
     const SLICE: u64 = 100_000_000;
     let (end, console) = (replay.recording().end().time, console_of(replay.recording()));
-    let mut terminal = Terminal::new(Wiring { console: Some(console), keeps_stdout: format.json, ..Wiring::default() });
+    let mut terminal =
+        Terminal::new(StreamSetup { console: Some(console), keeps_stdout: format.json, ..StreamSetup::default() });
     let (mut replayer, mut lines) = (replay.replayer()?, SerialLines::new(replay.recording().description(), chosen));
     replayer.seek(Point::time(Nanos(0)))?;
     while replayer.machine().now() < end {

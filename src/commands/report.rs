@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
-use sysemu_session::{Activity, Story, replay_with_tags};
+use sysemu_flows::Overview;
+use sysemu_session::{Activity, replay_with_tags};
 
 use crate::options::{TaintOptions, Target};
 use crate::output::{Format, Report, Status, note, write_private};
@@ -39,11 +40,11 @@ struct Written {
 pub fn run(args: Args) -> Result<Status> {
     let (recording, point, _) = args.target.open_mote()?;
     let replay = replay_with_tags(&recording, args.taint.choice()?)?;
-    let story = Progress::during(Activity::Replaying, || Story::of(&replay, point))?;
-    let page = Page::new(recording.path().display().to_string(), &story);
+    let overview = Progress::during(Activity::Replaying, || Overview::of(&replay, point))?;
+    let page = Page::new(recording.path().display().to_string(), &overview);
     write_private(&args.output, &recording, |out| page.write(out))?;
-    args.format.print(&Written { path: args.output, copies: story.lifetime.findings.len() })?;
-    if story.lifetime.tracking.delivered_bytes == 0 && story.lifetime.findings.is_empty() {
+    args.format.print(&Written { path: args.output, copies: overview.lifetime.findings.len() })?;
+    if overview.lifetime.tracking.delivered_bytes == 0 && overview.lifetime.findings.is_empty() {
         note("No tainted byte entered the machine, so the page proves nothing; --taint names the sources.");
         return Ok(Status::Inconclusive);
     }

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use sysemu_session::{Console, Guest, RunConfig, RunReport};
+use sysemu_session::{Console, RunConfig, RunReport, Workload};
 use sysemu_text::Count;
 
 use crate::options::MachineOptions;
 use crate::output::{Format, Report, Status, note};
-use crate::terminal::{Terminal, Wiring};
+use crate::terminal::{StreamSetup, Terminal};
 
 /// Run a machine without recording it
 #[derive(clap::Args)]
@@ -28,17 +28,17 @@ pub fn run(args: Args) -> Result<Status> {
 /// Runs a machine on this terminal, and says how it ended.
 pub fn run_attended(config: &RunConfig, format: Format) -> Result<Status> {
     // The tiny guest prints the same text on both consoles.
-    let shows_serial = !matches!(config.guest, Guest::Tiny(_))
+    let shows_serial = !matches!(config.guest, Workload::Tiny(_))
         && config.script.as_ref().is_some_and(|script| script.writes_to(Console::Serial));
-    let wiring = Wiring {
+    let stream_setup = StreamSetup {
         console: Some(config.console),
         takes_input: config.script.is_none(),
         keeps_stdout: format.json,
         shows_serial,
     };
-    let report = sysemu_session::run(config, &mut Terminal::new(wiring))?;
+    let report = sysemu_session::run(config, &mut Terminal::new(stream_setup))?;
     format.print_beside_guest(&report)?;
-    let sources = &config.conduct.taint.sources;
+    let sources = &config.run_options.taint.sources;
     if !sources.is_empty() && report.tainted_input_bytes == 0 {
         note(format_args!("warning: no tainted byte came from {sources}"));
     }

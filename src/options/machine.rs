@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use sysemu_host::{DiskImage, Forward};
 use sysemu_replay::{Board, Destination, Engine, Recording, TimeExpr};
-use sysemu_session::{Conduct, Console, Guest, Hardware, LinuxOptions, Motes, OwnKernel, RunConfig, Script};
+use sysemu_session::{Console, Hardware, LinuxOptions, Motes, OwnKernel, RunConfig, RunOptions, Script, Workload};
 use sysemu_taint::Settings;
 use sysemu_text::{parse_duration, parse_size};
 use sysemu_x86::CpuLevel;
@@ -110,7 +110,7 @@ impl PcOptions {
 
 /// How any machine is run.
 #[derive(clap::Args)]
-pub struct ConductOptions {
+pub struct RunArguments {
     /// Take input from this script
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
@@ -131,13 +131,13 @@ pub struct ConductOptions {
     engine: EngineOption,
 }
 
-impl ConductOptions {
-    pub fn split(self, taint: Settings, destination: Option<Destination>) -> Result<(Conduct, Option<Script>)> {
+impl RunArguments {
+    pub fn split(self, taint: Settings, destination: Option<Destination>) -> Result<(RunOptions, Option<Script>)> {
         let Self { script, limit, seed, checkpoint_every, engine } = self;
         ensure!(checkpoint_every != Some(Duration::ZERO), "--checkpoint-every must be more than zero");
-        let conduct =
-            Conduct { engine: engine.engine(), taint, seed, limit, checkpoint_every, destination, tag_cache: None };
-        Ok((conduct, script.as_deref().map(Script::load).transpose()?))
+        let run_options =
+            RunOptions { engine: engine.engine(), taint, seed, limit, checkpoint_every, destination, tag_cache: None };
+        Ok((run_options, script.as_deref().map(Script::load).transpose()?))
     }
 }
 
@@ -178,7 +178,7 @@ pub struct MachineOptions {
     console: Option<ConsoleName>,
 
     #[command(flatten)]
-    conduct: ConductOptions,
+    run_options: RunArguments,
 
     #[command(flatten)]
     taint: TaintOptions,
@@ -198,25 +198,25 @@ impl MachineOptions {
         let guest = match (self.from.split_first(), self.kernel, self.guest) {
             _ if self.board == Some(BoardName::Micaz) || self.motes.is_used() => {
                 ensure!(self.board != Some(BoardName::Pc), "firmware and the options of motes need --board micaz");
-                Guest::Motes(Motes::load(&self.motes.options(self.mote))?)
+                Workload::Motes(Motes::load(&self.motes.options(self.mote))?)
             }
             (Some((recording, time)), ..) => {
-                Guest::Resumed { recording: recording.clone(), at: moment(time.first())?, hardware, folders: linux }
+                Workload::Resumed { recording: recording.clone(), at: moment(time.first())?, hardware, folders: linux }
             }
             (_, Some(kernel), _) => {
-                Guest::Kernel(hardware, OwnKernel { kernel, initrd: self.initrd, command_line: self.append })
+                Workload::Kernel(hardware, OwnKernel { kernel, initrd: self.initrd, command_line: self.append })
             }
-            (_, _, Some(GuestName::Tiny)) => Guest::Tiny(hardware),
-            (_, _, Some(GuestName::Linux)) => Guest::Linux(hardware, linux),
+            (_, _, Some(GuestName::Tiny)) => Workload::Tiny(hardware),
+            (_, _, Some(GuestName::Linux)) => Workload::Linux(hardware, linux),
             (_, _, None) => {
                 hardware.disk.as_deref().map_or(Ok(()), refuse_disk_alone)?;
-                Guest::Linux(hardware, linux)
+                Workload::Linux(hardware, linux)
             }
         };
-        let takes_host_files = matches!(guest, Guest::Linux(..) | Guest::Resumed { .. });
+        let takes_host_files = matches!(guest, Workload::Linux(..) | Workload::Resumed { .. });
         ensure!(!has_host_files || takes_host_files, "--include and --sysroot need --guest linux");
         let earlier =
-            if let Guest::Resumed { recording, .. } = &guest { Some(Recording::open(recording)?) } else { None };
+            if let Workload::Resumed { recording, .. } = &guest { Some(Recording::open(recording)?) } else { None };
         let earlier_taint = earlier.as_ref().map(|recording| recording.taint().settings.clone()).unwrap_or_default();
         let console = match self.console {
             Some(ConsoleName::Screen) => Console::Screen,
@@ -224,8 +224,8 @@ impl MachineOptions {
             None if earlier.is_some_and(|it| matches!(it.description().board, Board::Micaz(_))) => Console::Serial,
             None => guest.usual_console(),
         };
-        let (conduct, script) = self.conduct.split(self.taint.choice()?.over(earlier_taint), destination)?;
-        Ok(RunConfig { guest, console, mote: self.mote, script, conduct })
+        let (run_options, script) = self.run_options.split(self.taint.choice()?.over(earlier_taint), destination)?;
+        Ok(RunConfig { guest, console, mote: self.mote, script, run_options })
     }
 }
 

@@ -5,6 +5,6 @@ mod motes;
 mod taint;
 mod target;
 
-pub use machine::{BoardName, ConductOptions, EngineOption, GuestName, MachineOptions, PcOptions};
+pub use machine::{BoardName, EngineOption, GuestName, MachineOptions, PcOptions, RunArguments};
 pub use taint::{RuleOptions, TaintOptions};
 pub use target::{FileOption, Target};

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use sysemu_flows::Frame;
-use sysemu_session::audit::{AuditReport, Judged, Verdict, is_own_source, is_system};
+use sysemu_audit::{AuditReport, Judged, Verdict, is_own_source, is_system};
+use sysemu_guest::Frame;
 use sysemu_text::{Count, Escaped};
 
 use super::finding::{At, Bytes, Call, Location, Whose, end_heading, write_life, write_rules};

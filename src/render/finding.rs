@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use sysemu_flows::{CutReport, Finding, Frame, Instant, Owner, OwnerKind, Region, Space, Tracking};
+use sysemu_flows::{CutReport, Finding, Space, Tracking};
+use sysemu_guest::{Frame, Instant, Owner, OwnerKind, Region};
 use sysemu_taint::CutKind;
 use sysemu_text::{Count, Escaped, Span};
 

@@ -5,8 +5,8 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use sysemu_flows::Frame;
-use sysemu_session::audit::{Advice, AuditReport, Excuse, Judged, Verdict};
+use sysemu_audit::{Advice, AuditReport, Excuse, Judged, Verdict};
+use sysemu_guest::Frame;
 
 use super::finding::{Bytes, Whose, from_working_folder};
 

@@ -1,4 +1,4 @@
-//! The user's terminal or pipes, as the attendant of a session.
+//! The user's terminal or pipes, as the frontend of a session.
 
 mod keys;
 mod screen;
@@ -12,7 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use sysemu_core::{Channel, Machine, Output};
-use sysemu_session::{Action, Activity, Attendant, Console};
+use sysemu_session::{Action, Activity, Console, Frontend};
 use sysemu_taint::Tagger;
 
 use crate::output::note;
@@ -23,7 +23,7 @@ pub use signals::survive_file_size_limit;
 
 /// How a command uses the standard streams while a machine runs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wiring {
+pub struct StreamSetup {
     /// The console whose text is shown, if any.
     pub console: Option<Console>,
     /// Whether the serial line is shown beside the screen.
@@ -36,21 +36,21 @@ pub struct Wiring {
 
 /// Standard input and output, progress and signals.
 pub struct Terminal {
-    wiring: Wiring,
+    stream_setup: StreamSetup,
     progress: Progress,
     interrupted: Arc<AtomicBool>,
     input: Option<Receiver<Vec<u8>>>,
     view: Option<ScreenView>,
-    person: Option<Person>,
+    person: Option<RawMode>,
     /// Shown in the status line while there is a view.
     last_remark: String,
     line_is_open: bool,
 }
 
 /// Holds the terminal in raw mode, and restores it when dropped.
-struct Person(Keys);
+struct RawMode(Keys);
 
-impl Drop for Person {
+impl Drop for RawMode {
     fn drop(&mut self) {
         // A terminal that has gone needs no restoring.
         let _ = crossterm::terminal::disable_raw_mode();
@@ -58,9 +58,9 @@ impl Drop for Person {
 }
 
 impl Terminal {
-    pub fn new(wiring: Wiring) -> Self {
+    pub fn new(stream_setup: StreamSetup) -> Self {
         Self {
-            wiring,
+            stream_setup,
             progress: Progress::default(),
             interrupted: Arc::default(),
             input: None,
@@ -78,15 +78,15 @@ impl Terminal {
             self.progress.make_way();
         }
         self.line_is_open = last != b'\n';
-        if self.wiring.keeps_stdout { io::stderr().write_all(text) } else { io::stdout().write_all(text) }
+        if self.stream_setup.keeps_stdout { io::stderr().write_all(text) } else { io::stdout().write_all(text) }
     }
 
     fn guest_text_goes_to_a_terminal(&self) -> bool {
-        if self.wiring.keeps_stdout { io::stderr().is_terminal() } else { io::stdout().is_terminal() }
+        if self.stream_setup.keeps_stdout { io::stderr().is_terminal() } else { io::stdout().is_terminal() }
     }
 }
 
-impl Attendant for Terminal {
+impl Frontend for Terminal {
     fn activity(&mut self, activity: Activity) {
         self.progress.show(activity);
     }
@@ -105,14 +105,14 @@ impl Attendant for Terminal {
 
     fn attach(&mut self) -> io::Result<()> {
         self.defer_signals()?;
-        if self.wiring.takes_input {
+        if self.stream_setup.takes_input {
             self.input = Some(read_in_background());
             if io::stdin().is_terminal() {
                 note(keys::HELP);
                 crossterm::terminal::enable_raw_mode()?;
-                self.person = Some(Person(Keys::default()));
-                if self.wiring.console == Some(Console::Screen)
-                    && !self.wiring.keeps_stdout
+                self.person = Some(RawMode(Keys::default()));
+                if self.stream_setup.console == Some(Console::Screen)
+                    && !self.stream_setup.keeps_stdout
                     && io::stdout().is_terminal()
                 {
                     self.view = Some(ScreenView::open()?);
@@ -124,16 +124,20 @@ impl Attendant for Terminal {
 
     fn show(&mut self, output: &Output) -> io::Result<()> {
         let wanted = |console: Console| {
-            output.channel == console.output() || self.wiring.shows_serial && output.channel == Channel::Serial
+            output.channel == console.output() || self.stream_setup.shows_serial && output.channel == Channel::Serial
         };
-        if self.view.is_none() && self.wiring.console.is_some_and(wanted) { self.print(&output.bytes) } else { Ok(()) }
+        if self.view.is_none() && self.stream_setup.console.is_some_and(wanted) {
+            self.print(&output.bytes)
+        } else {
+            Ok(())
+        }
     }
 
     fn refresh(&mut self, machine: &dyn Machine, tagger: &Tagger) -> io::Result<()> {
         let Some((view, screen)) = self.view.as_mut().and_then(|view| Some((view, sysemu_session::screen(machine)?)))
         else {
             io::stdout().flush()?;
-            if self.wiring.console.is_some() && self.person.is_none() {
+            if self.stream_setup.console.is_some() && self.person.is_none() {
                 self.progress.show_guest_time(machine.now(), self.line_is_open && self.guest_text_goes_to_a_terminal());
             }
             return Ok(());
@@ -142,13 +146,13 @@ impl Attendant for Terminal {
         view.draw(screen, format!(" {:.0} s | taint {taint} | {} ", machine.now().seconds(), self.last_remark))
     }
 
-    fn actions(&mut self, patience: Duration) -> Vec<Action> {
+    fn actions(&mut self, timeout: Duration) -> Vec<Action> {
         let Some(input) = &self.input else {
-            thread::sleep(patience);
+            thread::sleep(timeout);
             return Vec::new();
         };
-        match (input.recv_timeout(patience), &mut self.person) {
-            (Ok(bytes), Some(Person(keys))) => keys.interpret(&bytes),
+        match (input.recv_timeout(timeout), &mut self.person) {
+            (Ok(bytes), Some(RawMode(keys))) => keys.interpret(&bytes),
             (Ok(bytes), None) => vec![Action::Input(bytes)],
             (Err(RecvTimeoutError::Timeout), _) => Vec::new(),
             // The end of a pipe leaves the guest running. The end of a terminal means that the person has gone.
@@ -159,7 +163,7 @@ impl Attendant for Terminal {
         }
     }
 
-    fn is_person(&self) -> bool {
+    fn is_interactive(&self) -> bool {
         self.person.is_some()
     }
 

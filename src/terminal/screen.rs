@@ -12,11 +12,11 @@ const PLAIN_ATTRIBUTE: u8 = 0x07;
 
 /// Owns the alternate screen, and gives it back when dropped.
 pub struct ScreenView {
-    shown: Option<Frame>,
+    shown: Option<Picture>,
 }
 
 #[derive(PartialEq)]
-struct Frame {
+struct Picture {
     screen: Screen,
     status: String,
     size: (u16, u16),
@@ -32,7 +32,7 @@ impl ScreenView {
     pub fn draw(&mut self, screen: Screen, status: String) -> io::Result<()> {
         let fitting = (Screen::COLUMNS as u16, Screen::ROWS as u16 + 1);
         let size = terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 1).unwrap_or(fitting);
-        let frame = Frame { screen, status, size };
+        let frame = Picture { screen, status, size };
         if self.shown.as_ref() != Some(&frame) {
             let mut out = io::stdout().lock();
             out.write_all(&frame.encode()?)?;
@@ -43,7 +43,7 @@ impl ScreenView {
     }
 }
 
-impl Frame {
+impl Picture {
     fn encode(&self) -> io::Result<Vec<u8>> {
         let (columns, rows) = (usize::from(self.size.0), Screen::ROWS.min(usize::from(self.size.1) - 1));
         // A short terminal shows the rows that end at the cursor.

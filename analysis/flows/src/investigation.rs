@@ -6,14 +6,14 @@ use sysemu_replay::{Point, Replay, ReplayError, Replayer, Rules};
 use sysemu_taint::{Cut, CutKind, Labels};
 
 use crate::declassify;
-use crate::guest::Guest;
 use crate::history::{blame, lifetime};
 use crate::input::TaintedInput;
-use crate::report::{Chain, CutReport, Finding, Instant, Lifetime, Snapshot, Tracking};
+use crate::report::{Chain, CutReport, Finding, Lifetime, Snapshot, Tracking};
 use crate::runaway::runaway;
 use crate::survey::Survey;
 use crate::traffic::sent_frames;
 use crate::why::chain;
+use sysemu_guest::{Guest, Instant};
 
 /// A recording under some taint rules, seen from one moment.
 pub struct Investigation {
@@ -54,7 +54,7 @@ impl Investigation {
     }
 
     /// The machine at the moment, and what is known of its software.
-    pub fn scene(&mut self) -> Result<(&Replayer, &Guest), ReplayError> {
+    pub fn machine_and_guest(&mut self) -> Result<(&Replayer, &Guest), ReplayError> {
         self.replayer.seek(self.point)?;
         Ok((&self.replayer, &self.guest))
     }

@@ -5,10 +5,10 @@
 
 mod declassify;
 mod forms;
-mod guest;
 mod history;
 mod input;
 mod investigation;
+mod overview;
 mod report;
 mod runaway;
 mod survey;
@@ -17,9 +17,9 @@ mod why;
 
 pub use declassify::{NoSuchFunction, declassifier};
 pub use forms::Secrets;
-pub use guest::{Guest, Place, PlaceError, PlaceName, Program, attach_programs, attached_programs};
-pub use history::Site;
 pub use investigation::Investigation;
+pub use overview::Overview;
 pub use report::*;
 pub use survey::Survey;
+pub use sysemu_guest::Guest;
 pub use traffic::traffic;

@@ -9,10 +9,10 @@ use sysemu_core::{Access, Control, Interest, MemoryAccess, Probe, State, Step, V
 use sysemu_replay::{Point, ReplayError, Replayer};
 
 use crate::forms::{Secrets, carve};
-use crate::guest::Guest;
-use crate::history::{Site, Witness, contents, last_writes};
+use crate::history::{SiteQueries, contents, last_writes};
 use crate::report::{Form, Runaway};
 use crate::survey::clusters_in;
+use sysemu_guest::{Guest, Site};
 
 /// A derived range shorter than this is a scrap.
 const SCRAP_BYTES: usize = 64;
@@ -59,11 +59,11 @@ pub(crate) fn runaway(
         }
     };
     let Some((site, cause)) = origin else { return Ok(None) };
-    let mut witness = Witness::default();
-    witness.ask(site, None);
-    witness.visit(replayer, guest)?;
+    let mut queries = SiteQueries::default();
+    queries.ask(site, None);
+    queries.visit(replayer, guest)?;
     let began = site.instant(replayer.recording());
-    Ok(Some(Runaway { began, address: site.pc, stack: witness.stack(site), cause: cause.to_owned() }))
+    Ok(Some(Runaway { began, address: site.pc, stack: queries.stack(site), cause: cause.to_owned() }))
 }
 
 /// The instruction that tainted the first pointer to be stored in a data structure, and what it did.

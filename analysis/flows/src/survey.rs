@@ -8,8 +8,8 @@ use sysemu_host::summarise;
 use sysemu_taint::Labels;
 
 use crate::forms::{Cluster, Clusters, Piece, Secrets, carve};
-use crate::guest::{Guest, Holder};
-use crate::report::{Finding, Form, Owner, OwnerKind, Space};
+use crate::report::{Finding, Form, Space};
+use sysemu_guest::{Guest, Holder, Owner, OwnerKind};
 
 /// Up to this many tainted bytes, the owner of each is looked up. Past it, that of each page.
 const BYTEWISE_OWNERS: usize = 1 << 14;

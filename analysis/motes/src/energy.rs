@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use sysemu_core::Nanos;
-use sysemu_micaz::{Happening, Part};
+use sysemu_micaz::{MoteEventKind, Part};
 use sysemu_replay::{Point, Replay};
 
 use crate::observe::{MoteError, Span, observe};
@@ -48,7 +48,7 @@ impl Meter {
 pub fn energy(replay: &Replay, point: Point, processor: Option<usize>) -> Result<Energy, MoteError> {
     let mut meters = BTreeMap::<_, Meter>::new();
     let (span, ids) = observe(replay, point, |event| {
-        if let Happening::Current(part, nanoamperes) = event.what {
+        if let MoteEventKind::Current(part, nanoamperes) = event.what {
             meters.entry((event.mote, part)).or_default().change(event.time, nanoamperes);
         }
     })?;

@@ -8,5 +8,5 @@ mod waveform;
 pub use energy::{Energy, MoteEnergy, energy};
 pub use observe::{MoteError, Span};
 pub use packets::{Packet, Packets, Reception, packets};
-pub use sysemu_micaz::{Fate, Part};
+pub use sysemu_micaz::{Part, ReceiveOutcome};
 pub use waveform::Waveform;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use sysemu_micaz::{Fate, FrameId, Happening};
+use sysemu_micaz::{FrameId, MoteEventKind, ReceiveOutcome};
 use sysemu_replay::{Point, Replay};
 
 use crate::observe::{MoteError, Span, observe};
@@ -34,7 +34,7 @@ pub struct Packet {
 #[derive(Clone, Debug, Serialize)]
 pub struct Reception {
     pub mote: u16,
-    pub fate: Fate,
+    pub fate: ReceiveOutcome,
     pub dbm: i8,
 }
 
@@ -46,9 +46,11 @@ fn in_hexadecimal<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S
 pub fn packets(replay: &Replay, point: Point, processor: Option<usize>) -> Result<Packets, MoteError> {
     let (mut sent, mut heard) = (BTreeMap::new(), BTreeMap::<FrameId, BTreeMap<_, _>>::new());
     let (span, ids) = observe(replay, point, |event| match event.what {
-        Happening::Sent { frame, channel, bytes } => _ = sent.insert(frame, (channel, bytes)),
-        Happening::Heard { frame, fate, dbm } => _ = heard.entry(frame).or_default().insert(event.mote, (fate, dbm)),
-        Happening::Pins(_) | Happening::Current(..) => {}
+        MoteEventKind::Sent { frame, channel, bytes } => _ = sent.insert(frame, (channel, bytes)),
+        MoteEventKind::Heard { frame, fate, dbm } => {
+            _ = heard.entry(frame).or_default().insert(event.mote, (fate, dbm))
+        }
+        MoteEventKind::Pins(_) | MoteEventKind::Current(..) => {}
     })?;
     let packet = |(frame, (channel, bytes)): (FrameId, (u8, Vec<u8>))| {
         let fates = heard.remove(&frame).unwrap_or_default();

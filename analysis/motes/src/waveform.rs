@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use sysemu_atmega128::{Pin, Pins};
 use sysemu_core::Nanos;
-use sysemu_micaz::{Happening, PIN_NAMES};
+use sysemu_micaz::{MoteEventKind, PIN_NAMES};
 use sysemu_replay::{Point, Replay};
 
 use crate::observe::{MoteError, observe};
@@ -21,7 +21,7 @@ impl Waveform {
     pub fn of(replay: &Replay, point: Point, processor: Option<usize>) -> Result<Self, MoteError> {
         let (mut changes, is_shown) = (Vec::new(), |index| processor.is_none_or(|it| it == index));
         let (span, ids) = observe(replay, point, |event| match event.what {
-            Happening::Pins(pins) if is_shown(event.mote) => changes.push((event.time, event.mote, pins)),
+            MoteEventKind::Pins(pins) if is_shown(event.mote) => changes.push((event.time, event.mote, pins)),
             _ => {}
         })?;
         changes.retain(|&(time, ..)| time <= span.end);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use sysemu_core::{Control, Interest, Probe, State, Step};
-use sysemu_flows::{Guest, Instant};
+use sysemu_guest::{Guest, Instant};
 use sysemu_linux::ProcessChoice;
 use sysemu_replay::{Point, Replay, ReplayError, Replayer};
 

@@ -1,10 +1,10 @@
 use std::fs;
 
-use sysemu_checkpoints::{Format, Frame, FrameReader, Kind, Offset, StoreError};
+use sysemu_checkpoints::{Format, FrameHeader, FrameReader, Kind, Offset, StoreError};
 
 use crate::{FORMAT, Scratch};
 
-fn sample() -> (Scratch, Vec<Frame>, Vec<u8>) {
+fn sample() -> (Scratch, Vec<FrameHeader>, Vec<u8>) {
     let (store, mut writer) = Scratch::create();
     let frames = [&b"first"[..], b"", &[0; 40], b"last"].map(|body| writer.append(Kind(b'x'), body).unwrap());
     let bytes = fs::read(&store.path).unwrap();

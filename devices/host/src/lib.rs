@@ -9,5 +9,5 @@ mod network;
 mod partitions;
 
 pub use disk::{DiskError, DiskImage};
-pub use folders::{FolderServer, Graft, ShareError, Shares};
+pub use folders::{FolderServer, GuestMount, ShareError, Shares};
 pub use network::{Forward, Network, NetworkError, PcapWriter, summarise};

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use sysemu_atmega128::{Byte, NEVER};
 
-use crate::chance::{Chance, Purpose};
 use crate::clock::MICROSECOND;
 use crate::config::NetworkConfig;
-use crate::event::{Fate, FrameId};
+use crate::event::{FrameId, ReceiveOutcome};
+use crate::rng::{Purpose, Rng};
 
 /// One byte at 250 kbit/s.
 pub const BYTE_TIME: u64 = 32 * MICROSECOND;
@@ -41,7 +41,7 @@ pub struct Signal {
     /// How many of its start and its delimiter have arrived.
     pub stage: u8,
     /// Why it will not be delivered.
-    pub spoiled: Option<Fate>,
+    pub spoiled: Option<ReceiveOutcome>,
 }
 
 impl Signal {
@@ -55,7 +55,7 @@ impl Signal {
     }
 
     /// The first reason stands.
-    pub fn spoil(&mut self, fate: Fate) {
+    pub fn spoil(&mut self, fate: ReceiveOutcome) {
         self.spoiled.get_or_insert(fate);
     }
 }
@@ -87,7 +87,7 @@ impl Path {
     }
 
     /// Adds what was announced to the signals at the far end, which stay in order.
-    pub fn carry(&self, emission: Emission, signals: &mut Vec<Signal>, chance: Chance) {
+    pub fn carry(&self, emission: Emission, signals: &mut Vec<Signal>, chance: Rng) {
         match emission {
             Emission::Begin { frame, delimiter_ends, channel, dbm } => {
                 let dbm = dbm.saturating_sub_unsigned(self.attenuation_db);
@@ -95,7 +95,7 @@ impl Path {
                 let is_lost =
                     self.loss_ppm > 0 && chance.below(1_000_000, Purpose::Loss, occasion) < self.loss_ppm.into();
                 if dbm >= SENSITIVITY_DBM {
-                    let spoiled = is_lost.then_some(Fate::Loss);
+                    let spoiled = is_lost.then_some(ReceiveOutcome::Loss);
                     insert(signals, Signal { spoiled, ..Signal::new(frame, delimiter_ends, channel, dbm) });
                 }
             }

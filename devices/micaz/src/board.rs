@@ -8,13 +8,13 @@ use sysemu_core::{Memory, Nanos};
 
 use crate::air::{Emission, Path};
 use crate::cc2420::{Cc2420, Outbox};
-use crate::chance::{Chance, Purpose};
 use crate::clock::Clock;
-use crate::event::{Happening, Part};
+use crate::event::{MoteEventKind, Part};
 use crate::parts::at45db::At45db;
 use crate::parts::ds2401::Ds2401;
 use crate::parts::sensors::Sensors;
 use crate::parts::wiring::*;
+use crate::rng::{Purpose, Rng};
 
 /// Wan and Cao timed 16 EEPROM writes on a real mote: 919,869 to 920,022 cycles. These give that mean and spread.
 const EEPROM_WRITE_CYCLES: u64 = 57_496;
@@ -29,14 +29,14 @@ pub struct Parts {
     pub sensors: Sensors,
     /// What the host has sent to USART0, and the line has not yet carried.
     pub serial_input: VecDeque<Byte>,
-    pub chance: Chance,
+    pub chance: Rng,
     /// What the chip does to the pins.
     chip: Drive,
     sleep: Option<SleepMode>,
 }
 
 impl Parts {
-    pub fn new(index: usize, chance: Chance) -> Self {
+    pub fn new(index: usize, chance: Rng) -> Self {
         let (radio, serial_id) = (Cc2420::new(index), Ds2401::new(chance.mote));
         let (flash, sensors, serial_input, chip, sleep) = Default::default();
         Self { radio, flash, serial_id, sensors, serial_input, chance, chip, sleep }
@@ -163,11 +163,11 @@ impl Board {
         let (pins, currents) = (self.parts.chip.resolve(&self.drive), self.parts.currents());
         let changed =
             Part::ALL.into_iter().zip(currents).filter(|&(part, current)| old_currents[part as usize] != current);
-        let changes = changed.map(|(part, current)| Happening::Current(part, current));
+        let changes = changed.map(|(part, current)| MoteEventKind::Current(part, current));
         let time = self.clock.time_of(cycles);
         self.outbox
-            .happenings
-            .extend(changes.chain((pins != old_pins).then_some(Happening::Pins(pins))).map(|it| (time, it)));
+            .events
+            .extend(changes.chain((pins != old_pins).then_some(MoteEventKind::Pins(pins))).map(|it| (time, it)));
         self.observed = Some((pins, currents));
     }
 }

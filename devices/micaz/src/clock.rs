@@ -2,8 +2,8 @@
 
 use sysemu_atmega128::{Frequencies, NEVER};
 
-use crate::chance::{Chance, Purpose};
 use crate::config::NetworkConfig;
+use crate::rng::{Purpose, Rng};
 
 pub const MICROSECOND: u64 = 1000;
 pub const MILLISECOND: u64 = 1_000_000;
@@ -26,7 +26,7 @@ impl Clock {
     /// That of the mote at `index`. The network's time is that of its first mote.
     pub fn new(config: &NetworkConfig, index: usize) -> Self {
         let (is_first, boot) = (index == 0, config.motes[index].boot_ns);
-        let chance = Chance { seed: config.seed, mote: config.motes[index].id };
+        let chance = Rng { seed: config.seed, mote: config.motes[index].id };
         let drift = if is_first { 0 } else { chance.around_zero(MAX_DRIFT_HZ, Purpose::Drift, 0) };
         let delay = if is_first { 0 } else { chance.below(MAX_BOOT_DELAY, Purpose::Boot, 0) };
         Self { boot: boot.unwrap_or(delay), hz: u64::from(CRYSTALS.cpu_hz).saturating_add_signed(drift) }

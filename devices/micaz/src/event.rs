@@ -10,11 +10,11 @@ pub struct Event {
     pub time: Nanos,
     /// The mote's index.
     pub mote: usize,
-    pub what: Happening,
+    pub what: MoteEventKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Happening {
+pub enum MoteEventKind {
     /// The pins that are high now.
     Pins(Pins),
     /// What a part draws now, in nanoamperes.
@@ -23,7 +23,7 @@ pub enum Happening {
     /// sender broke off.
     Sent { frame: FrameId, channel: u8, bytes: Vec<u8> },
     /// A frame has passed this mote.
-    Heard { frame: FrameId, fate: Fate, dbm: i8 },
+    Heard { frame: FrameId, fate: ReceiveOutcome, dbm: i8 },
 }
 
 /// No two frames have the same.
@@ -39,7 +39,7 @@ pub struct FrameId {
 /// What became of a frame at a mote in range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fate {
+pub enum ReceiveOutcome {
     /// It reached the receive FIFO whole, with a good checksum.
     Delivered,
     /// Another frame overlapped it, or the mote was itself sending.

@@ -7,21 +7,21 @@
 mod air;
 mod board;
 mod cc2420;
-mod chance;
 mod clock;
 mod config;
-mod crews;
 mod event;
 mod mote;
 mod network;
 mod parts;
+mod rng;
 mod schedule;
 mod turn;
+mod worker_pool;
 
 pub use cc2420::frame::{MAX_BODY_BYTES, checksum};
 pub use clock::Clock;
 pub use config::{Link, MoteConfig, NetworkConfig};
-pub use event::{Event, Fate, FrameId, Happening, Part};
+pub use event::{Event, FrameId, MoteEventKind, Part, ReceiveOutcome};
 pub use mote::Mote;
 pub use network::Network;
 pub use parts::at45db::FLASH_BYTES;

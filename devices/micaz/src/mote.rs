@@ -10,10 +10,10 @@ use sysemu_core::{
 };
 
 use crate::board::{Board, Parts};
-use crate::chance::Chance;
 use crate::clock::{CRYSTALS, Clock};
 use crate::config::NetworkConfig;
 use crate::parts::at45db::FLASH_BYTES;
+use crate::rng::Rng;
 
 const SECTION_VERSION: u32 = 1;
 
@@ -27,7 +27,7 @@ pub struct Mote {
 impl Mote {
     pub(crate) fn new(config: &NetworkConfig, index: usize) -> io::Result<Self> {
         let own = &config.motes[index];
-        let (chance, mut flash) = (Chance { seed: config.seed, mote: own.id }, Memory::new(FLASH_BYTES)?);
+        let (chance, mut flash) = (Rng { seed: config.seed, mote: own.id }, Memory::new(FLASH_BYTES)?);
         flash.write(PhysAddr(0), &vec![0xff; FLASH_BYTES]);
         let board = Board::new(Parts::new(index, chance), flash, Clock::new(config, index), config.noise);
         Ok(Self { id: own.id, chip: Atmega128::new(index, CRYSTALS, own.fuses)?, index, board })

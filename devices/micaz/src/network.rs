@@ -12,10 +12,10 @@ use sysemu_core::{
 
 use crate::air::Path;
 use crate::config::NetworkConfig;
-use crate::crews::Crews;
 use crate::event::Event;
 use crate::mote::Mote;
 use crate::turn::Turn;
+use crate::worker_pool::WorkerPool;
 
 const SECTION: &str = "network";
 const SECTION_VERSION: u32 = 1;
@@ -27,7 +27,7 @@ pub struct Network {
     pub motes: Vec<Box<Mote>>,
     /// For each mote, those that can hear it.
     pub(crate) paths: Vec<Vec<Path>>,
-    pub(crate) crews: Crews,
+    pub(crate) pool: WorkerPool,
     /// Valid only within a run.
     pub(crate) turns: Vec<Turn>,
     /// The furthest that any mote has run.
@@ -44,15 +44,15 @@ impl Network {
         let indexes = 0..config.motes.len();
         let mut motes: Vec<_> =
             indexes.clone().map(|index| Mote::new(config, index).map(Box::new)).collect::<io::Result<_>>()?;
-        let crews = Crews::new(motes.len());
-        for crew in motes.chunks_mut(crews.size) {
-            Processor::share_code(&mut crew.iter_mut().map(|mote| &mut mote.chip.processor).collect::<Vec<_>>());
+        let pool = WorkerPool::new(motes.len());
+        for group in motes.chunks_mut(pool.size) {
+            Processor::share_code(&mut group.iter_mut().map(|mote| &mut mote.chip.processor).collect::<Vec<_>>());
         }
         let paths = indexes.map(|index| Path::all_from(config, index)).collect();
         Ok(Self {
             motes,
             paths,
-            crews,
+            pool,
             turns: vec![Turn::UNKNOWN; config.motes.len()],
             now: 0,
             observer: OnceLock::new(),

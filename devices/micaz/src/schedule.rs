@@ -8,16 +8,16 @@ use sysemu_core::{Halt, Nanos, Probe, Stop, Until};
 
 use crate::air::NOTICE;
 use crate::clock::MICROSECOND;
-use crate::crews::Shift;
 use crate::event::Event;
 use crate::network::Network;
 use crate::turn::{CpuState, Turn};
+use crate::worker_pool::TurnLimits;
 
 /// A mote stops only between instructions, so it may pass the end of its turn by a few cycles.
 const TURN: u64 = NOTICE - 2 * MICROSECOND;
 
 /// What a run is aiming for.
-struct Aim {
+struct RunLimit {
     /// The time at which it ends.
     goal: u64,
     /// The earliest crash: when the network stops for it, and whose it is.
@@ -26,19 +26,19 @@ struct Aim {
 
 impl Network {
     pub(crate) fn run_until(&mut self, until: Until, mut probe: Option<&mut (dyn Probe + '_)>) -> Stop {
-        let mut aim = Aim { goal: until.time.0, crash: None };
+        let mut run_limit = RunLimit { goal: until.time.0, crash: None };
         self.turns.fill(Turn::UNKNOWN);
         (0..self.motes.len()).for_each(|index| self.review(index));
         // Both would stop the network within a turn, at a place that depends on the order of the motes.
         let is_divisible = probe.is_none() && until.instructions.is_none();
         loop {
-            let end = self.end_of_turn().min(aim.goal);
-            if is_divisible && self.crews.are_busy(&self.turns, end) {
-                self.share_turn(end, &mut aim);
-            } else if let Some(stop) = self.take_turn(end, &mut aim, until.instructions, probe.as_deref_mut()) {
+            let end = self.end_of_turn().min(run_limit.goal);
+            if is_divisible && self.pool.are_busy(&self.turns, end) {
+                self.share_turn(end, &mut run_limit);
+            } else if let Some(stop) = self.take_turn(end, &mut run_limit, until.instructions, probe.as_deref_mut()) {
                 return stop;
             }
-            if let Some(stop) = self.close_turn(end, &mut aim) {
+            if let Some(stop) = self.close_turn(end, &mut run_limit) {
                 return stop;
             }
         }
@@ -48,7 +48,7 @@ impl Network {
     fn take_turn(
         &mut self,
         end: u64,
-        aim: &mut Aim,
+        run_limit: &mut RunLimit,
         counted: Option<(usize, u64)>,
         mut probe: Option<&mut (dyn Probe + '_)>,
     ) -> Option<Stop> {
@@ -57,13 +57,13 @@ impl Network {
         for index in (counting..motes).chain(0..counting.min(motes)) {
             let is_counted =
                 |it: &Self| index == counting && it.motes[index].chip.processor.state.counts.instructions >= count;
-            if !(self.turns[index].is_due(end, aim.goal) || is_counted(self)) {
+            if !(self.turns[index].is_due(end, run_limit.goal) || is_counted(self)) {
                 continue;
             }
             let instructions = if index == counting { count } else { u64::MAX };
             let stop = self.motes[index].run(end, instructions, probe.as_deref_mut());
             self.review(index);
-            self.follow_run(index, &stop, end, aim);
+            self.follow_run(index, &stop, end, run_limit);
             if is_counted(self) || matches!(stop, Stop::Probe | Stop::Device) {
                 return Some(stop);
             }
@@ -71,16 +71,16 @@ impl Network {
         None
     }
 
-    /// Runs the crews side by side up to `end`. Only then do the motes hear each other.
-    fn share_turn(&mut self, end: u64, aim: &mut Aim) {
-        let shift = Shift { end, goal: aim.goal, is_observed: self.observer.get().is_some() };
-        for (index, stop) in self.crews.take_turn(&mut self.motes, &mut self.turns, shift) {
-            self.follow_run(index, &stop, end, aim);
+    /// Runs the groups side by side up to `end`. Only then do the motes hear each other.
+    fn share_turn(&mut self, end: u64, run_limit: &mut RunLimit) {
+        let limits = TurnLimits { end, goal: run_limit.goal, is_observed: self.observer.get().is_some() };
+        for (index, stop) in self.pool.take_turn(&mut self.motes, &mut self.turns, limits) {
+            self.follow_run(index, &stop, end, run_limit);
         }
     }
 
     /// Spreads what a mote did in its turn, and notes if it crashed.
-    fn follow_run(&mut self, index: usize, stop: &Stop, end: u64, aim: &mut Aim) {
+    fn follow_run(&mut self, index: usize, stop: &Stop, end: u64, run_limit: &mut RunLimit) {
         let reached = self.motes[index].time();
         self.now = self.now.max(reached.min(end));
         self.spread(index);
@@ -89,23 +89,24 @@ impl Network {
         {
             // Other motes may be further on already, but none is as far as this.
             let (key, halt) = ((reached.saturating_add(NOTICE), index), self.blame(index, halt.clone()));
-            aim.crash = aim.crash.take().filter(|(first, _)| *first < key).or(Some((key, halt)));
-            (self.turns[index], aim.goal) = (Turn { due: NEVER, state: CpuState::Crashed }, aim.goal.min(key.0));
+            run_limit.crash = run_limit.crash.take().filter(|(first, _)| *first < key).or(Some((key, halt)));
+            (self.turns[index], run_limit.goal) =
+                (Turn { due: NEVER, state: CpuState::Crashed }, run_limit.goal.min(key.0));
         }
     }
 
     /// Moves the network's time on, and says why the run ends, if it does.
-    fn close_turn(&mut self, end: u64, aim: &mut Aim) -> Option<Stop> {
+    fn close_turn(&mut self, end: u64, run_limit: &mut RunLimit) -> Option<Stop> {
         // A mote that is alone has one long turn, which a crash cuts short.
-        let end = end.min(aim.goal);
-        let halted_at = self.halted_at().filter(|&time| time <= aim.goal);
+        let end = end.min(run_limit.goal);
+        let halted_at = self.halted_at().filter(|&time| time <= run_limit.goal);
         self.now = self.now.max(halted_at.unwrap_or(end));
         self.let_halted_motes_wait(halted_at.unwrap_or(end));
         if halted_at.is_some() {
             return Some(Stop::Halt(Halt::Asleep));
         }
-        let crash = aim.crash.take_if(|((time, _), _)| *time <= end);
-        (end >= aim.goal).then(|| crash.map_or(Stop::Limit, |(_, halt)| Stop::Halt(halt)))
+        let crash = run_limit.crash.take_if(|((time, _), _)| *time <= end);
+        (end >= run_limit.goal).then(|| crash.map_or(Stop::Limit, |(_, halt)| Stop::Halt(halt)))
     }
 
     fn review(&mut self, index: usize) {
@@ -146,7 +147,7 @@ impl Network {
     /// Hands what a mote has announced to those in range, and what it has reported to the observer.
     pub(crate) fn spread(&mut self, index: usize) {
         let outbox = &mut self.motes[index].board.outbox;
-        for (time, what) in outbox.happenings.drain(..) {
+        for (time, what) in outbox.events.drain(..) {
             if let Some(observer) = self.observer.get() {
                 // An observer that has gone is no concern of the machine's.
                 let _ = observer.send(Event { time: Nanos(time), mote: index, what });

@@ -19,7 +19,7 @@ const FEW_NOTICES: usize = 16;
 /// The part of the state that generated code reaches through one base pointer.
 #[derive(Zeroable)]
 #[repr(C)]
-pub struct Frame {
+pub struct CpuState {
     pub registers: Registers,
     /// The compiler's own, with room for every value of a block.
     pub scratch: [u128; sysemu_ir::Value::FIRST_CONSTANT],
@@ -31,7 +31,7 @@ pub struct Frame {
 pub struct State {
     pub memory: Memory,
     pub counts: Counts,
-    pub(crate) frame: Box<Frame>,
+    pub(crate) frame: Box<CpuState>,
     pub(crate) mmu: Mmu,
     pub(crate) interest: Interest,
     /// Whether blocks move tags. If not, no register has one, and tagged pages are kept out of the TLB.
@@ -47,7 +47,7 @@ impl State {
         let mut memory = Memory::new(memory_bytes)?;
         memory.mapped = true;
         memory.prefer_huge_pages();
-        let mut frame = bytemuck::zeroed_box::<Frame>();
+        let mut frame = bytemuck::zeroed_box::<CpuState>();
         let mmu = Mmu::new(&mut frame.tlb, memory.page_count());
         let (counts, interest, early, store_log) = Default::default();
         Ok(Self { memory, counts, frame, mmu, interest, tracking: false, tagged_page_misses: 0, early, store_log })
@@ -65,7 +65,7 @@ impl State {
     }
 
     /// For generated code.
-    pub fn frame_pointer(&mut self) -> *mut Frame {
+    pub fn frame_pointer(&mut self) -> *mut CpuState {
         &raw mut *self.frame
     }
 

@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sysemu_checkpoints::{Digest, Format, Frame, FrameReader, Image, Kind, Offset, StoreError, encoding};
+use sysemu_checkpoints::{Digest, Format, FrameHeader, FrameReader, Image, Kind, Offset, StoreError, encoding};
 use sysemu_core::Halt;
 use sysemu_taint::{Cut, Settings};
 
@@ -112,7 +112,7 @@ pub(super) struct Contents {
 impl Contents {
     /// Returns the contents, and whether the file was closed properly.
     pub(super) fn read(reader: &FrameReader) -> Result<(Self, bool), StoreError> {
-        let last = Offset(reader.size().saturating_sub(Frame::size_with(size_of::<u64>())));
+        let last = Offset(reader.size().saturating_sub(FrameHeader::size_with(size_of::<u64>())));
         let (contents, complete) = match reader.read(last, kind::END).map(<[u8; 8]>::try_from) {
             Ok(Ok(at)) => (reader.read_packed(Offset(u64::from_le_bytes(at)), kind::CONTENTS)?, true),
             _ => (Self::scan(reader)?, false),
@@ -133,7 +133,7 @@ impl Contents {
     fn scan(reader: &FrameReader) -> Result<Self, StoreError> {
         let mut contents = Self::default();
         for frame in reader.frames() {
-            let frame @ Frame { at, kind, .. } = frame?;
+            let frame @ FrameHeader { at, kind, .. } = frame?;
             match kind {
                 kind::SESSION => contents.session = at,
                 kind::LOG | kind::PACKED_LOG => {
@@ -154,7 +154,7 @@ impl Contents {
         self.log.last().map(|frame| frame.last).unwrap_or_default()
     }
 
-    pub(super) fn add_log(&mut self, frame: &Frame, entries: &[Entry]) {
+    pub(super) fn add_log(&mut self, frame: &FrameHeader, entries: &[Entry]) {
         let Some(last) = entries.last().map(|entry| entry.moment) else { return };
         let (first, previous) = (self.end.entries, self.last_logged());
         self.log.push(LogFrame { at: frame.at, size: frame.size(), first, previous, last });

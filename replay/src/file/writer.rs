@@ -4,7 +4,9 @@ use std::io::Write;
 use std::path::Path;
 
 use serde::Serialize;
-use sysemu_checkpoints::{Digest, Frame, FrameWriter, Kind, PageBatch, PageIndex, PageWriter, StoreError, encoding};
+use sysemu_checkpoints::{
+    Digest, FrameHeader, FrameWriter, Kind, PageBatch, PageIndex, PageWriter, StoreError, encoding,
+};
 use sysemu_core::{Halt, Section};
 
 use super::contents::{Checkpoint, Contents, FORMAT, RecordedTaint, Session, kind};
@@ -95,7 +97,7 @@ impl FileWriter {
         self.name_attachment(name, &data)
     }
 
-    fn name_attachment(&mut self, name: &str, data: &Frame) -> Result<(), StoreError> {
+    fn name_attachment(&mut self, name: &str, data: &FrameHeader) -> Result<(), StoreError> {
         self.frames.append_value(kind::ATTACHMENT, &(name, data.at))?;
         self.contents.attachments.push((name.to_owned(), data.at));
         Ok(())
@@ -123,7 +125,7 @@ impl FileWriter {
         self.frames.append(kind::END, &contents.at.0.to_le_bytes()).map(drop)
     }
 
-    fn append_json(&mut self, kind: Kind, value: &impl Serialize) -> Result<Frame, StoreError> {
+    fn append_json(&mut self, kind: Kind, value: &impl Serialize) -> Result<FrameHeader, StoreError> {
         self.frames.append(kind, &serde_json::to_vec(value).expect("plain data always encodes"))
     }
 }

@@ -9,7 +9,7 @@ mod timeline;
 mod verify;
 
 pub use parallel::Interval;
-pub use peek::Peephole;
+pub use peek::MemoryView;
 pub use plan::{Progress, Replay};
 pub use replayer::Replayer;
 pub use timeline::Timeline;

@@ -8,13 +8,13 @@ use crate::error::ReplayError;
 use crate::pages::page_id;
 
 /// A view of some places, each a memory's index and an address in it.
-pub struct Peephole {
+pub struct MemoryView {
     places: Vec<(usize, PhysAddr)>,
     values: PageTrail,
     tags: PageTrail,
 }
 
-impl Peephole {
+impl MemoryView {
     /// A view of `places`.
     pub fn new(places: Vec<(usize, PhysAddr)>) -> Self {
         Self { values: trail(&places), tags: trail(&places), places }

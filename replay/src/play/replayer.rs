@@ -24,13 +24,13 @@ pub struct Replayer {
     pub(super) log: Entries,
     pub(super) values: Mirror,
     pub(super) tags: Mirror,
-    pub(super) standing: Standing,
+    pub(super) location: Location,
     replayed: u64,
 }
 
 /// What is known about where a [`Replayer`] is, beyond its position.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Location {
     /// Not at any moment of the recording.
     Nowhere,
     /// It ran to this point, or was restored there.
@@ -49,7 +49,7 @@ impl Replay {
             log: self.recording.entries(),
             values: Mirror::new(Layer::Values),
             tags: Mirror::new(Layer::Tags),
-            standing: Standing::Nowhere,
+            location: Location::Nowhere,
             replayed: 0,
         })
     }
@@ -111,13 +111,13 @@ impl Replayer {
         assert_eq!(self.recording().identity(), other.recording.identity());
         self.driver.set_rules(&other.rules);
         self.replay = other.clone().engine(self.replay.engine);
-        self.standing = Standing::Nowhere;
+        self.location = Location::Nowhere;
     }
 
     /// Moves to `point`, backwards or forwards, by way of the nearest checkpoint unless it is nearer already.
     pub fn seek(&mut self, point: Point) -> Result<(), ReplayError> {
         self.recording().require(point)?;
-        if self.standing == Standing::At(point) {
+        if self.location == Location::At(point) {
             return Ok(());
         }
         let number = self.recording().checkpoint_before(point);
@@ -131,8 +131,8 @@ impl Replayer {
 
     fn can_run_to(&self, here: &Position, point: Point) -> bool {
         // Stopped by a count or a probe, one processor of several may be ahead of the machine's time.
-        let in_step = here.counts.len() == 1 || matches!(self.standing, Standing::At(Point::Time { .. }));
-        self.standing != Standing::Nowhere
+        let in_step = here.counts.len() == 1 || matches!(self.location, Location::At(Point::Time { .. }));
+        self.location != Location::Nowhere
             && here.leads_to(point)
             && (in_step || matches!(point, Point::Instruction { .. }))
     }
@@ -170,7 +170,7 @@ impl Replayer {
         mut probe: Option<&mut (dyn Probe + '_)>,
         output: &mut dyn FnMut(Output),
     ) -> Result<Stop, ReplayError> {
-        if self.standing == Standing::Nowhere {
+        if self.location == Location::Nowhere {
             self.restore(0)?;
         }
         let end = self.recording().end().time.min(latest);
@@ -181,7 +181,7 @@ impl Replayer {
         if !self.position().leads_to(point) {
             return Ok(Stop::Limit);
         }
-        self.standing = Standing::Nowhere;
+        self.location = Location::Nowhere;
         loop {
             let entry = self.log.peek()?.map(|entry| entry.moment).filter(|moment| moment.time <= time);
             let goal = entry.map_or(time, |moment| moment.time);
@@ -190,7 +190,7 @@ impl Replayer {
             let counted = instructions.is_some_and(|(processor, count)| self.moment(processor).instructions >= count);
             match stop {
                 Stop::Probe => {
-                    self.standing = Standing::Stopped;
+                    self.location = Location::Stopped;
                     return Ok(Stop::Probe);
                 }
                 Stop::Device => continue,
@@ -205,7 +205,7 @@ impl Replayer {
             }
         }
         let has_arrived = self.recording().require(point).is_ok() && self.machine().now() < latest;
-        self.standing = if has_arrived { Standing::At(point) } else { Standing::Stopped };
+        self.location = if has_arrived { Location::At(point) } else { Location::Stopped };
         Ok(Stop::Limit)
     }
 

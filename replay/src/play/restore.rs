@@ -3,12 +3,12 @@
 use sysemu_checkpoints::StoreError;
 use sysemu_core::{Nanos, Section};
 
-use super::replayer::{Replayer, Standing};
+use super::replayer::{Location, Replayer};
 use crate::error::ReplayError;
 use crate::file::Checkpoint;
 use crate::moment::{Point, Position};
 use crate::pages::{Layer, Pages};
-use crate::tags::{PortState, Scribe, TagCache, TagState, Touches};
+use crate::tags::{PortState, TagCache, TagState, Touches, WriteTracker};
 
 /// How finely, in guest nanoseconds, [`Touches`] are dated.
 const TOUCH_RESOLUTION: u64 = 10_000_000;
@@ -16,7 +16,7 @@ const TOUCH_RESOLUTION: u64 = 10_000_000;
 /// A replayer's whole state. It shares pages with the file and with the snapshots before it.
 pub(super) struct Snapshot {
     pub position: Position,
-    standing: Standing,
+    location: Location,
     values: Pages,
     sections: Vec<Section>,
     tags: Pages,
@@ -56,9 +56,9 @@ impl Replayer {
             return Ok(());
         }
         let (recording, mut writer) = (self.recording().clone(), cache.writer(self.tags.pages.index())?);
-        let mut scribe = self.start_scribe();
+        let mut write_tracker = self.start_write_tracker();
         for (index, checkpoint) in recording.checkpoints().iter().enumerate().take(number + 1).skip(start + 1) {
-            let touches = self.run_with_scribe(checkpoint, &mut scribe)?;
+            let touches = self.run_with_write_tracker(checkpoint, &mut write_tracker)?;
             Layer::Tags.batches(self.machine(), &touches.page_ids()).try_for_each(|batch| writer.add(&batch))?;
             writer.commit(index, &self.driver.save_tags(), &touches)?;
         }
@@ -68,14 +68,18 @@ impl Replayer {
     }
 
     /// Follows a restore.
-    pub(crate) fn start_scribe(&mut self) -> Scribe {
-        Scribe::start(&mut *self.driver.machine)
+    pub(crate) fn start_write_tracker(&mut self) -> WriteTracker {
+        WriteTracker::start(&mut *self.driver.machine)
     }
 
-    fn run_with_scribe(&mut self, checkpoint: &Checkpoint, scribe: &mut Scribe) -> Result<Touches, ReplayError> {
+    fn run_with_write_tracker(
+        &mut self,
+        checkpoint: &Checkpoint,
+        write_tracker: &mut WriteTracker,
+    ) -> Result<Touches, ReplayError> {
         let mut note = |it: &mut Self| {
             let dirty = it.tags.take_dirty(&mut *it.driver.machine);
-            scribe.note(&mut *it.driver.machine, &dirty);
+            write_tracker.note(&mut *it.driver.machine, &dirty);
         };
         let mut time = self.machine().now().0.saturating_add(TOUCH_RESOLUTION);
         while time < checkpoint.position.time.0 {
@@ -85,7 +89,7 @@ impl Replayer {
         }
         self.run_to_checkpoint(checkpoint)?;
         note(self);
-        Ok(scribe.end_stretch(&mut *self.driver.machine))
+        Ok(write_tracker.end_stretch(&mut *self.driver.machine))
     }
 
     fn restore_with(&mut self, number: usize, tags: Pages, tag_state: TagState) -> Result<(), ReplayError> {
@@ -93,7 +97,7 @@ impl Replayer {
         let checkpoint = &recording.checkpoints()[number];
         let snapshot = Snapshot {
             position: checkpoint.position.clone(),
-            standing: Standing::At(checkpoint.position.point()),
+            location: Location::At(checkpoint.position.point()),
             values: self.values.pages.stored(recording.reader(), checkpoint.image.table)?,
             sections: recording.sections(checkpoint)?,
             tags,
@@ -110,7 +114,7 @@ impl Replayer {
     pub(super) fn snapshot(&mut self) -> Snapshot {
         Snapshot {
             position: self.position(),
-            standing: self.standing,
+            location: self.location,
             values: self.values.capture(&mut *self.driver.machine),
             sections: self.machine().save(),
             tags: self.tags.capture(&mut *self.driver.machine),
@@ -119,14 +123,14 @@ impl Replayer {
     }
 
     pub(super) fn load(&mut self, snapshot: &Snapshot) -> Result<(), ReplayError> {
-        self.standing = Standing::Nowhere;
+        self.location = Location::Nowhere;
         let machine = &mut *self.driver.machine;
         self.values.load(machine, snapshot.values.clone())?;
         self.tags.load(machine, snapshot.tags.clone())?;
         machine.restore(&snapshot.sections)?;
         machine.take_output();
         self.driver.restore_tags(&self.replay.rules, &snapshot.tag_state)?;
-        (self.log.next, self.standing) = (snapshot.position.entries, snapshot.standing);
+        (self.log.next, self.location) = (snapshot.position.entries, snapshot.location);
         Ok(())
     }
 }

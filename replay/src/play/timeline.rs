@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
-use super::replayer::{Replayer, Standing};
+use super::replayer::{Location, Replayer};
 use super::restore::Snapshot;
 use crate::error::ReplayError;
 use crate::moment::Point;
@@ -42,7 +42,7 @@ impl Timeline {
     pub fn seek_instruction(&mut self, count: u64) -> Result<(), ReplayError> {
         let point = self.point(count);
         self.replayer.recording().require(point)?;
-        if self.replayer.standing == Standing::At(point) {
+        if self.replayer.location == Location::At(point) {
             return Ok(());
         }
         self.return_to_before(count)?;
@@ -62,7 +62,7 @@ impl Timeline {
     /// Keeps a snapshot of the present, so that going back a little is quick after a long run under a probe.
     pub fn remember(&mut self) {
         let now = self.now();
-        if self.replayer.standing == Standing::At(self.point(now)) {
+        if self.replayer.location == Location::At(self.point(now)) {
             self.snapshots.insert(now, self.replayer.snapshot());
             self.thin(now);
         }
@@ -98,7 +98,7 @@ impl Timeline {
         let snapshot = self.snapshots.range(..=count).next_back().filter(|&(&at, _)| at > checkpoint);
         let best = snapshot.map_or(checkpoint, |(&at, _)| at);
         match snapshot {
-            _ if self.replayer.standing != Standing::Nowhere && (best..count).contains(&self.now()) => Ok(()),
+            _ if self.replayer.location != Location::Nowhere && (best..count).contains(&self.now()) => Ok(()),
             Some((_, snapshot)) => self.replayer.load(snapshot),
             None => self.replayer.restore(number),
         }

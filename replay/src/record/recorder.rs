@@ -21,7 +21,7 @@ use crate::file::{FileWriter, RecordedTaint, Recording, SavedState};
 use crate::moment::{Moment, Point, Position};
 use crate::pages::{Layer, dirty_pages, tagged_pages};
 use crate::play::Replay;
-use crate::tags::{Rules, Scribe, TagCache, Touches};
+use crate::tags::{Rules, TagCache, Touches, WriteTracker};
 
 /// How to record.
 #[derive(Clone, Default)]
@@ -52,7 +52,7 @@ pub struct Recorder {
     spacing: Spacing,
     file: Option<Background>,
     /// It is at work if checkpoints of tags go to a cache.
-    scribe: Option<Scribe>,
+    write_tracker: Option<WriteTracker>,
     /// The pages that had tags at the start. That cache has yet to hear of them.
     uncached_pages: Vec<PageId>,
     /// The pages that its checkpoints have copied.
@@ -74,7 +74,7 @@ impl Recorder {
         options: RecordOptions,
     ) -> Result<Self, ReplayError> {
         let mut recorder = Self::unwritten(description.clone(), Driver::new(machine, &options.rules), 0, &options);
-        recorder.scribe = options.tag_folder().map(|_| Scribe::start(&mut *recorder.driver.machine));
+        recorder.write_tracker = options.tag_folder().map(|_| WriteTracker::start(&mut *recorder.driver.machine));
         recorder.open(&options, move |file, path| FileWriter::create(file, path, &description))?;
         recorder.checkpoint()?;
         Ok(recorder)
@@ -91,11 +91,12 @@ impl Recorder {
         let (number, mut replayer) = (source.checkpoint_before(point), replay.replayer()?);
         // From here on, the machine's dirty marks are relative to that checkpoint.
         replayer.restore(number)?;
-        let scribe = options.tag_folder().map(|_| replayer.start_scribe());
+        let write_tracker = options.tag_folder().map(|_| replayer.start_write_tracker());
         replayer.run_to(point, None)?;
         let (driver, entries) = replayer.into_driver()?;
         let mut recorder = Self::unwritten(source.description().clone(), driver, entries, &options);
-        (recorder.scribe, recorder.last_checkpoint) = (scribe, source.checkpoints()[number].position.clone());
+        (recorder.write_tracker, recorder.last_checkpoint) =
+            (write_tracker, source.checkpoints()[number].position.clone());
         if options.destination.is_some() {
             source.check()?;
         }
@@ -117,7 +118,7 @@ impl Recorder {
             driver,
             spacing: options.spacing,
             file: None,
-            scribe: None,
+            write_tracker: None,
             uncached_pages: Vec::new(),
             copied_pages: FxHashSet::default(),
             entries,
@@ -211,9 +212,9 @@ impl Recorder {
     }
 
     fn note_touches(&mut self) {
-        if let Some(scribe) = &mut self.scribe {
+        if let Some(write_tracker) = &mut self.write_tracker {
             let dirty = Layer::Tags.take_dirty(&mut *self.driver.machine);
-            scribe.note(&mut *self.driver.machine, &dirty);
+            write_tracker.note(&mut *self.driver.machine, &dirty);
         }
     }
 
@@ -282,7 +283,7 @@ impl Recorder {
         let dirty = Layer::Values.take_dirty(machine);
         self.copied_pages.extend(&dirty);
         Layer::Values.batches(machine, &dirty).try_for_each(|batch| file.send(Job::Pages(batch)))?;
-        let touches = self.scribe.as_mut().map(|scribe| scribe.end_stretch(machine));
+        let touches = self.write_tracker.as_mut().map(|write_tracker| write_tracker.end_stretch(machine));
         let mut touched = touches.as_ref().map(Touches::page_ids).unwrap_or_default();
         touched.append(&mut self.uncached_pages);
         Layer::Tags.batches(machine, &touched).try_for_each(|batch| file.send(Job::TagPages(batch)))?;

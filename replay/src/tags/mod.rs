@@ -8,5 +8,5 @@ mod touches;
 pub(crate) use cache::{CacheWriter, TagCache, TagState};
 pub(crate) use port::PortState;
 pub use rules::{InitialTag, NewEditor, Rules, TagEditor};
-pub(crate) use touches::Scribe;
+pub(crate) use touches::WriteTracker;
 pub use touches::{Touch, Touches};

@@ -53,9 +53,9 @@ impl Touches {
 }
 
 /// Gathers [`Touches`] as a machine runs. Those of a stretch do not depend on what it has seen before.
-pub(crate) struct Scribe(BTreeMap<PageId, Touch>);
+pub(crate) struct WriteTracker(BTreeMap<PageId, Touch>);
 
-impl Scribe {
+impl WriteTracker {
     /// `machine` must be at a checkpoint.
     pub fn start(machine: &mut dyn Machine) -> Self {
         restart_logs(machine);

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::call::BUFFER_BYTES;
 use super::{Agent, Call, Descriptor, Piece, Syscall};
-use crate::live::Stage;
+use crate::live::Runner;
 
 const O_RDONLY: u64 = 0;
 pub(super) const O_RDWR: u64 = 0o2;
@@ -30,7 +30,7 @@ pub enum Contents {
     Folder,
 }
 
-impl<'a, S: Stage<'a>> Agent<'_, S> {
+impl<'a, S: Runner<'a>> Agent<'_, S> {
     /// Creates `files` and the folders above them, replacing what is there.
     pub fn install(&mut self, files: &[GuestFile]) -> Result<()> {
         let mut folders = HashSet::new();

@@ -21,12 +21,12 @@ pub use files::{Contents, GuestFile};
 pub use process::{Descriptor, Launch, Streams};
 pub use program::executable;
 
-use crate::live::{Live, Stage};
+use crate::live::{Live, Runner};
 
 /// The agent's process ID.
 pub const PID: u32 = 1;
 /// How long a call, or the boot, may take in guest time.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a call returned.
 pub struct Reply {
@@ -63,7 +63,7 @@ pub fn send(live: &mut Live, call: Call) -> Result<()> {
 /// The host's end of the conversation, while the agent waits for a request.
 pub struct Agent<'s, S>(pub &'s mut S);
 
-impl<'a, S: Stage<'a>> Agent<'_, S> {
+impl<'a, S: Runner<'a>> Agent<'_, S> {
     /// Runs a machine from power-on until its agent asks for work.
     pub fn await_start(&mut self) -> Result<()> {
         self.await_reply(0)?.value().context("the agent cannot reach the transfer device")?;
@@ -119,7 +119,7 @@ impl<'a, S: Stage<'a>> Agent<'_, S> {
     }
 
     fn await_reply(&mut self, reply_bytes: usize) -> Result<Reply> {
-        let deadline = self.0.live().after(PATIENCE);
+        let deadline = self.0.live().after(TIMEOUT);
         loop {
             let live = self.0.live();
             if let Some(reply) = Reply::take(live, reply_bytes) {
@@ -128,7 +128,7 @@ impl<'a, S: Stage<'a>> Agent<'_, S> {
             if let Some(ending) = live.ending() {
                 bail!("the guest was not ready when {ending}");
             }
-            ensure!(live.now() < deadline, "the guest's agent has not answered for {} of guest time", Span(PATIENCE));
+            ensure!(live.now() < deadline, "the guest's agent has not answered for {} of guest time", Span(TIMEOUT));
             self.0.advance(deadline)?;
         }
     }

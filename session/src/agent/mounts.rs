@@ -4,11 +4,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use sysemu_host::Graft;
+use sysemu_host::GuestMount;
 use sysemu_pc::MOUNT_TAG;
 
 use super::{Agent, Call, Contents, GuestFile, Syscall};
-use crate::live::Stage;
+use crate::live::Runner;
 
 /// Holds the mount of the host's tree while the overlays are made, and their work folders.
 const PRIVATE: &str = "/.sysemu";
@@ -18,9 +18,9 @@ fn escaped(path: &[u8]) -> Vec<u8> {
     path.iter().flat_map(|byte| b",:\\".contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
 }
 
-impl<'a, S: Stage<'a>> Agent<'_, S> {
+impl<'a, S: Runner<'a>> Agent<'_, S> {
     /// Makes each of `grafts` appear under its own path.
-    pub fn graft(&mut self, grafts: &[Graft]) -> Result<()> {
+    pub fn graft(&mut self, grafts: &[GuestMount]) -> Result<()> {
         const MS_RDONLY: u64 = 1;
         const MNT_DETACH: u64 = 2;
         let host = format!("{PRIVATE}/host");
@@ -29,8 +29,8 @@ impl<'a, S: Stage<'a>> Agent<'_, S> {
             .context("cannot mount the host's folders")?;
         for (index, graft) in grafts.iter().enumerate() {
             match graft {
-                Graft::Folder(path) => self.overlay(&host, path, &format!("{PRIVATE}/work{index}")),
-                Graft::Link { path, target } => self.replace_with_link(path, target),
+                GuestMount::Folder(path) => self.overlay(&host, path, &format!("{PRIVATE}/work{index}")),
+                GuestMount::Link { path, target } => self.replace_with_link(path, target),
             }
             .with_context(|| format!("cannot show the guest {}", graft.path().display()))?;
         }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::files::O_RDWR;
 use super::{Agent, BUFFER, Call, Piece, Syscall};
 use crate::console::Console;
-use crate::live::Stage;
+use crate::live::Runner;
 
 const USUAL_PATH: [&str; 6] = ["/usr/local/bin", "/usr/bin", "/usr/sbin", "/bin", "/sbin", "/busybox"];
 
@@ -40,7 +40,7 @@ pub struct Launch {
     pub streams: Streams,
 }
 
-impl<'a, S: Stage<'a>> Agent<'_, S> {
+impl<'a, S: Runner<'a>> Agent<'_, S> {
     /// Makes a pipe that holds `capacity` bytes, and returns its reading and its writing end.
     pub fn pipe(&mut self, capacity: usize) -> Result<[Descriptor; 2]> {
         const F_SETPIPE_SZ: u64 = 1031;

@@ -11,9 +11,9 @@ use sysemu_replay::{Destination, Digest, MACHINE_REVISION, Recorder, Recording, 
 use sysemu_text::{Escaped, Size};
 
 use crate::agent::{self, Agent};
-use crate::attendant::{Activity, Attendant};
 use crate::cache;
-use crate::config::{Conduct, Hardware};
+use crate::config::{Hardware, RunOptions};
+use crate::frontend::{Activity, Frontend};
 use crate::live::Live;
 use crate::peripherals::Peripherals;
 use crate::start::{self, Boot, linux_command_line};
@@ -26,29 +26,29 @@ const BOOTS_KEPT: usize = 12;
 pub fn resume(
     guest: &LinuxGuest,
     hardware: &Hardware,
-    conduct: &Conduct,
-    attendant: &mut dyn Attendant,
+    run_options: &RunOptions,
+    frontend: &mut dyn Frontend,
 ) -> Result<Recorder> {
     let folder = cache::folder()?.join("boots");
     let path = folder.join(key(guest, hardware)?);
     let recording = match open(&path) {
         Ok(recording) => recording,
         Err(_) => {
-            attendant.activity(Activity::Booting);
+            frontend.activity(Activity::Booting);
             let unusable = || format!("cannot use the cache {}; set SYSEMU_CACHE to another folder", folder.display());
             let _lock = lock(&folder).with_context(unusable)?;
             // Whoever held the lock may have made it.
             if open(&path).is_err() {
                 let partial = folder.join("partial");
-                boot(guest, hardware, conduct, &partial, attendant)?;
+                boot(guest, hardware, run_options, &partial, frontend)?;
                 fs::rename(partial, &path).and_then(|()| delete_oldest(&folder)).with_context(unusable)?;
             }
-            attendant.activity(Activity::Idle);
+            frontend.activity(Activity::Idle);
             open(&path)?
         }
     };
-    attendant.defer_signals()?;
-    start::resume(&recording, recording.end().point(), conduct)
+    frontend.defer_signals()?;
+    start::resume(&recording, recording.end().point(), run_options)
 }
 
 /// Names everything that shapes the boot. The executable's own date stands for changes that have no revision yet.
@@ -113,9 +113,9 @@ fn own_files() -> Initramfs {
 fn boot(
     guest: &LinuxGuest,
     hardware: &Hardware,
-    conduct: &Conduct,
+    run_options: &RunOptions,
     path: &Path,
-    attendant: &mut dyn Attendant,
+    frontend: &mut dyn Frontend,
 ) -> Result<()> {
     let mut files = own_files();
     files.file("/bin/busybox", 0o755, guest.busybox()?);
@@ -124,11 +124,14 @@ fn boot(
     }
     let boot = Boot { kernel: guest.kernel()?, initrd: Some(Initrd::from(&files)), command_line: linux_command_line() };
     let destination = Some(Destination { path: path.into(), replace: true });
-    let recorder =
-        start::power_on(hardware, &boot, &Conduct { engine: conduct.engine, destination, ..Conduct::default() })?;
+    let recorder = start::power_on(
+        hardware,
+        &boot,
+        &RunOptions { engine: run_options.engine, destination, ..RunOptions::default() },
+    )?;
 
     let disk_only = Hardware { forwards: Vec::new(), ..hardware.clone() };
-    let mut live = Live::new(recorder, attendant).with(Peripherals::open(&disk_only, Shares::default())?);
+    let mut live = Live::new(recorder, frontend).with(Peripherals::open(&disk_only, Shares::default())?);
     Agent(&mut live).await_start().with_context(|| {
         let (memory, last_words) = (Size(hardware.memory_bytes), Escaped(live.transcript.excerpt()));
         format!("Linux did not boot with {memory} of --memory; its last words were \"{last_words}\"")

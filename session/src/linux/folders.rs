@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use sysemu_host::Shares;
 
 use crate::config::LinuxOptions;
-use crate::parcel::absolute;
+use crate::file_set::absolute;
 
 /// Other hosts' programs cannot run in the guest.
 const HOST_IS_LIKE_GUEST: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));

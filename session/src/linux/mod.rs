@@ -8,19 +8,19 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use sysemu_host::Graft;
+use sysemu_host::GuestMount;
 use sysemu_images::{GuestError, LinuxGuest};
 use sysemu_pc::PcConfig;
 use sysemu_taint::{Source, Sources};
 
 use crate::agent::{Agent, Contents, GuestFile, Launch, Streams};
-use crate::attendant::{Activity, Attendant};
 use crate::cache;
-use crate::config::{Conduct, Hardware, LinuxOptions};
+use crate::config::{Hardware, LinuxOptions, RunOptions};
 use crate::console::Console;
+use crate::file_set::FileSet;
+use crate::frontend::{Activity, Frontend};
 use crate::host::Host;
 use crate::live::Live;
-use crate::parcel::Parcel;
 use crate::peripherals::Peripherals;
 
 pub use folders::shares;
@@ -36,10 +36,10 @@ const STAND_INS: [(&str, &str); 4] = [
 ];
 
 /// Finds the kernel and busybox in the cache, or fetches them.
-pub fn obtain(options: &LinuxOptions, attendant: &mut dyn Attendant) -> Result<LinuxGuest> {
-    let report = &mut |progress| attendant.activity(Activity::Fetching(progress));
+pub fn obtain(options: &LinuxOptions, frontend: &mut dyn Frontend) -> Result<LinuxGuest> {
+    let report = &mut |progress| frontend.activity(Activity::Fetching(progress));
     let guest = LinuxGuest::obtain(&cache::folder()?, options.mirror.as_deref(), report);
-    attendant.activity(Activity::Idle);
+    frontend.activity(Activity::Idle);
     Ok(guest?)
 }
 
@@ -54,16 +54,20 @@ pub fn working_folder() -> PathBuf {
 }
 
 /// The host files that must be copied: those that `sources` name, and the few that cannot be shared.
-pub fn parcel(hardware: &Hardware, options: &LinuxOptions, sources: &Sources) -> Result<Parcel> {
-    let mut parcel = Parcel::new(Host::new(options.sysroot.as_deref())?, hardware.memory_bytes);
-    parcel.put(working_folder(), Contents::Folder);
-    options.include.iter().filter(|path| folders::needs_copy(path)).try_for_each(|path| parcel.include(path, None))?;
+pub fn file_set(hardware: &Hardware, options: &LinuxOptions, sources: &Sources) -> Result<FileSet> {
+    let mut file_set = FileSet::new(Host::new(options.sysroot.as_deref())?, hardware.memory_bytes);
+    file_set.put(working_folder(), Contents::Folder);
+    options
+        .include
+        .iter()
+        .filter(|path| folders::needs_copy(path))
+        .try_for_each(|path| file_set.include(path, None))?;
     for listed in sources.iter() {
         if let Source::File(path) = &listed.source {
-            parcel.include(Path::new(path), Some(&listed.source))?;
+            file_set.include(Path::new(path), Some(&listed.source))?;
         }
     }
-    Ok(parcel)
+    Ok(file_set)
 }
 
 /// The booted guest with its date, its seed and `files`. Its agent waits for the next request.
@@ -71,20 +75,20 @@ pub fn start<'a>(
     hardware: &Hardware,
     options: &LinuxOptions,
     files: &[GuestFile],
-    conduct: &Conduct,
-    attendant: &'a mut dyn Attendant,
+    run_options: &RunOptions,
+    frontend: &'a mut dyn Frontend,
 ) -> Result<Live<'a>> {
     let shares = shares(options)?;
     let grafts = shares.grafts();
     let peripherals = Peripherals::open(hardware, shares)?;
-    let mut resume = || boot_cache::resume(&obtain(options, attendant)?, hardware, conduct, attendant);
+    let mut resume = || boot_cache::resume(&obtain(options, frontend)?, hardware, run_options, frontend);
     // Damage to a cached file shows only when it is read, which has the next attempt fetch it anew.
     let recorder = resume().or_else(|error| match error.downcast_ref() {
         Some(GuestError::Damaged(_)) => resume(),
         _ => Err(error),
     })?;
-    let mut live = Live::new(recorder, attendant).with(peripherals);
-    match live.uninterrupted(|live| prepare(live, hardware, &grafts, files, conduct)) {
+    let mut live = Live::new(recorder, frontend).with(peripherals);
+    match live.uninterrupted(|live| prepare(live, hardware, &grafts, files, run_options)) {
         Ok(()) => Ok(live),
         Err(error) => {
             // A failure to close the recording would only hide the cause.
@@ -97,21 +101,21 @@ pub fn start<'a>(
 fn prepare(
     live: &mut Live,
     hardware: &Hardware,
-    grafts: &[Graft],
+    grafts: &[GuestMount],
     files: &[GuestFile],
-    conduct: &Conduct,
+    run_options: &RunOptions,
 ) -> Result<()> {
-    let today = SystemTime::UNIX_EPOCH.elapsed().ok().filter(|_| conduct.seed.is_none());
+    let today = SystemTime::UNIX_EPOCH.elapsed().ok().filter(|_| run_options.seed.is_none());
     let date = today.unwrap_or(Duration::from_secs(PcConfig::default().date));
     let mut agent = Agent(&mut *live);
-    agent.personalise(date, conduct.seed.unwrap_or_default())?;
+    agent.personalise(date, run_options.seed.unwrap_or_default())?;
     agent.graft(grafts)?;
     let link = |(path, target): (&str, &str)| GuestFile { path: path.into(), contents: Contents::Link(target.into()) };
     agent.install(&STAND_INS.map(link))?;
     start_drives(live, hardware)?;
-    live.attendant.activity(Activity::Copying);
+    live.frontend.activity(Activity::Copying);
     let installed = Agent(&mut *live).install(files);
-    live.attendant.activity(Activity::Idle);
+    live.frontend.activity(Activity::Idle);
     installed
 }
 
@@ -121,7 +125,7 @@ fn start_drives(live: &mut Live, hardware: &Hardware) -> Result<()> {
     if let Some(device) = hardware.root_device()?
         && Agent(&mut *live).mount_ext4(&device, DISK_FOLDER).is_err()
     {
-        live.attendant.remark(&format!("{device} is not an ext4 file system, so {DISK_FOLDER} is empty"));
+        live.frontend.remark(&format!("{device} is not an ext4 file system, so {DISK_FOLDER} is empty"));
     }
     if hardware.swap_bytes != 0 {
         Agent(live).swap_on(if has_disk { "/dev/nvme0n2" } else { "/dev/nvme0n1" })?;

@@ -4,7 +4,7 @@ use sysemu_core::{Nanos, Output};
 use sysemu_replay::{Board, Description};
 
 /// How long a mote's text waits for another mote to finish its line.
-const PATIENCE: u64 = 100_000_000;
+const TIMEOUT: u64 = 100_000_000;
 
 /// Passes on what one chosen processor prints, or else heads each mote's lines with its ID and keeps them whole.
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl SerialLines {
     }
 
     fn next_to_show(&self, now: Nanos) -> Option<usize> {
-        let is_due = self.waiting.first()?.time.0.saturating_add(PATIENCE) <= now.0;
+        let is_due = self.waiting.first()?.time.0.saturating_add(TIMEOUT) <= now.0;
         let continuing = self.waiting.iter().position(|output| Some(output.processor) == self.open);
         continuing.or((self.open.is_none() || is_due).then_some(0))
     }
@@ -75,6 +75,6 @@ mod tests {
             text.extend(lines.show(&Output { processor, channel, time, bytes: part.into(), tags: Vec::new() }));
         }
         assert_eq!(text, b"[4] one line\n[7] two lines\n[4] > ");
-        assert_eq!(lines.release(Nanos(PATIENCE)), b"\n[7] late\n");
+        assert_eq!(lines.release(Nanos(TIMEOUT)), b"\n[7] late\n");
     }
 }

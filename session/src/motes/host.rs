@@ -12,8 +12,8 @@ use sysemu_taint::Source;
 use super::console::SerialLines;
 use super::plan::Motes;
 use super::uart::Uart;
-use crate::attendant::Attendant;
-use crate::pace::Pace;
+use crate::frontend::Frontend;
+use crate::throttle::Throttle;
 
 /// The guest time between two looks at the attached UARTs.
 const UART_SLICE: u64 = 5_000_000;
@@ -29,22 +29,22 @@ pub struct MoteHost {
     /// Sensor readings and injected frames, in order of time.
     schedule: VecDeque<(Nanos, Input)>,
     uarts: Vec<(usize, Uart)>,
-    pace: Option<Pace>,
+    throttle: Option<Throttle>,
     /// The motes whose first reset has been remarked on.
     reset: BTreeSet<u16>,
 }
 
 impl MoteHost {
-    /// Opens the UARTs, and tells the attendant where they are.
-    pub(crate) fn open(motes: &Motes, attendant: &mut dyn Attendant) -> Result<Self> {
+    /// Opens the UARTs, and tells the frontend where they are.
+    pub(crate) fn open(motes: &Motes, frontend: &mut dyn Frontend) -> Result<Self> {
         if motes.motes.iter().filter(|plan| !plan.firmware.has_symbols()).count() > 1 {
-            attendant
+            frontend
                 .remark("warning: firmware without symbols keeps the node ID that it was built with; use its ELF file");
         }
         let mut uarts = Vec::new();
         for (index, end) in motes.motes.iter().enumerate().filter_map(|(index, plan)| Some((index, plan.uart?))) {
             let uart = Uart::open(end)?;
-            attendant.remark(&format!("mote {}'s UART is at {}", motes.config.motes[index].id, uart.name));
+            frontend.remark(&format!("mote {}'s UART is at {}", motes.config.motes[index].id, uart.name));
             uarts.push((index, uart));
         }
         let mut schedule = motes.schedule.clone();
@@ -62,9 +62,9 @@ impl MoteHost {
         &mut self,
         outputs: &[Output],
         recorder: &mut Recorder,
-        attendant: &mut dyn Attendant,
+        frontend: &mut dyn Frontend,
     ) -> Result<()> {
-        Network::of(recorder.machine()).into_iter().for_each(|network| self.remark_on_resets(network, attendant));
+        Network::of(recorder.machine()).into_iter().for_each(|network| self.remark_on_resets(network, frontend));
         let now = recorder.machine().now();
         while let Some((_, input)) = self.schedule.pop_front_if(|(time, _)| *time <= now) {
             // Readings get their tags as the ADC takes them.
@@ -81,17 +81,17 @@ impl MoteHost {
             }
         }
         if !self.uarts.is_empty() {
-            let pace = self.pace.get_or_insert_with(|| Pace::new(Instant::now(), now));
-            std::thread::sleep(pace.lead(Instant::now(), now));
+            let throttle = self.throttle.get_or_insert_with(|| Throttle::new(Instant::now(), now));
+            std::thread::sleep(throttle.lead(Instant::now(), now));
         }
         Ok(())
     }
 
     /// Firmware that starts afresh for no visible reason is a puzzle otherwise.
-    fn remark_on_resets(&mut self, network: &Network, attendant: &mut dyn Attendant) {
+    fn remark_on_resets(&mut self, network: &Network, frontend: &mut dyn Frontend) {
         for mote in &network.motes {
             if let Some(time) = mote.watchdog_reset().filter(|_| self.reset.insert(mote.id)) {
-                attendant.remark(&format!("mote {}'s watchdog first reset it at {:.6} s", mote.id, time.seconds()));
+                frontend.remark(&format!("mote {}'s watchdog first reset it at {:.6} s", mote.id, time.seconds()));
             }
         }
     }

@@ -56,7 +56,7 @@ impl Motes {
     }
 
     /// One mote for each firmware, all at one place.
-    pub(crate) fn of_firmware(files: &[&str]) -> Result<Self> {
+    pub fn of_firmware(files: &[&str]) -> Result<Self> {
         let entry = |file: &&str| MoteEntry { firmware: Some(file.into()), ..MoteEntry::default() };
         let topology = Topology { mote: files.iter().map(entry).collect(), ..Topology::default() };
         Self::of(&topology, Path::new(""), &MoteOptions::default())

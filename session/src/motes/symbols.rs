@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use sysemu_core::{Control, Interest, Probe, RestoreError, Section, State, Step, Watch};
-use sysemu_flows::attached_programs;
+use sysemu_guest::attached_programs;
 use sysemu_images::{Firmware, Variable};
 use sysemu_replay::{InitialTag, Recording, Rules, TagEditor};
 use sysemu_taint::{Source, Tagger};

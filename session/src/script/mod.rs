@@ -11,13 +11,13 @@ pub use parse::ScriptError;
 use crate::console::Console;
 
 /// How much guest time a step may wait for the guest, unless it says otherwise.
-pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One thing that a script does.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Waits until the guest prints `text`.
-    Wait { text: Vec<u8>, patience: Duration },
+    Wait { text: Vec<u8>, timeout: Duration },
     /// Types on the keyboard.
     Type(Vec<u8>),
     /// Writes to the serial line.
@@ -124,8 +124,8 @@ mod tests {
             check locked"##;
         let expected = [
             Step::TaintOff,
-            Step::Wait { text: b"a # b".into(), patience: DEFAULT_PATIENCE },
-            Step::Wait { text: b"Password: ".into(), patience: Duration::from_millis(1500) },
+            Step::Wait { text: b"a # b".into(), timeout: DEFAULT_TIMEOUT },
+            Step::Wait { text: b"Password: ".into(), timeout: Duration::from_millis(1500) },
             Step::TaintOn { label: Some("password".into()) },
             Step::Type(b"x\n\t\"\\\x1b".into()),
             Step::Send("é".into()),

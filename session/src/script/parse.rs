@@ -5,7 +5,7 @@ use std::time::Duration;
 use sysemu_text::{Escaped, closest, parse_duration};
 
 use super::words::Words;
-use super::{DEFAULT_PATIENCE, Step};
+use super::{DEFAULT_TIMEOUT, Step};
 
 const STEPS: [&str; 8] = ["wait", "type", "send", "taint", "sleep", "mark", "secret", "check"];
 
@@ -35,7 +35,7 @@ fn arguments(keyword: &str, words: &mut Words) -> Result<Step, String> {
             if text.is_empty() {
                 return Err("the text to wait for is empty".into());
             }
-            Step::Wait { text, patience: words.rest().map_or(Ok(DEFAULT_PATIENCE), duration)? }
+            Step::Wait { text, timeout: words.rest().map_or(Ok(DEFAULT_TIMEOUT), duration)? }
         }
         "type" => Step::Type(words.string("type")?),
         "send" => Step::Send(words.string("send")?),

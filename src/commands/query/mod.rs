@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ArgGroup;
-use sysemu_flows::Place;
+use sysemu_guest::Place;
 use sysemu_replay::Board;
 use sysemu_session::replay_with_tags;
 

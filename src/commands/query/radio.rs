@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use sysemu_motes::{Fate, Packets, packets};
+use sysemu_motes::{Packets, ReceiveOutcome, packets};
 use sysemu_replay::{Point, Recording, Replay};
 use sysemu_session::Activity;
 use sysemu_text::Count;
@@ -30,14 +30,14 @@ pub fn run(
     Ok(Status::Fine)
 }
 
-fn in_words(fate: Fate) -> &'static str {
+fn in_words(fate: ReceiveOutcome) -> &'static str {
     match fate {
-        Fate::Delivered => "delivered",
-        Fate::Collision => "collision",
-        Fate::Loss => "loss",
-        Fate::RadioOff => "radio off",
-        Fate::FifoOverflow => "FIFO overflow",
-        Fate::Filtered => "filtered",
+        ReceiveOutcome::Delivered => "delivered",
+        ReceiveOutcome::Collision => "collision",
+        ReceiveOutcome::Loss => "loss",
+        ReceiveOutcome::RadioOff => "radio off",
+        ReceiveOutcome::FifoOverflow => "FIFO overflow",
+        ReceiveOutcome::Filtered => "filtered",
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use crate::tasks::{Inspection, MemoryContents, ProcessEntry, ProcessList, ScreenText};
 use anyhow::Result;
-use sysemu_flows::Place;
+use sysemu_guest::Place;
 use sysemu_replay::{Point, Recording};
-use sysemu_session::{Activity, Inspection, MemoryContents, ProcessEntry, ProcessList, ScreenText};
+use sysemu_session::Activity;
 use sysemu_text::Escaped;
 
 use crate::output::{Format, Report, Status, note};

@@ -1,7 +1,8 @@
 //! `--where-tainted`, `--lifetime` and `--why`
 
 use anyhow::Result;
-use sysemu_flows::{Investigation, Place};
+use sysemu_flows::Investigation;
+use sysemu_guest::Place;
 use sysemu_replay::{Point, Recording};
 use sysemu_session::{Activity, TaintChoice, replay_with_tags};
 
@@ -43,7 +44,7 @@ impl TaintQuery {
                 !report.findings.is_empty()
             }
             Question::Why(place) => {
-                let (replayer, guest) = investigation.scene()?;
+                let (replayer, guest) = investigation.machine_and_guest()?;
                 let parts = guest.locate(replayer.machine(), processor, &place, None, 1)?;
                 let report = replaying(|| Ok(investigation.why(processor, &parts)?))?;
                 format.print(&Answer { report: &report, show_secret })?;

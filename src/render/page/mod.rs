@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use sysemu_flows::{Finding, Form, Frame, Space};
-use sysemu_session::Story;
-use sysemu_session::audit::{AuditReport, Judged, Verdict};
+use sysemu_audit::{AuditReport, Judged, Verdict};
+use sysemu_flows::{Finding, Form, Overview, Space};
+use sysemu_guest::Frame;
 use sysemu_text::Count;
 
 use super::audit::{circumstances, counted_and_others, headline};
@@ -94,7 +94,7 @@ impl From<&Judged> for JudgedCard {
 
 impl Page {
     /// The page of any recording.
-    pub fn new(title: String, Story { lifetime, chains, marks, memory_bytes }: &Story) -> Self {
+    pub fn new(title: String, Overview { lifetime, chains, marks, memory_bytes }: &Overview) -> Self {
         let nanoseconds = |seconds: f64| (seconds * 1e9).round() as u64;
         let mut rules = Vec::new();
         write_rules(&mut rules, &lifetime.tracking).expect("a vector takes any text");
@@ -125,8 +125,8 @@ impl Page {
     }
 
     /// The page of an audit, which starts with its verdict.
-    pub fn of_audit(report: &AuditReport, story: &Story) -> Self {
-        let page = Self::new(headline(report), story);
+    pub fn of_audit(report: &AuditReport, overview: &Overview) -> Self {
+        let page = Self::new(headline(report), overview);
         let (counted, others) = counted_and_others(report);
         let cards = |findings: Vec<&Judged>| findings.into_iter().take(MAX_COPIES).map(JudgedCard::from).collect();
         Self {

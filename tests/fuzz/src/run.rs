@@ -12,7 +12,7 @@ use fastrand::Rng;
 use crate::settings::{first_seed, number, quick_or_long};
 
 /// The slowest case takes seconds, so even at a low priority on a crowded host this means a hang.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Calls `case` with each seed from `SYSEMU_SEED` on: `quick` times, 20 times that under `SYSEMU_LONG_TESTS=1`, or for
 /// `SYSEMU_FUZZ_SECONDS`. It returns whether its input got past the checks, which some must.
@@ -53,7 +53,7 @@ pub fn fuzz(quick: u64, mut case: impl FnMut(&mut Rng) -> bool) {
 fn end_a_hang(name: &str, seeds: &Receiver<u64>) {
     let mut last = 0;
     loop {
-        match seeds.recv_timeout(PATIENCE) {
+        match seeds.recv_timeout(TIMEOUT) {
             Ok(seed) => last = seed,
             Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {

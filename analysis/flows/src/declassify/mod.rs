@@ -15,9 +15,9 @@ use sysemu_core::{Control, Event, Interest, Privilege, Probe, RestoreError, Sect
 use sysemu_ir::Kind;
 use sysemu_replay::{NewEditor, TagEditor};
 
-use crate::guest::Guest;
 use call::Call;
 use entries::{Entry, ProcessEntries, entries_in};
+use sysemu_guest::Guest;
 
 const SECTION: &str = "declassify";
 const SECTION_VERSION: u32 = 1;

@@ -6,10 +6,10 @@ use std::ops::Range;
 use sysemu_core::{PAGE_BYTES, PhysAddr};
 use sysemu_replay::{Point, ReplayError, Replayer};
 
-use super::site::{Place, Site, Witness, Write};
+use super::site::{Place, SiteQueries, Write, set_birth};
 use super::writers::last_writes;
-use crate::guest::{Guest, Holder};
-use crate::report::{Finding, Owner, OwnerKind, Region};
+use crate::report::Finding;
+use sysemu_guest::{Guest, Holder, Owner, OwnerKind, Region, Site};
 
 /// So many findings, by rank, get a writer.
 const MAX_BLAMED: usize = 2_000;
@@ -31,26 +31,27 @@ pub(crate) fn blame(
     let sought = findings[..count].iter().flat_map(|finding| ends(finding, finding.physical)).collect();
     let writes = last_writes(replayer, span.clone(), sought)?;
     let replay_limit = replayer.replayed_instructions() + MAX_REPLAYED_FOR_COPIES;
-    let mut inquiry = Inquiry { replayer, guest, start: span.start, copies_left: MAX_PAGE_COPIES, replay_limit };
+    let mut attribution =
+        Attribution { replayer, guest, start: span.start, copies_left: MAX_PAGE_COPIES, replay_limit };
 
-    let (mut witness, mut blamed) = (Witness::default(), Vec::new());
+    let (mut queries, mut blamed) = (SiteQueries::default(), Vec::new());
     for finding in &mut findings[..count] {
         let Some((first, last)) = first_and_last(&writes, finding, finding.physical) else { continue };
-        first.site.bear(inquiry.replayer.recording(), finding);
-        let Some((site, physical)) = inquiry.look_behind(last, finding)? else { continue };
+        set_birth(finding, first.site, attribution.replayer.recording());
+        let Some((site, physical)) = attribution.look_behind(last, finding)? else { continue };
         let held = Some(physical).filter(|_| had_better_name(&finding.owner));
-        witness.ask(site, held);
+        queries.ask(site, held);
         blamed.push((finding, site, held));
     }
-    witness.visit(replayer, guest)?;
+    queries.visit(replayer, guest)?;
     for (finding, site, held) in blamed {
-        witness.blame(site, finding);
-        held.into_iter().for_each(|address| rename(finding, witness.holder(site, address)));
+        queries.blame(site, finding);
+        held.into_iter().for_each(|address| rename(finding, queries.holder(site, address)));
     }
     Ok(())
 }
 
-struct Inquiry<'a> {
+struct Attribution<'a> {
     replayer: &'a mut Replayer,
     guest: &'a Guest,
     start: Point,
@@ -58,7 +59,7 @@ struct Inquiry<'a> {
     replay_limit: u64,
 }
 
-impl Inquiry<'_> {
+impl Attribution<'_> {
     /// The instruction to blame for what `write` put in `finding`, and where that one put it. After a fork, any write
     /// at all makes the kernel copy a page, so this is the writer of the original. There is none if that was a device.
     fn look_behind(&mut self, mut write: Write, finding: &Finding) -> Result<Option<(Site, u64)>, ReplayError> {

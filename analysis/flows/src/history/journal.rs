@@ -3,8 +3,8 @@
 use rustc_hash::FxHashSet;
 use sysemu_core::{Control, Interest, Probe, State, Step};
 
-use super::site::{Place, Site, Write};
-use crate::guest::Guest;
+use super::site::{Place, Write};
+use sysemu_guest::{Guest, Site};
 
 /// What an instruction left in a byte of memory that is, or was, tainted.
 #[derive(Debug, Clone, Copy)]

@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 
 use super::journal::Change;
-use super::site::{Place, Site};
+use super::site::Place;
 use crate::forms::{Cluster, Clusters, Piece, Secrets, carve};
 use crate::report::Form;
+use sysemu_guest::Site;
 
 /// How far around a dying byte the rest of its copy is looked for, unless a secret is longer.
 const REACH: std::ops::RangeInclusive<usize> = 64..=4096;

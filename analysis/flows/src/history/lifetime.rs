@@ -8,10 +8,10 @@ use sysemu_replay::{Interval, Point, Recording, ReplayError, Replayer};
 
 use super::journal::{Change, Journal};
 use super::ledger::{Copy, Ledger};
-use super::site::{Site, Witness};
-use crate::guest::{Guest, Holder};
+use super::site::{SiteQueries, set_birth};
 use crate::report::{Ending, Finding, Lifetime, Sample};
 use crate::survey::{Survey, clusters_in};
+use sysemu_guest::{Guest, Holder, Site};
 
 /// Bounds the memory of a query. A history with more changes to single bytes than this ends early.
 const MAX_CHANGES: usize = 4_000_000;
@@ -20,7 +20,7 @@ const MAX_DESCRIBED: usize = 5_000;
 const MAX_SAMPLES: usize = 2_000;
 
 /// What one interval did.
-struct Chapter {
+struct IntervalChanges {
     changes: Vec<Change>,
     /// Each processor and its tainted bytes at the end. Empty if the journal filled up before.
     remains: Vec<(Site, Vec<Change>)>,
@@ -69,7 +69,7 @@ pub(crate) fn lifetime(
     Ok(Lifetime { complete, tainted_bytes, findings, timeline, ..Lifetime::default() })
 }
 
-impl Chapter {
+impl IntervalChanges {
     fn size(&self) -> usize {
         self.changes.len() + self.remains.iter().map(|(_, tainted)| tainted.len()).sum::<usize>()
     }
@@ -80,7 +80,7 @@ fn journal(
     guest: &Guest,
     interval: &Interval,
     capacity: usize,
-) -> Result<Chapter, ReplayError> {
+) -> Result<IntervalChanges, ReplayError> {
     let mut journal = Journal::new(guest, capacity);
     if !journal.is_full() {
         replayer.run_to(interval.end, Some(&mut journal))?;
@@ -97,7 +97,7 @@ fn journal(
         };
         remains.push((site, bytes.filter_map(change).take(capacity).collect()));
     }
-    Ok(Chapter { changes: journal.changes, remains })
+    Ok(IntervalChanges { changes: journal.changes, remains })
 }
 
 /// Thins the counts out, keeping each stretch's peak and the level at which it ends.
@@ -120,7 +120,7 @@ fn describe(
     let recording = replayer.recording().clone();
     let outline = |copy: Copy| {
         let mut finding = survey.in_memory(regions, copy.born.processor, &copy.cluster, &copy.piece);
-        copy.born.bear(&recording, &mut finding);
+        set_birth(&mut finding, copy.born, &recording);
         if let Some(death) = copy.died {
             (finding.died, finding.died_ns) =
                 (Some(death.site.counts.instructions), Some(death.site.time(&recording).0));
@@ -130,18 +130,18 @@ fn describe(
     let mut copies: Vec<_> = copies.into_iter().map(outline).collect();
     copies.sort_by_key(|(finding, _)| finding.rank_key());
 
-    let mut witness = Witness::default();
+    let mut queries = SiteQueries::default();
     for (_, copy) in copies.iter().take(MAX_DESCRIBED) {
-        witness.ask(copy.writer.unwrap_or(copy.born), Some(copy.written_at));
-        copy.died.iter().filter(|death| death.replacement.is_some()).for_each(|death| witness.ask(death.site, None));
+        queries.ask(copy.writer.unwrap_or(copy.born), Some(copy.written_at));
+        copy.died.iter().filter(|death| death.replacement.is_some()).for_each(|death| queries.ask(death.site, None));
     }
-    witness.visit(replayer, survey.guest)?;
+    queries.visit(replayer, survey.guest)?;
     for (finding, copy) in copies.iter_mut().take(MAX_DESCRIBED) {
-        let Holder { owner, virtual_address } = witness.holder(copy.writer.unwrap_or(copy.born), copy.written_at);
+        let Holder { owner, virtual_address } = queries.holder(copy.writer.unwrap_or(copy.born), copy.written_at);
         (finding.owner, finding.virtual_address) = (owner, virtual_address);
-        copy.writer.into_iter().for_each(|site| witness.blame(site, finding));
+        copy.writer.into_iter().for_each(|site| queries.blame(site, finding));
         finding.ended_by =
-            copy.died.and_then(|death| Some(Ending { wiped: death.replacement? == 0, by: witness.stack(death.site) }));
+            copy.died.and_then(|death| Some(Ending { wiped: death.replacement? == 0, by: queries.stack(death.site) }));
     }
     Ok(copies.into_iter().map(|(finding, _)| finding).collect())
 }

@@ -10,6 +10,5 @@ mod writers;
 
 pub(crate) use blame::blame;
 pub(crate) use lifetime::lifetime;
-pub use site::Site;
-pub(crate) use site::Witness;
+pub(crate) use site::{SiteQueries, set_birth};
 pub(crate) use writers::{contents, last_writes};

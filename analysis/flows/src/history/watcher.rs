@@ -12,14 +12,14 @@ const MAX_WATCHES: usize = 64;
 /// The value and the tag of each byte whose writer is wanted.
 pub(crate) type Sought = BTreeMap<Place, (u8, u8)>;
 
-pub(super) struct Watcher<'a> {
+pub(super) struct WriteProbe<'a> {
     pub sought: &'a Sought,
     /// Bytes of EEPROM. The writer of one is the instruction that hands it to the device.
     pub behind_ports: &'a BTreeSet<Place>,
     pub last: BTreeMap<Place, Write>,
 }
 
-impl Probe for Watcher<'_> {
+impl Probe for WriteProbe<'_> {
     fn interest(&self, index: usize) -> Interest {
         let addresses: Vec<_> =
             self.sought.range((index, 0)..=(index, u64::MAX)).map(|((_, address), _)| *address).collect();

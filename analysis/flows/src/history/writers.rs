@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use sysemu_core::{AddressSpace, Nanos, PhysAddr};
-use sysemu_replay::{Interval, Peephole, Point, ReplayError, Replayer, Touch, Touches};
+use sysemu_replay::{Interval, MemoryView, Point, ReplayError, Replayer, Touch, Touches};
 
-use super::site::{Place, Site, Write};
-use super::watcher::{Sought, Watcher};
+use super::site::{Place, Write};
+use super::watcher::{Sought, WriteProbe};
+use sysemu_guest::Site;
 
 /// What `places` hold where `replayer` stands.
 pub(crate) fn contents(replayer: &Replayer, places: impl IntoIterator<Item = Place>) -> Sought {
@@ -31,7 +32,7 @@ pub(crate) fn last_writes(
         end => replayer.seek(end).map(|()| replayer.position().counts.iter().map(|it| it.instructions).collect())?,
     };
     let (intervals, places) = (replayer.replay().intervals(span.start, span.end), sought.keys().copied().collect());
-    let mut search = Search { replayer, sought, places, ends, peephole: None, found: BTreeMap::new() };
+    let mut search = WriterSearch { replayer, sought, places, ends, view: None, found: BTreeMap::new() };
     for (index, interval) in intervals.iter().enumerate().rev() {
         if search.sought.is_empty() {
             break;
@@ -52,7 +53,7 @@ pub(crate) fn last_writes(
     Ok(search.found)
 }
 
-struct Search<'a> {
+struct WriterSearch<'a> {
     replayer: &'a mut Replayer,
     /// The bytes that have no answer yet.
     sought: Sought,
@@ -60,11 +61,11 @@ struct Search<'a> {
     places: Vec<Place>,
     /// Each processor's instruction count at the end of the span.
     ends: Vec<u64>,
-    peephole: Option<Peephole>,
+    view: Option<MemoryView>,
     found: BTreeMap<Place, Write>,
 }
 
-impl Search<'_> {
+impl WriterSearch<'_> {
     /// Takes what the log of an interval's stores can tell. Returns how far it must be replayed for the rest.
     fn look_up(&mut self, touches: &Touches) -> Option<Nanos> {
         let touch = |(processor, address): Place| touches.page(processor, PhysAddr(address));
@@ -89,7 +90,7 @@ impl Search<'_> {
             eeproms.any(|region| region.bytes.contains(&(address as usize)))
         };
         let behind_ports = self.sought.keys().copied().filter(in_eeprom).collect();
-        let mut watcher = Watcher { sought: &self.sought, behind_ports: &behind_ports, last: BTreeMap::new() };
+        let mut watcher = WriteProbe { sought: &self.sought, behind_ports: &behind_ports, last: BTreeMap::new() };
         self.replayer.seek(interval.start)?;
         self.replayer.run_to_first_of(interval.end, until, Some(&mut watcher))?;
         let mut last = watcher.last;
@@ -101,8 +102,8 @@ impl Search<'_> {
     /// The sought bytes that were otherwise at the checkpoint before `interval`.
     fn arrived_in(&mut self, interval: &Interval) -> Result<BTreeSet<Place>, ReplayError> {
         let physical = |&(processor, address): &Place| (processor, PhysAddr(address));
-        let peephole = self.peephole.get_or_insert_with(|| Peephole::new(self.places.iter().map(physical).collect()));
-        let then = self.places.iter().copied().zip(peephole.peek(self.replayer, interval.checkpoint)?);
+        let view = self.view.get_or_insert_with(|| MemoryView::new(self.places.iter().map(physical).collect()));
+        let then = self.places.iter().copied().zip(view.peek(self.replayer, interval.checkpoint)?);
         Ok(then.filter(|(place, then)| self.sought.get(place).is_some_and(|now| now != then)).map(|it| it.0).collect())
     }
 }

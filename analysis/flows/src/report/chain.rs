@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::finding::Finding;
-use super::snapshot::{Instant, Tracking};
+use super::snapshot::Tracking;
+use sysemu_guest::Instant;
 
 /// How a link's bytes came from those of the link before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

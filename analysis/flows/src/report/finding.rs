@@ -7,9 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use sysemu_core::AddressSpace as Space;
-pub use sysemu_linux::Frame;
-
-use super::owner::Owner;
+use sysemu_guest::{Frame, Owner};
 
 /// How tainted bytes relate to the secret. Forms that give more away sort first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

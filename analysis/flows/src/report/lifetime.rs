@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::finding::Finding;
-use super::snapshot::{Instant, Tracking};
+use super::snapshot::Tracking;
+use sysemu_guest::Instant;
 
 /// The number of tainted bytes in memory from one moment on.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]

@@ -1,25 +1,10 @@
 //! Every tainted byte at one moment.
 
 use serde::Serialize;
-use sysemu_replay::Moment;
+use sysemu_guest::{Frame, Instant};
 use sysemu_taint::CutKind;
 
-use super::finding::{Finding, Frame};
-
-/// A moment of a run, in both of the units that answers state.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Instant {
-    /// Instructions retired.
-    pub instructions: u64,
-    /// Guest time.
-    pub seconds: f64,
-}
-
-impl From<Moment> for Instant {
-    fn from(moment: Moment) -> Self {
-        Self { instructions: moment.instructions, seconds: moment.time.seconds() }
-    }
-}
+use super::finding::Finding;
 
 /// A function at which tags were stopped.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

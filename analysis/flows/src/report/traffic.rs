@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::snapshot::Instant;
+use sysemu_guest::Instant;
 
 /// Which way a frame went, as the guest sees it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -11,11 +11,11 @@ use sysemu_core::{MemoryAccess, PAGE_BYTES};
 use sysemu_replay::{Point, ReplayError, Replayer};
 
 use crate::forms::carve;
-use crate::guest::Holder;
-use crate::history::{Site, Witness, contents, last_writes};
+use crate::history::{SiteQueries, contents, last_writes, set_birth};
 use crate::report::{Chain, Finding, Link, Origin, Step};
 use crate::survey::{Survey, clusters_in};
 use provenance::{Access, Flow, Provenance};
+use sysemu_guest::{Holder, Site};
 
 /// How many instructions before a write are followed: more each time that its data proves older.
 const WINDOWS: [u64; 3] = [20_000, 400_000, 8_000_000];
@@ -142,9 +142,9 @@ fn describe(
     hops: &[Hop],
 ) -> Result<Vec<Link>, ReplayError> {
     let (recording, regions) = (replayer.recording().clone(), replayer.machine().regions());
-    let mut witness = Witness::default();
-    hops.iter().for_each(|hop| hop.write.into_iter().for_each(|site| witness.ask(site, None)));
-    witness.visit(replayer, survey.guest)?;
+    let mut queries = SiteQueries::default();
+    hops.iter().for_each(|hop| hop.write.into_iter().for_each(|site| queries.ask(site, None)));
+    queries.visit(replayer, survey.guest)?;
     let mut links = Vec::new();
     for (index, hop) in hops.iter().enumerate() {
         replayer.seek(hop.used)?;
@@ -162,8 +162,8 @@ fn describe(
         let Holder { owner, virtual_address } = holder.unwrap_or_default();
         (copy.owner, copy.virtual_address) = (owner, virtual_address);
         if let Some(site) = hop.write {
-            site.bear(&recording, &mut copy);
-            witness.blame(site, &mut copy);
+            set_birth(&mut copy, site, &recording);
+            queries.blame(site, &mut copy);
         }
         let offset = copy.physical.map_or(0, |first| hop.physical.saturating_sub(first));
         let is_detour = hop.step == Step::Copied && index + 1 < hops.len() && is_saved_register(&copy);

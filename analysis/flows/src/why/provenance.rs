@@ -6,7 +6,7 @@ use std::rc::Rc;
 use sysemu_core::{Control, Event, Interest, MemoryAccess, Probe, Registers, State, Step};
 use sysemu_ir::{Block, Op, Reg, Space};
 
-use crate::history::Site;
+use sysemu_guest::Site;
 
 /// How many of the reads behind a register are remembered, newest first.
 const READS_PER_REGISTER: usize = 6;

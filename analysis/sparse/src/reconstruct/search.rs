@@ -41,7 +41,7 @@ pub enum Outcome {
     Undecided(Vec<Tip>),
 }
 
-struct Search<'a> {
+struct PathSearch<'a> {
     epoch: &'a Epoch,
     tally_of: FxHashMap<u16, usize>,
     history: &'a mut History,
@@ -51,7 +51,8 @@ struct Search<'a> {
 
 pub fn solve(walker: &mut Walker<'_>, history: &mut History, epoch: &Epoch, starts: &[(Position, Tip)]) -> Outcome {
     let tally_of = epoch.tallies.iter().enumerate().map(|(index, tally)| (tally.block, index)).collect();
-    let mut search = Search { epoch, tally_of, history, furthest: (0, starts.iter().map(|start| start.1).collect()) };
+    let mut search =
+        PathSearch { epoch, tally_of, history, furthest: (0, starts.iter().map(|start| start.1).collect()) };
     let left: Vec<u16> = epoch.tallies.iter().map(|tally| tally.count).collect();
     let start =
         |&(at, tip)| Candidate { at: Position { time: 0, events: 0, ..at }, left: left.clone(), finished: 0, tip };
@@ -68,7 +69,7 @@ pub fn solve(walker: &mut Walker<'_>, history: &mut History, epoch: &Epoch, star
     Outcome::Stuck(search.furthest.1)
 }
 
-impl Search<'_> {
+impl PathSearch<'_> {
     fn advance(&mut self, walker: &mut Walker<'_>, candidates: &[Candidate]) -> Vec<Candidate> {
         let (mut next, mut seen) = (Vec::new(), FxHashMap::<(Position, Vec<u16>), usize>::default());
         for candidate in candidates {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sysemu_flows::Frame;
+use sysemu_guest::Frame;
 use sysemu_linux::{Kernel, LoadedFile};
 use sysemu_symbols::{Binary, SourceFrame, Symbol, SymbolTable, demangle};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use sysemu_core::{Interest, Privilege, Processor, State, Step, VirtAddr};
-use sysemu_flows::{Frame, Guest};
+use sysemu_guest::{Frame, Guest};
 use sysemu_ir::Kind;
 use sysemu_linux::{Kernel, ProcessChoice, Thread};
 

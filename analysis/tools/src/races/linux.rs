@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sysemu_core::{Control, Event, Interest, Privilege, Probe, State, Step};
-use sysemu_flows::Site;
+use sysemu_guest::Site;
 use sysemu_ir::Kind;
 use sysemu_replay::Recording;
 use sysemu_x86::registers::FS;

@@ -10,7 +10,7 @@ mod process;
 mod report;
 mod source;
 
-use sysemu_flows::Guest;
+use sysemu_guest::Guest;
 
 pub use self::detector::RaceMode;
 use self::linux::ThreadWatch;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sysemu_avr::{map, registers};
 use sysemu_core::{Control, Event, Interest, Probe, State, Step};
-use sysemu_flows::Site;
+use sysemu_guest::Site;
 use sysemu_replay::Recording;
 
 use super::report::{Race, RacingAccess, Variable};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use sysemu_core::{MemoryAccess, State};
-use sysemu_flows::Site;
+use sysemu_guest::Site;
 
 use super::clock::ThreadIndex;
 use super::detector::{Conflict, Detector, Edge, Held, RaceMode};

@@ -1,7 +1,7 @@
 //! What `analyze races` finds.
 
 use serde::Serialize;
-use sysemu_flows::{Frame, Instant};
+use sysemu_guest::{Frame, Instant};
 use sysemu_symbols::{Symbol, demangle};
 
 use super::detector::RaceMode;

@@ -1,7 +1,8 @@
 //! The second pass, which finds what overwrote a return address.
 
 use sysemu_core::{Control, Interest, Probe, State, Step, Watch};
-use sysemu_flows::{Investigation, Origin, Site};
+use sysemu_flows::{Investigation, Origin};
+use sysemu_guest::Site;
 use sysemu_replay::Point;
 
 use super::monitor::{Damage, Suspect};

@@ -1,7 +1,7 @@
 //! The first pass, which notices that something is wrong.
 
 use sysemu_core::{Control, Event, Interest, PhysAddr, Privilege, Probe, State, Step};
-use sysemu_flows::{Instant, Site};
+use sysemu_guest::{Instant, Site};
 use sysemu_ir::Kind;
 
 use super::depth::Depth;

@@ -1,7 +1,8 @@
 //! What `analyze stack` finds.
 
 use serde::Serialize;
-use sysemu_flows::{Chain, Frame, Instant};
+use sysemu_flows::Chain;
+use sysemu_guest::{Frame, Instant};
 
 use crate::follow::Context;
 use crate::scope::Stretch;

@@ -45,12 +45,12 @@ pub struct Timer {
     /// When the prescaler was last reset, or `None` while it is held in reset.
     prescaler_start: Option<u64>,
     #[serde(skip)]
-    quiet: QuietSpell,
+    quiet: LinearSpan,
 }
 
 /// A time in which clocks are known to change nothing but the count. Firmware reads that in tight loops.
 #[derive(Clone, Copy, Default)]
-struct QuietSpell {
+struct LinearSpan {
     until: u64,
     /// As [`Timer::prescaler`] gives them.
     start: u64,
@@ -73,7 +73,7 @@ impl Timer {
 
     #[inline(always)]
     pub fn sync(&mut self, now: u64) {
-        let QuietSpell { until, start, shift } = self.quiet;
+        let LinearSpan { until, start, shift } = self.quiet;
         if now >= until {
             return self.sync_past_events(now);
         }
@@ -89,7 +89,7 @@ impl Timer {
             self.counter.run(clocks(now).saturating_sub(clocks(self.synced)));
             let first_eventful = clocks(now).saturating_add(u64::from(self.counter.quiet_clocks()) + 1);
             let until = if now < start { 0 } else { first_eventful.saturating_mul(1 << shift).saturating_add(start) };
-            self.quiet = QuietSpell { until, start, shift };
+            self.quiet = LinearSpan { until, start, shift };
         }
         self.synced = now;
     }
@@ -98,7 +98,7 @@ impl Timer {
     pub fn update(&mut self, now: u64, change: impl FnOnce(&mut Self)) {
         self.sync(now);
         change(self);
-        self.quiet = QuietSpell::default();
+        self.quiet = LinearSpan::default();
         let due = |(start, shift): (u64, u8)| {
             let clocks = self.counter.clocks_until_event(self.enabled)?;
             Some(start + (((self.synced.saturating_sub(start) >> shift) + clocks) << shift))
@@ -108,7 +108,7 @@ impl Timer {
 
     /// Restarts the prescaler, or stops it. `now` may be the time of another clock source than before.
     pub fn reset_prescaler(&mut self, now: u64, hold: bool) {
-        (self.synced, self.prescaler_start, self.quiet) = (now, (!hold).then_some(now), QuietSpell::default());
+        (self.synced, self.prescaler_start, self.quiet) = (now, (!hold).then_some(now), LinearSpan::default());
     }
 
     pub fn prescaler_is_held(&self) -> bool {

@@ -5,4 +5,4 @@ mod shares;
 mod wire;
 
 pub use server::FolderServer;
-pub use shares::{Graft, ShareError, Shares};
+pub use shares::{GuestMount, ShareError, Shares};

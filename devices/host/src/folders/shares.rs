@@ -90,7 +90,7 @@ impl Place {
 
 /// Something that the guest must put into its own tree to see the shares.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Graft {
+pub enum GuestMount {
     /// The shared tree's folder of this path.
     Folder(PathBuf),
     /// A system folder that is a link, such as `/lib`.
@@ -102,10 +102,10 @@ pub enum Graft {
     },
 }
 
-impl Graft {
+impl GuestMount {
     /// Its place in the guest.
     pub fn path(&self) -> &Path {
-        let (Graft::Folder(path) | Graft::Link { path, .. }) = self;
+        let (GuestMount::Folder(path) | GuestMount::Link { path, .. }) = self;
         path
     }
 }
@@ -147,13 +147,13 @@ impl Shares {
     }
 
     /// The fewest grafts that show every share. A file is shown by its folder, which holds nothing unshared.
-    pub fn grafts(&self) -> Vec<Graft> {
+    pub fn grafts(&self) -> Vec<GuestMount> {
         let graft = |share: &Share| {
             let path = share.guest_path.clone();
             Some(match self.attributes(&path).ok()?.kind {
-                Kind::Folder => Graft::Folder(path),
-                Kind::File => Graft::Folder(path.parent()?.to_owned()),
-                Kind::Link => Graft::Link { target: OsStr::from_bytes(&self.read_link(&path).ok()?).into(), path },
+                Kind::Folder => GuestMount::Folder(path),
+                Kind::File => GuestMount::Folder(path.parent()?.to_owned()),
+                Kind::Link => GuestMount::Link { target: OsStr::from_bytes(&self.read_link(&path).ok()?).into(), path },
             })
         };
         let mut grafts: Vec<_> = self.0.iter().filter_map(graft).collect();

@@ -15,7 +15,7 @@ use self::spi::Access;
 use self::transmit::Transmission;
 use crate::air::{Emission, Signal};
 use crate::clock::MICROSECOND;
-use crate::event::Happening;
+use crate::event::MoteEventKind;
 
 /// Twelve symbols.
 const TURNAROUND: u64 = 192 * MICROSECOND;
@@ -40,7 +40,7 @@ enum Activity {
 #[derive(Default)]
 pub struct Outbox {
     pub emissions: Vec<Emission>,
-    pub happenings: Vec<(u64, Happening)>,
+    pub events: Vec<(u64, MoteEventKind)>,
     /// Received bytes that the firmware has read.
     pub bytes_read: u64,
 }
@@ -114,7 +114,7 @@ impl Cc2420 {
     /// Breaks off whatever is being sent or received.
     fn stop(&mut self, out: &mut Outbox) {
         match std::mem::take(&mut self.activity) {
-            Activity::Receiving(reception) => self.abandon(&reception, crate::event::Fate::RadioOff),
+            Activity::Receiving(reception) => self.abandon(&reception, crate::event::ReceiveOutcome::RadioOff),
             Activity::Transmitting(transmission) => transmission.finish(self.now, out),
             Activity::Idle | Activity::Listening { .. } => {}
         }

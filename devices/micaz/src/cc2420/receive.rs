@@ -8,7 +8,7 @@ use super::frame::{self, Identity, MAX_BODY_BYTES};
 use super::registers::{self as reg, FIFO_BYTES, Ram, Registers};
 use super::{Activity, Cc2420, Outbox, RSSI_TIME};
 use crate::air::{self, BYTE_TIME, Signal};
-use crate::event::{Fate, FrameId, Happening};
+use crate::event::{FrameId, MoteEventKind, ReceiveOutcome};
 
 /// RSSI_VAL is the power in dBm plus this.
 const RSSI_OFFSET: i8 = 45;
@@ -120,7 +120,7 @@ impl Cc2420 {
         signal.bytes = [bytes.len() as u8].iter().chain(&bytes).map(|&value| Byte { value, tag }).collect();
         signal.ends = signal.delimiter_ends + signal.bytes.len() as u64 * BYTE_TIME;
         air::insert(&mut self.signals, signal);
-        out.happenings.push((now, Happening::Sent { frame, channel, bytes }));
+        out.events.push((now, MoteEventKind::Sent { frame, channel, bytes }));
     }
 
     /// Notices the starts, delimiters and ends that are due.
@@ -129,8 +129,9 @@ impl Cc2420 {
         for signal in self.signals.extract_if(.., |signal| signal.ends <= now) {
             let is_whole =
                 signal.bytes.first().is_some_and(|length| signal.bytes.len() > usize::from(length.value & 0x7f));
-            let fate = signal.spoiled.unwrap_or(if is_whole { Fate::Delivered } else { Fate::Loss });
-            out.happenings.push((now, Happening::Heard { frame: signal.frame, fate, dbm: signal.dbm }));
+            let fate =
+                signal.spoiled.unwrap_or(if is_whole { ReceiveOutcome::Delivered } else { ReceiveOutcome::Loss });
+            out.events.push((now, MoteEventKind::Heard { frame: signal.frame, fate, dbm: signal.dbm }));
         }
         for index in 0..self.signals.len() {
             if self.signals[index].deadline() <= now {
@@ -152,7 +153,7 @@ impl Cc2420 {
             let Signal { stage, channel: other_channel, dbm: other_dbm, .. } = self.signals[other];
             for (victim, margin) in [(index, dbm.saturating_sub(other_dbm)), (other, other_dbm.saturating_sub(dbm))] {
                 if is_heard && stage > 0 && other_channel == channel && margin < CAPTURE_DB {
-                    self.signals[victim].spoil(Fate::Collision);
+                    self.signals[victim].spoil(ReceiveOutcome::Collision);
                 }
             }
         }
@@ -162,11 +163,11 @@ impl Cc2420 {
     fn synchronise(&mut self, index: usize) {
         let (signal, now) = (&mut self.signals[index], self.now);
         match self.activity {
-            _ if signal.channel != self.registers.channel() => signal.spoil(Fate::RadioOff),
-            Activity::Receiving(_) | Activity::Transmitting(_) => signal.spoil(Fate::Collision),
-            Activity::Listening { .. } if self.rx_fifo.overflowed => signal.spoil(Fate::FifoOverflow),
+            _ if signal.channel != self.registers.channel() => signal.spoil(ReceiveOutcome::RadioOff),
+            Activity::Receiving(_) | Activity::Transmitting(_) => signal.spoil(ReceiveOutcome::Collision),
+            Activity::Listening { .. } if self.rx_fifo.overflowed => signal.spoil(ReceiveOutcome::FifoOverflow),
             Activity::Listening { since } if since.saturating_add(SYNCHRONISATION) <= now => {}
-            Activity::Listening { .. } | Activity::Idle => signal.spoil(Fate::RadioOff),
+            Activity::Listening { .. } | Activity::Idle => signal.spoil(ReceiveOutcome::RadioOff),
         }
         if signal.spoiled.is_none() {
             self.activity = Activity::Receiving(Reception {
@@ -217,12 +218,12 @@ impl Cc2420 {
         let listening = Activity::Listening { since: self.now.saturating_sub(RSSI_TIME) };
         let Activity::Receiving(reception) = std::mem::replace(&mut self.activity, listening) else { return };
         if self.rx_fifo.overflowed {
-            self.abandon(&reception, Fate::FifoOverflow);
+            self.abandon(&reception, ReceiveOutcome::FifoOverflow);
         } else if reception.accepted {
             self.complete(&reception, is_good, out);
         } else {
             self.rx_fifo.written = reception.start.max(self.rx_fifo.read);
-            self.abandon(&reception, Fate::Filtered);
+            self.abandon(&reception, ReceiveOutcome::Filtered);
         }
     }
 
@@ -232,7 +233,7 @@ impl Cc2420 {
         self.rx_fifo.signals_until = Some(reception.start.max(self.rx_fifo.read));
         self.sequence = reception.bytes.get(3).copied().unwrap_or_default();
         if !is_good {
-            self.abandon(reception, Fate::Loss);
+            self.abandon(reception, ReceiveOutcome::Loss);
         }
         let is_automatic = [reg::AUTOACK, reg::AUTOCRC, reg::ADR_DECODE].into_iter().all(|bit| self.registers.has(bit));
         if let Some(pending) =
@@ -243,7 +244,7 @@ impl Cc2420 {
     }
 
     /// Notes why a frame that was being received is not delivered.
-    pub(super) fn abandon(&mut self, reception: &Reception, fate: Fate) {
+    pub(super) fn abandon(&mut self, reception: &Reception, fate: ReceiveOutcome) {
         self.signal(reception.frame).into_iter().for_each(|signal| signal.spoil(fate));
     }
 
@@ -251,7 +252,7 @@ impl Cc2420 {
     pub(super) fn flush_received(&mut self) {
         self.rx_fifo = Fifo::default();
         if let Activity::Receiving(reception) = self.activity.clone() {
-            self.abandon(&reception, Fate::Filtered);
+            self.abandon(&reception, ReceiveOutcome::Filtered);
             self.activity = Activity::Listening { since: self.now.saturating_sub(RSSI_TIME) };
         }
     }

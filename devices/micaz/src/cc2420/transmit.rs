@@ -10,7 +10,7 @@ use sysemu_core::Nanos;
 use super::registers as reg;
 use super::{Activity, Cc2420, Outbox, TURNAROUND, frame};
 use crate::air::{BYTE_TIME, Emission, NOTICE};
-use crate::event::{Fate, FrameId, Happening};
+use crate::event::{FrameId, MoteEventKind, ReceiveOutcome};
 
 const OUTPUT_DBM: [i8; 8] = [-25, -15, -10, -7, -5, -3, -1, 0];
 
@@ -43,14 +43,14 @@ impl Transmission {
             out.emissions.push(Emission::End(self.frame, now + NOTICE));
         }
         let bytes = self.bytes.iter().take(self.announced.into()).skip(1).map(|byte| byte.value).collect();
-        out.happenings.push((now, Happening::Sent { frame: self.frame, channel: self.channel, bytes }));
+        out.events.push((now, MoteEventKind::Sent { frame: self.frame, channel: self.channel, bytes }));
     }
 }
 
 impl Cc2420 {
     pub(super) fn send_fifo(&mut self, out: &mut Outbox) {
         if let Activity::Receiving(reception) = std::mem::take(&mut self.activity) {
-            self.abandon(&reception, Fate::Collision);
+            self.abandon(&reception, ReceiveOutcome::Collision);
         }
         self.start(if self.registers.has(reg::TX_TURNAROUND) { TURNAROUND } else { NOTICE }, Vec::new(), out);
     }

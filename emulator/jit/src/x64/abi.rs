@@ -3,14 +3,14 @@
 //! | Registers | Use |
 //! |---|---|
 //! | `rax`, `rdx`, `xmm0`, `xmm1` | Scratch within one operation |
-//! | `rbp` | The [`Frame`] |
+//! | `rbp` | The [`CpuState`] |
 //! | `r15` | The [`Counter`] |
 //! | Eight others, `xmm8` to `xmm15` | The guest's hottest registers, and their tags |
 //! | Three others, `xmm2` to `xmm7` | Values within a block |
 
 use std::mem::offset_of;
 
-use sysemu_core::{Frame, Layout, Privilege, TLB_ENTRIES, TlbEntry, VirtAddr};
+use sysemu_core::{CpuState, Layout, Privilege, TLB_ENTRIES, TlbEntry, VirtAddr};
 use sysemu_ir::{Cost, Reg};
 
 use super::assembler::{HostReg, Mem, RBP, RBX, RCX, RDI, RSI};
@@ -28,12 +28,12 @@ fn frame(offset: usize) -> Mem {
 }
 
 pub fn register(reg: Reg) -> Mem {
-    frame(offset_of!(Frame, registers) + usize::from(reg.offset))
+    frame(offset_of!(CpuState, registers) + usize::from(reg.offset))
 }
 
 /// The field at `offset` of the first TLB entry for `privilege`.
 pub fn tlb(privilege: Privilege, offset: usize) -> Mem {
-    frame(offset_of!(Frame, tlb) + privilege as usize * TLB_ENTRIES * size_of::<TlbEntry>() + offset)
+    frame(offset_of!(CpuState, tlb) + privilege as usize * TLB_ENTRIES * size_of::<TlbEntry>() + offset)
 }
 
 /// The same field of the entry for `address`.
@@ -54,7 +54,7 @@ pub enum Scratch {
 }
 
 pub fn scratch(field: Scratch, index: usize) -> Mem {
-    frame(offset_of!(Frame, scratch) + (field as usize + index) * 16)
+    frame(offset_of!(CpuState, scratch) + (field as usize + index) * 16)
 }
 
 /// Which guest registers live in which host registers.

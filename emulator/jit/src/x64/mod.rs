@@ -8,10 +8,10 @@ mod output;
 mod patterns;
 mod places;
 mod plan;
+mod queue;
 mod runtime;
 mod sharing;
 mod space;
-mod workshop;
 mod writer;
 
 use std::sync::Arc;
@@ -24,10 +24,10 @@ use abi::{Counter, Pinning, Reason};
 use assembler::{Assembler, Position, displacement};
 use float_flags::FloatFlags;
 use output::{Entries, Family, Guard, Site};
+use queue::CompileQueue;
 use runtime::{Pair, Routines, Session};
 use space::CodeSpace;
-use workshop::Workshop;
-use writer::{Conventions, Order, Piece};
+use writer::{Conventions, HostCode, Request};
 
 const ROUTINE_BYTES: usize = 4096;
 const JUMP_TABLES: usize = 64;
@@ -38,7 +38,7 @@ const MIN_CAPACITY: usize = 4 << 20;
 const SHARES: [usize; 4] = [22, 8, 33, 1];
 /// How often a block's shared lookups may fail before it is compiled without them.
 const MAX_SHARING_FAILURES: u32 = 100;
-/// So many blocks may be on order. Beyond that, the guest waits.
+/// So many blocks may be queued. Beyond that, the guest waits.
 const MAX_PENDING: usize = 4096;
 
 struct Compiled {
@@ -55,7 +55,7 @@ pub struct Jit {
     space: CodeSpace,
     conventions: Conventions,
     in_background: bool,
-    workshop: Workshop,
+    queue: CompileQueue,
     blocks: Vec<Compiled>,
     /// So many of the first blocks are in the code space.
     ready: usize,
@@ -104,7 +104,7 @@ impl Jit {
         let (blocks, sites, jump_tables, unshared, retired, float_flags) = Default::default();
         Some(Self {
             space,
-            workshop: Workshop::new(&conventions, in_background),
+            queue: CompileQueue::new(&conventions, in_background),
             conventions,
             in_background,
             blocks,
@@ -121,15 +121,15 @@ impl Jit {
     }
 
     /// Copies the next block's code to the code space.
-    fn install(&mut self, piece: Piece) {
-        piece.parts().for_each(|(at, bytes)| self.space.write(at, bytes));
-        self.sites.extend(piece.sites);
+    fn install(&mut self, compiled: HostCode) {
+        compiled.parts().for_each(|(at, bytes)| self.space.write(at, bytes));
+        self.sites.extend(compiled.sites);
         let block = &mut self.blocks[self.ready];
-        (block.entries, self.ready) = (piece.entries, self.ready + 1);
+        (block.entries, self.ready) = (compiled.entries, self.ready + 1);
         let (pc, family, page) = (block.pc, block.family, block.page);
         for old in self.retired.remove(&pc).unwrap_or_default() {
             if (self.blocks[old].family, self.blocks[old].page) == (family, page) {
-                self.divert(old, piece.entries.direct);
+                self.divert(old, compiled.entries.direct);
             } else {
                 self.retired.entry(pc).or_default().push(old);
             }
@@ -187,7 +187,7 @@ impl Compiler for Jit {
             let jump_table = *self.jump_tables.entry(family).or_insert(next_table);
             let (block, share_lookups) = (Arc::clone(block), !self.unshared.contains(&pc));
             self.float_flags.adopt(&block);
-            self.workshop.order(Order { block, home, jump_table, index: index as u32, share_lookups });
+            self.queue.submit(Request { block, home, jump_table, index: index as u32, share_lookups });
             let entries = Entries::default();
             self.blocks.push(Compiled { pc, family, page: home.page, entries, jump_table, sharing_failures: 0 });
         }
@@ -196,8 +196,8 @@ impl Compiler for Jit {
 
     fn readiness(&mut self, Code(index): Code, wait: bool) -> Readiness {
         while self.ready <= index as usize {
-            match if self.is_full { Some(None) } else { self.workshop.collect(wait) } {
-                Some(Some(piece)) => self.install(piece),
+            match if self.is_full { Some(None) } else { self.queue.collect(wait) } {
+                Some(Some(compiled)) => self.install(compiled),
                 Some(None) => {
                     self.is_full = true;
                     return Readiness::Full;
@@ -218,7 +218,7 @@ impl Compiler for Jit {
             self.space.bytes_mut(table, JUMP_TABLE_BYTES).fill(0);
         }
         if !self.blocks.is_empty() {
-            self.workshop = Workshop::new(&self.conventions, self.in_background);
+            self.queue = CompileQueue::new(&self.conventions, self.in_background);
         }
         self.blocks.clear();
         self.sites.clear();

@@ -1,7 +1,7 @@
 //! The routines that enter and leave generated code, and the Rust functions that it calls.
 #![allow(unsafe_code)]
 
-use sysemu_core::{Access, Context, Early, Frame, Helper, Layout, VirtAddr};
+use sysemu_core::{Access, Context, CpuState, Early, Helper, Layout, VirtAddr};
 use sysemu_ir::{Function, Width};
 
 use super::abi::{self, COUNTER, FRAME_BIAS, MISS_SHARED, MISS_WRITE, Pinning, Reason, Scratch};
@@ -28,7 +28,7 @@ pub struct Session<'a, 'b> {
 #[repr(C)]
 pub struct Pair(pub u64, pub u64);
 
-type Enter = unsafe extern "sysv64" fn(*mut Frame, *const u8, u64) -> Pair;
+type Enter = unsafe extern "sysv64" fn(*mut CpuState, *const u8, u64) -> Pair;
 
 /// Shared code for blocks of one [`Pinning`].
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! Writes the code of one block after another, for places in the code space that it hands out in order.
+//! Writes the code of one block after another, for places in the code space that it hands out in request.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use sysemu_ir::Block;
 
 use super::abi::{Counter, Pinning};
 use super::assembler::Position;
-use super::emit::{self, Surroundings};
+use super::emit::{self, Environment};
 use super::output::{Entries, Output, Site};
 use super::runtime::Routines;
 
@@ -21,8 +21,8 @@ pub struct Conventions {
     pub counter: Counter,
 }
 
-/// A block to compile. See [`Surroundings`] for the rest.
-pub struct Order {
+/// A block to compile. See [`Environment`] for the rest.
+pub struct Request {
     pub block: Arc<Block>,
     pub home: Home,
     pub jump_table: Position,
@@ -30,8 +30,8 @@ pub struct Order {
     pub share_lookups: bool,
 }
 
-/// The code for an [`Order`].
-pub struct Piece {
+/// The code for a [`Request`].
+pub struct HostCode {
     /// Its part of each section, one after the other.
     bytes: Vec<u8>,
     /// Where each part belongs, and its length.
@@ -40,7 +40,7 @@ pub struct Piece {
     pub sites: Vec<Site>,
 }
 
-impl Piece {
+impl HostCode {
     pub fn parts(&self) -> impl Iterator<Item = (Position, &[u8])> {
         self.parts.iter().scan(&self.bytes[..], |rest, &(at, len)| Some((at, rest.split_off(..len)?)))
     }
@@ -61,14 +61,14 @@ impl Writer {
     }
 
     /// Returns `None` once the code space is full.
-    pub fn write(&mut self, Order { block, home, jump_table, index, share_lookups }: Order) -> Option<Piece> {
+    pub fn write(&mut self, Request { block, home, jump_table, index, share_lookups }: Request) -> Option<HostCode> {
         let (Conventions { bounds, calling, counter }, out) = (&self.conventions, &mut self.out);
         let is_full = |out: &Output| out.sections.iter().zip(&bounds[1..]).any(|(asm, end)| asm.here().0 > end.0);
         if is_full(out) {
             return None;
         }
         let (pinning, routines) = &calling[usize::from(home.tracked)];
-        let around = Surroundings { home, counter: *counter, pinning, routines, jump_table, index, share_lookups };
+        let around = Environment { home, counter: *counter, pinning, routines, jump_table, index, share_lookups };
         let entries = emit::emit(&block, &around, out);
         if is_full(out) {
             return None;
@@ -81,6 +81,6 @@ impl Writer {
             part
         });
         out.earlier_sites += out.sites.len();
-        Some(Piece { bytes, parts, entries, sites: std::mem::take(&mut out.sites) })
+        Some(HostCode { bytes, parts, entries, sites: std::mem::take(&mut out.sites) })
     }
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use fastrand::Rng;
+use sysemu::tasks::Info;
 use sysemu_checkpoints::{Format, FrameReader, FrameWriter, Image, Kind, Offset, encoding};
 use sysemu_core::{Halt, Nanos};
 use sysemu_fuzz::{fuzz, mutate, mutate_text, overwrite};
 use sysemu_replay::{Destination, Digest, FORMAT_VERSION, Point, Position, Recording, Replay, Rules};
-use sysemu_session::{Conduct, Console, Guest, Hardware, Info, MoteOptions, Motes, Nobody, RunConfig, Script};
+use sysemu_session::{Console, Hardware, Headless, MoteOptions, Motes, RunConfig, RunOptions, Script, Workload};
 use sysemu_taint::Settings;
 
 const FORMAT: Format = Format { name: "recording", magic: *b"SYSEMURC", version: FORMAT_VERSION };
@@ -18,18 +19,18 @@ const SCRIPT: &str = "taint on secret\nmark asked\nsend \"ab\"\ntaint off\nsleep
 
 type Frames = Vec<(Kind, Vec<u8>)>;
 
-fn record(guest: Guest, path: &Path) -> Frames {
-    let conduct = Conduct {
+fn record(guest: Workload, path: &Path) -> Frames {
+    let run_options = RunOptions {
         taint: Settings { sources: "serial".parse().unwrap(), ..Settings::default() },
         limit: Some(Duration::from_millis(4)),
         checkpoint_every: Some(Duration::from_millis(1)),
         destination: Some(Destination { path: path.into(), replace: false }),
         tag_cache: Some(path.with_extension("cache")),
-        ..Conduct::default()
+        ..RunOptions::default()
     };
     let script = Some(Script::parse("script", SCRIPT).unwrap());
-    let config = RunConfig { guest, console: Console::Serial, mote: None, script, conduct };
-    sysemu_session::run(&config, &mut Nobody).unwrap();
+    let config = RunConfig { guest, console: Console::Serial, mote: None, script, run_options };
+    sysemu_session::run(&config, &mut Headless).unwrap();
     let reader = FrameReader::open(path, &FORMAT).unwrap();
     reader.frames().map(Result::unwrap).map(|frame| (frame.kind, reader.body(&frame).unwrap())).collect()
 }
@@ -85,7 +86,7 @@ fn examine(random: &mut Rng, path: &Path, length: Nanos) -> Option<()> {
     Replay::new(&recording).verify().ok().map(drop)
 }
 
-fn fuzz_recordings_of(guest: Guest) {
+fn fuzz_recordings_of(guest: Workload) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.rec");
     let frames = record(guest, &path);
@@ -99,11 +100,11 @@ fn fuzz_recordings_of(guest: Guest) {
 
 #[test]
 fn pc_recordings() {
-    fuzz_recordings_of(Guest::Tiny(Hardware { memory_bytes: 4 << 20, ..Hardware::default() }));
+    fuzz_recordings_of(Workload::Tiny(Hardware { memory_bytes: 4 << 20, ..Hardware::default() }));
 }
 
 #[test]
 fn mote_recordings() {
     let options = MoteOptions { firmware: Some("example:broadcast".into()), count: Some(2), ..MoteOptions::default() };
-    fuzz_recordings_of(Guest::Motes(Motes::load(&options).unwrap()));
+    fuzz_recordings_of(Workload::Motes(Motes::load(&options).unwrap()));
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Cache;
-use super::commons::Commons;
 use super::page::{Body, Entry, MAX_COUNTED_RUNS, Page, Variant};
+use super::shared::SharedPages;
 use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{LiftError, Mode};
 use crate::compiler::{Code, CodePage, Home, Readiness};
@@ -28,13 +28,13 @@ impl Cache {
         }
         state.mapping().adopt(address, &walk);
         let new_id = self.pages.len().max(1) as u32;
-        let id = match (state.mapping().code_id(address, physical), &mut self.commons) {
+        let id = match (state.mapping().code_id(address, physical), &mut self.shared) {
             (Some(id), _) => id,
             (None, None) => new_id,
-            (None, Some(commons)) => {
+            (None, Some(shared)) => {
                 // Another processor may lift any of it.
                 state.mapping().watch_code(physical, PAGE_BYTES);
-                commons.join((address.page_start(), physical), state.memory.page(physical.page_number()), new_id)
+                shared.join((address.page_start(), physical), state.memory.page(physical.page_number()), new_id)
             }
         };
         state.mapping().fill_code(address, privilege, physical, id);
@@ -49,7 +49,7 @@ impl Cache {
                 blocks,
                 usually_taken,
             }));
-            self.weight += size_of::<Page>() + self.commons.as_ref().map_or(0, |_| Commons::PAGE_WEIGHT);
+            self.weight += size_of::<Page>() + self.shared.as_ref().map_or(0, |_| SharedPages::PAGE_WEIGHT);
         }
         Ok(id)
     }
@@ -66,7 +66,7 @@ impl Cache {
         hot: bool,
     ) -> Result<(), Trap> {
         // A page that is shared outlives one processor's use of it.
-        for retired in context.state.mmu.retired_code.drain(..).filter(|_| self.commons.is_none()) {
+        for retired in context.state.mmu.retired_code.drain(..).filter(|_| self.shared.is_none()) {
             self.weight -= self.pages[retired as usize].take().map_or(0, |page| page.weight);
         }
         // Walking to the next page may have marked a table entry that is also code in this one.
@@ -155,7 +155,7 @@ impl Cache {
             let is_home = start.page_start() == request.physical.page_start();
             let (id, bytes) =
                 (next_page.filter(|_| !is_home).unwrap_or(page).id, start.page_offset()..start.page_offset() + len);
-            if self.commons.as_mut().is_some_and(|commons| !commons.claim(id, start.page_start(), bytes)) {
+            if self.shared.as_mut().is_some_and(|shared| !shared.claim(id, start.page_start(), bytes)) {
                 return Ok(None);
             }
             context.state.mapping().watch_code(start, len);

@@ -1,16 +1,16 @@
 //! Finds the block for an address, lifting or compiling it when that is due.
 
-mod commons;
 mod fill;
 mod page;
+mod shared;
 
 use std::sync::Arc;
 
 use sysemu_ir::Block;
 
-use self::commons::Commons;
 pub(super) use self::page::{Body, Entry, Variant};
 use self::page::{Page, key};
+use self::shared::SharedPages;
 use super::translate::{Head, Translator};
 use crate::address::VirtAddr;
 use crate::architecture::{Architecture, Mode};
@@ -33,7 +33,7 @@ pub(super) struct Cache {
     /// Compiled blocks that were found lately, by a hash of their key. It is empty or has [`RECENT`] slots.
     recent: Vec<Recent>,
     /// It has these if several processors use it.
-    commons: Option<Commons>,
+    shared: Option<SharedPages>,
     /// How often it has been cleared. Each time, every processor that uses it must forget its code.
     pub generation: u64,
 }
@@ -51,13 +51,13 @@ struct Recent {
 
 impl Cache {
     pub fn new(architecture: Arc<dyn Architecture>) -> Self {
-        let (translator, compiler, threshold, pages, weight, recent, commons, generation) = Default::default();
-        Self { architecture, translator, compiler, threshold, pages, weight, recent, commons, generation }
+        let (translator, compiler, threshold, pages, weight, recent, shared, generation) = Default::default();
+        Self { architecture, translator, compiler, threshold, pages, weight, recent, shared, generation }
     }
 
     /// Makes it fit for several processors. It must be empty.
     pub fn open_to_others(&mut self) {
-        self.commons = Some(Commons::default());
+        self.shared = Some(SharedPages::default());
     }
 
     pub fn clear(&mut self, state: &mut State) {
@@ -65,7 +65,7 @@ impl Cache {
         self.pages.clear();
         self.weight = 0;
         self.recent.clear();
-        self.commons.iter_mut().for_each(Commons::forget_pages);
+        self.shared.iter_mut().for_each(SharedPages::forget_pages);
         self.generation += 1;
         if let Some(compiler) = &mut self.compiler {
             compiler.clear();

@@ -22,7 +22,7 @@ use super::plan::{Plan, Task};
 use super::runtime::Routines;
 
 /// What a block's code refers to outside itself.
-pub struct Surroundings<'a> {
+pub struct Environment<'a> {
     pub home: Home,
     pub counter: Counter,
     pub pinning: &'a Pinning,
@@ -47,7 +47,7 @@ struct Emitter<'a> {
     block: &'a Block,
     patterns: Patterns<'a>,
     plan: &'a Plan,
-    around: &'a Surroundings<'a>,
+    around: &'a Environment<'a>,
     out: &'a mut Output,
     section: Section,
     maybe_set: Vec<u64>,
@@ -57,7 +57,7 @@ struct Emitter<'a> {
     prepaid: sysemu_ir::Cost,
 }
 
-pub fn emit(block: &Block, around: &Surroundings<'_>, out: &mut Output) -> Entries {
+pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
     let patterns = Patterns { block, pinning: around.pinning };
     let plan = Plan::new(patterns, around.share_lookups);
     let mut maybe_set = Vec::with_capacity(block.ops.len());

@@ -1,0 +1,41 @@
+//! The whole history of the tainted bytes in a recording, as `sysemu report` shows it.
+
+use sysemu_core::AddressSpace;
+use sysemu_guest::OwnerKind;
+use sysemu_replay::{Mark, Point, Replay, ReplayError};
+
+use crate::investigation::Investigation;
+use crate::report::{Chain, Lifetime, Space};
+
+/// So many of the copies that remain, by rank, are traced back to the source.
+const CHAINS: usize = 5;
+
+/// Every copy, and how the remaining ones came about.
+pub struct Overview {
+    pub lifetime: Lifetime,
+    pub chains: Vec<Chain>,
+    pub marks: Vec<Mark>,
+    /// Where the addresses of RAM end.
+    pub memory_bytes: u64,
+}
+
+impl Overview {
+    /// Covers the run up to `point`.
+    pub fn of(replay: &Replay, point: Point) -> Result<Self, ReplayError> {
+        let mut investigation = Investigation::new(replay, point, 0)?;
+        let regions = investigation.machine_and_guest()?.0.machine().regions();
+        let ram = regions.iter().filter(|region| region.space == AddressSpace::Ram);
+        let memory_bytes = ram.map(|region| region.first_address + region.bytes.len() as u64).max().unwrap_or(0);
+
+        let mut remaining = investigation.findings()?;
+        remaining.retain(|finding| finding.space == Space::Ram);
+        remaining.sort_by_key(|finding| (finding.form, finding.owner.kind != OwnerKind::Process));
+        let places: Vec<_> =
+            remaining.iter().filter_map(|it| Some((it.processor, it.physical? as usize))).take(CHAINS).collect();
+        let chains = places
+            .into_iter()
+            .map(|(processor, address)| investigation.why(processor, std::slice::from_ref(&(address..address + 1))));
+        let chains = chains.collect::<Result<_, _>>()?;
+        Ok(Self { lifetime: investigation.lifetime()?, chains, marks: replay.recording().marks().into(), memory_bytes })
+    }
+}

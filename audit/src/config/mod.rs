@@ -1,0 +1,5 @@
+//! What the user asks of an audit.
+
+pub mod options;
+pub mod rules;
+pub mod secret;

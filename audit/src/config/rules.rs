@@ -1,0 +1,88 @@
+//! Which findings count against the program.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use glob::Pattern;
+use sysemu_flows::{Finding, Form, Space};
+use sysemu_guest::OwnerKind;
+use sysemu_linux::ProcessChoice;
+
+use crate::choices::Scope;
+use crate::report::fingerprint::Baseline;
+use crate::report::model::Excuse;
+use sysemu_session::agent;
+
+/// What counts, and how much of it is a leak.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub scope: Scope,
+    /// Only the findings of this process count.
+    pub process: Option<ProcessChoice>,
+    /// By default 4, or 1 for a secret under 8 bytes.
+    pub min_bytes: Option<u64>,
+    pub max_lifetime: Option<Duration>,
+    /// The forms that count. If there are none, all do.
+    pub forms: Vec<Form>,
+    /// Findings whose symbol, path or writer matches do not count.
+    pub allow: Vec<Pattern>,
+    /// Earlier findings, which do not count.
+    pub baseline: Baseline,
+}
+
+impl Rules {
+    /// How many counted bytes make a leak of a secret of this length.
+    pub(crate) fn threshold(&self, secret_bytes: u64) -> u64 {
+        self.min_bytes.unwrap_or(if secret_bytes < 8 { 1 } else { 4 })
+    }
+
+    /// Why `finding` does not count, if it does not, the baseline aside. `names` has each process's name.
+    pub(crate) fn excuse(&self, finding: &Finding, names: &BTreeMap<u32, String>) -> Option<Excuse> {
+        let owner = &finding.owner;
+        let sharers = owner.shared_with.iter().filter_map(|pid| Some((*pid, names.get(pid)?)));
+        let mut holders = owner.pid.zip(owner.process.as_ref()).into_iter().chain(sharers);
+        let is_held_by = |wanted: &ProcessChoice| holders.any(|(pid, name)| wanted.matches(pid, name));
+        if self.scope == Scope::Program && !is_programs(finding) {
+            Some(Excuse::Scope)
+        } else if owner.process.is_some() && !self.process.as_ref().is_none_or(is_held_by) {
+            Some(Excuse::Process)
+        } else if !self.forms.is_empty() && !self.forms.contains(&finding.form) {
+            Some(Excuse::Forms)
+        } else {
+            self.allows(finding).then_some(Excuse::Allow)
+        }
+    }
+
+    fn allows(&self, finding: &Finding) -> bool {
+        let writers = finding
+            .written_by
+            .iter()
+            .flat_map(|frame| [Some(&frame.function), frame.file.as_ref(), frame.module.as_ref()]);
+        let names = [finding.owner.symbol.as_ref(), finding.owner.path.as_ref()].into_iter().chain(writers).flatten();
+        // `util.c` matches in any folder, and `hash` in any Rust module or C++ namespace.
+        let mut spellings = names.flat_map(|name| [Some(name.as_str()), name.rsplit(['/', ':']).next()]).flatten();
+        spellings.any(|name| self.allow.iter().any(|pattern| pattern.matches(name)))
+    }
+}
+
+/// Whether it is in the program's memory, in what the program gave back, or in a file. Nothing else runs in the guest.
+pub fn is_programs(finding: &Finding) -> bool {
+    let owner = &finding.owner;
+    let is_stored = !matches!(finding.space, Space::Register | Space::Device);
+    let was_programs = owner.region.is_some() || owner.path.is_some() || finding.space == Space::Disk;
+    is_stored
+        && match owner.kind {
+            OwnerKind::Process | OwnerKind::File | OwnerKind::Swap => true,
+            OwnerKind::Free => was_programs,
+            OwnerKind::Kernel | OwnerKind::Device | OwnerKind::Unknown => false,
+        }
+}
+
+/// Whether the audit itself made the copy, in the agent or as the file of `--via file:`.
+pub fn is_our_own(finding: &Finding, secret_file: Option<&Path>) -> bool {
+    let owner = &finding.owner;
+    let in_secret_file =
+        owner.region.is_none() && owner.path.as_deref().is_some_and(|path| Some(Path::new(path)) == secret_file);
+    owner.pid == Some(agent::PID) || in_secret_file
+}

@@ -1,0 +1,4 @@
+//! Weighs the evidence.
+
+pub mod attribution;
+pub mod verdict;

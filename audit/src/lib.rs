@@ -1,0 +1,125 @@
+//! Gives a program a secret in the Linux guest, and judges what it leaves behind.
+//!
+//! [`launch`] runs the program, recorded, while [`observe`] lists the copies of the secret at each check. [`judge`] then
+//! asks the recording who wrote them, and weighs them by the user's [`Rules`]. [`report`] holds the result.
+
+mod choices;
+mod config;
+mod judge;
+mod launch;
+mod observe;
+mod report;
+
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Context, Result};
+use sysemu_flows::{Investigation, Overview};
+use sysemu_replay::{Destination, Recording, Replay};
+use tempfile::TempDir;
+
+pub use choices::{At, Scope, Via};
+pub use config::options::AuditConfig;
+pub use config::rules::Rules;
+pub use config::secret::Secret;
+pub use report::fingerprint::Baseline;
+pub use report::frames::{is_own_source, is_system};
+pub use report::model::{Advice, AuditReport, Check, Excuse, Exit, Judged, Verdict};
+pub use sysemu_linux::ProcessChoice;
+
+use config::rules;
+use judge::{attribution, verdict};
+use launch::delivery;
+use launch::run::Outcome;
+use report::redaction::Redactor;
+use sysemu_session::{Activity, Frontend, rules_for};
+
+/// A finished audit.
+pub struct Audit {
+    pub report: AuditReport,
+    replay: Replay,
+    redactor: Redactor,
+    _scratch: TempDir,
+}
+
+impl Audit {
+    /// The run. A temporary recording lasts as long as this value.
+    pub fn recording(&self) -> &Recording {
+        self.replay.recording()
+    }
+
+    /// The history of the secret's copies. It hides what the report hides.
+    pub fn overview(&self) -> Result<Overview> {
+        let mut overview = Overview::of(&self.replay, self.recording().end().point())?;
+        let links = overview.chains.iter_mut().flat_map(|chain| &mut chain.links).map(|link| &mut link.copy);
+        overview.lifetime.findings.iter_mut().chain(links).for_each(|finding| self.redactor.hide_in_finding(finding));
+        overview
+            .lifetime
+            .tracking
+            .runaway
+            .iter_mut()
+            .for_each(|runaway| self.redactor.hide_in_stack(&mut runaway.stack));
+        overview.marks.iter_mut().for_each(|mark| self.redactor.hide_names(&mut mark.name));
+        Ok(overview)
+    }
+}
+
+/// Runs the program and judges it.
+pub fn audit(config: &AuditConfig, frontend: &mut dyn Frontend) -> Result<Audit> {
+    let scratch =
+        tempfile::Builder::new().prefix("sysemu-audit-").tempdir().context("cannot make a temporary folder")?;
+    let mut run_options = config.run_options.clone();
+    let temporary = Destination { path: scratch.path().join("audit.rec"), replace: false };
+    run_options.tag_cache =
+        run_options.destination.is_none().then(|| scratch.path().join("tags")).or(run_options.tag_cache);
+    let path = run_options.destination.get_or_insert(temporary).path.clone();
+
+    let outcome = launch::run::run(config, &mut run_options, frontend)?;
+    frontend.activity(Activity::Replaying);
+    let recording = Recording::open(&path)?;
+    let rules = rules_for(&recording, run_options.taint.clone())?;
+    let replay = Replay::new(&recording).engine(run_options.engine).rules(rules, run_options.tag_folder().as_deref());
+    let (report, redactor) = conclude(config, outcome, &replay)?;
+    frontend.activity(Activity::Idle);
+    Ok(Audit { report, replay, redactor, _scratch: scratch })
+}
+
+fn conclude(config: &AuditConfig, outcome: Outcome, replay: &Replay) -> Result<(AuditReport, Redactor)> {
+    let Outcome { mut evidence, releases, redactor, output, secret_file, at } = outcome;
+    let end = replay.recording().end().point();
+    let mut investigation = Investigation::new(replay, end, 0)?;
+    let mut tracking = investigation.tracking()?;
+    if let Some(runaway) = &tracking.runaway {
+        evidence.doubt(format!("taint ran away: the instruction at {:#x} {}", runaway.address, runaway.cause));
+    }
+    attribution::add_releases(&mut evidence, &releases, &mut investigation)?;
+    attribution::name_writers(&mut evidence, &mut investigation)?;
+    if let Some(limit) = config.rules.max_lifetime {
+        attribution::add_outlived(&mut evidence, limit, end, &mut investigation)?;
+    }
+    evidence.copies.iter_mut().for_each(|copy| delivery::disown_input(&mut copy.finding));
+    evidence.copies.retain(|copy| !rules::is_our_own(&copy.finding, secret_file.as_deref()));
+
+    let secret_bytes = evidence.secrets.iter().map(Vec::len).max().map_or(tracking.delivered_bytes, |most| most as u64);
+    let min_bytes = config.rules.threshold(secret_bytes);
+    let judgement = verdict::judge(&evidence, &config.rules, &redactor, min_bytes, tracking.runaway.is_some());
+    evidence.doubts.iter_mut().for_each(|doubt| redactor.hide_names(doubt));
+    tracking.runaway.iter_mut().for_each(|runaway| redactor.hide_in_stack(&mut runaway.stack));
+    let report = AuditReport {
+        verdict: judgement.verdict,
+        command: config.command.iter().map(|word| redactor.text(word.as_bytes(), &[])).collect(),
+        exit: evidence.exit,
+        output,
+        cpu: config.hardware.cpu.to_string(),
+        via: config.via.to_string(),
+        secret_bytes,
+        secret: evidence.secrets.first().filter(|_| config.show_secret).map(|it| it.escape_ascii().to_string()),
+        scope: config.rules.scope,
+        min_bytes,
+        at,
+        tracking,
+        checks: judgement.checks,
+        findings: judgement.findings,
+        reasons: evidence.doubts,
+    };
+    Ok((report, redactor))
+}

@@ -1,0 +1,269 @@
+//! Runs the program under the probe, and gathers evidence at each moment that is to be judged.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use sysemu_core::{Nanos, State};
+use sysemu_flows::{Finding, Secrets, Space, Survey};
+use sysemu_guest::{Guest, Instant, Owner, OwnerKind};
+use sysemu_linux::{Kernel, Process};
+use sysemu_replay::Moment;
+use sysemu_taint::Source;
+use sysemu_text::Escaped;
+
+use super::evidence::{CheckMoment, Evidence};
+use super::made_key::CallEntry;
+use super::output::OutputReader;
+use super::preexisting::Preexisting;
+use super::probe::{AuditProbe, ProgramEvent};
+use crate::choices::At;
+use crate::config::options::AuditConfig;
+use crate::report::model::Exit;
+use crate::report::redaction::Redactor;
+use sysemu_session::{Ending, Live, Runner, TaggedBytes, agent, excerpt};
+
+/// A search reads all of RAM, so only so many checks get one. The end of the run always does.
+const SEARCHED_CHECKS: usize = 16;
+/// A shorter secret turns up in RAM by chance.
+const CHANCE_BYTES: usize = 4;
+/// How long the descendants of a program are watched after it has exited. The secret may be on its way to them.
+const DAEMON_GRACE: Duration = Duration::from_secs(1);
+
+/// A live guest with a program under audit.
+pub struct Auditor<'a> {
+    pub live: Live<'a>,
+    pub probe: AuditProbe,
+    pub evidence: Evidence,
+    pub redactor: Redactor,
+    pub reader: Option<OutputReader>,
+    /// The program's own process.
+    pub main: Option<u32>,
+    /// Whether any check came after the secret had arrived.
+    pub checked_in_time: bool,
+    kernel: Arc<Kernel>,
+    moments: Vec<At>,
+    preexisting: Preexisting,
+    /// When the descendants are judged, if the program has left any.
+    grace_ends: Option<Nanos>,
+    /// The instruction count at the last search.
+    searched_at: Option<u64>,
+    /// The screen's text carries no tags, so only what came before the first tainted write is known to be harmless.
+    harmless_output_bytes: Option<usize>,
+}
+
+impl<'a> Auditor<'a> {
+    /// Starts on a guest that has the program's files, and nothing of the secret yet.
+    pub fn new(mut live: Live<'a>, config: &AuditConfig, secret: Option<&[u8]>) -> Result<Self> {
+        let moments = if config.at.is_empty() { vec![At::Exit] } else { config.at.clone() };
+        live.peripherals.tap = Some(Vec::new());
+        let ram = live.machine().memories()[0].bytes();
+        let (kernel, mut preexisting, mut evidence) =
+            (Arc::new(Kernel::find(ram)?), Preexisting::default(), Evidence::default());
+        let mut redactor = Redactor::new(config.show_secret);
+        if let Some(secret) = secret {
+            preexisting.learn(ram, secret);
+            redactor.learn_secret(secret);
+            evidence.secrets.push(secret.into());
+        }
+        Ok(Self {
+            probe: AuditProbe::new(Arc::clone(&kernel), &config.via, &moments, &config.run_options.taint.declassify)?,
+            live,
+            evidence,
+            redactor,
+            reader: None,
+            main: None,
+            checked_in_time: false,
+            kernel,
+            moments,
+            preexisting,
+            grace_ends: None,
+            searched_at: None,
+            harmless_output_bytes: None,
+        })
+    }
+
+    fn state(&self) -> &State {
+        &self.live.machine().processors()[0].state
+    }
+
+    /// Whether the guest is in its idle loop.
+    pub fn is_idle(&self) -> bool {
+        self.kernel.guest(self.state()).current_pid() == Some(0)
+    }
+
+    /// Names this moment in the recording, and judges it if `--at` asks for that.
+    pub fn mark(&mut self, name: &str) -> Result<()> {
+        self.live.recorder.mark(name)?;
+        self.hit(&At::Mark(name.into()));
+        Ok(())
+    }
+
+    fn hit(&mut self, at: &At) {
+        if self.moments.contains(at) {
+            self.check(at.to_string());
+        }
+    }
+
+    /// Gathers all that is tainted now, to be judged under `name`.
+    pub fn check(&mut self, name: String) {
+        if self.evidence.is_full() {
+            self.evidence
+                .doubt(format!("the audit stopped after {} checks; choose a rarer --at", self.evidence.checks.len()));
+            self.live.end(Ending::TimeLimit);
+            return;
+        }
+        self.checked_in_time |= self.probe.secret_arrived;
+        self.gather(Some(CheckMoment { name, at: self.instant() }));
+        if self.evidence.checks.len() <= SEARCHED_CHECKS {
+            self.search();
+        }
+    }
+
+    pub fn instant(&self) -> Instant {
+        Moment::of(self.live.machine(), 0).into()
+    }
+
+    /// Adds what is tainted now to the evidence.
+    pub fn gather(&mut self, check: Option<CheckMoment>) {
+        self.evidence.add(check, self.live.recorder.position().point(), self.findings());
+    }
+
+    /// What is tainted now, in the machine and in the program's output.
+    fn findings(&self) -> Vec<Finding> {
+        let (guest, secrets) = (Guest::Linux(Arc::clone(&self.kernel)), Secrets::new(&[], &self.evidence.secrets));
+        let survey = Survey { guest: &guest, labels: self.live.recorder.tagger().labels(), secrets: &secrets };
+        let mut findings = survey.findings(self.live.machine());
+        let owner = Owner {
+            kind: OwnerKind::Device,
+            symbol: Some("output".into()),
+            detail: Some("printed by the program".into()),
+            ..Owner::default()
+        };
+        let printed = survey.in_buffer(Space::Device, &self.live.captured.bytes, &self.live.captured.tags);
+        findings.extend(printed.into_iter().map(|finding| Finding { owner: owner.clone(), ..finding }));
+        findings.extend(self.live.peripherals.tainted_frames.iter().flat_map(|frame| survey.in_sent_frame(frame)));
+        findings
+    }
+
+    /// What the program has printed, as far as it may be shown.
+    pub fn output(&self) -> String {
+        let TaggedBytes { bytes, tags, .. } = &self.live.captured;
+        match self.harmless_output_bytes {
+            Some(harmless) => self.redactor.text_up_to(bytes, harmless),
+            None => self.redactor.text(bytes, tags),
+        }
+    }
+
+    /// Searches RAM for copies of the secret that have no tag.
+    pub fn search(&mut self) {
+        let now = self.state().counts.instructions;
+        if self.searched_at.replace(now) == Some(now) {
+            return;
+        }
+        let (state, secrets) = (self.state(), &self.evidence.secrets);
+        let mut copies = secrets.iter().flat_map(|secret| self.preexisting.untagged_copies(&state.memory, secret));
+        let Some(address) = copies.next() else { return };
+        let or_else = match secrets.iter().any(|secret| secret.len() < CHANCE_BYTES) {
+            true => "a secret this short is there by chance",
+            false => "it reached the program by another way too",
+        };
+        let owner = self.kernel.guest(state).owners().owner(address);
+        let names =
+            [owner.processes.first().map(|process| process.name.clone()), owner.symbol, owner.path, owner.detail];
+        let place = [Some(format!("ram {address}"))].into_iter().chain(names).flatten().collect::<Vec<_>>().join(", ");
+        self.evidence.doubt(format!(
+            "a search finds the secret where there is no tag ({}): it was copied in a way that taint does not follow, \
+             or {or_else}",
+            Escaped(place)
+        ));
+    }
+
+    fn take_key(&mut self, call: &CallEntry) -> Result<()> {
+        let key = call.key(self.kernel.guest(self.state()), self.live.machine().processors()[0]);
+        if !key.places.is_empty() {
+            self.probe.secret_arrived = true;
+            key.values.iter().for_each(|value| self.redactor.learn_secret(value));
+            self.evidence.secrets.extend(key.values);
+            self.evidence.key_maker.clone_from(&call.stack);
+            self.live.recorder.tag(0, key.places, Source::Secret)?;
+        }
+        Ok(())
+    }
+
+    fn note_exit(&mut self, process: &Process, exit: Exit) {
+        let is_main = self.main == Some(process.pid);
+        // A descendant may well be told to stop. A fault is a crash in any process.
+        if exit.is_fault() || is_main && exit.is_signal() {
+            let who = if is_main { "the program".into() } else { format!("its descendant {}", Escaped(&process.name)) };
+            self.evidence.doubt(format!("{who} crashed: it {exit}"));
+        }
+        if !is_main {
+            return;
+        }
+        self.evidence.exit = Some(exit);
+        let guest = self.kernel.guest(self.state());
+        let is_descendant =
+            |other: &Process| ![agent::PID, process.pid].contains(&other.pid) && guest.address_space(other).is_some();
+        let has_descendants = guest.processes().iter().any(is_descendant);
+        if exit.is_signal() {
+            self.live.end(Ending::ProgramExited);
+            return;
+        }
+        if self.moments.contains(&At::Exit) {
+            self.check(At::Exit.to_string());
+            self.probe.releases.judged = self.main;
+        }
+        if has_descendants {
+            self.grace_ends = Some(self.live.after(DAEMON_GRACE));
+        } else {
+            self.live.end(Ending::ProgramExited);
+        }
+    }
+
+    /// Adds what the descendants have come to hold to the check at the program's exit.
+    fn end_grace(&mut self) {
+        if self.evidence.checks.last().is_some_and(|check| check.name == At::Exit.to_string()) {
+            self.checked_in_time |= self.probe.secret_arrived;
+            self.evidence.prolong_check(self.instant(), self.live.recorder.position().point(), self.findings());
+        } else {
+            self.hit(&At::Exit);
+        }
+        self.grace_ends = None;
+        self.live.end(Ending::ProgramExited);
+    }
+}
+
+impl<'a> Runner<'a> for Auditor<'a> {
+    fn live(&mut self) -> &mut Live<'a> {
+        &mut self.live
+    }
+
+    fn advance(&mut self, time: Nanos) -> Result<()> {
+        self.live.step(time.min(self.grace_ends.unwrap_or(time)), Some(&mut self.probe))?;
+        for read in self.live.peripherals.tap.iter_mut().flat_map(std::mem::take) {
+            self.evidence.secrets.iter().for_each(|secret| self.preexisting.learn(&read, secret));
+        }
+        if let Some(obstacle) = self.probe.calls.obstacle.take() {
+            bail!(obstacle);
+        }
+        for event in std::mem::take(&mut self.probe.events) {
+            match event {
+                ProgramEvent::Hit(at) => self.hit(&at),
+                ProgramEvent::Mark(name) => self.mark(&name)?,
+                ProgramEvent::Exit(process, exit) => self.note_exit(&process, exit),
+                ProgramEvent::KeyMade(call) => self.take_key(&call)?,
+                ProgramEvent::TaintedName(name) => self.redactor.learn_name(&name),
+                ProgramEvent::TaintedWrite => self.harmless_output_bytes = Some(self.live.captured.bytes.len()),
+            }
+        }
+        if self.grace_ends.is_some_and(|end| self.live.now() >= end) {
+            self.end_grace();
+        }
+        self.reader.as_mut().map_or(Ok(()), |reader| reader.turn(&mut self.live))
+    }
+
+    fn last_text(&mut self) -> Vec<u8> {
+        if self.live.transcript.excerpt().is_empty() { Vec::new() } else { excerpt(self.output().as_bytes()).into() }
+    }
+}

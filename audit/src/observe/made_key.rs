@@ -1,0 +1,189 @@
+//! `--via return:FUNCTION`: finds what a call returned or filled in, by comparing memory before and after it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+
+use memchr::memmem;
+use sysemu_core::{PAGE_BYTES, Processor, State, VirtAddr};
+use sysemu_guest::Frame;
+use sysemu_linux::{AddressSpace, Process, Vmi};
+use sysemu_replay::TaggedPlace;
+use sysemu_x86::registers::{R8, R9, RAX, RCX, RDI, RDX, RSI, RSP};
+
+/// This many unchanged bytes in a row end a buffer. Fewer may have got their old value by chance.
+const GAP: u64 = 8;
+/// Anything shorter is a length or a status, and not a key.
+const MIN_KEY_BYTES: usize = 8;
+const MAX_KEY_BYTES: u64 = 64 << 10;
+/// How many pointers are followed: from an argument to a `Vec`, and from there to its bytes.
+const MAX_DEPTH: u32 = 2;
+/// Larger mappings are reserves, of which only the start is compared.
+const MAX_MAPPING_PAGES: usize = 1 << 16;
+/// How far a called function's frames are taken to reach below the stack pointer.
+const DEAD_STACK_BYTES: u64 = 1 << 20;
+
+/// A process as a call began.
+pub struct CallEntry {
+    pub stack: Vec<Frame>,
+    process: Process,
+    arguments: [u64; 6],
+    /// Its writable pages that were present, by address.
+    pages: BTreeMap<u64, Vec<u8>>,
+}
+
+/// What a call made, and every place that holds it.
+#[derive(Default)]
+pub struct MadeKey {
+    pub values: Vec<Vec<u8>>,
+    pub places: Vec<TaggedPlace>,
+}
+
+impl CallEntry {
+    pub fn capture(guest: Vmi, process: &Process, state: &State, stack: Vec<Frame>) -> Self {
+        let arguments = [RDI, RSI, RDX, RCX, R8, R9].map(|register| state.registers().get(register));
+        Self { stack, process: process.clone(), arguments, pages: writable_pages(guest, process) }
+    }
+
+    /// The key, now that the call has returned. It is the first of these that exists: what changed behind the result
+    /// and the arguments; other changes that look random; a result that is too large for a status.
+    pub fn key(&self, guest: Vmi, processor: &Processor) -> MadeKey {
+        let (state, Some(space)) = (&processor.state, guest.address_space(&self.process)) else {
+            return MadeKey::default();
+        };
+        let (result, stack_pointer) = (state.registers().get(RAX), state.registers().get(RSP));
+        let dead_stack = stack_pointer.saturating_sub(DEAD_STACK_BYTES)..stack_pointer;
+        let changes = Changes { before: &self.pages, after: writable_pages(guest, &self.process), dead_stack, space };
+
+        let mut buffers: Vec<_> =
+            [result].iter().chain(&self.arguments).flat_map(|&at| changes.behind(at, 0)).collect();
+        if buffers.is_empty() {
+            buffers = changes.random_looking();
+        }
+        let mut values: Vec<_> = buffers.into_iter().map(|buffer| changes.bytes(buffer)).collect();
+        let is_number = |word: u64| word >> 16 != 0 && space.translate(VirtAddr(word)).is_none();
+        if values.is_empty() && is_number(result) {
+            let is_key = |word: &u64| is_number(*word) && variety(&word.to_le_bytes()) > MIN_KEY_BYTES / 2 + 1;
+            if !is_key(&result) {
+                return MadeKey { values, places: vec![TaggedPlace::Register("rax".into())] };
+            }
+            // A result of 16 bytes goes on in RDX.
+            let halves = [result, state.registers().get(RDX)].into_iter().filter(is_key);
+            values = halves.map(|half| half.to_le_bytes().into()).collect();
+        }
+        values.sort();
+        values.dedup();
+        MadeKey { places: values.iter().flat_map(|value| places_of(value, &changes, processor)).collect(), values }
+    }
+}
+
+fn writable_pages(guest: Vmi, process: &Process) -> BTreeMap<u64, Vec<u8>> {
+    let Some(space) = guest.address_space(process) else { return BTreeMap::new() };
+    let mappings = guest.mappings(process).into_iter().filter(|mapping| mapping.permissions.contains('w'));
+    let read = |address| {
+        space.translate(VirtAddr(address))?;
+        let mut page = vec![0; PAGE_BYTES];
+        space.read(VirtAddr(address), &mut page).map(|()| (address, page))
+    };
+    mappings
+        .flat_map(|mapping| mapping.addresses.step_by(PAGE_BYTES).take(MAX_MAPPING_PAGES))
+        .filter_map(read)
+        .collect()
+}
+
+/// Every copy of `value`: the call may have left some in its frames, in a stream's buffer or in registers.
+fn places_of(value: &[u8], changes: &Changes, processor: &Processor) -> Vec<TaggedPlace> {
+    let state = &processor.state;
+    let in_ram = memmem::find_iter(state.memory.bytes(), value).map(|at| at as u64..(at + value.len()) as u64);
+    let mut places: Vec<_> = in_ram.chain(changes.across_pages(value)).map(TaggedPlace::Memory).collect();
+    for register in &processor.architecture().layout().registers {
+        let start = state.registers().bytes()[register.bytes.clone()].get(..MIN_KEY_BYTES);
+        if start.is_some_and(|start| variety(start) > MIN_KEY_BYTES / 2 && memmem::find(value, start).is_some()) {
+            places.push(TaggedPlace::Register(register.name.clone()));
+        }
+    }
+    places
+}
+
+fn variety(bytes: &[u8]) -> usize {
+    bytes.iter().collect::<HashSet<_>>().len()
+}
+
+/// A process's memory before and after a call.
+struct Changes<'a> {
+    before: &'a BTreeMap<u64, Vec<u8>>,
+    after: BTreeMap<u64, Vec<u8>>,
+    dead_stack: Range<u64>,
+    space: AddressSpace<'a>,
+}
+
+impl Changes<'_> {
+    fn byte(pages: &BTreeMap<u64, Vec<u8>>, address: u64) -> u8 {
+        pages.get(&VirtAddr(address).page_start().0).map_or(0, |page| page[VirtAddr(address).page_offset()])
+    }
+
+    fn bytes(&self, addresses: Range<u64>) -> Vec<u8> {
+        addresses.map(|address| Self::byte(&self.after, address)).collect()
+    }
+
+    fn has_changed(&self, address: u64) -> bool {
+        !self.dead_stack.contains(&address) && Self::byte(self.before, address) != Self::byte(&self.after, address)
+    }
+
+    /// Where the changes that begin at `start` end.
+    fn end_of_run(&self, start: u64) -> u64 {
+        // The size word before a block from malloc keeps the run out of the next block's header.
+        let size = self
+            .space
+            .word(start.wrapping_sub(8))
+            .filter(|size| start.is_multiple_of(16) && size & 0xf == 1 && *size > 32);
+        let limit = start.saturating_add(size.map_or(MAX_KEY_BYTES, |size| (size - 9).min(MAX_KEY_BYTES)));
+        let mut end = start;
+        while let Some(next) = (end..limit.min(end.saturating_add(GAP))).find(|&address| self.has_changed(address)) {
+            end = next + 1;
+        }
+        end
+    }
+
+    /// The buffer that was filled in at `start`. If it holds pointers, it is a descriptor of the buffers behind them.
+    fn behind(&self, start: u64, depth: u32) -> Vec<Range<u64>> {
+        let run = start..self.end_of_run(start);
+        let words = run.clone().step_by(8).filter_map(|address| self.space.word(address));
+        let pointers: Vec<_> = words.filter(|&word| self.space.translate(VirtAddr(word)).is_some()).collect();
+        match pointers[..] {
+            [] if variety(&self.bytes(run.clone())) > MIN_KEY_BYTES / 2 => vec![run],
+            [_, ..] if depth < MAX_DEPTH => {
+                pointers.iter().flat_map(|&pointer| self.behind(pointer, depth + 1)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn random_looking(&self) -> Vec<Range<u64>> {
+        let (mut runs, mut next) = (Vec::new(), 0);
+        for (&page, _) in self.after.iter().filter(|&(page, bytes)| self.before.get(page) != Some(bytes)) {
+            for address in page..page + PAGE_BYTES as u64 {
+                if address >= next && self.has_changed(address) {
+                    next = self.end_of_run(address);
+                    runs.extend(self.behind(address, MAX_DEPTH));
+                }
+            }
+        }
+        runs.retain(|run| variety(&self.bytes(run.clone())) > MIN_KEY_BYTES);
+        runs
+    }
+
+    /// The physical parts of the copies of `value` that straddle two pages, which a search of RAM misses.
+    fn across_pages(&self, value: &[u8]) -> Vec<Range<u64>> {
+        let mut parts = Vec::new();
+        let reach = value.len() as u64 - 1;
+        for (&edge, _) in self.after.iter().filter(|&(page, bytes)| self.before.get(page) != Some(bytes)) {
+            let from = edge.saturating_sub(reach);
+            let Some(offset) = memmem::find(&self.bytes(from..edge + reach), value) else { continue };
+            let copy: Vec<_> = (from + offset as u64..).take(value.len()).map(VirtAddr).collect();
+            for part in copy.chunk_by(|a, b| a.page_number() == b.page_number()) {
+                parts.extend(self.space.translate(part[0]).map(|start| start.0..start.0 + part.len() as u64));
+            }
+        }
+        parts
+    }
+}

@@ -1,0 +1,101 @@
+//! Names a finding by what a rebuild leaves alone.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use sysemu_core::PAGE_BYTES;
+use sysemu_flows::{Finding, Form};
+use sysemu_guest::Frame;
+
+use super::frames::is_system;
+
+/// A hash of the finding's form, its kind of place and the program's functions that wrote it.
+///
+/// Addresses, lines and the name of the executable stay out, and so do the routines that the kernel and the C
+/// library choose by processor.
+pub fn fingerprint(finding: &Finding) -> String {
+    let owner = &finding.owner;
+    let mut functions: Vec<_> = finding.written_by.iter().filter(|it| !is_system(it)).filter_map(stable_name).collect();
+    functions.dedup();
+    let file = owner.path.as_deref().filter(|_| owner.region.is_none());
+    let symbol = owner.symbol.as_deref().map(without_suffix);
+    let identity = serde_json::json!([finding.space, finding.form, owner.kind, owner.region, symbol, file, functions]);
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(identity.to_string().as_bytes()))
+}
+
+/// The function's name, unless it is only an address.
+fn stable_name(frame: &Frame) -> Option<&str> {
+    let is_address = frame.function.starts_with("0x") || frame.function.contains("+0x");
+    (!is_address).then(|| without_suffix(&frame.function))
+}
+
+/// Drops an offset, and what compilers append to clones and local statics: `check.constprop.0`, `buffer.1`.
+fn without_suffix(name: &str) -> &str {
+    name.split(['.', '+']).next().unwrap_or(name)
+}
+
+/// The findings of an earlier report: for each fingerprint, how many whole copies had it.
+#[derive(Clone, Debug, Default)]
+pub struct Baseline(HashMap<String, usize>);
+
+impl Baseline {
+    /// Reads a `--json` report.
+    pub fn load(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Earlier {
+            findings: Vec<Finding>,
+        }
+        let earlier: Earlier = serde_json::from_str(&sysemu_text::read_file(path)?)
+            .with_context(|| format!("{} is not a report from `sysemu audit --json`", path.display()))?;
+        let mut baseline = Self::default();
+        for finding in &earlier.findings {
+            *baseline.0.entry(fingerprint(finding)).or_default() += whole_copies(finding);
+        }
+        Ok(baseline)
+    }
+
+    /// Whether it holds `finding`. Each whole copy excuses only one, while scraps vary in number from run to run.
+    pub(crate) fn claim(&mut self, finding: &Finding) -> bool {
+        let Some(left) = self.0.get_mut(&fingerprint(finding)) else { return false };
+        left.checked_sub(whole_copies(finding)).inspect(|&fewer| *left = fewer).is_some()
+    }
+}
+
+/// A copy that straddles two pages is two findings, and counts by the second.
+fn whole_copies(finding: &Finding) -> usize {
+    let ends_page = finding.address.wrapping_add(finding.length).is_multiple_of(PAGE_BYTES as u64);
+    usize::from(finding.form == Form::Verbatim && !ends_page)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written_by(address: u64, frames: &[(&str, &str)]) -> String {
+        let frame = |&(module, function): &(&str, &str)| Frame {
+            function: function.into(),
+            module: Some(module.into()),
+            line: Some(address as u32),
+            address,
+            ..Frame::default()
+        };
+        fingerprint(&Finding { address, written_by: frames.iter().map(frame).collect(), ..Finding::default() })
+    }
+
+    #[test]
+    fn a_second_copy_of_a_known_kind_is_new() {
+        let copy = Finding { address: 64, length: 8, form: Form::Verbatim, ..Finding::default() };
+        let scrap = Finding { form: Form::Derived, ..copy.clone() };
+        let mut baseline = Baseline([(fingerprint(&copy), 1), (fingerprint(&scrap), 0)].into());
+        assert_eq!([&copy, &copy, &scrap, &scrap].map(|it| baseline.claim(it)), [true, false, true, true]);
+    }
+
+    #[test]
+    fn only_the_programs_own_functions_matter() {
+        let first = written_by(1, &[("libc.so.6", "memcpy_sse2"), ("old", "check.isra.0"), ("old", "old+0x12")]);
+        assert_eq!(first, written_by(2, &[("kernel", "pipe_read"), ("new", "check"), ("new", "new+0x34")]));
+        assert_ne!(first, written_by(1, &[("old", "store")]));
+    }
+}

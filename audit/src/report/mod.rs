@@ -1,0 +1,8 @@
+//! What an audit says, and what it hides.
+
+pub mod advice;
+pub mod encodings;
+pub mod fingerprint;
+pub mod frames;
+pub mod model;
+pub mod redaction;

@@ -1,0 +1,182 @@
+//! What an audit found.
+
+use std::fmt;
+
+use serde::Serialize;
+use sysemu_flows::{Finding, Tracking};
+use sysemu_guest::{Frame, Instant};
+
+use crate::choices::Scope;
+
+/// The answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// What counts stays below the limits.
+    Clean,
+    /// It does not.
+    Leak,
+    /// The run cannot show that the program is clean.
+    Inconclusive,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Clean => "clean",
+            Self::Leak => "leak",
+            Self::Inconclusive => "inconclusive",
+        })
+    }
+}
+
+/// Why a finding is listed but not counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Excuse {
+    /// `--allow` matches it.
+    Allow,
+    /// The `--baseline` report holds it.
+    Baseline,
+    /// `--forms` leaves its form out.
+    Forms,
+    /// It belongs to another process than `--process`.
+    Process,
+    /// It was there when the run ended, and no check had come.
+    Unchecked,
+    /// It is outside `--scope`.
+    Scope,
+}
+
+impl fmt::Display for Excuse {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Allow => "matched by --allow",
+            Self::Baseline => "in the baseline",
+            Self::Forms => "left out by --forms",
+            Self::Process => "outside --process",
+            Self::Unchecked => "there when the run ended",
+            Self::Scope => "counts under --scope system",
+        })
+    }
+}
+
+/// What is known about a pattern of leak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Advice {
+    /// A stable name for the pattern.
+    pub pattern: &'static str,
+    pub cause: &'static str,
+    pub remedy: &'static str,
+}
+
+/// A finding, and what the audit makes of it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Judged {
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// The names of the checks at which it was there.
+    pub seen_at: Vec<String>,
+    /// The same after a rebuild.
+    pub fingerprint: String,
+    /// The writer to blame: the innermost in the program's own source.
+    pub culprit: Option<Frame>,
+    /// Why it does not count, if it does not.
+    pub excuse: Option<Excuse>,
+    /// Whether it lived longer than `--max-lifetime`.
+    pub outlived: bool,
+    pub advice: Option<Advice>,
+}
+
+/// One moment at which the program was judged.
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    /// The `--at` value that was hit, or the name of the script's `check`.
+    pub name: String,
+    #[serde(flatten)]
+    pub at: Instant,
+    /// How many tainted bytes counted then.
+    pub counted_bytes: u64,
+    pub verdict: Verdict,
+}
+
+/// How the program's main process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Exit {
+    /// It exited with this status.
+    Status(u8),
+    /// This signal killed it.
+    Signal(u8),
+}
+
+impl Exit {
+    /// Whether a signal ended the process.
+    pub fn is_signal(self) -> bool {
+        matches!(self, Self::Signal(_))
+    }
+
+    /// Whether the process brought the signal on itself.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Signal(4..=8 | 11))
+    }
+
+    /// Decodes a status as `wait` returns it.
+    pub fn from_wait_status(status: u64) -> Self {
+        match status as u8 & 0x7f {
+            0 => Self::Status((status >> 8) as u8),
+            signal => Self::Signal(signal),
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let names = [
+            (4, "SIGILL"),
+            (5, "SIGTRAP"),
+            (6, "SIGABRT"),
+            (7, "SIGBUS"),
+            (8, "SIGFPE"),
+            (9, "SIGKILL"),
+            (11, "SIGSEGV"),
+        ];
+        match *self {
+            Self::Status(status) => write!(f, "exited with status {status}"),
+            Self::Signal(signal) => match names.iter().find(|(number, _)| *number == signal) {
+                Some((_, name)) => write!(f, "was killed by {name}"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+        }
+    }
+}
+
+/// The result of an audit. It holds the secret's value only if that was asked for.
+#[derive(Clone, Debug, Serialize)]
+pub struct AuditReport {
+    pub verdict: Verdict,
+    /// Everything that keeps the run from showing that the program is clean.
+    pub reasons: Vec<String>,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// Absent if it was still running.
+    pub exit: Option<Exit>,
+    /// What it printed, with all that depends on the secret blanked out.
+    pub output: String,
+    /// The level of the emulated processor.
+    pub cpu: String,
+    pub via: String,
+    pub secret_bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
+    pub scope: Scope,
+    pub min_bytes: u64,
+    /// Where the run ended.
+    #[serde(flatten)]
+    pub at: Instant,
+    #[serde(flatten)]
+    pub tracking: Tracking,
+    pub checks: Vec<Check>,
+    /// Those that count come first, ranked.
+    pub findings: Vec<Judged>,
+}

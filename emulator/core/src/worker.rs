@@ -1,0 +1,38 @@
+//! A background thread for jobs of some microseconds.
+//!
+//! On a busy host the thread may wake late, or never. So its owner must be ready to do the job itself.
+
+use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Jobs come in bursts, and waking a thread takes longer than one of them. So it spins this long after each.
+const SPIN: Duration = Duration::from_micros(500);
+
+/// The thread ends when this is dropped.
+pub struct WorkerThread(SyncSender<()>);
+
+impl WorkerThread {
+    /// Starts a thread that calls `work` after each wake, or once for several. Returns `None` if the host refuses.
+    pub fn new(name: &str, mut work: impl FnMut() + Send + 'static) -> Option<Self> {
+        let (sender, wakes) = mpsc::sync_channel(1);
+        let serve = move || std::iter::from_fn(|| next_wake(&wakes)).for_each(|()| work());
+        thread::Builder::new().name(name.into()).spawn(serve).ok().map(|_| Self(sender))
+    }
+
+    /// It never waits.
+    pub fn wake(&self) {
+        _ = self.0.try_send(());
+    }
+}
+
+fn next_wake(wakes: &Receiver<()>) -> Option<()> {
+    let start = Instant::now();
+    loop {
+        match wakes.try_recv() {
+            Err(TryRecvError::Empty) if start.elapsed() < SPIN => thread::yield_now(),
+            Err(_) => return wakes.recv().ok(),
+            Ok(()) => return Some(()),
+        }
+    }
+}

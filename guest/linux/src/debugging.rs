@@ -1,0 +1,110 @@
+//! What a debugger or a core file needs to know of a process.
+
+use sysemu_core::{PAGE_BYTES, VirtAddr};
+use sysemu_x86::registers::{CS, FS, GENERAL, GS, PC, SS};
+use sysemu_x86::setup;
+
+use crate::files::{cached_page, file_path};
+use crate::guest::Vmi;
+use crate::process::{Process, Thread};
+use crate::raw::{Leaf, PAGE_SIZE, Pages};
+use crate::stack::{GENERAL_REGISTERS, USER_CODE_32, saved_registers};
+
+/// The integer registers of a thread's user code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UserContext {
+    /// In the order of their encodings.
+    pub general: [u64; 16],
+    pub rip: u64,
+    pub rflags: u64,
+    pub cs: u16,
+    pub ss: u16,
+    pub fs_base: u64,
+    pub gs_base: u64,
+    /// The processor is running this code now, so its other registers are the thread's too.
+    pub is_live: bool,
+}
+
+impl UserContext {
+    /// The processor's own registers, in whatever ring it is.
+    pub fn live(file: &sysemu_core::Registers) -> Self {
+        let [cs, ss] = [CS, SS].map(|segment| file.get(segment.selector) as u16);
+        let (general, rflags) = (GENERAL.map(|register| file.get(register)), setup::rflags(file));
+        Self {
+            general,
+            rip: file.get(PC),
+            rflags,
+            cs,
+            ss,
+            fs_base: file.get(FS.base),
+            gs_base: file.get(GS.base),
+            is_live: true,
+        }
+    }
+}
+
+impl<'a> Vmi<'a> {
+    /// A thread's user registers: the processor's if it runs them, and else those that the kernel saved.
+    pub fn user_context(&self, thread: &Thread) -> Option<UserContext> {
+        let is_current = self.current_task().is_some_and(|task| task.address == thread.task);
+        if is_current && self.is_in_user_mode() {
+            return Some(UserContext::live(self.registers));
+        }
+        let task = self.space.object("task_struct", thread.task)?;
+        let saved = saved_registers(task)?;
+        Some(UserContext {
+            general: GENERAL_REGISTERS.map(|name| saved.number(name).unwrap_or(0)),
+            rip: saved.number("ip")?,
+            rflags: saved.number("flags")?,
+            cs: saved.number("cs")? as u16,
+            ss: saved.number("ss")? as u16,
+            fs_base: if is_current { self.registers.get(FS.base) } else { task.number("thread.fsbase")? },
+            gs_base: task.number("thread.gsbase")?,
+            is_live: false,
+        })
+    }
+
+    /// Whether a process runs a 32-bit program.
+    pub fn is_32_bit(&self, process: &Process) -> bool {
+        self.threads(process).iter().filter_map(|thread| self.user_context(thread)).any(|it| it.cs == USER_CODE_32)
+    }
+
+    /// The path of the program that a process runs.
+    pub fn executable(&self, process: &Process) -> Option<String> {
+        file_path(self.memory_descriptor(process)?.follow("exe_file")?)
+    }
+
+    /// The auxiliary vector that the program started with, as `/proc/PID/auxv` gives it.
+    pub fn auxiliary_vector(&self, process: &Process) -> Option<Vec<u8>> {
+        let saved = self.memory_descriptor(process)?.field("saved_auxv")?;
+        Some(saved.elements().map_while(|word| word.value()).flat_map(u64::to_le_bytes).collect())
+    }
+
+    /// The start of each page that a process has in RAM, in order.
+    pub fn resident_pages(&self, process: &Process) -> Vec<VirtAddr> {
+        let mut pages = Vec::new();
+        if let Some(space) = self.address_space(process) {
+            space.for_each_user_page(&mut |address, leaf| {
+                pages.extend(matches!(leaf, Leaf::Resident(_)).then_some(address))
+            });
+        }
+        pages
+    }
+
+    /// The page at `address` as the process would find it, even if it has not touched it yet. `None` if it is not
+    /// mapped, is in swap, or is part of a file that the guest has not read.
+    pub fn user_page(&self, process: &Process, address: VirtAddr) -> Option<&'a [u8]> {
+        static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
+        let (space, start) = (self.address_space(process)?, address.page_start());
+        let area = || self.areas(process).into_iter().find(|area| area.addresses.contains(&start.0));
+        match space.leaf(start) {
+            Some(Leaf::Resident(page)) => space.ram().get(page.0 as usize..)?.get(..PAGE_BYTES),
+            Some(Leaf::Absent(_)) => None,
+            None => area().and_then(|area| {
+                let Some(file) = area.file else { return Some(&ZEROS[..]) };
+                let index = area.offset.wrapping_add(start.0 - area.addresses.start) / PAGE_SIZE;
+                cached_page(file.follow("f_mapping->host")?, Pages::new(self.space)?, index)
+            }),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Reads a Linux guest's processes, memory owners and call stacks from its RAM.
+//!
+//! [`Kernel::find`] runs once for a recording. [`Kernel::guest`] costs nothing, and gives a [`Vmi`]: one moment.
+//! Everything comes from the guest itself: kallsyms, BTF and ORC from the kernel's image, and each program's symbols
+//! and DWARF from the page cache. A guest may be caught in the middle of an update, or be corrupt, so every walk is
+//! bounded and every answer optional.
+
+mod debugging;
+mod disk;
+mod files;
+mod guest;
+mod kernel;
+mod mappings;
+mod owners;
+mod process;
+mod process_choice;
+mod programs;
+mod raw;
+mod stack;
+
+pub use debugging::UserContext;
+pub use disk::DiskOwners;
+pub use guest::Vmi;
+pub use kernel::{Kernel, NotIntrospectable};
+pub use mappings::Mapping;
+pub use owners::{Owner, OwnerKind, Owners, Region};
+pub use process::{Process, Thread};
+pub use process_choice::ProcessChoice;
+pub use programs::LoadedFile;
+pub use raw::AddressSpace;
+pub use stack::{CodeAddress, Frame};

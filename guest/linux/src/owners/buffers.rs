@@ -1,0 +1,198 @@
+//! Finds the kernel's buffers that users' data passes through. Most come from `kmalloc` or straight from the page
+//! allocator, which keep no record of purpose, so they are reached from whatever holds them.
+
+use rustc_hash::FxHashSet;
+
+use super::landmarks::Landmarks;
+use crate::files::{PIPE, SOCKET, TYPE_BITS, open_files};
+use crate::guest::Vmi;
+use crate::raw::{KernelSpace, Object, PAGE_SIZE};
+use crate::stack::{KERNEL_STACK_SIZE, saved_registers};
+
+const VIRTUAL_CONSOLES: u64 = 63;
+const MAX_CHAIN: usize = 1 << 12;
+
+pub fn survey(guest: Vmi) -> Landmarks {
+    let mut survey = Survey { space: guest.space, marks: Landmarks::new(guest.space), seen: FxHashSet::default() };
+    survey.terminal_drivers();
+    survey.consoles();
+    let interrupt_stack =
+        guest.space.symbols.address("irq_stack_backing_store").map(|stack| guest.space.per_cpu(stack));
+    survey.marks.buffer(interrupt_stack, guest.space.size_of("irq_stack"), "interrupt stack");
+    survey.input_devices();
+    // The youngest holder of a file is the likeliest to be using it: its parents often just passed it on.
+    for process in guest.processes().into_iter().rev() {
+        let tasks = guest.tasks(&process);
+        survey.marks.process = Some(process);
+        tasks.for_each(|task| survey.task(task));
+    }
+    survey.marks
+}
+
+struct Survey<'a> {
+    space: KernelSpace<'a>,
+    marks: Landmarks<'a>,
+    seen: FxHashSet<u64>,
+}
+
+impl<'a> Survey<'a> {
+    fn is_new(&mut self, object: &Object) -> bool {
+        self.seen.insert(object.address)
+    }
+
+    fn points_to(&self, object: Object, pointer: &'static str, symbol: &str) -> bool {
+        object.number(pointer).is_some_and(|value| self.space.symbols.address(symbol) == Some(value))
+    }
+
+    fn task(&mut self, task: Object<'a>) {
+        self.marks.structure(saved_registers(task), "saved registers");
+        self.marks.buffer(task.number("stack"), Some(KERNEL_STACK_SIZE), "kernel stack");
+        let vector_registers = task.field("thread.fpu.fpstate->regs").or_else(|| task.field("thread.fpu.state"));
+        let size = task.number("thread.fpu.fpstate->size").or_else(|| vector_registers?.size());
+        self.marks.buffer(vector_registers.map(|area| area.address), size, "saved vector registers");
+        self.marks.in_pages(
+            task.number("task_frag.page"),
+            0,
+            task.number("task_frag.size").unwrap_or(0),
+            "socket buffer, sent",
+        );
+        self.marks.structure(task.field("comm"), "process name");
+        if task.follow("files").is_some_and(|table| self.is_new(&table)) {
+            for file in open_files(task) {
+                self.file(file);
+            }
+        }
+    }
+
+    fn file(&mut self, file: Object<'a>) -> Option<()> {
+        let private = file.number("private_data")?;
+        match file.number("f_inode->i_mode")? & TYPE_BITS {
+            PIPE => self.pipe(file.follow("f_inode->i_pipe")?),
+            SOCKET => self.socket(self.space.object("socket", private)?.follow("sk")?),
+            _ if self.points_to(file, "f_op", "tty_fops") => {
+                let terminal = self.space.object("tty_file_private", private)?.follow("tty")?;
+                self.terminal(terminal);
+                self.terminal(terminal.follow("link")?)
+            }
+            _ => None,
+        }
+    }
+
+    fn pipe(&mut self, pipe: Object<'a>) -> Option<()> {
+        self.is_new(&pipe).then_some(())?;
+        for buffer in
+            pipe.follow("bufs")?.run(pipe.number("ring_size")?).filter(|buffer| buffer.number("ops") != Some(0))
+        {
+            self.marks.in_pages(buffer.number("page"), 0, PAGE_SIZE, "pipe buffer");
+        }
+        let spare = pipe.field("tmp_page")?;
+        for address in (0..spare.size()?.min(16)).step_by(8).map(|offset| spare.address.wrapping_add(offset)) {
+            self.marks.in_pages(self.space.memory.word(address), 0, PAGE_SIZE, "pipe buffer, already read");
+        }
+        Some(())
+    }
+
+    fn socket(&mut self, socket: Object<'a>) -> Option<()> {
+        self.is_new(&socket).then_some(())?;
+        for (queue, detail) in
+            [("sk_receive_queue", "socket buffer, received"), ("sk_write_queue", "socket buffer, to be sent")]
+        {
+            for packet in socket.field(queue)?.list("sk_buff", "next") {
+                self.packet(packet, detail);
+            }
+        }
+        self.marks.in_pages(socket.number("sk_frag.page"), 0, socket.number("sk_frag.size")?, "socket buffer");
+        Some(())
+    }
+
+    fn packet(&mut self, packet: Object<'a>, detail: &str) -> Option<()> {
+        let (head, end) = (packet.number("head")?, packet.number("end")?);
+        self.marks.buffer(Some(head), Some(end), detail);
+        let shared = self.space.object("skb_shared_info", head.wrapping_add(end))?;
+        for fragment in shared.field("frags")?.elements().take(shared.number("nr_frags")? as usize) {
+            // The members were renamed in Linux 6.9.
+            let either = |old, new| fragment.number(old).or_else(|| fragment.number(new));
+            self.marks.in_pages(
+                either("bv_page", "netmem"),
+                either("bv_offset", "offset")?,
+                either("bv_len", "len")?,
+                detail,
+            );
+        }
+        Some(())
+    }
+
+    fn terminal_drivers(&mut self) -> Option<()> {
+        for driver in self.space.global("list_head", "tty_drivers")?.list("tty_driver", "tty_drivers") {
+            let count = driver.number("num")?;
+            let all = |array| {
+                driver.follow(array).into_iter().flat_map(move |first| first.run(count)).filter_map(Object::target)
+            };
+            for terminal in all("ttys") {
+                self.terminal(terminal);
+            }
+            // A port keeps its buffers after its terminal is closed.
+            for port in all("ports") {
+                self.port(port, &driver.text("name")?);
+            }
+        }
+        Some(())
+    }
+
+    fn terminal(&mut self, terminal: Object<'a>) -> Option<()> {
+        self.is_new(&terminal).then_some(())?;
+        let name = terminal.text("name")?;
+        self.marks.structure(Some(terminal), &format!("terminal {name}"));
+        self.marks.buffer(
+            terminal.number("write_buf"),
+            terminal.number("write_cnt"),
+            &format!("output buffer of terminal {name}"),
+        );
+        if self.points_to(terminal, "ldisc->ops", "n_tty_ops") {
+            let state = self.space.object("n_tty_data", terminal.number("disc_data")?);
+            self.marks.structure(state, &format!("line discipline of terminal {name}"));
+        }
+        let serial = self
+            .space
+            .object("uart_state", terminal.number("driver_data")?)
+            .filter(|_| self.points_to(terminal, "ops", "uart_ops"));
+        let pending = serial.and_then(|state| state.number("xmit.buf")).or_else(|| terminal.number("port->xmit_buf"));
+        self.marks.buffer(pending, Some(PAGE_SIZE), &format!("transmit buffer of terminal {name}"));
+        self.port(terminal.follow("port")?, &name)
+    }
+
+    fn port(&mut self, port: Object<'a>, name: &str) -> Option<()> {
+        self.is_new(&port).then_some(())?;
+        let queued = std::iter::successors(port.follow("buf.head"), |buffer| buffer.follow("next")).take(MAX_CHAIN);
+        for buffer in queued.chain(port.field("buf.free")?.list("tty_buffer", "free")) {
+            // Each character has a byte of flags.
+            let size = buffer.number("size").map(|size| size.saturating_mul(2));
+            self.marks.buffer(Some(buffer.field("data")?.address), size, &format!("input buffer of terminal {name}"));
+        }
+        Some(())
+    }
+
+    fn consoles(&mut self) -> Option<()> {
+        for console in self.space.global("vc", "vc_cons")?.run(VIRTUAL_CONSOLES).filter_map(|slot| slot.follow("d")) {
+            self.marks.structure(Some(console), "virtual console");
+            self.marks.buffer(
+                console.number("vc_screenbuf"),
+                console.number("vc_screenbuf_size"),
+                "screen of a virtual console",
+            );
+        }
+        Some(())
+    }
+
+    fn input_devices(&mut self) -> Option<()> {
+        for device in self.space.global("list_head", "input_dev_list")?.list("input_dev", "node") {
+            self.marks.structure(Some(device), "input device");
+            let size = device.number("max_vals")?.checked_mul(self.space.size_of("input_value")?);
+            self.marks.buffer(device.number("vals"), size, "events of an input device");
+            if self.points_to(device, "event", "atkbd_event") {
+                self.marks.structure(self.space.object("atkbd", device.number("dev.driver_data")?), "keyboard driver");
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,100 @@
+//! What is known of a machine's software: who holds an address, and who is running.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use sysemu_core::{Machine, State};
+use sysemu_linux::{Frame, Kernel};
+use sysemu_replay::{Recording, ReplayError};
+use sysemu_symbols::Binary;
+
+use crate::attachment::attached_programs;
+use crate::linux;
+use crate::owner::{Holder, Owner, OwnerKind};
+use crate::program::Program;
+
+/// The software of a machine. Clones share what has been parsed.
+#[derive(Clone)]
+pub enum Guest {
+    /// A Linux that can be introspected.
+    Linux(Arc<Kernel>),
+    /// For each processor, one program that has the machine to itself.
+    Bare(Arc<[Program]>),
+}
+
+impl Guest {
+    /// Recognises the software on `machine`, which is at some moment of `recording`.
+    pub fn of_recording(recording: &Recording, machine: &dyn Machine) -> Result<Self, ReplayError> {
+        Ok(Self::of_machine(machine, attached_programs(recording, |file| Binary::parse(file).ok().map(Arc::new))?))
+    }
+
+    /// Recognises Linux on `machine`. Any other guest is described by `binaries`, one for each processor.
+    pub fn of_machine(machine: &dyn Machine, binaries: Vec<Option<Arc<Binary>>>) -> Self {
+        if let Some(kernel) = machine.memories().first().and_then(|memory| Kernel::find(memory.bytes()).ok()) {
+            return Self::Linux(Arc::new(kernel));
+        }
+        let binaries = binaries.into_iter().chain(std::iter::repeat(None));
+        Self::Bare(
+            binaries
+                .take(machine.processors().len())
+                .enumerate()
+                .map(|(index, binary)| Program::new(machine, index, binary))
+                .collect(),
+        )
+    }
+
+    /// The ID of the mote that a processor is.
+    pub fn mote(&self, processor: usize) -> Option<u32> {
+        match self {
+            Self::Linux(_) => None,
+            Self::Bare(programs) => programs[processor].mote,
+        }
+    }
+
+    /// Who holds each of the physical `addresses`.
+    pub fn holders(&self, processor: usize, state: &State, addresses: &[u64]) -> Vec<Holder> {
+        match self {
+            Self::Linux(kernel) => linux::holders(kernel, state, addresses),
+            Self::Bare(programs) => programs[processor].holders(state, addresses),
+        }
+    }
+
+    /// Who holds each of `addresses` in the storage of `machine` that no processor addresses.
+    pub fn storage_holders(&self, machine: &dyn Machine, addresses: &[u64]) -> Vec<Holder> {
+        if let (Self::Linux(kernel), Some(pc)) = (self, (machine as &dyn Any).downcast_ref()) {
+            return linux::disk_holders(kernel, pc, addresses);
+        }
+        let symbol = self.mote(0).map(|_| "at45db".into());
+        let owner = Owner { kind: OwnerKind::Device, symbol, ..Owner::default() };
+        vec![Holder { owner, virtual_address: None }; addresses.len()]
+    }
+
+    /// Who has the registers.
+    pub fn running(&self, processor: usize, state: &State) -> Owner {
+        match self {
+            Self::Linux(kernel) => linux::running(kernel, state),
+            Self::Bare(programs) => programs[processor].owner(),
+        }
+    }
+
+    /// Whether an instruction at `pc` that copies a whole page does so for the kernel's own ends.
+    pub fn is_page_copier(&self, pc: u64) -> bool {
+        matches!(self, Self::Linux(kernel) if linux::is_page_copier(kernel, pc))
+    }
+
+    /// Where each call that is under way will return to, innermost first.
+    pub fn return_addresses(&self, processor: usize, state: &State) -> Vec<u64> {
+        match self {
+            Self::Linux(kernel) => kernel.guest(state).call_stack().iter().skip(1).map(|code| code.address).collect(),
+            Self::Bare(programs) => programs[processor].calls(state).iter().map(|call| call.end).collect(),
+        }
+    }
+
+    /// The call stack of the next instruction, innermost first.
+    pub fn call_stack(&self, processor: usize, state: &State) -> Vec<Frame> {
+        match self {
+            Self::Linux(kernel) => linux::call_stack(kernel, state),
+            Self::Bare(programs) => programs[processor].call_stack(state),
+        }
+    }
+}
