@@ -10,7 +10,7 @@ use std::{fmt, fs, io};
 use sysemu_text::Escaped;
 
 use crate::error::GdbError;
-use crate::protocol::{Link, Outlet};
+use crate::protocol::{Link, SharedWriter};
 
 /// A loopback port, the path of a socket, or standard input and output.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ impl FromStr for Address {
 impl Address {
     /// Does `work` before listening. A gdb at the other end of a pipe is waiting already, and is kept from giving up.
     pub fn prepare<T>(&self, work: impl FnOnce() -> T) -> T {
-        if *self == Self::Pipe { Outlet::new(io::stdout()).keep_waiting(work) } else { work() }
+        if *self == Self::Pipe { SharedWriter::new(io::stdout()).keep_waiting(work) } else { work() }
     }
 
     /// Connects to a socket file and leaves at once, which ends the session of a server that still waits there.

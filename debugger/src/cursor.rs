@@ -1,20 +1,13 @@
-//! A position in a recording, and searches from it in both directions.
+//! A position in a recording, and the nearest hit from it in either direction.
 
-use sysemu_core::{Control, Interest, Probe, Processor, State, Step, Stop};
+use std::ops::Range;
+
+use sysemu_core::{Control, Interest, Processor, State, Step};
+use sysemu_guest::search::{Direction, Phase, Query, Searched, search};
 use sysemu_replay::{Point, ReplayError, Timeline};
 
-/// How many instructions a search runs between two looks at Ctrl-C, and going forward between two snapshots.
-const SLICE: u64 = 8_000_000;
-
-/// When a judge is asked about a step.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Phase {
-    Before,
-    After,
-}
-
 /// Says whether a step is what a search is for.
-pub(crate) type Judge<'a, T> = dyn Fn(Phase, &Step<'_>, &State) -> Option<T> + 'a;
+pub(crate) type Predicate<'a, T> = dyn Fn(Phase, &Step<'_>, &State) -> Option<T> + 'a;
 
 /// How a search ended.
 pub(crate) enum Outcome<T> {
@@ -24,35 +17,29 @@ pub(crate) enum Outcome<T> {
     Interrupted,
 }
 
-struct Search<'a, T> {
-    processor: usize,
+struct PredicateQuery<'a, T> {
     interest: &'a Interest,
-    judge: &'a Judge<'a, T>,
-    /// What to do at a hit.
-    then: Control,
-    /// The last hit, and the instruction count before it.
-    hit: Option<(u64, T)>,
+    predicate: &'a Predicate<'a, T>,
+    direction: Direction,
+    interrupted: &'a dyn Fn() -> bool,
 }
 
-impl<T> Search<'_, T> {
-    fn consider(&mut self, phase: Phase, step: &Step<'_>, state: &State) -> Control {
-        let Some(found) = (self.judge)(phase, step, state) else { return Control::Continue };
-        self.hit = Some((step.counts.instructions, found));
-        self.then
-    }
-}
+impl<T> Query for PredicateQuery<'_, T> {
+    type Hit = T;
 
-impl<T> Probe for Search<'_, T> {
-    fn interest(&self, index: usize) -> Interest {
-        if index == self.processor { self.interest.clone() } else { Interest::default() }
+    fn interest(&self) -> Interest {
+        self.interest.clone()
     }
 
-    fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.consider(Phase::Before, step, state)
+    fn test(&mut self, phase: Phase, step: &Step<'_>, state: &State) -> (Option<T>, Control) {
+        ((self.predicate)(phase, step, state), Control::Continue)
     }
 
-    fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.consider(Phase::After, step, state)
+    fn pause(&mut self, timeline: &mut Timeline) -> bool {
+        if self.direction == Direction::Forwards {
+            timeline.remember();
+        }
+        !(self.interrupted)()
     }
 }
 
@@ -95,14 +82,15 @@ impl Cursor {
         self.seek(self.now())
     }
 
-    /// Runs on to the first hit, and stops before or after it as it was judged. Runs at most up to count `limit`.
-    pub fn forward<T>(&mut self, limit: u64, interest: &Interest, judge: &Judge<T>) -> Result<Outcome<T>, ReplayError> {
-        let limit = limit.min(self.timeline.recording().end().instructions(self.processor));
-        let mut search = Search { processor: self.processor, interest, judge, then: Control::Stop, hit: None };
-        if !self.run(limit, &mut search, Timeline::remember)? {
-            return Ok(Outcome::Interrupted);
-        }
-        Ok(search.hit.map_or(Outcome::Exhausted, |(_, found)| Outcome::Found(found)))
+    /// Runs on to the first hit, and stops before or after it, where it matched. Runs at most up to count `limit`.
+    pub fn forward<T>(
+        &mut self,
+        limit: u64,
+        interest: &Interest,
+        predicate: &Predicate<T>,
+    ) -> Result<Outcome<T>, ReplayError> {
+        let counts = self.now()..limit.min(self.timeline.recording().end().instructions(self.processor));
+        Ok(outcome(self.search(counts, Direction::Forwards, interest, predicate)?))
     }
 
     /// Goes back to just before the last hit. Goes at most back to count `limit`.
@@ -110,46 +98,33 @@ impl Cursor {
         &mut self,
         limit: u64,
         interest: &Interest,
-        judge: &Judge<T>,
+        predicate: &Predicate<T>,
     ) -> Result<Outcome<T>, ReplayError> {
-        let mut search = Search { processor: self.processor, interest, judge, then: Control::Continue, hit: None };
-        // The steps from `end` on have been searched.
-        let mut end = self.now();
-        while end > limit && *interest != Interest::default() {
-            // A checkpoint leads only to counts after its own, so a stretch starts one instruction past it.
-            let start =
-                if end - limit > 1 { (self.timeline.stop_before(end - 1) + 1).clamp(limit, end - 1) } else { limit };
-            self.seek(start)?;
-            if !self.run(end, &mut search, |_| {})? {
-                return self.seek(end).map(|()| Outcome::Interrupted);
-            }
-            if let Some((count, found)) = search.hit.take() {
-                return self.seek(count).map(|()| Outcome::Found(found));
-            }
-            end = start;
-            if end > limit && (self.interrupted)() {
-                return self.seek(end).map(|()| Outcome::Interrupted);
-            }
+        let counts = limit.min(self.now())..self.now();
+        if *interest == Interest::default() {
+            return self.seek(counts.start).map(|()| Outcome::Exhausted);
         }
-        self.seek(limit.min(end)).map(|()| Outcome::Exhausted)
+        let searched = self.search(counts, Direction::Backwards, interest, predicate)?;
+        self.seek(searched.hits.back().map_or(searched.counts.start, |&(count, _)| count))?;
+        Ok(outcome(searched))
     }
 
-    /// Runs to count `limit`, or until `search` stops, with a `pause` after each slice. False if it is interrupted.
-    fn run<T>(&mut self, limit: u64, search: &mut Search<T>, pause: fn(&mut Timeline)) -> Result<bool, ReplayError> {
-        // The other motes of a network run too, so a slice is sized by the work that the last one took.
-        let mut slice = SLICE / (self.timeline.machine().processors().len() as u64).pow(2);
-        while self.now() < limit {
-            let (goal, before) =
-                (self.point(limit.min(self.now() + slice.max(1))), self.timeline.replayed_instructions());
-            if self.timeline.run_to(goal, Some(search))? == Stop::Probe || self.now() >= limit {
-                break;
-            }
-            pause(&mut self.timeline);
-            if (self.interrupted)() {
-                return Ok(false);
-            }
-            slice = slice.max(1) * SLICE / (self.timeline.replayed_instructions() - before).max(SLICE / 2);
-        }
-        Ok(true)
+    fn search<T>(
+        &mut self,
+        counts: Range<u64>,
+        direction: Direction,
+        interest: &Interest,
+        predicate: &Predicate<T>,
+    ) -> Result<Searched<T>, ReplayError> {
+        let mut query = PredicateQuery { interest, predicate, direction, interrupted: &self.interrupted };
+        search(&mut self.timeline, self.processor, (counts, direction), 1, &mut query)
+    }
+}
+
+fn outcome<T>(mut searched: Searched<T>) -> Outcome<T> {
+    match searched.hits.pop_back() {
+        Some((_, found)) => Outcome::Found(found),
+        None if searched.was_given_up => Outcome::Interrupted,
+        None => Outcome::Exhausted,
     }
 }

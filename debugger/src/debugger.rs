@@ -11,8 +11,10 @@ use crate::cursor::Cursor;
 use crate::elf::core_file::{write_machine_core, write_process_core};
 use crate::elf::kernel_symbols;
 use crate::error::GdbError;
-use crate::subject::{Cpu, File, History, LinuxProcess, Mote, Pc, Subject, is_user};
-use crate::traps::{Direction, Motion, Reason, Traps};
+use crate::subject::{File, History, LinuxProcess, Mote, Pc, Subject, is_user};
+use crate::traps::{Motion, Reason, Traps};
+use sysemu_guest::Isa;
+use sysemu_guest::search::Direction;
 
 /// Where a session begins.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +56,7 @@ impl Debugger {
             Start::Beginning if process.is_some() => replay.recording().end().point(),
             Start::Beginning => replay.recording().live_from().point(),
         })?;
-        let cpu = Cpu::of(cursor.cpu());
+        let cpu = Isa::of(&**cursor.cpu().architecture());
         let symbols = symbols.map(|file| Arc::new(file) as File);
         let kernel = Kernel::find(cursor.state().memory.bytes()).map(Arc::new);
         let writer = kernel.as_ref().ok().filter(|_| matches!(start, Start::Write(_)));
@@ -65,8 +67,8 @@ impl Debugger {
                 let history = History::locate(kernel.clone(), &mut cursor, choice)?;
                 (Box::new(LinuxProcess::new(history, cursor.cpu())), Some(kernel))
             }
-            (None, Cpu::Avr) => (Box::new(Mote { firmware: symbols }), None),
-            (None, Cpu::X86) => {
+            (None, Isa::Avr) => (Box::new(Mote { firmware: symbols }), None),
+            (None, Isa::X86) => {
                 let made =
                     kernel.as_ref().ok().map(|kernel| Arc::new(kernel_symbols::write(kernel, cursor.state())) as File);
                 (Box::new(Pc::new(cursor.cpu(), made.or(symbols))), kernel.ok())
@@ -74,7 +76,7 @@ impl Debugger {
         };
         let mut debugger = Self { cursor, subject, traps: Traps::default(), kernel };
         if process.is_some() && matches!(start, Start::Beginning) {
-            debugger.travel(Motion { direction: Direction::Backward, step: None, is_exclusive: false })?;
+            debugger.travel(Motion { direction: Direction::Backwards, step: None, is_exclusive: false })?;
         }
         Ok(debugger)
     }
@@ -100,18 +102,18 @@ impl Debugger {
     }
 
     /// What kind of processor it is.
-    pub fn cpu(&self) -> Cpu {
-        Cpu::of(self.processor())
+    pub fn isa(&self) -> Isa {
+        Isa::of(&**self.processor().architecture())
     }
 
     /// Writes an ELF core file of the subject as it is now.
     pub fn write_core(&self, output: &mut dyn Write) -> io::Result<()> {
-        match (self.subject.as_process(), self.cpu()) {
+        match (self.subject.as_process(), self.isa()) {
             (Some(LinuxProcess { history, .. }), _) => {
                 write_process_core(&history.kernel, self.cursor.state(), history.pid, output)
             }
-            (None, Cpu::X86) => write_machine_core(self.cursor.state(), output),
-            (None, Cpu::Avr) => Err(io::Error::other("avr-gdb reads no core files; use `sysemu debug`, or --ram")),
+            (None, Isa::X86) => write_machine_core(self.cursor.state(), output),
+            (None, Isa::Avr) => Err(io::Error::other("avr-gdb reads no core files; use `sysemu debug`, or --ram")),
         }
     }
 

@@ -1,8 +1,7 @@
 //! Serves a recording to gdb, forwards and backwards, and writes core files.
 //!
 //! A [`Debugger`] is a position in a recording, and a *subject* that gdb looks at there: a whole PC, one Linux
-//! process, or a mote. A position is an instruction count. Going forward is a replay under a probe. Going backward
-//! replays stretch after stretch, each earlier than the one before, until one holds a hit.
+//! process, or a mote. A position is an instruction count.
 
 mod address;
 mod cursor;
@@ -19,5 +18,4 @@ pub use debugger::{Debugger, Options, Start};
 pub use error::GdbError;
 pub use monitor::Explain;
 pub use protocol::{Client, Link, serve};
-pub use subject::Cpu;
 pub use sysemu_linux::ProcessChoice;

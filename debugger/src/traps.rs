@@ -4,14 +4,7 @@ use std::ops::Range;
 
 use sysemu_core::{Event, Interest, Step, Watch};
 
-use crate::cursor::Phase;
-
-/// Which way time goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Direction {
-    Forward,
-    Backward,
-}
+use sysemu_guest::search::{Direction, Phase};
 
 /// What gdb asks for.
 #[derive(Clone, Copy, Debug)]
@@ -67,8 +60,8 @@ impl Traps {
     /// that one that faulted and ran again is met once.
     pub fn hit(&self, motion: Motion, start: u64, phase: Phase, step: &Step<'_>) -> Option<Reason> {
         let is_due = match motion.direction {
-            Direction::Forward => phase == Phase::Before && step.counts.instructions > start,
-            Direction::Backward => phase == Phase::After && matches!(step.event, Event::Instruction { .. }),
+            Direction::Forwards => phase == Phase::Before && step.counts.instructions > start,
+            Direction::Backwards => phase == Phase::After && matches!(step.event, Event::Instruction { .. }),
         };
         let breaks = is_due && motion.step.is_none() && self.breakpoints.contains(&step.pc);
         let watched = self.watchpoints.iter().find(|Watchpoint { watch, .. }| {

@@ -1,20 +1,27 @@
 //! What runs inside a machine. Analyses, the audit and the debugger learn about the guest here, and nowhere else.
 //!
-//! A [`Guest`] answers questions about a machine that stands still.
+//! A [`Guest`] answers questions about a machine that stands still. A [`tracker::Tracker`] follows one that runs, and
+//! [`search::search`] finds moments in a recording.
 
+mod abi;
 mod attachment;
+mod firmware;
 mod linux;
 mod owner;
 mod place;
 mod program;
+pub mod search;
 mod site;
 mod software;
 mod stack_scan;
+pub mod tracker;
 
+pub use abi::{CallingConvention, Cpu, Isa, Word, little_endian};
 pub use attachment::{attach_programs, attached_programs};
+pub use firmware::UnguardedStack;
 pub use owner::{Holder, Owner, OwnerKind, Region};
 pub use place::{Name as PlaceName, Place, PlaceError};
 pub use program::Program;
 pub use site::{Instant, Site};
-pub use software::Guest;
+pub use software::{Concurrency, Guest};
 pub use sysemu_linux::Frame;

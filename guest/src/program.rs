@@ -25,7 +25,7 @@ impl Program {
         Self { mote, architecture: machine.processors()[processor].architecture().clone(), binary }
     }
 
-    pub fn symbol_table(&self) -> Option<&SymbolTable> {
+    fn symbol_table(&self) -> Option<&SymbolTable> {
         self.binary.as_deref().map(Binary::symbols)
     }
 

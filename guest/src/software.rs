@@ -13,6 +13,15 @@ use crate::linux;
 use crate::owner::{Holder, Owner, OwnerKind};
 use crate::program::Program;
 
+/// What can run in between two instructions of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Concurrency {
+    /// The other threads of its process.
+    Threads,
+    /// Its own interrupt handlers.
+    Interrupts,
+}
+
 /// The software of a machine. Clones share what has been parsed.
 #[derive(Clone)]
 pub enum Guest {
@@ -41,6 +50,33 @@ impl Guest {
                 .map(|(index, binary)| Program::new(machine, index, binary))
                 .collect(),
         )
+    }
+
+    /// Its kernel, if that is a Linux.
+    pub fn kernel(&self) -> Option<&Arc<Kernel>> {
+        if let Self::Linux(kernel) = self { Some(kernel) } else { None }
+    }
+
+    /// The ELF file of the program that has a processor to itself.
+    pub fn binary(&self, processor: usize) -> Option<Arc<Binary>> {
+        if let Self::Bare(programs) = self { programs[processor].shared_binary() } else { None }
+    }
+
+    /// Whether programs come and go, so that a name may belong to one that has yet to run.
+    pub fn has_processes(&self) -> bool {
+        self.kernel().is_some()
+    }
+
+    /// `None` for a kernel whose threads are not known.
+    pub fn concurrency(&self) -> Option<Concurrency> {
+        match self {
+            Self::Linux(_) => Some(Concurrency::Threads),
+            Self::Bare(programs) => programs.iter().all(|it| it.mote.is_some()).then_some(Concurrency::Interrupts),
+        }
+    }
+
+    pub fn processor_count(&self) -> usize {
+        if let Self::Bare(programs) = self { programs.len() } else { 1 }
     }
 
     /// The ID of the mote that a processor is.

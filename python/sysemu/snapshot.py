@@ -61,7 +61,7 @@ class Snapshot:
 
     @property
     def arguments(self) -> list[int]:
-        """The registers in which a function gets its arguments, in order."""
+        """A function's arguments, in order, at its first instruction."""
         return self._cursor.arguments(self._at)
 
     @property

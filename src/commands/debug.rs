@@ -7,8 +7,8 @@ use std::sync::mpsc::channel;
 
 use anyhow::{Context, Result};
 use sysemu_flows::Investigation;
-use sysemu_gdb::{Address, Cpu, Listener, Start};
-use sysemu_guest::Place;
+use sysemu_gdb::{Address, Listener, Start};
+use sysemu_guest::{Isa, Place};
 use sysemu_replay::{Point, Replay};
 use sysemu_session::{Activity, replay_with_tags};
 use sysemu_text::Escaped;
@@ -95,7 +95,7 @@ pub fn run(args: Args) -> Result<Status> {
     let (script, socket) = (folder.path().join("setup.gdb"), Address::Socket(folder.path().join("socket")));
     std::fs::write(&script, format!("{SETUP}target remote {socket}\n"))?;
     let listener = Listener::bind(&socket)?;
-    let (default, package) = if debugger.cpu() == Cpu::Avr { ("avr-gdb", "gdb-avr") } else { ("gdb", "gdb") };
+    let (default, package) = if debugger.isa() == Isa::Avr { ("avr-gdb", "gdb-avr") } else { ("gdb", "gdb") };
     let program = args.debugger.unwrap_or(default.into());
     // Ctrl-C is meant for gdb, which passes it on through the socket.
     signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;

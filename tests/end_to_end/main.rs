@@ -9,6 +9,7 @@ mod audit_support;
 mod drives;
 mod errors;
 mod fixtures;
+mod functions;
 mod futures;
 mod gdb;
 mod host_folders;

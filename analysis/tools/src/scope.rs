@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 use sysemu_core::{Control, Interest, Probe, State, Step};
-use sysemu_guest::{Guest, Instant};
+use sysemu_guest::{Cpu, Guest, Instant};
 use sysemu_linux::ProcessChoice;
 use sysemu_replay::{Point, Replay, ReplayError, Replayer};
 
-use crate::follow::Threads;
+use sysemu_guest::tracker::{Subscription, Threads, Tracker};
 
 /// Why an analysis gave no answer.
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +62,7 @@ impl Scope {
             return Err(ToolError::EmptyStretch);
         }
         let guest = Guest::of_recording(self.replay.recording(), replayer.machine())?;
-        if self.process.is_some() && !matches!(guest, Guest::Linux(_)) {
+        if self.process.is_some() && !guest.has_processes() {
             return Err(ToolError::NoProcesses);
         }
         Ok(Pass { scope: self, replayer, guest })
@@ -70,12 +70,20 @@ impl Scope {
 }
 
 impl Pass<'_> {
-    /// Replays the scope with a tool for each chosen processor, and returns those.
-    pub fn run<T: Tool>(&mut self, make: impl Fn(Threads, &State) -> T) -> Result<(Stretch, Vec<T>), ToolError> {
+    /// Replays the scope with a tool for each chosen processor, and returns those. Stacks are always followed.
+    pub fn run<T: Tool>(
+        &mut self,
+        subscription: Subscription,
+        make: impl Fn(Tracker, &Guest, usize, Cpu) -> T,
+    ) -> Result<(Stretch, Vec<T>), ToolError> {
         let (scope, processors) = (self.scope, self.replayer.machine().processors());
+        let subscription = Subscription { stacks: true, process: scope.process.clone(), ..subscription };
         let tools = processors.into_iter().enumerate().map(|(index, processor)| {
-            let threads = || Threads::new(&self.guest, index, processor, scope.process.clone());
-            scope.processor.is_none_or(|chosen| chosen == index).then(|| make(threads(), &processor.state))
+            scope.processor.is_none_or(|chosen| chosen == index).then(|| {
+                let mut tracker = Tracker::new(&self.guest, index, subscription.clone());
+                tracker.start(&processor.state);
+                make(tracker, &self.guest, index, Cpu::of(processor))
+            })
         });
         let (mut tools, counted) = (ByProcessor(tools.collect()), scope.processor.unwrap_or(0));
         let from = self.replayer.moment(counted).into();

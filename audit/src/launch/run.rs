@@ -172,7 +172,7 @@ fn note_doubts(auditor: &mut Auditor, config: &AuditConfig) -> Result<()> {
             ));
         }
         Some(Ending::ProgramExited | Ending::ScriptDone) | None => {
-            if let Some(missing) = auditor.probe.calls.missing().filter(|_| auditor.evidence.doubts.is_empty()) {
+            if let Some(missing) = auditor.probe.missing_function().filter(|_| auditor.evidence.doubts.is_empty()) {
                 bail!(missing);
             }
         }

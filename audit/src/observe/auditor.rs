@@ -244,7 +244,7 @@ impl<'a> Runner<'a> for Auditor<'a> {
         for read in self.live.peripherals.tap.iter_mut().flat_map(std::mem::take) {
             self.evidence.secrets.iter().for_each(|secret| self.preexisting.learn(&read, secret));
         }
-        if let Some(obstacle) = self.probe.calls.obstacle.take() {
+        if let Some(obstacle) = self.probe.obstacle() {
             bail!(obstacle);
         }
         for event in std::mem::take(&mut self.probe.events) {

@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 use std::net::SocketAddrV4;
 
-use sysemu_linux::AddressSpace;
-
-use super::syscalls::SystemCall;
+use sysemu_linux::{Process, SystemCall, Vmi};
 
 /// The program's sockets.
 #[derive(Default)]
@@ -17,11 +15,8 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    /// Notes a call by the process whose `memory` this gives.
-    pub fn see<'a>(&mut self, call: &SystemCall, memory: impl FnOnce() -> Option<AddressSpace<'a>>) {
-        if let Some(descriptor) = call.binds() {
-            self.bound.insert(descriptor, memory().and_then(|memory| call.bound_address(&memory)));
-        }
-        self.first = self.first.or_else(|| *self.bound.get(&call.listens()?)?);
+    pub fn see(&mut self, call: &SystemCall, guest: Vmi, caller: &Process) {
+        self.bound.extend(call.binding(guest, caller));
+        self.first = self.first.or_else(|| *self.bound.get(&call.listening_socket()?)?);
     }
 }

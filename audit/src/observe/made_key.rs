@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use memchr::memmem;
-use sysemu_core::{PAGE_BYTES, Processor, State, VirtAddr};
-use sysemu_guest::Frame;
+use sysemu_core::{PAGE_BYTES, Processor, VirtAddr};
+use sysemu_guest::{Cpu, Frame, little_endian};
+use sysemu_ir::Reg;
 use sysemu_linux::{AddressSpace, Process, Vmi};
 use sysemu_replay::TaggedPlace;
-use sysemu_x86::registers::{R8, R9, RAX, RCX, RDI, RDX, RSI, RSP};
 
 /// This many unchanged bytes in a row end a buffer. Fewer may have got their old value by chance.
 const GAP: u64 = 8;
@@ -26,7 +26,7 @@ const DEAD_STACK_BYTES: u64 = 1 << 20;
 pub struct CallEntry {
     pub stack: Vec<Frame>,
     process: Process,
-    arguments: [u64; 6],
+    arguments: Vec<u64>,
     /// Its writable pages that were present, by address.
     pages: BTreeMap<u64, Vec<u8>>,
 }
@@ -39,20 +39,22 @@ pub struct MadeKey {
 }
 
 impl CallEntry {
-    pub fn capture(guest: Vmi, process: &Process, state: &State, stack: Vec<Frame>) -> Self {
-        let arguments = [RDI, RSI, RDX, RCX, R8, R9].map(|register| state.registers().get(register));
+    pub fn capture(guest: Vmi, process: &Process, cpu: Cpu, stack: Vec<Frame>) -> Self {
+        let arguments = cpu.convention().possible_arguments(cpu).iter().map(|word| word.value).collect();
         Self { stack, process: process.clone(), arguments, pages: writable_pages(guest, process) }
     }
 
     /// The key, now that the call has returned. It is the first of these that exists: what changed behind the result
     /// and the arguments; other changes that look random; a result that is too large for a status.
     pub fn key(&self, guest: Vmi, processor: &Processor) -> MadeKey {
-        let (state, Some(space)) = (&processor.state, guest.address_space(&self.process)) else {
+        let (cpu, Some(space)) = (Cpu::of(processor), guest.address_space(&self.process)) else {
             return MadeKey::default();
         };
-        let (result, stack_pointer) = (state.registers().get(RAX), state.registers().get(RSP));
+        let (result, stack_pointer) = (cpu.convention().result(cpu), cpu.stack_top());
+        let word_bytes = cpu.convention().word_bytes();
         let dead_stack = stack_pointer.saturating_sub(DEAD_STACK_BYTES)..stack_pointer;
-        let changes = Changes { before: &self.pages, after: writable_pages(guest, &self.process), dead_stack, space };
+        let changes =
+            Changes { before: &self.pages, after: writable_pages(guest, &self.process), dead_stack, space, word_bytes };
 
         let mut buffers: Vec<_> =
             [result].iter().chain(&self.arguments).flat_map(|&at| changes.behind(at, 0)).collect();
@@ -62,13 +64,18 @@ impl CallEntry {
         let mut values: Vec<_> = buffers.into_iter().map(|buffer| changes.bytes(buffer)).collect();
         let is_number = |word: u64| word >> 16 != 0 && space.translate(VirtAddr(word)).is_none();
         if values.is_empty() && is_number(result) {
-            let is_key = |word: &u64| is_number(*word) && variety(&word.to_le_bytes()) > MIN_KEY_BYTES / 2 + 1;
-            if !is_key(&result) {
-                return MadeKey { values, places: vec![TaggedPlace::Register("rax".into())] };
+            // A result of two words goes on in the second register.
+            let [first, second] = [0, 1].map(|index| cpu.convention().result_registers()[index]);
+            let bytes = [first, second].map(|it| cpu.register(it).value.to_le_bytes()[..word_bytes].to_vec()).concat();
+            let is_key = |part: &&[u8]| is_number(little_endian(part)) && variety(part) > MIN_KEY_BYTES / 2 + 1;
+            let is_wide = is_key(&&bytes[..MIN_KEY_BYTES]);
+            if !is_wide || word_bytes < MIN_KEY_BYTES {
+                let has_second = is_wide && is_number(cpu.register(second).value);
+                let places =
+                    [first, second].into_iter().take(1 + usize::from(has_second)).filter_map(|it| place_of(it, cpu));
+                return MadeKey { values: has_second.then_some(bytes).into_iter().collect(), places: places.collect() };
             }
-            // A result of 16 bytes goes on in RDX.
-            let halves = [result, state.registers().get(RDX)].into_iter().filter(is_key);
-            values = halves.map(|half| half.to_le_bytes().into()).collect();
+            values = bytes.chunks(MIN_KEY_BYTES).filter(is_key).map(Into::into).collect();
         }
         values.sort();
         values.dedup();
@@ -104,6 +111,11 @@ fn places_of(value: &[u8], changes: &Changes, processor: &Processor) -> Vec<Tagg
     places
 }
 
+fn place_of(register: Reg, cpu: Cpu) -> Option<TaggedPlace> {
+    let named = cpu.architecture.layout().registers.iter().find(|it| it.bytes.start == usize::from(register.offset))?;
+    Some(TaggedPlace::Register(named.name.clone()))
+}
+
 fn variety(bytes: &[u8]) -> usize {
     bytes.iter().collect::<HashSet<_>>().len()
 }
@@ -114,6 +126,7 @@ struct Changes<'a> {
     after: BTreeMap<u64, Vec<u8>>,
     dead_stack: Range<u64>,
     space: AddressSpace<'a>,
+    word_bytes: usize,
 }
 
 impl Changes<'_> {
@@ -125,6 +138,11 @@ impl Changes<'_> {
         addresses.map(|address| Self::byte(&self.after, address)).collect()
     }
 
+    fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.space.read(VirtAddr(address), &mut bytes[..self.word_bytes]).map(|()| u64::from_le_bytes(bytes))
+    }
+
     fn has_changed(&self, address: u64) -> bool {
         !self.dead_stack.contains(&address) && Self::byte(self.before, address) != Self::byte(&self.after, address)
     }
@@ -133,10 +151,10 @@ impl Changes<'_> {
     fn end_of_run(&self, start: u64) -> u64 {
         // The size word before a block from malloc keeps the run out of the next block's header.
         let size = self
-            .space
-            .word(start.wrapping_sub(8))
+            .word(start.wrapping_sub(self.word_bytes as u64))
             .filter(|size| start.is_multiple_of(16) && size & 0xf == 1 && *size > 32);
-        let limit = start.saturating_add(size.map_or(MAX_KEY_BYTES, |size| (size - 9).min(MAX_KEY_BYTES)));
+        let limit = start
+            .saturating_add(size.map_or(MAX_KEY_BYTES, |size| (size - 1 - self.word_bytes as u64).min(MAX_KEY_BYTES)));
         let mut end = start;
         while let Some(next) = (end..limit.min(end.saturating_add(GAP))).find(|&address| self.has_changed(address)) {
             end = next + 1;
@@ -147,7 +165,7 @@ impl Changes<'_> {
     /// The buffer that was filled in at `start`. If it holds pointers, it is a descriptor of the buffers behind them.
     fn behind(&self, start: u64, depth: u32) -> Vec<Range<u64>> {
         let run = start..self.end_of_run(start);
-        let words = run.clone().step_by(8).filter_map(|address| self.space.word(address));
+        let words = run.clone().step_by(self.word_bytes).filter_map(|address| self.word(address));
         let pointers: Vec<_> = words.filter(|&word| self.space.translate(VirtAddr(word)).is_some()).collect();
         match pointers[..] {
             [] if variety(&self.bytes(run.clone())) > MIN_KEY_BYTES / 2 => vec![run],

@@ -1,8 +1,8 @@
 //! Watches the program as it runs, and collects the evidence.
 
 pub mod auditor;
-pub mod calls;
 pub mod evidence;
+pub mod functions;
 pub mod listeners;
 pub mod lookups;
 pub mod made_key;
@@ -10,4 +10,4 @@ pub mod output;
 pub mod preexisting;
 pub mod probe;
 pub mod releases;
-pub mod syscalls;
+pub mod user_memory;

@@ -1,27 +1,29 @@
 //! The probe that follows the program, and stops the machine whenever the audit has something to do.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use memchr::memmem;
-use sysemu_core::{Control, Event, Interest, Privilege, Probe, State, Step};
-use sysemu_ir::Kind;
-use sysemu_linux::{Kernel, Process, Thread, Vmi};
-use sysemu_x86::registers::RDI;
+use sysemu_core::{Control, Interest, MemoryAccess, Probe, State, Step, VirtAddr};
+use sysemu_guest::tracker::{Call, GuestEvent, Subscription, Tracker};
+use sysemu_guest::{Cpu, Guest};
+use sysemu_linux::{Kernel, Process, SystemCall, Vmi};
+use sysemu_session::agent;
 
-use super::calls::{Calls, Crossing, Need};
+use super::functions::{NamedFunctions, Need};
 use super::listeners::Listeners;
 use super::lookups::Lookups;
 use super::made_key::CallEntry;
 use super::releases::Releases;
-use super::syscalls::SystemCall;
+use super::user_memory::{is_tainted, resident_parts};
 use crate::choices::{At, Via};
 use crate::report::model::Exit;
-use sysemu_session::agent;
 
-/// User addresses lie below this.
-const USER_END: u64 = 1 << 47;
+/// `prctl(MARK_OPTION, "name")` sets a mark. Linux has no such option, and answers `EINVAL`.
+const MARK_OPTION: u32 = u32::from_be_bytes(*b"SYMU");
+const MAX_MARK_BYTES: usize = 64;
 
 /// Something that the audit must see while the machine stands still.
 pub enum ProgramEvent {
@@ -39,17 +41,9 @@ pub enum ProgramEvent {
     TaintedWrite,
 }
 
-/// The kernel's functions through which a thread ends, in order.
-struct ExitPath {
-    whole_process: u64,
-    thread: u64,
-    after_teardown: u64,
-}
-
 /// Watches every process but the agent.
 pub struct AuditProbe {
     pub events: Vec<ProgramEvent>,
-    pub calls: Calls,
     pub releases: Releases,
     pub listeners: Listeners,
     pub lookups: Lookups,
@@ -59,46 +53,49 @@ pub struct AuditProbe {
     pub process_names: BTreeSet<(u32, String)>,
     /// The last name of each.
     pub last_names: BTreeMap<u32, String>,
+    /// The processes that the kernel has killed for lack of memory.
+    pub out_of_memory: Vec<Process>,
     kernel: Arc<Kernel>,
-    exit_path: ExitPath,
-    triggers: Vec<(Crossing, At)>,
+    tracker: Tracker,
+    functions: NamedFunctions,
+    /// The moments to judge at calls and returns, each with its function.
+    triggers: Vec<(usize, At)>,
     key_maker: Option<usize>,
-    /// The calls of the key maker that are under way, by thread.
-    key_calls: Vec<(u32, CallEntry)>,
+    /// The calls of the key maker that are under way.
+    key_calls: Vec<(Call, CallEntry)>,
     /// Each awaited text, with the end of what has been written.
     texts: Vec<(String, Vec<u8>)>,
     awaits_tainted_write: bool,
-    mapping_threads: Vec<u32>,
-    exited: HashSet<u32>,
-    /// A run that is stopped before an instruction shows it again.
-    last_crossed: Option<u64>,
 }
 
 impl AuditProbe {
     pub fn new(kernel: Arc<Kernel>, via: &Via, moments: &[At], declassified: &[String]) -> Result<Self> {
-        let address =
-            |name| kernel.symbols().address(name).with_context(|| format!("the guest's kernel has no {name}"));
-        let exit_path = ExitPath {
-            whole_process: address("do_group_exit")?,
-            thread: address("do_exit")?,
-            after_teardown: address("do_task_dead")?,
-        };
-        let (mut calls, mut triggers, mut texts) = (Calls::default(), Vec::new(), Vec::new());
+        let (mut functions, mut triggers, mut texts) = (NamedFunctions::default(), Vec::new(), Vec::new());
         for name in declassified.iter().filter(|name| kernel.symbols().get(name).is_none()) {
-            calls.follow(name, Need::Entry);
+            functions.follow(name, Need::Entry);
         }
         for at in moments {
             match at {
-                At::Call(name) => triggers.push((Crossing::Call(calls.follow(name, Need::Calls)), at.clone())),
-                At::Return(name) => triggers.push((Crossing::Return(calls.follow(name, Need::Returns)), at.clone())),
+                At::Call(name) => triggers.push((functions.follow(name, Need::Calls), at.clone())),
+                At::Return(name) => triggers.push((functions.follow(name, Need::Returns), at.clone())),
                 At::Output(text) => texts.push((text.clone(), Vec::new())),
                 At::Exit | At::Mark(_) => {}
             }
         }
+        let key_maker = if let Via::Return(name) = via { Some(functions.follow(name, Need::Returns)) } else { None };
+        let subscription = Subscription {
+            exits: true,
+            system_calls: true,
+            functions: functions.subscription(),
+            freed_pages: true,
+            ..Subscription::default()
+        };
+        let tracker = Tracker::new(&Guest::Linux(Arc::clone(&kernel)), 0, subscription);
+        if let Some(function) = tracker.missing_hook() {
+            bail!("the guest's kernel has no {function}, which an audit must watch; use another --kernel");
+        }
         Ok(Self {
-            key_maker: if let Via::Return(name) = via { Some(calls.follow(name, Need::Returns)) } else { None },
             events: Vec::new(),
-            calls,
             releases: Releases::default(),
             listeners: Listeners::default(),
             lookups: Lookups::default(),
@@ -106,144 +103,142 @@ impl AuditProbe {
             secret_arrived: matches!(via, Via::Environment(_)),
             process_names: BTreeSet::new(),
             last_names: BTreeMap::new(),
+            out_of_memory: Vec::new(),
             kernel,
-            exit_path,
+            tracker,
+            functions,
             triggers,
+            key_maker,
             key_calls: Vec::new(),
             texts,
             awaits_tainted_write: *via == Via::Keyboard,
-            mapping_threads: Vec::new(),
-            exited: HashSet::new(),
-            last_crossed: None,
         })
     }
 
-    /// Lets `look` see the current thread, if it is the program's, and says what the engine must do next.
-    fn observe(&mut self, state: &State, look: impl FnOnce(&mut Self, Vmi, Thread)) -> Control {
+    /// Says why one of the functions that the user has named cannot be followed.
+    pub fn obstacle(&self) -> Option<String> {
+        self.functions.obstacle(&self.tracker.symbols)
+    }
+
+    /// Says which of them no process has had.
+    pub fn missing_function(&self) -> Option<String> {
+        self.functions.missing(&self.tracker.symbols)
+    }
+
+    /// The current process, if it is the program's.
+    fn program(&self, state: &State) -> Option<Process> {
+        let process = self.kernel.guest(state).current()?.process;
+        (!process.is_kernel_thread && process.pid > agent::PID).then_some(process)
+    }
+
+    /// Says what the engine must do next.
+    fn handle_all(&mut self, events: Vec<GuestEvent>, step: &Step<'_>, state: &State) -> Control {
+        for event in events {
+            self.handle(event, step, state);
+        }
+        if self.events.is_empty() { self.tracker.control() } else { Control::Stop }
+    }
+
+    fn handle(&mut self, event: GuestEvent, step: &Step<'_>, state: &State) {
+        let (thread, now) = (self.tracker.threads.current.id, step.counts.instructions);
+        match event {
+            GuestEvent::FreePages(pages) => {
+                self.releases.free(&pages, thread, self.tracker.threads.pid(), now, &state.memory);
+            }
+            GuestEvent::SystemCallReturn(..) => self.releases.end(thread),
+            GuestEvent::SystemCall(call) if let Some(process) = self.program(state) => {
+                self.releases.begin(thread, now, &state.memory);
+                self.see_system_call(&call, process, state);
+            }
+            GuestEvent::Exit(exit) if let Some(process) = self.program(state) => {
+                self.releases.begin(thread, now, &state.memory);
+                self.out_of_memory.extend(exit.is_out_of_memory.then(|| process.clone()));
+                self.events.push(ProgramEvent::Exit(process, Exit::from_wait_status(exit.status)));
+            }
+            GuestEvent::Call(call) if let Some(process) = self.program(state) => {
+                if self.key_maker == Some(call.function) {
+                    let stack = Guest::Linux(Arc::clone(&self.kernel)).call_stack(0, state);
+                    let entry = CallEntry::capture(self.kernel.guest(state), &process, Cpu::at(step, state), stack);
+                    self.key_calls.push((call, entry));
+                }
+                self.trigger(call, |at| matches!(at, At::Call(_)));
+            }
+            GuestEvent::Return(call) if self.program(state).is_some() => {
+                let index = self.key_calls.iter().rposition(|(other, _)| *other == call);
+                self.events.extend(index.map(|index| ProgramEvent::KeyMade(self.key_calls.remove(index).1)));
+                self.trigger(call, |at| matches!(at, At::Return(_)));
+            }
+            _ => {}
+        }
+    }
+
+    fn trigger(&mut self, call: Call, is_due: impl Fn(&At) -> bool) {
+        let hits = self.triggers.iter().filter(|(function, at)| *function == call.function && is_due(at));
+        self.events.extend(hits.map(|(_, at)| ProgramEvent::Hit(at.clone())));
+    }
+
+    fn see_system_call(&mut self, call: &SystemCall, caller: Process, state: &State) {
         let kernel = Arc::clone(&self.kernel);
         let guest = kernel.guest(state);
-        let before = (self.calls.addresses.len(), self.secret_arrived);
-        if let Some(thread) = guest.current().filter(|it| !it.process.is_kernel_thread && it.process.pid > agent::PID) {
-            look(self, guest, thread);
-        }
-        if !self.events.is_empty() {
-            Control::Stop
-        } else if before != (self.calls.addresses.len(), self.secret_arrived) {
-            Control::Reconsider
-        } else {
-            Control::Continue
-        }
-    }
-
-    fn cross(&mut self, guest: Vmi, thread: &Thread, pc: u64, state: &State) {
-        for crossing in self.calls.cross(guest, thread, pc, state) {
-            match crossing {
-                Crossing::Call(function) if self.key_maker == Some(function) => {
-                    let stack = sysemu_guest::Guest::Linux(Arc::clone(&self.kernel)).call_stack(0, state);
-                    self.key_calls.push((thread.id, CallEntry::capture(guest, &thread.process, state, stack)));
-                }
-                Crossing::Return(function) if self.key_maker == Some(function) => {
-                    let call = self.key_calls.iter().rposition(|&(caller, _)| caller == thread.id);
-                    self.events.extend(call.map(|index| ProgramEvent::KeyMade(self.key_calls.remove(index).1)));
-                }
-                _ => {}
+        self.listeners.see(call, guest, &caller);
+        call.path(guest, &caller).into_iter().for_each(|path| self.lookups.note(path));
+        if let Some((mut address, name)) = self.secret_arrived.then(|| call.new_name(guest, &caller)).flatten() {
+            // Each part of a path is a name.
+            for part in name.split(|&byte| byte == b'/') {
+                let end = address.saturating_add(part.len() as u64);
+                let is_secret = holds_taint(guest, &caller, state, address..end);
+                self.events.extend(is_secret.then(|| ProgramEvent::TaintedName(part.into())));
+                address = end.saturating_add(1);
             }
-            let hits = self.triggers.iter().filter(|(trigger, _)| *trigger == crossing);
-            self.events.extend(hits.map(|(_, at)| ProgramEvent::Hit(at.clone())));
         }
+        if let Some((MARK_OPTION, address)) = call.process_control() {
+            let name = guest.c_string(&caller, address, MAX_MARK_BYTES);
+            self.events.extend((!name.is_empty()).then(|| ProgramEvent::Mark(String::from_utf8_lossy(&name).into())));
+        }
+        for part in call.written(guest, &caller).into_iter().flat_map(|(_, parts)| parts) {
+            self.see_written(guest, &caller, state, part);
+        }
+        self.process_names.insert((caller.pid, caller.name.clone()));
+        self.last_names.insert(caller.pid, caller.name);
     }
 
-    fn enter_kernel(&mut self, guest: Vmi, thread: Thread, step: &Step, state: &State) {
-        let call = SystemCall::read(state.registers(), step.pc, guest, &thread.process);
-        self.listeners.see(&call, || guest.address_space(&thread.process));
-        if let Some(path) = call.path(guest, &thread.process) {
-            self.lookups.note(path);
-        }
-        if call.may_free() {
-            self.releases.begin(guest, &state.memory, &thread, step.counts.instructions);
-        }
-        if call.may_map_code() && !self.calls.functions.is_empty() {
-            self.mapping_threads.push(thread.id);
-        }
-        if self.secret_arrived {
-            let names = call.tainted_names(guest, &thread.process, &state.memory);
-            self.events.extend(names.into_iter().map(ProgramEvent::TaintedName));
-        }
-        if self.awaits_tainted_write && call.writes_taint(guest, &thread.process, &state.memory) {
+    fn see_written(&mut self, guest: Vmi, caller: &Process, state: &State, part: Range<u64>) {
+        if self.awaits_tainted_write && holds_taint(guest, caller, state, part.clone()) {
             self.awaits_tainted_write = false;
             self.events.push(ProgramEvent::TaintedWrite);
         }
-        self.events.extend(call.mark(guest, &thread.process).map(ProgramEvent::Mark));
         for (text, tail) in &mut self.texts {
-            tail.extend(call.written(guest, &thread.process));
+            tail.extend(guest.read(caller, part.start, (part.end - part.start) as usize));
             if memmem::find(tail, text.as_bytes()).is_some() {
                 self.events.push(ProgramEvent::Hit(At::Output(text.clone())));
             }
             tail.drain(..tail.len().saturating_sub(text.len() - 1));
         }
-        self.process_names.insert((thread.process.pid, thread.process.name.clone()));
-        self.last_names.insert(thread.process.pid, thread.process.name);
     }
+}
 
-    fn leave_kernel(&mut self, guest: Vmi, thread: Thread, state: &State) {
-        self.releases.end(guest, &state.memory, &thread);
-        if self.mapping_threads.extract_if(.., |id| *id == thread.id).count() > 0 {
-            self.calls.locate(guest, &thread.process);
-        }
-    }
-
-    fn follow_exit(&mut self, guest: Vmi, thread: Thread, step: &Step, state: &State) {
-        if step.pc == self.exit_path.after_teardown {
-            return self.releases.end(guest, &state.memory, &thread);
-        }
-        if step.pc == self.exit_path.thread {
-            self.releases.begin(guest, &state.memory, &thread, step.counts.instructions);
-        }
-        let ends_process = step.pc == self.exit_path.whole_process || guest.threads(&thread.process).len() <= 1;
-        if ends_process && self.exited.insert(thread.process.pid) {
-            self.events.push(ProgramEvent::Exit(thread.process, Exit::from_wait_status(state.registers().get(RDI))));
-        }
-    }
+fn holds_taint(guest: Vmi, process: &Process, state: &State, addresses: Range<u64>) -> bool {
+    let space = guest.address_space(process);
+    let translate = |address| space?.translate(VirtAddr(address));
+    resident_parts(&state.memory, translate, addresses).any(|(_, part)| is_tainted(&state.memory, &part))
 }
 
 impl Probe for AuditProbe {
     fn interest(&self, _: usize) -> Interest {
-        let ExitPath { whole_process, thread, after_teardown } = self.exit_path;
-        Interest {
-            addresses: self.calls.addresses.iter().copied().chain([whole_process, thread, after_teardown]).collect(),
-            kinds: vec![Kind::SystemCall, Kind::SystemReturn],
-            tagged_memory: !self.secret_arrived,
-            ..Interest::default()
-        }
+        Interest { tagged_memory: !self.secret_arrived, ..self.tracker.interest() }
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let is_new = self.last_crossed.replace(step.counts.instructions) != Some(step.counts.instructions);
-        if !(is_new && step.privilege == Privilege::User && self.calls.addresses.contains(&step.pc)) {
-            return Control::Continue;
-        }
-        self.observe(state, |probe, guest, thread| probe.cross(guest, &thread, step.pc, state))
+        let events = self.tracker.before(step, state);
+        self.handle_all(events, step, state)
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let Event::Instruction { kind, .. } = step.event else { return Control::Continue };
-        let ExitPath { whole_process, thread, after_teardown } = self.exit_path;
-        let awaits_return = self.releases.is_pending() || !self.mapping_threads.is_empty();
+        let events = self.tracker.after(step, state);
         let reaches_user =
-            |access: &sysemu_core::MemoryAccess| !access.port && access.address.0 < USER_END && access.touches_tags();
-        if kind == Kind::SystemCall {
-            self.observe(state, |probe, guest, thread| probe.enter_kernel(guest, thread, step, state))
-        } else if kind == Kind::SystemReturn
-            && awaits_return
-            && state.registers().get(step.architecture.layout().pc) < USER_END
-        {
-            self.observe(state, |probe, guest, thread| probe.leave_kernel(guest, thread, state))
-        } else if [whole_process, thread, after_teardown].contains(&step.pc) {
-            self.observe(state, |probe, guest, thread| probe.follow_exit(guest, thread, step, state))
-        } else if !self.secret_arrived && step.accesses.iter().any(reaches_user) {
-            self.observe(state, |probe, _, _| probe.secret_arrived = true)
-        } else {
-            Control::Continue
-        }
+            |it: &MemoryAccess| !it.port && sysemu_linux::is_user_address(it.address) && it.touches_tags();
+        let arrives = !self.secret_arrived && step.accesses.iter().any(reaches_user) && self.program(state).is_some();
+        self.secret_arrived |= arrives;
+        self.handle_all(events, step, state).max(if arrives { Control::Reconsider } else { Control::Continue })
     }
 }

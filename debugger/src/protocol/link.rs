@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
 
 use gdbstub::conn::{Connection, ConnectionExt};
 
-use super::outlet::Outlet;
+use super::shared_writer::SharedWriter;
 
 const QUEUED_BYTES: usize = 4096;
 
@@ -32,7 +32,7 @@ impl Incoming {
 pub struct Link {
     incoming: Rc<Incoming>,
     unsent: Vec<u8>,
-    pub(super) outlet: Outlet,
+    pub(super) writer: SharedWriter,
 }
 
 impl Link {
@@ -45,7 +45,7 @@ impl Link {
         Self {
             incoming: Rc::new(Incoming { bytes, peeked: Cell::new(None) }),
             unsent: Vec::new(),
-            outlet: Outlet::new(writer),
+            writer: SharedWriter::new(writer),
         }
     }
 
@@ -65,7 +65,7 @@ impl Connection for Link {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.outlet.send(&std::mem::take(&mut self.unsent))
+        self.writer.send(&std::mem::take(&mut self.unsent))
     }
 }
 

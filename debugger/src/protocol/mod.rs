@@ -3,7 +3,7 @@
 mod files;
 mod link;
 mod motion;
-mod outlet;
+mod shared_writer;
 mod target;
 
 use std::marker::PhantomData;
@@ -13,7 +13,7 @@ use gdbstub::stub::run_blocking::{BlockingEventLoop, Event, WaitForStopReasonErr
 use gdbstub::stub::{GdbStub, MultiThreadStopReason};
 
 pub use self::link::Link;
-pub(crate) use self::outlet::Outlet;
+pub(crate) use self::shared_writer::SharedWriter;
 pub use self::target::Client;
 use self::target::Server;
 use crate::debugger::Debugger;
@@ -26,7 +26,7 @@ const PACKET_BYTES: usize = 0x2_0000;
 /// Serves one gdb until it leaves.
 pub fn serve(mut debugger: Debugger, link: Link, client: Client<'_>) -> Result<(), GdbError> {
     debugger.cursor.interrupted = link.has_input();
-    let mut server = Server::new(debugger, client, link.outlet.clone());
+    let mut server = Server::new(debugger, client, link.writer.clone());
     let stub = GdbStub::builder(link).packet_buffer_size(PACKET_BYTES).build();
     let stub = stub.map_err(|error| GdbError::Protocol(error.to_string()))?;
     match stub.run_blocking::<EventLoop>(&mut server) {

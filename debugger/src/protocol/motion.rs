@@ -10,7 +10,8 @@ use sysemu_core::Watch;
 
 use super::target::Server;
 use crate::error::GdbError;
-use crate::traps::{Direction, Motion, Reason, Watchpoint};
+use crate::traps::{Motion, Reason, Watchpoint};
+use sysemu_guest::search::Direction;
 
 impl Server<'_> {
     pub fn stop_reason(&self, reason: Reason) -> StopReason<u64> {
@@ -28,8 +29,8 @@ impl Server<'_> {
                 };
                 StopReason::Watch { tid, kind, addr: address }
             }
-            Reason::Edge(Direction::Forward) => StopReason::ReplayLog { tid: Some(tid), pos: ReplayLogPosition::End },
-            Reason::Edge(Direction::Backward) => {
+            Reason::Edge(Direction::Forwards) => StopReason::ReplayLog { tid: Some(tid), pos: ReplayLogPosition::End },
+            Reason::Edge(Direction::Backwards) => {
                 StopReason::ReplayLog { tid: Some(tid), pos: ReplayLogPosition::Begin }
             }
         }
@@ -68,7 +69,7 @@ impl MultiThreadResume for Server<'_> {
     }
 
     fn clear_resume_actions(&mut self) -> Result<(), GdbError> {
-        self.motion = Motion { direction: Direction::Forward, step: None, is_exclusive: false };
+        self.motion = Motion { direction: Direction::Forwards, step: None, is_exclusive: false };
         Ok(())
     }
 
@@ -110,14 +111,14 @@ impl MultiThreadSchedulerLocking for Server<'_> {
 
 impl ReverseStep<Tid> for Server<'_> {
     fn reverse_step(&mut self, thread: Tid) -> Result<(), GdbError> {
-        self.motion = Motion { direction: Direction::Backward, step: Some(thread.get() as u32), is_exclusive: true };
+        self.motion = Motion { direction: Direction::Backwards, step: Some(thread.get() as u32), is_exclusive: true };
         Ok(())
     }
 }
 
 impl ReverseCont<Tid> for Server<'_> {
     fn reverse_cont(&mut self) -> Result<(), GdbError> {
-        self.motion = Motion { direction: Direction::Backward, step: None, is_exclusive: false };
+        self.motion = Motion { direction: Direction::Backwards, step: None, is_exclusive: false };
         Ok(())
     }
 }

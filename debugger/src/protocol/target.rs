@@ -7,12 +7,13 @@ use gdbstub::target::ext::base::multithread::{MultiThreadBase, MultiThreadResume
 use gdbstub::target::ext::monitor_cmd::{ConsoleOutput, MonitorCmd, MonitorCmdOps};
 use gdbstub::target::{Target, TargetError, TargetResult, ext};
 
-use super::outlet::Outlet;
+use super::shared_writer::SharedWriter;
 use crate::debugger::Debugger;
 use crate::error::GdbError;
 use crate::monitor::{self, Explain};
 use crate::subject::{File, RegisterByte};
-use crate::traps::{Direction, Motion};
+use crate::traps::Motion;
+use sysemu_guest::search::Direction;
 
 const READ_ONLY: &str = "a recording cannot be changed; to try another future, use `sysemu run --from FILE t=T`";
 const STALE: &str = "gdb does not know that time has moved. Tell it: maintenance flush register-cache\n";
@@ -65,13 +66,13 @@ pub(super) struct Server<'a> {
     /// The files that gdb has open, by descriptor.
     pub files: Vec<Option<File>>,
     client: Client<'a>,
-    outlet: Outlet,
+    writer: SharedWriter,
 }
 
 impl<'a> Server<'a> {
-    pub fn new(debugger: Debugger, client: Client<'a>, outlet: Outlet) -> Self {
-        let motion = Motion { direction: Direction::Forward, step: None, is_exclusive: false };
-        Self { debugger, motion, files: Vec::new(), client, outlet }
+    pub fn new(debugger: Debugger, client: Client<'a>, writer: SharedWriter) -> Self {
+        let motion = Motion { direction: Direction::Forwards, step: None, is_exclusive: false };
+        Self { debugger, motion, files: Vec::new(), client, writer }
     }
 
     pub fn threads(&self) -> impl Iterator<Item = Tid> + use<> {
@@ -161,7 +162,7 @@ impl MultiThreadBase for Server<'_> {
 impl MonitorCmd for Server<'_> {
     fn handle_monitor_cmd(&mut self, line: &[u8], mut console: ConsoleOutput<'_>) -> Result<(), GdbError> {
         let (before, line) = (self.debugger.point(), String::from_utf8_lossy(line));
-        let mut answer = self.outlet.keep_waiting(|| monitor::run(&mut self.debugger, self.client.explain, &line));
+        let mut answer = self.writer.keep_waiting(|| monitor::run(&mut self.debugger, self.client.explain, &line));
         if self.debugger.point() != before && !self.client.refreshes {
             answer += STALE;
         }

@@ -6,39 +6,18 @@ use std::sync::Arc;
 
 use sysemu_core::{Event, Interest, Privilege, State, Step};
 use sysemu_ir::Kind;
-use sysemu_linux::{Kernel, Process, ProcessChoice, Thread};
+use sysemu_linux::{Hook, Kernel, Process, ProcessChoice, Thread};
 use sysemu_replay::ReplayError;
-use sysemu_x86::registers::{CPL, PC, RDI};
+use sysemu_x86::registers::{CPL, PC};
 
-use crate::cursor::{Cursor, Outcome, Phase};
+use crate::cursor::{Cursor, Outcome};
 use crate::error::GdbError;
-use crate::traps::Direction::{self, Backward, Forward};
 use crate::traps::{Motion, Reason, Traps};
+use sysemu_guest::search::Direction::{self, Backwards, Forwards};
+use sysemu_guest::search::Phase;
 
-/// The part of an exit code that holds the fatal signal.
-const SIGNAL_BITS: u64 = 0x7f;
-
-/// The kernel functions at which a program's life begins and ends.
-#[derive(Clone, Copy)]
-struct Landmarks {
-    exec: Option<u64>,
-    first_run: Option<u64>,
-    group_exit: Option<u64>,
-    thread_exit: Option<u64>,
-}
-
-impl Landmarks {
-    fn of(kernel: &Kernel) -> Self {
-        let [exec, first_run, group_exit, thread_exit] =
-            ["begin_new_exec", "schedule_tail", "do_group_exit", "do_exit"].map(|name| kernel.symbols().address(name));
-        Self { exec, first_run, group_exit, thread_exit }
-    }
-
-    fn add_to(self, mut interest: Interest) -> Interest {
-        interest.addresses.extend([self.exec, self.first_run, self.group_exit, self.thread_exit].into_iter().flatten());
-        interest
-    }
-}
+/// Where a program's life begins and ends.
+const LIFE_CYCLE: [Hook; 4] = [Hook::ExecBegin, Hook::FirstRun, Hook::GroupExit, Hook::ThreadExit];
 
 /// What a search for the process finds.
 enum Hit {
@@ -58,15 +37,15 @@ enum Hit {
 pub(crate) struct History {
     pub kernel: Arc<Kernel>,
     pub pid: u32,
-    landmarks: Landmarks,
+    hooks: Vec<(u64, Hook)>,
 }
 
 impl History {
     /// The process that `choice` names now: the one that runs, or else the newest. If there is none, moves to the last
     /// instruction of the latest one that has ended, or failing that to the first instruction of the next one.
     pub fn locate(kernel: Arc<Kernel>, cursor: &mut Cursor, choice: &ProcessChoice) -> Result<Self, GdbError> {
-        let (landmarks, start) = (Landmarks::of(&kernel), cursor.now());
-        let of = |pid| Self { kernel: kernel.clone(), pid, landmarks };
+        let (hooks, start) = (kernel.hook_addresses(&LIFE_CYCLE), cursor.now());
+        let of = |pid| Self { kernel: kernel.clone(), pid, hooks: hooks.clone() };
         let guest = kernel.guest(cursor.state());
         let is_chosen = |process: &Process| !process.is_kernel_thread && choice.matches(process.pid, &process.name);
         let is_running = |process: &Process| is_chosen(process) && guest.executable(process).is_some();
@@ -78,9 +57,9 @@ impl History {
         let named = |state: &State| kernel.guest(state).current().map(|thread| thread.process).filter(is_chosen);
         let ending = |phase, step: &Step<'_>, state: &State| {
             let pid = named(state)?.pid;
-            of(pid).landmark(Forward, phase, step, state).map(|_| pid)
+            of(pid).life_edge(Forwards, phase, step, state).map(|_| pid)
         };
-        if let Outcome::Found(pid) = cursor.backward(0, &landmarks.add_to(Interest::default()), &ending)? {
+        if let Outcome::Found(pid) = cursor.backward(0, &of(0).with_hooks(Interest::default()), &ending)? {
             let history = of(pid);
             history.back_to_user_code(cursor, None, 0)?;
             return Ok(history);
@@ -114,9 +93,9 @@ impl History {
                 Outcome::Found(Hit::Crossing { .. }) => Reason::Stepped,
                 Outcome::Found(Hit::End { thread, signal }) => {
                     self.back_to_user_code(cursor, Some(thread), start)?;
-                    if signal != 0 && cursor.now() != start { Reason::Signal(signal) } else { Reason::Edge(Forward) }
+                    if signal != 0 && cursor.now() != start { Reason::Signal(signal) } else { Reason::Edge(Forwards) }
                 }
-                Outcome::Found(Hit::Birth) => self.on_to_user_code(cursor).map(|()| Reason::Edge(Backward))?,
+                Outcome::Found(Hit::Birth) => self.on_to_user_code(cursor).map(|()| Reason::Edge(Backwards))?,
                 Outcome::Exhausted => Reason::Edge(motion.direction),
                 Outcome::Interrupted => Reason::Interrupted,
             });
@@ -131,10 +110,10 @@ impl History {
         motion: Motion,
     ) -> Result<Option<Reason>, ReplayError> {
         let (start, interest) = (cursor.now(), traps.interest(motion));
-        let judge = |phase, step: &Step<'_>, _: &State| traps.hit(motion, start, phase, step);
+        let predicate = |phase, step: &Step<'_>, _: &State| traps.hit(motion, start, phase, step);
         let outcome = match motion.direction {
-            Forward => cursor.forward(start + 1, &interest, &judge)?,
-            Backward => cursor.backward(start.saturating_sub(1), &interest, &judge)?,
+            Forwards => cursor.forward(start + 1, &interest, &predicate)?,
+            Backwards => cursor.backward(start.saturating_sub(1), &interest, &predicate)?,
         };
         Ok(match outcome {
             Outcome::Found(reason) => Some(reason),
@@ -149,64 +128,68 @@ impl History {
         motion: Motion,
         start: u64,
     ) -> Result<Outcome<Hit>, ReplayError> {
-        let judge = |phase, step: &Step<'_>, state: &State| {
+        let predicate = |phase, step: &Step<'_>, state: &State| {
             let thread = self.current(state)?.id;
             let is_heard = !motion.is_exclusive || motion.step.is_none_or(|stepping| stepping == thread);
             let crosses = motion.step == Some(thread)
                 && phase == Phase::After
-                && if motion.direction == Forward {
+                && if motion.direction == Forwards {
                     step.privilege != Privilege::User && is_user(state)
                 } else {
                     leaves_user_code(step, state)
                 };
             let is_call = matches!(step.event, Event::Instruction { kind: Kind::SystemCall, .. });
             let trap = traps.hit(motion, start, phase, step).filter(|_| is_heard).map(Hit::Trap);
-            self.landmark(motion.direction, phase, step, state)
+            self.life_edge(motion.direction, phase, step, state)
                 .or(trap)
                 .or(crosses.then_some(Hit::Crossing { is_call }))
         };
-        let interest = self.landmarks.add_to(traps.interest(motion));
+        let interest = self.with_hooks(traps.interest(motion));
         match (motion.direction, motion.step) {
-            (Forward, None) => cursor.forward(u64::MAX, &interest, &judge),
-            (Forward, Some(_)) => cursor.forward(u64::MAX, &returns(interest), &judge),
-            (Backward, None) => cursor.backward(0, &interest, &judge),
-            (Backward, Some(_)) => cursor.backward(0, &entries(interest), &judge),
+            (Forwards, None) => cursor.forward(u64::MAX, &interest, &predicate),
+            (Forwards, Some(_)) => cursor.forward(u64::MAX, &returns(interest), &predicate),
+            (Backwards, None) => cursor.backward(0, &interest, &predicate),
+            (Backwards, Some(_)) => cursor.backward(0, &entries(interest), &predicate),
         }
     }
 
     /// Whether `step` is where the program's life ends, looking in `direction`.
-    fn landmark(&self, direction: Direction, phase: Phase, step: &Step<'_>, state: &State) -> Option<Hit> {
-        let (Landmarks { exec, first_run, group_exit, thread_exit }, here) = (self.landmarks, Some(step.pc));
-        let thread = self.current(state).filter(|_| phase == Phase::Before)?;
-        if direction == Backward {
-            return (here == exec || here == first_run && thread.id == self.pid).then_some(Hit::Birth);
+    fn life_edge(&self, direction: Direction, phase: Phase, step: &Step<'_>, state: &State) -> Option<Hit> {
+        let &(_, hook) = self.hooks.iter().find(|&&(address, _)| address == step.pc && phase == Phase::Before)?;
+        let thread = self.current(state)?.id;
+        match (direction, hook) {
+            (Backwards, Hook::ExecBegin) => Some(Hit::Birth),
+            (Backwards, _) => (hook == Hook::FirstRun && thread == self.pid).then_some(Hit::Birth),
+            (Forwards, Hook::ExecBegin) => Some(Hit::End { thread, signal: 0 }),
+            (Forwards, _) => self.kernel.guest(state).exit(hook).map(|exit| Hit::End { thread, signal: exit.signal() }),
         }
-        let exits =
-            here == group_exit || here == thread_exit && self.kernel.guest(state).threads(&thread.process).len() == 1;
-        let signal = if exits { state.registers().get(RDI) & SIGNAL_BITS } else { 0 };
-        (exits || here == exec).then_some(Hit::End { thread: thread.id, signal: signal as u8 })
+    }
+
+    fn with_hooks(&self, mut interest: Interest) -> Interest {
+        interest.addresses.extend(self.hooks.iter().map(|&(address, _)| address));
+        interest
     }
 
     /// Goes back to just before the process, or one thread of it, last entered the kernel. If that was before count
     /// `limit`, stays.
     fn back_to_user_code(&self, cursor: &mut Cursor, thread: Option<u32>, limit: u64) -> Result<(), ReplayError> {
         let start = cursor.now();
-        let judge = |phase, step: &Step<'_>, state: &State| {
+        let predicate = |phase, step: &Step<'_>, state: &State| {
             let current =
                 (phase == Phase::After && leaves_user_code(step, state)).then(|| self.current(state)).flatten();
             current.filter(|current| thread.is_none_or(|thread| thread == current.id))
         };
-        match cursor.backward(limit, &entries(Interest::default()), &judge)? {
+        match cursor.backward(limit, &entries(Interest::default()), &predicate)? {
             Outcome::Found(_) => Ok(()),
             _ => cursor.seek(start),
         }
     }
 
     fn on_to_user_code(&self, cursor: &mut Cursor) -> Result<(), ReplayError> {
-        let judge = |phase, _: &Step<'_>, state: &State| {
+        let predicate = |phase, _: &Step<'_>, state: &State| {
             self.current(state).filter(|_| phase == Phase::After && is_user(state))
         };
-        cursor.forward(u64::MAX, &returns(Interest::default()), &judge).map(drop)
+        cursor.forward(u64::MAX, &returns(Interest::default()), &predicate).map(drop)
     }
 
     /// The thread on the processor, if it is one of this process.

@@ -16,23 +16,11 @@ pub(crate) use self::machine::Pc;
 pub(crate) use self::mote::Mote;
 pub(crate) use self::process::LinuxProcess;
 use crate::cursor::{Cursor, Outcome};
-use crate::traps::{Direction, Motion, Reason, Traps};
+use crate::traps::{Motion, Reason, Traps};
+use sysemu_guest::search::Direction;
 
 /// The thread that a bare processor is to gdb.
 const ONLY_THREAD: u32 = 1;
-
-/// The kinds of processor, each of which needs its own build of gdb.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cpu {
-    X86,
-    Avr,
-}
-
-impl Cpu {
-    pub(crate) fn of(processor: &Processor) -> Self {
-        if processor.architecture().layout().stack_pointer == sysemu_avr::registers::SP { Self::Avr } else { Self::X86 }
-    }
-}
 
 /// A byte of a register, or `None` if it is not known.
 pub(crate) type RegisterByte = Option<u8>;
@@ -80,10 +68,10 @@ pub(crate) trait Subject {
     fn travel(&self, cursor: &mut Cursor, traps: &Traps, motion: Motion) -> Result<Reason, ReplayError> {
         let (start, interest) = (cursor.now(), traps.interest(motion));
         let distance = if motion.step.is_some() { 1 } else { u64::MAX };
-        let judge = |phase, step: &Step<'_>, _: &_| traps.hit(motion, start, phase, step);
+        let predicate = |phase, step: &Step<'_>, _: &_| traps.hit(motion, start, phase, step);
         let outcome = match motion.direction {
-            Direction::Forward => cursor.forward(start.saturating_add(distance), &interest, &judge)?,
-            Direction::Backward => cursor.backward(start.saturating_sub(distance), &interest, &judge)?,
+            Direction::Forwards => cursor.forward(start.saturating_add(distance), &interest, &predicate)?,
+            Direction::Backwards => cursor.backward(start.saturating_sub(distance), &interest, &predicate)?,
         };
         Ok(match outcome {
             Outcome::Found(reason) => reason,

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use sysemu_avr::map;
-use sysemu_core::{Control, Interest, MemoryAccess, Probe, Processor, State, Step, VirtAddr};
-use sysemu_guest::{Frame, Guest, Place, PlaceError, PlaceName};
+use sysemu_core::{Control, Interest, MemoryAccess, Processor, State, Step, VirtAddr};
+use sysemu_guest::search::{Direction, Phase, Query, search};
+use sysemu_guest::{Cpu, Frame, Guest, Place, PlaceError, PlaceName};
 use sysemu_linux::AddressSpace;
 use sysemu_replay::{Moment, Point, Replay, Rules, Timeline};
 use sysemu_symbols::{Storage, ValueKind};
@@ -76,10 +77,10 @@ impl Explorer {
         registers::all(self.cpu(), self.is_mote())
     }
 
-    /// The values of the registers in which the calling convention passes arguments.
+    /// The words in which the running code's calling convention passes the first arguments.
     pub fn arguments(&self) -> Vec<u64> {
-        let registers = self.cpu().architecture().layout().arguments.iter();
-        registers.map(|&register| self.state().registers().get(register)).collect()
+        let (cpu, count) = (Cpu::of(self.cpu()), self.cpu().architecture().layout().arguments.len());
+        (0..count).map(|index| cpu.convention().argument_value(cpu, index)).collect()
     }
 
     /// The bytes at `place`, and their tags. A name is first looked for as the running code would, and then everywhere.
@@ -141,13 +142,13 @@ impl Explorer {
     fn find_variable(&mut self, name: &str) -> Result<Option<Located>, EventError> {
         let found = variables::find(&self.guest, self.processor, self.cpu(), name);
         let Some(body) = found.as_ref().and_then(|found| found.stored_at) else { return Ok(found) };
-        let (guest, thread, end) =
-            (self.guest.clone(), self.running().map(|it| it.thread), self.timeline.recording().end().point());
+        let (guest, thread) = (self.guest.clone(), self.running().map(|it| it.thread));
         let is_same_thread = |state: &State| match &guest {
             Guest::Linux(kernel) => kernel.guest(state).current().map(|it| it.id) == thread,
             Guest::Bare(_) => true,
         };
-        self.timeline.run_to(end, Some(&mut Arrival { processor: self.processor, address: body, is_same_thread }))?;
+        let rest = (self.timeline.now()..self.end(), Direction::Forwards);
+        search(&mut self.timeline, self.processor, rest, 1, &mut Arrival { address: body, is_same_thread })?;
         Ok(variables::find(&self.guest, self.processor, self.cpu(), name))
     }
 
@@ -226,22 +227,20 @@ impl Explorer {
     }
 }
 
-/// Stops before the instruction at `address`.
+/// The instruction at `address`, about to run.
 struct Arrival<F> {
-    processor: usize,
     address: u64,
     is_same_thread: F,
 }
 
-impl<F: Fn(&State) -> bool> Probe for Arrival<F> {
-    fn interest(&self, index: usize) -> Interest {
-        Interest {
-            addresses: (index == self.processor).then_some(self.address).into_iter().collect(),
-            ..Interest::default()
-        }
+impl<F: Fn(&State) -> bool> Query for Arrival<F> {
+    type Hit = ();
+
+    fn interest(&self) -> Interest {
+        Interest { addresses: [self.address].into(), ..Interest::default() }
     }
 
-    fn before(&mut self, _: &Step<'_>, state: &mut State) -> Control {
-        if (self.is_same_thread)(state) { Control::Stop } else { Control::Continue }
+    fn test(&mut self, phase: Phase, _: &Step<'_>, state: &State) -> (Option<()>, Control) {
+        ((phase == Phase::Before && (self.is_same_thread)(state)).then_some(()), Control::Continue)
     }
 }

@@ -7,7 +7,6 @@
 mod error;
 mod explorer;
 mod matcher;
-mod program_symbol;
 mod registers;
 mod search;
 mod selector;
@@ -17,7 +16,8 @@ pub use error::EventError;
 pub use explorer::{Explorer, Running};
 pub use matcher::{Hit, Matcher};
 pub use registers::Register;
-pub use search::{Direction, Found, Search};
+pub use search::{Found, Search};
 pub use selector::{Accesses, Selector, What};
+pub use sysemu_guest::search::Direction;
 pub use sysemu_linux::ProcessChoice;
 pub use sysemu_symbols::ValueKind;

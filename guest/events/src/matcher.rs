@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sysemu_core::{Control, Event, Interest, MemoryAccess, Privilege, Probe, State, Step, Watch};
+use sysemu_guest::search::{Phase, Query};
+use sysemu_guest::tracker::{Function, Subscription, Tracker, Variable};
 use sysemu_guest::{Guest, PlaceError, PlaceName};
 use sysemu_ir::Kind;
-use sysemu_linux::{Kernel, ProcessChoice};
+use sysemu_linux::{Kernel, ProcessChoice, is_system_call};
 use sysemu_replay::Replayer;
 
 use crate::error::EventError;
-use crate::program_symbol::{ProgramSymbol, Wanted, span, system_call_number};
 use crate::selector::{Accesses, Selector, What};
 
 /// An instruction that a selector matched. One that faults matches when it runs again and completes.
@@ -31,11 +32,16 @@ enum Rule {
     Instructions,
     Blocks,
     Kind(Kind),
-    SystemCall(u64),
-    Code(Vec<Range<u64>>),
-    Watch { ranges: Vec<Range<u64>>, physical: bool, kind: Accesses },
-    ProgramCode(ProgramSymbol),
-    ProgramWatch(ProgramSymbol, Accesses),
+    SystemCall(Arc<Kernel>, String),
+    Address(u64),
+    Watch {
+        ranges: Vec<Range<u64>>,
+        physical: bool,
+        kind: Accesses,
+    },
+    /// The tracker knows where these two are.
+    Function(String),
+    Variable(String, Accesses),
     TaintWrites(u8),
 }
 
@@ -43,6 +49,7 @@ enum Rule {
 pub struct Matcher {
     processor: usize,
     rule: Rule,
+    tracker: Tracker,
     scope: Option<(Arc<Kernel>, ProcessChoice)>,
 }
 
@@ -50,25 +57,29 @@ impl Matcher {
     /// Resolves `selector` for one processor. `replayer` may be at any moment.
     pub fn new(selector: Selector, guest: &Guest, replayer: &Replayer, processor: usize) -> Result<Self, EventError> {
         let state = &replayer.machine().processors()[processor].state;
-        let kernel = || if let Guest::Linux(kernel) = guest { Ok(kernel) } else { Err(PlaceError::NoProcesses) };
-        let mut process = selector.process;
-        let rule = match selector.what {
+        let (mut process, mut subscription) = (selector.process, Subscription::default());
+        let mut rule = match selector.what {
             What::Instructions => Rule::Instructions,
             What::Blocks => Rule::Blocks,
             What::Calls => Rule::Kind(Kind::Call),
             What::Returns => Rule::Kind(Kind::Return),
             What::SystemCalls(None) => Rule::Kind(Kind::SystemCall),
-            What::SystemCalls(Some(name)) => {
-                let number = kernel().ok().and_then(|kernel| kernel.system_call_number(state.memory.bytes(), &name));
-                Rule::SystemCall(number.ok_or(EventError::NoSystemCall(name))?)
+            What::SystemCalls(Some(name)) => match guest.kernel().filter(|_| is_system_call(&name)) {
+                Some(kernel) => Rule::SystemCall(Arc::clone(kernel), name),
+                None => return Err(EventError::NoSystemCall(name)),
+            },
+            What::Address(address) => Rule::Address(address),
+            What::Function(name) => {
+                let function = Function { name: name.clone(), is_symbol: false, returns: false, in_kernel: true };
+                subscription.functions.push(function);
+                Rule::Function(name)
             }
-            What::Address(address) => Rule::Code(vec![span(address, 1)]),
-            What::Function(name) => named(guest, processor, state, Wanted::Function(name), None)?,
             What::Accesses { place, length, kind } => {
                 process = place.pid.map(ProcessChoice::Pid).or(process);
                 match place.name {
                     PlaceName::Symbol(name) => {
-                        named(guest, processor, state, Wanted::Variable { name, length }, Some(kind))?
+                        subscription.variable = Some(Variable { name: name.clone(), length });
+                        Rule::Variable(name, kind)
                     }
                     PlaceName::Address(start) if process.is_some() => {
                         Rule::Watch { ranges: vec![span(start, length.unwrap_or(1))], physical: false, kind }
@@ -92,7 +103,23 @@ impl Matcher {
                 Rule::TaintWrites(labels.tag_of(&name).ok_or(EventError::NoLabel { name, known })?)
             }
         };
-        Ok(Self { processor, rule, scope: scope(guest, process)? })
+        let tracker = Tracker::new(guest, processor, subscription);
+        if let Guest::Bare(programs) = guest {
+            unknown_name(&rule, &tracker).map_or(Ok(()), |name| Err(EventError::NoSymbol(name.into())))?;
+            if let Rule::Variable(_, kind) = rule {
+                let placed = |range: &Range<u64>| {
+                    let start =
+                        programs[processor].physical(state, range.start).ok_or(PlaceError::Unmapped(range.start))?;
+                    Ok::<_, PlaceError>(span(start.0, range.end - range.start))
+                };
+                rule = Rule::Watch {
+                    ranges: tracker.variables().map(placed).collect::<Result<_, _>>()?,
+                    physical: true,
+                    kind,
+                };
+            }
+        }
+        Ok(Self { processor, rule, tracker, scope: scope(guest, process)? })
     }
 
     /// The probe for a run from where `replayer` is now. It calls `on_hit` with the state after each instruction
@@ -102,43 +129,17 @@ impl Matcher {
         replayer: &Replayer,
         on_hit: F,
     ) -> impl Probe + use<'a, F> {
-        if let Rule::ProgramCode(symbol) | Rule::ProgramWatch(symbol, _) = &mut self.rule {
-            symbol.start(&replayer.machine().processors()[self.processor].state);
-        }
+        self.start(&replayer.machine().processors()[self.processor].state);
         Matching { matcher: self, on_hit }
     }
 
     /// The name that was asked for, if no program that has been seen so far has it.
     pub fn unknown_name(&self) -> Option<&str> {
-        let (Rule::ProgramCode(symbol) | Rule::ProgramWatch(symbol, _)) = &self.rule else { return None };
-        (!symbol.was_found()).then(|| symbol.wanted.name())
-    }
-
-    fn interest(&self) -> Interest {
-        let own_code = self.scope.as_ref().map(|_| Privilege::User);
-        let none = Interest::default();
-        let watches = |ranges: &[Range<u64>], physical, &Accesses { reads, writes }: &Accesses| {
-            ranges.iter().map(|range| Watch { range: range.clone(), physical, reads, writes }).collect()
-        };
-        let starts = |ranges: &[Range<u64>]| ranges.iter().map(|range| range.start).collect();
-        let following = Interest { kinds: ProgramSymbol::KINDS.into(), ..Interest::default() };
-        match &self.rule {
-            Rule::Instructions | Rule::Blocks => Interest { every_instruction: true, privilege: own_code, ..none },
-            Rule::Kind(kind) => Interest { kinds: vec![*kind], privilege: own_code, ..none },
-            Rule::SystemCall(_) => Interest { kinds: vec![Kind::SystemCall], ..none },
-            Rule::Code(ranges) => Interest { addresses: starts(ranges), ..none },
-            Rule::Watch { ranges, physical, kind } => Interest { watches: watches(ranges, *physical, kind), ..none },
-            Rule::ProgramCode(symbol) => Interest { addresses: starts(&symbol.ranges()), ..following },
-            Rule::ProgramWatch(symbol, kind) => {
-                Interest { watches: watches(&symbol.ranges(), false, kind), ..following }
-            }
-            Rule::TaintWrites(_) => Interest { tagged_memory: true, ..none },
-        }
+        unknown_name(&self.rule, &self.tracker)
     }
 
     fn hit(&self, step: &Step<'_>, state: &State) -> Option<Hit> {
         let kind = if let Event::Instruction { kind, .. } = step.event { Some(kind) } else { None };
-        let is_at = |ranges: &[Range<u64>]| kind.is_some() && ranges.iter().any(|range| range.start == step.pc);
         let mut accesses = step.accesses.iter().filter(|access| !access.port);
         let mut access = None;
         let mut note = |found| {
@@ -149,12 +150,16 @@ impl Matcher {
             Rule::Instructions => kind.is_some(),
             Rule::Blocks => kind.is_some() && state.counts.branches != step.counts.branches,
             Rule::Kind(wanted) => kind == Some(*wanted),
-            Rule::SystemCall(number) => kind == Some(Kind::SystemCall) && system_call_number(step, state) == *number,
-            Rule::Code(ranges) => is_at(ranges),
-            Rule::ProgramCode(symbol) => is_at(&symbol.current_ranges(state)),
-            Rule::Watch { ranges, physical, kind } => note(accesses.find(|it| touches(it, ranges, *physical, *kind))),
-            Rule::ProgramWatch(symbol, kind) => {
-                note(accesses.find(|access| touches(access, &symbol.current_ranges(state), false, *kind)))
+            Rule::SystemCall(kernel, name) => {
+                kind == Some(Kind::SystemCall) && kernel.guest(state).system_call().is_named(name)
+            }
+            Rule::Address(address) => kind.is_some() && step.pc == *address,
+            Rule::Function(_) => kind.is_some() && self.tracker.is_function_entry(step.pc, step.privilege),
+            Rule::Watch { ranges, physical, kind } => {
+                note(accesses.find(|it| touches(it, ranges.iter(), *physical, *kind)))
+            }
+            Rule::Variable(_, kind) => {
+                note(accesses.find(|it| touches(it, self.tracker.current_variables(), false, *kind)))
             }
             Rule::TaintWrites(mask) => note(accesses.find(|it| it.write && it.tags.iter().any(|tag| tag & mask != 0))),
         };
@@ -168,6 +173,62 @@ impl Matcher {
     }
 }
 
+impl Query for Matcher {
+    type Hit = Hit;
+
+    fn start(&mut self, state: &State) {
+        self.tracker.start(state);
+    }
+
+    fn interest(&self) -> Interest {
+        let (own_code, following) = (self.scope.as_ref().map(|_| Privilege::User), self.tracker.interest());
+        let watch = |range: &Range<u64>, physical, &Accesses { reads, writes }: &Accesses| Watch {
+            range: range.clone(),
+            physical,
+            reads,
+            writes,
+        };
+        match &self.rule {
+            Rule::Instructions | Rule::Blocks => Interest { every_instruction: true, privilege: own_code, ..following },
+            Rule::Kind(kind) => Interest { kinds: vec![*kind], privilege: own_code, ..following },
+            Rule::SystemCall(..) => Interest { kinds: vec![Kind::SystemCall], ..following },
+            Rule::Address(address) => Interest { addresses: [*address].into(), ..following },
+            Rule::Function(_) => following,
+            Rule::Watch { ranges, physical, kind } => {
+                Interest { watches: ranges.iter().map(|range| watch(range, *physical, kind)).collect(), ..following }
+            }
+            Rule::Variable(_, kind) => Interest {
+                watches: self.tracker.variables().map(|range| watch(range, false, kind)).collect(),
+                ..following
+            },
+            Rule::TaintWrites(_) => Interest { tagged_memory: true, ..following },
+        }
+    }
+
+    fn test(&mut self, phase: Phase, step: &Step<'_>, state: &State) -> (Option<Hit>, Control) {
+        let hit = (phase == Phase::After).then(|| self.hit(step, state)).flatten();
+        match phase {
+            _ if !matches!(self.rule, Rule::Function(_) | Rule::Variable(..)) => return (hit, Control::Continue),
+            Phase::Before => self.tracker.before(step, state),
+            Phase::After => self.tracker.after(step, state),
+        };
+        (hit, self.tracker.control())
+    }
+}
+
+fn unknown_name<'a>(rule: &'a Rule, tracker: &Tracker) -> Option<&'a str> {
+    match rule {
+        Rule::Function(name) if tracker.symbols.definitions(0).next().is_none() => Some(name),
+        Rule::Variable(name, _) if !tracker.symbols.has_variable() => Some(name),
+        _ => None,
+    }
+}
+
+/// At least one byte from `start` on.
+fn span(start: u64, length: u64) -> Range<u64> {
+    start..start.saturating_add(length.max(1))
+}
+
 fn scope(guest: &Guest, process: Option<ProcessChoice>) -> Result<Option<(Arc<Kernel>, ProcessChoice)>, PlaceError> {
     match (guest, process) {
         (_, None) => Ok(None),
@@ -176,41 +237,16 @@ fn scope(guest: &Guest, process: Option<ProcessChoice>) -> Result<Option<(Arc<Ke
     }
 }
 
-/// The rule for a function, or for `accesses` to a variable.
-fn named(
-    guest: &Guest,
-    processor: usize,
-    state: &State,
-    wanted: Wanted,
-    accesses: Option<Accesses>,
-) -> Result<Rule, EventError> {
-    match guest {
-        Guest::Linux(kernel) => {
-            let symbol = ProgramSymbol::new(kernel, state, wanted);
-            Ok(match accesses {
-                Some(kind) => Rule::ProgramWatch(symbol, kind),
-                None => Rule::ProgramCode(symbol),
-            })
-        }
-        Guest::Bare(programs) => {
-            let program = &programs[processor];
-            let ranges = program.binary().map(|binary| wanted.find(binary)).filter(|ranges| !ranges.is_empty());
-            let ranges = ranges.ok_or_else(|| EventError::NoSymbol(wanted.name().to_owned()))?;
-            let Some(kind) = accesses else { return Ok(Rule::Code(ranges)) };
-            let placed = |range: &Range<u64>| {
-                let start = program.physical(state, range.start).ok_or(PlaceError::Unmapped(range.start))?.0;
-                Ok::<_, PlaceError>(span(start, range.end - range.start))
-            };
-            Ok(Rule::Watch { ranges: ranges.iter().map(placed).collect::<Result<_, _>>()?, physical: true, kind })
-        }
-    }
-}
-
-fn touches(access: &MemoryAccess, ranges: &[Range<u64>], physical: bool, kind: Accesses) -> bool {
+fn touches<'a>(
+    access: &MemoryAccess,
+    mut ranges: impl Iterator<Item = &'a Range<u64>>,
+    physical: bool,
+    kind: Accesses,
+) -> bool {
     let start = if physical { access.physical.0 } else { access.address.0 };
     let end = start.saturating_add(access.bytes.len() as u64);
     let is_of_kind = if access.write { kind.writes } else { kind.reads };
-    is_of_kind && ranges.iter().any(|range| start < range.end && range.start < end)
+    is_of_kind && ranges.any(|range| start < range.end && range.start < end)
 }
 
 struct Matching<'a, F> {
@@ -223,20 +259,12 @@ impl<F: FnMut(Hit, &State) -> Control> Probe for Matching<'_, F> {
         if index == self.matcher.processor { self.matcher.interest() } else { Interest::default() }
     }
 
+    fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        self.matcher.test(Phase::Before, step, state).1
+    }
+
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        if step.processor != self.matcher.processor {
-            return Control::Continue;
-        }
-        let control = self.matcher.hit(step, state).map_or(Control::Continue, |hit| (self.on_hit)(hit, state));
-        match &mut self.matcher.rule {
-            Rule::ProgramCode(symbol) | Rule::ProgramWatch(symbol, _) => {
-                if symbol.follow(step, state) {
-                    control.max(Control::Reconsider)
-                } else {
-                    control
-                }
-            }
-            _ => control,
-        }
+        let (hit, control) = self.matcher.test(Phase::After, step, state);
+        hit.map_or(control, |hit| (self.on_hit)(hit, state).max(control))
     }
 }

@@ -1,10 +1,8 @@
 //! Replaying just enough to find the nearest events.
 
-use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 
-use sysemu_core::Control;
-use sysemu_replay::Point;
+use sysemu_guest::search::{Direction, Searched, search};
 
 use crate::error::EventError;
 use crate::explorer::Explorer;
@@ -19,15 +17,6 @@ const GROWTH: u64 = 4;
 
 /// The most that one step returns.
 const MAX_HITS: usize = 4096;
-
-/// Which end of a stretch to search from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// From its start.
-    Forwards,
-    /// From its end.
-    Backwards,
-}
 
 /// The result of one step of a search.
 #[derive(Clone, Debug)]
@@ -66,37 +55,26 @@ impl Search {
         if self.frontier != Some(if is_forwards { counts.start } else { counts.end }) {
             self.window = *WINDOW.start();
         }
-        let mut searched = match direction {
+        let window = match direction {
             Direction::Forwards => counts.start..counts.end.min(counts.start.saturating_add(self.window)),
             Direction::Backwards => counts.start.max(counts.end.saturating_sub(self.window))..counts.end,
         };
-        let (mut hits, until) =
-            (VecDeque::new(), Point::Instruction { processor: explorer.processor, count: searched.end });
-        explorer.timeline.seek_instruction(searched.start)?;
-        let keep = |hit: Hit, _: &_| {
-            if is_forwards && hits.len() + 1 == MAX_HITS {
-                searched.end = hit.time + 1;
-                hits.push_back(hit);
-                return Control::Stop;
-            }
-            hits.push_back(hit);
-            if hits.len() > MAX_HITS {
-                searched.start = hits.pop_front().map_or(searched.start, |dropped: Hit| dropped.time + 1);
-            }
-            Control::Continue
-        };
-        let mut probe = self.matcher.probe(&explorer.timeline, keep);
-        explorer.timeline.run_to(until, Some(&mut probe))?;
-        drop(probe);
+        if is_forwards {
+            explorer.timeline.seek_instruction(window.start)?;
+        }
+        let Searched { counts: searched, hits, .. } =
+            search(&mut explorer.timeline, explorer.processor, (window, direction), MAX_HITS, &mut self.matcher)?;
 
         let length = searched.end.saturating_sub(searched.start);
         let growth = if hits.len() * GROWTH as usize <= MAX_HITS { GROWTH } else { 1 };
-        self.window = length.saturating_mul(growth).clamp(*WINDOW.start(), *WINDOW.end());
+        // Going backwards, a step ends early at a stretch with hits.
+        let full = if hits.len() < MAX_HITS { self.window.min(counts.end - counts.start).max(length) } else { length };
+        self.window = full.saturating_mul(growth).clamp(*WINDOW.start(), *WINDOW.end());
         self.frontier = Some(if is_forwards { searched.end } else { searched.start });
         self.searched += length;
         match self.matcher.unknown_name().filter(|_| self.searched >= explorer.end()) {
             Some(name) => Err(EventError::NoSymbol(name.to_owned())),
-            None => Ok(Found { searched, hits: hits.into() }),
+            None => Ok(Found { searched, hits: hits.into_iter().map(|(_, hit)| hit).collect() }),
         }
     }
 }

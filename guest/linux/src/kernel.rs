@@ -75,16 +75,6 @@ impl Kernel {
         &self.symbols
     }
 
-    /// The number of the 64-bit system call called `name`, from the kernel's own table in `ram`.
-    pub fn system_call_number(&self, ram: &[u8], name: &str) -> Option<u64> {
-        // The kernel prefixes `new` where a call has replaced an older one, as with `stat` and `uname`.
-        let handlers = ["", "new"].map(|prefix| self.symbols.address(&format!("__x64_sys_{prefix}{name}")));
-        let table = self.symbols.get("sys_call_table")?;
-        let entries = ram.get(table.address.wrapping_add(self.to_physical) as usize..)?.as_chunks().0;
-        let mut entries = entries.iter().take(table.size as usize / size_of::<u64>());
-        entries.position(|&entry| handlers.contains(&Some(u64::from_le_bytes(entry)))).map(|number| number as u64)
-    }
-
     /// The virtual address of a physical one, if that lies in the kernel's image.
     pub(crate) fn image_address(&self, address: PhysAddr) -> Option<u64> {
         let address = address.0.wrapping_sub(self.to_physical);

@@ -114,6 +114,11 @@ impl<'a> Vmi<'a> {
     }
 }
 
+/// Whether an address lies in the half of every address space that belongs to its process.
+pub fn is_user_address(address: VirtAddr) -> bool {
+    address.0 as i64 >= 0
+}
+
 fn process(leader: Object) -> Option<Process> {
     Some(Process {
         pid: leader.number("tgid")? as u32,

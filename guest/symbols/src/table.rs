@@ -113,6 +113,12 @@ impl SymbolTable {
             .find(|symbol| symbol.name == name)
     }
 
+    /// Every symbol of exactly this name, of any version.
+    pub fn all_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Symbol<'a>> {
+        self.iter()
+            .filter(move |it| it.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('@')))
+    }
+
     /// The address of the first symbol of exactly this name.
     pub fn address(&self, name: &str) -> Option<u64> {
         self.get(name).map(|symbol| symbol.address)

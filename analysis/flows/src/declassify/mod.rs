@@ -5,174 +5,153 @@
 
 mod addresses;
 mod call;
-mod entries;
 mod scratch;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sysemu_core::{Control, Event, Interest, Privilege, Probe, RestoreError, Section, State, Step};
+use sysemu_guest::tracker::{Call, Function, GuestEvent, Subscription, Tracker};
+use sysemu_guest::{Cpu, Guest};
 use sysemu_ir::Kind;
 use sysemu_replay::{NewEditor, TagEditor};
 
-use call::Call;
-use entries::{Entry, ProcessEntries, entries_in};
-use sysemu_guest::Guest;
+use call::CallEffects;
 
 const SECTION: &str = "declassify";
-const SECTION_VERSION: u32 = 1;
-/// Calls that never return, as after a `longjmp`, are forgotten once there are this many.
-const MAX_OPEN_CALLS: usize = 64;
+const SECTION_VERSION: u32 = 2;
 
 /// A function that `--declassify` names is not in the guest's program.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("cannot declassify {0:?}: the guest's symbols hold no such function; if it is inlined, mark it noinline")]
 pub struct NoSuchFunction(pub String);
 
-/// What is fixed throughout a run.
-struct Plan {
-    guest: Guest,
-    functions: Vec<String>,
-    /// For each processor, the entries in its kernel or firmware.
-    fixed: Vec<Vec<Entry>>,
-}
-
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
-    processes: ProcessEntries,
-    open: Vec<Call>,
-    /// The name of each function that has returned, and how often.
+    /// Each with its processor.
+    open: Vec<(usize, Call, CallEffects)>,
+    /// The name of each function, and how often it has returned.
     returns: Vec<(String, u64)>,
 }
 
 struct Declassifier {
-    plan: Arc<Plan>,
+    /// One for each processor.
+    trackers: Vec<Tracker>,
     progress: Progress,
 }
 
-/// The editor that declassifies `functions` in `guest`. Under Linux a name may belong to any program that will run,
-/// so only a bare guest can refuse one.
+/// The editor that declassifies `functions` in `guest`. Where programs come and go, a name may belong to any that will
+/// run, so only a bare guest can refuse one.
 pub fn declassifier(guest: Guest, functions: &[String]) -> Result<NewEditor, NoSuchFunction> {
-    let fixed: Vec<_> = match &guest {
-        Guest::Linux(kernel) => vec![entries_in(kernel.symbols(), functions)],
-        Guest::Bare(programs) => programs
-            .iter()
-            .map(|program| program.symbol_table().map(|table| entries_in(table, functions)).unwrap_or_default())
-            .collect(),
-    };
-    let is_missing =
-        |&index: &usize| matches!(guest, Guest::Bare(_)) && fixed.iter().flatten().all(|entry| entry.1 != index);
+    let first = Declassifier::new(&guest, functions);
+    let is_missing = |&index: &usize| !guest.has_processes() && !first.trackers.iter().any(|it| has_entry(it, index));
     if let Some(index) = (0..functions.len()).find(is_missing) {
         return Err(NoSuchFunction(functions[index].clone()));
     }
-    let plan = Arc::new(Plan { guest, functions: functions.to_vec(), fixed });
-    Ok(Arc::new(move || Box::new(Declassifier { plan: plan.clone(), progress: Progress::default() })))
+    let functions = functions.to_vec();
+    Ok(Arc::new(move || Box::new(Declassifier::new(&guest, &functions))))
 }
 
 /// How often `function` has returned, according to an editor's saved state.
 pub(crate) fn returns(saved: &Section, function: &str) -> u64 {
-    let progress: Progress = Section::decode(std::slice::from_ref(saved), SECTION, SECTION_VERSION).unwrap_or_default();
+    let (progress, _) = decode(saved).unwrap_or_default();
     progress.returns.iter().find(|(name, _)| name == function).map_or(0, |&(_, count)| count)
 }
 
+fn decode(saved: &Section) -> Result<(Progress, Vec<Section>), RestoreError> {
+    Section::decode(std::slice::from_ref(saved), SECTION, SECTION_VERSION)
+}
+
+/// Whether the kernel or the firmware itself has function `index`.
+fn has_entry(tracker: &Tracker, index: usize) -> bool {
+    tracker.symbols.definitions(index).any(|(file, code)| file.is_none() && !code.entries.is_empty())
+}
+
 impl Declassifier {
-    fn function_at(&self, step: &Step<'_>, state: &State) -> Option<usize> {
-        match &self.plan.guest {
-            Guest::Linux(kernel) if step.privilege == Privilege::User => {
-                let processes = &self.progress.processes;
-                processes.addresses.contains(&step.pc).then(|| processes.function_at(kernel, step.pc, state)).flatten()
-            }
-            _ => self.plan.fixed[step.processor]
-                .iter()
-                .find_map(|&(entry, function)| (entry == step.pc).then_some(function)),
-        }
+    fn new(guest: &Guest, names: &[String]) -> Self {
+        let function =
+            |name: &String| Function { name: name.clone(), is_symbol: false, returns: true, in_kernel: true };
+        let subscription = Subscription { functions: names.iter().map(function).collect(), ..Subscription::default() };
+        let trackers = (0..guest.processor_count()).map(|index| Tracker::new(guest, index, subscription.clone()));
+        let returns = names.iter().map(|name| (name.clone(), 0)).collect();
+        Self { trackers: trackers.collect(), progress: Progress { open: Vec::new(), returns } }
     }
 
-    fn refresh(&mut self, is_system_call: bool, state: &State) -> Control {
-        match &self.plan.guest {
-            Guest::Linux(kernel)
-                if self.progress.processes.refresh(kernel, &self.plan.functions, is_system_call, state) =>
-            {
-                Control::Reconsider
+    fn handle(&mut self, event: GuestEvent, step: &Step<'_>, state: &mut State) {
+        let Progress { open, returns } = &mut self.progress;
+        match event {
+            GuestEvent::Call(call) => {
+                // One in the same frame has been left by a `longjmp`.
+                let cpu = Cpu::at(step, state);
+                open.retain(|(processor, other, effects)| {
+                    (*processor, other.function, other.stack_top) != (step.processor, call.function, call.stack_top)
+                        || !effects.is_beside(step.privilege, cpu)
+                });
+                open.push((step.processor, call, CallEffects::enter(cpu)));
             }
-            _ => Control::Continue,
-        }
-    }
-
-    fn count_return(&mut self, function: usize) {
-        let Some(name) = self.plan.functions.get(function) else { return };
-        match self.progress.returns.iter_mut().find(|(known, _)| known == name) {
-            Some((_, count)) => *count += 1,
-            None => self.progress.returns.push((name.clone(), 1)),
+            GuestEvent::Return(call) => {
+                // A child that was forked within the call returns from it too.
+                let is_own = |(processor, other, effects): &(usize, Call, CallEffects)| {
+                    (*processor, *other) == (step.processor, call)
+                        && effects.is_beside(step.privilege, Cpu::at(step, state))
+                };
+                if let Some(index) = open.iter().rposition(is_own) {
+                    returns.get_mut(call.function).into_iter().for_each(|(_, count)| *count += 1);
+                    open.remove(index).2.leave(step, state);
+                }
+            }
+            _ => {}
         }
     }
 }
 
 impl Probe for Declassifier {
     fn interest(&self, index: usize) -> Interest {
-        let fixed = &self.plan.fixed[index];
-        if fixed.is_empty() && matches!(self.plan.guest, Guest::Bare(_)) {
-            return Interest::default();
+        let (tracker, mut interest) = (&self.trackers[index], self.trackers[index].interest());
+        // A process is interrupted in another mode, which already sets the handler apart.
+        if (0..self.progress.returns.len()).any(|function| has_entry(tracker, function)) {
+            interest.interrupts = true;
+            interest.kinds.push(Kind::SystemReturn);
         }
-        Interest {
-            addresses: fixed
-                .iter()
-                .map(|&(address, _)| address)
-                .chain(self.progress.processes.addresses.iter().copied())
-                .collect(),
-            kinds: vec![Kind::Return, Kind::SystemCall, Kind::SystemReturn],
-            privilege: fixed.is_empty().then_some(Privilege::User),
-            interrupts: !fixed.is_empty(),
-            tagged_memory: true,
-            ..Interest::default()
-        }
+        Interest { tagged_memory: interest != Interest::default(), ..interest }
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let Event::Instruction { kind, .. } = step.event else { return Control::Continue };
-        if let Some(function) = self.function_at(step, state) {
-            // A loop, a tail call or a fault may bring the same call back to an entry.
-            let open = &mut self.progress.open;
-            if !open.iter().any(|call| call.function == function && call.is_at_entry_level(step, state)) {
-                open.drain(..open.len().saturating_sub(MAX_OPEN_CALLS - 1));
-                open.push(Call::enter(function, step, state));
-            }
+        for event in self.trackers[step.processor].before(step, state) {
+            self.handle(event, step, state);
         }
-        if kind == Kind::Return {
-            while let Some(index) = self.progress.open.iter().rposition(|call| call.is_at_entry_level(step, state)) {
-                let call = self.progress.open.remove(index);
-                self.count_return(call.function);
-                call.leave(step, state);
-            }
-        }
-        self.refresh(kind == Kind::SystemCall, state)
+        self.trackers[step.processor].control()
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        for call in self.progress.open.iter_mut().filter(|call| call.is_beside(step, state)) {
+        self.trackers[step.processor].after(step, state);
+        let cpu = Cpu::at(step, state);
+        for (_, _, effects) in self.progress.open.iter_mut().filter(|(processor, ..)| *processor == step.processor) {
             match step.event {
-                // A process is interrupted in another mode, which already sets the handler apart.
+                _ if !effects.is_beside(step.privilege, cpu) => {}
                 Event::Interrupt(_) | Event::Exception(_) => {
-                    call.interruptions += u32::from(step.privilege == Privilege::Supervisor)
+                    effects.interruptions += u32::from(step.privilege == Privilege::Supervisor)
                 }
                 Event::Instruction { kind: Kind::SystemReturn, .. } => {
-                    call.interruptions = call.interruptions.saturating_sub(1)
+                    effects.interruptions = effects.interruptions.saturating_sub(1)
                 }
-                Event::Instruction { .. } if call.interruptions == 0 => call.observe(step, state),
+                Event::Instruction { .. } if effects.interruptions == 0 => effects.observe(step, cpu),
                 Event::Instruction { .. } => {}
             }
         }
-        self.refresh(false, state)
+        self.trackers[step.processor].control()
     }
 }
 
 impl TagEditor for Declassifier {
     fn save(&self) -> Section {
-        Section::encode(SECTION, SECTION_VERSION, &self.progress)
+        let trackers: Vec<_> = self.trackers.iter().map(Tracker::save).collect();
+        Section::encode(SECTION, SECTION_VERSION, &(&self.progress, trackers))
     }
 
     fn restore(&mut self, saved: &Section) -> Result<(), RestoreError> {
-        self.progress = Section::decode(std::slice::from_ref(saved), SECTION, SECTION_VERSION)?;
-        Ok(())
+        let trackers;
+        (self.progress, trackers) = decode(saved)?;
+        self.trackers.iter_mut().zip(&trackers).try_for_each(|(tracker, saved)| tracker.restore(saved))
     }
 }

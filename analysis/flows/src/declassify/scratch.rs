@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use sysemu_core::PhysAddr;
+use sysemu_guest::Cpu;
 
 /// How many pointers are followed from an argument: to a `Vec`, and from there to its bytes.
 const MAX_DEPTH: usize = 2;
@@ -13,11 +13,8 @@ const FIELDS: u64 = 8;
 /// A result may follow this many clean bytes, such as a nonce.
 const MAX_HEADER_BYTES: u64 = 64;
 
-/// A 64-bit process's memory, as a call returns.
-pub(super) struct Caller<'a> {
-    pub memory: &'a sysemu_core::Memory,
-    pub translate: &'a dyn Fn(u64) -> Option<PhysAddr>,
-}
+/// A process's memory, as a call returns.
+pub(super) struct Caller<'a>(pub Cpu<'a>);
 
 impl Caller<'_> {
     /// Those of the sorted `addresses`, which the call wrote and then read, that none of `roots` leads to.
@@ -33,17 +30,18 @@ impl Caller<'_> {
 
     fn pointers_from(&self, roots: &[u64]) -> BTreeSet<u64> {
         let mut pointers: BTreeSet<_> = roots.iter().copied().collect();
+        let word_bytes = self.0.convention().word_bytes();
         for _ in 0..MAX_DEPTH {
-            let fields =
-                pointers.iter().flat_map(|pointer| (0..FIELDS).map(move |index| pointer.wrapping_add(8 * index)));
-            let words: Vec<_> =
-                fields.filter_map(|field| self.memory.read_number((self.translate)(field)?, 8)).collect();
+            let fields = pointers
+                .iter()
+                .flat_map(|pointer| (0..FIELDS).map(move |index| pointer.wrapping_add(word_bytes as u64 * index)));
+            let words: Vec<_> = fields.filter_map(|field| self.0.read(field, word_bytes)).collect();
             pointers.extend(words);
         }
         pointers
     }
 
     fn is_tainted(&self, address: u64) -> bool {
-        (self.translate)(address).and_then(|at| self.memory.read_tags(at, 1)).is_some_and(|tags| tags != [0])
+        self.0.read_word(address, 1).is_some_and(|byte| byte.tags != 0)
     }
 }

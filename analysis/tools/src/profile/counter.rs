@@ -3,16 +3,18 @@
 use rustc_hash::FxHashMap;
 use sysemu_core::{Control, Event, Interest, Probe, State, Step};
 
+use sysemu_guest::Cpu;
+
 use super::paths::PathCounter;
 use super::report::Work;
-use crate::follow::{Code, Layout, Node, ProcessId, Threads};
 use crate::scope::Tool;
+use sysemu_guest::tracker::{Code, CodeGeneration, Node, ProcessId, Threads, Tracker};
 
 /// An instruction, in one call stack of one process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(super) struct SampleKey {
     pub process: ProcessId,
-    pub layout: Layout,
+    pub generation: CodeGeneration,
     pub node: Node,
     pub address: u64,
 }
@@ -25,50 +27,50 @@ pub(super) struct Sample {
 }
 
 pub(super) struct Counter {
-    pub threads: Threads,
-    pub samples: FxHashMap<Place, Sample>,
+    pub tracker: Tracker,
+    pub samples: FxHashMap<SampleKey, Sample>,
     pub paths: Option<PathCounter>,
 }
 
 impl Counter {
-    pub fn new(threads: Threads, paths: Option<String>) -> Self {
-        Self { threads, samples: FxHashMap::default(), paths: paths.map(PathCounter::new) }
+    pub fn new(tracker: Tracker, paths: Option<String>) -> Self {
+        Self { tracker, samples: FxHashMap::default(), paths: paths.map(PathCounter::new) }
     }
 
     fn count(&mut self, step: &Step<'_>, state: &State, address: u64) {
-        let (threads, is_instruction) = (&mut self.threads, matches!(step.event, Event::Instruction { .. }));
+        let (threads, is_instruction) = (&mut self.tracker.threads, matches!(step.event, Event::Instruction { .. }));
         if !threads.is_chosen() {
             return;
         }
         let (process, node) = (threads.current.process, threads.current.stack.node());
-        let place = Place { process, layout: threads.layout(), node, address };
+        let key = SampleKey { process, generation: threads.code_generation(), node, address };
         let new = || Sample { code: threads.code(state, address), work: Work::default(), runs: 0 };
-        let sample = self.samples.entry(place).or_insert_with(new);
+        let sample = self.samples.entry(key).or_insert_with(new);
         sample.work += Work { cycles: state.counts.ticks - step.counts.ticks, instructions: 1 };
         sample.runs += u64::from(is_instruction);
         if let (Some(paths), Event::Instruction { kind, length, .. }) = (&mut self.paths, step.event) {
-            paths.step(&self.threads, sample.code, length, kind, self.threads.cpu.pc(state));
+            paths.step(&self.tracker.threads, sample.code, length, kind, Cpu::at(step, state));
         }
     }
 }
 
 impl Probe for Counter {
     fn interest(&self, _: usize) -> Interest {
-        Interest { every_instruction: true, ..self.threads.interest() }
+        Interest { every_instruction: true, ..self.tracker.interest() }
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.threads.before(step, state);
+        self.tracker.before(step, state);
         Control::Continue
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         if let Event::Instruction { .. } = step.event {
             self.count(step, state, step.pc);
-            self.threads.after(step, state);
+            self.tracker.after(step, state);
         } else {
-            self.threads.after(step, state);
-            self.count(step, state, self.threads.cpu.pc(state));
+            self.tracker.after(step, state);
+            self.count(step, state, Cpu::at(step, state).pc());
         }
         Control::Continue
     }
@@ -76,6 +78,6 @@ impl Probe for Counter {
 
 impl Tool for Counter {
     fn threads(&self) -> &Threads {
-        &self.threads
+        &self.tracker.threads
     }
 }

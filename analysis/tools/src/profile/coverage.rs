@@ -15,19 +15,19 @@ type Runs = BTreeMap<u64, u64>;
 pub(super) fn measure(counters: &[Counter]) -> BTreeMap<String, FileCoverage> {
     let mut files: Vec<(&Arc<Binary>, Runs)> = Vec::new();
     for counter in counters {
-        let mut by_image: BTreeMap<_, Runs> = BTreeMap::new();
+        let mut by_module: BTreeMap<_, Runs> = BTreeMap::new();
         for sample in counter.samples.values() {
-            *by_image.entry(sample.code.image).or_default().entry(sample.code.address).or_default() += sample.runs;
+            *by_module.entry(sample.code.module).or_default().entry(sample.code.address).or_default() += sample.runs;
         }
-        for (image, runs) in by_image {
-            let image = &counter.threads.images[image];
-            let Some(binary) = &image.binary else { continue };
+        for (module, runs) in by_module {
+            let module = &counter.tracker.threads.modules[module];
+            let Some(binary) = &module.binary else { continue };
             let known = files.iter().position(|(other, _)| other.bytes() == binary.bytes()).unwrap_or_else(|| {
                 files.push((binary, Runs::new()));
                 files.len() - 1
             });
             for (address, count) in runs {
-                *files[known].1.entry(address.wrapping_sub(image.bias)).or_default() += count;
+                *files[known].1.entry(address.wrapping_sub(module.bias)).or_default() += count;
             }
         }
     }

@@ -6,6 +6,9 @@ mod paths;
 mod report;
 mod summary;
 
+use sysemu_guest::Cpu;
+use sysemu_guest::tracker::Subscription;
+
 use self::counter::Counter;
 pub use self::report::*;
 use crate::scope::{Scope, ToolError};
@@ -21,13 +24,15 @@ pub struct ProfileOptions {
 
 /// Counts every instruction in `scope`.
 pub fn profile(scope: &Scope, options: &ProfileOptions) -> Result<Profile, ToolError> {
-    let (stretch, counters) = scope.begin()?.run(|threads, _| Counter::new(threads, options.paths.clone()))?;
+    let make = |tracker, _: &_, _, _: Cpu| Counter::new(tracker, options.paths.clone());
+    let (stretch, counters) = scope.begin()?.run(Subscription::default(), make)?;
     let mut profile = summary::summarise(stretch, &counters);
     if options.coverage {
         profile.coverage = coverage::measure(&counters);
     }
     if let Some(function) = &options.paths {
-        let paths = paths::list(counters.iter().filter_map(|it| Some((it.paths.as_ref()?, &it.threads.images))));
+        let paths =
+            paths::list(counters.iter().filter_map(|it| Some((it.paths.as_ref()?, &it.tracker.threads.modules))));
         if paths.is_empty() {
             return Err(ToolError::NoSuchFunction(function.clone()));
         }

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 use sysemu_ir::Kind;
 
 use super::report::Path;
-use crate::follow::{Code, ImageId, Images, Threads};
+use sysemu_guest::Cpu;
+use sysemu_guest::tracker::{Code, ModuleId, Modules, Threads};
 
 /// The address and length of each instruction on a path.
 type Trail = Vec<(u64, u8)>;
@@ -28,12 +29,12 @@ struct Walk {
 
 pub(super) struct PathCounter {
     function: String,
-    /// Where the function's code is in each image that has run.
-    ranges: FxHashMap<ImageId, Vec<Range<u64>>>,
+    /// Where the function's code is in each module that has run.
+    ranges: FxHashMap<ModuleId, Vec<Range<u64>>>,
     /// By thread and depth.
     open: FxHashMap<(u32, usize), Walk>,
     /// By whether it loops, too.
-    counts: FxHashMap<(ImageId, Trail, bool), u64>,
+    counts: FxHashMap<(ModuleId, Trail, bool), u64>,
 }
 
 impl PathCounter {
@@ -43,12 +44,13 @@ impl PathCounter {
     }
 
     /// Follows one instruction, after which control is at `next`.
-    pub fn step(&mut self, threads: &Threads, code: Code, length: u8, kind: Kind, next: u64) {
-        let ranges = self.ranges.entry(code.image).or_insert_with(|| {
-            let image = &threads.images[code.image];
-            let symbols = image.symbols().into_iter().flat_map(|symbols| symbols.matching(&self.function));
+    pub fn step(&mut self, threads: &Threads, code: Code, length: u8, kind: Kind, cpu: Cpu) {
+        let next = cpu.pc();
+        let ranges = self.ranges.entry(code.module).or_insert_with(|| {
+            let module = &threads.modules[code.module];
+            let symbols = module.symbols().into_iter().flat_map(|symbols| symbols.matching(&self.function));
             symbols
-                .map(|it| it.range().start.wrapping_add(image.bias)..it.range().end.wrapping_add(image.bias))
+                .map(|it| it.range().start.wrapping_add(module.bias)..it.range().end.wrapping_add(module.bias))
                 .collect()
         });
         let is_inside = |address: u64| ranges.iter().any(|range| range.contains(&address));
@@ -61,7 +63,7 @@ impl PathCounter {
         let Walk { mut way, mut start, .. } =
             self.open.remove(&key).filter(|walk| walk.born == born).unwrap_or_default();
         // A long string instruction runs in several steps.
-        if next != code.address || threads.cpu.is_avr() {
+        if next != code.address || !cpu.isa().repeats_in_place() {
             way.push((code.address, length));
         }
         let stays = matches!(kind, Kind::Call | Kind::SystemCall);
@@ -69,7 +71,7 @@ impl PathCounter {
         let next = if stays { code.address.wrapping_add(length.into()) } else { next };
         let head = way.iter().position(|&(address, _)| address == next);
         if leaves || head.is_some() {
-            *self.counts.entry((code.image, way[start..].to_vec(), !leaves)).or_default() += 1;
+            *self.counts.entry((code.module, way[start..].to_vec(), !leaves)).or_default() += 1;
             start = head.unwrap_or(0);
             way.truncate(start);
         }
@@ -80,17 +82,17 @@ impl PathCounter {
 }
 
 /// The paths that all the counters have seen.
-pub(super) fn list<'a>(counters: impl Iterator<Item = (&'a PathCounter, &'a Images)>) -> Vec<Path> {
+pub(super) fn list<'a>(counters: impl Iterator<Item = (&'a PathCounter, &'a Modules)>) -> Vec<Path> {
     let mut merged: BTreeMap<(Vec<u64>, usize), Path> = BTreeMap::new();
-    for (counter, images) in counters {
-        for (&(image, ref trail, loops), &count) in &counter.counts {
-            let image = &images[image];
+    for (counter, modules) in counters {
+        for (&(module, ref trail, loops), &count) in &counter.counts {
+            let module = &modules[module];
             let follows =
                 |index: usize| index > 0 && trail[index - 1].0 + u64::from(trail[index - 1].1) == trail[index].0;
             let starts = (0..trail.len()).filter(|&index| !follows(index));
-            let blocks: Vec<u64> = starts.map(|index| trail[index].0.wrapping_sub(image.bias)).collect();
+            let blocks: Vec<u64> = starts.map(|index| trail[index].0.wrapping_sub(module.bias)).collect();
             let path = merged.entry((blocks.clone(), trail.len())).or_insert_with(|| {
-                let mut lines: Vec<u32> = trail.iter().filter_map(|&(at, _)| image.describe(at).pop()?.line).collect();
+                let mut lines: Vec<u32> = trail.iter().filter_map(|&(at, _)| module.describe(at).pop()?.line).collect();
                 lines.dedup();
                 Path { count: 0, instructions: trail.len(), loops, blocks, lines }
             });

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::follow::Context;
 use crate::scope::Stretch;
+use sysemu_guest::tracker::Context;
 
 /// Work done. Entering a handler counts as an instruction, and sleep as nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::counter::{Counter, Place, Sample};
+use super::counter::{Counter, Sample, SampleKey};
 use super::report::{FunctionWork, LineWork, ProcessWork, Profile, Work};
-use crate::follow::{Code, Context, Images, Node, ProcessId, Threads};
 use crate::scope::Stretch;
+use sysemu_guest::tracker::{Code, Context, Modules, Node, ProcessId, Threads};
 
 /// The innermost calls that a stack keeps, so that deep recursion stays affordable.
 const MAX_CALLS: usize = 200;
@@ -34,40 +34,40 @@ struct Described {
 }
 
 struct Names<'a> {
-    images: &'a Images,
+    modules: &'a Modules,
     known: FxHashMap<Code, Described>,
 }
 
 impl Names<'_> {
     fn of(&mut self, code: Code) -> &Described {
         self.known.entry(code).or_insert_with(|| {
-            let image = &self.images[code.image];
-            let (symbol, frames) = (image.symbol_at(code.address), image.describe(code.address));
+            let module = &self.modules[code.module];
+            let (symbol, frames) = (module.symbol_at(code.address), module.describe(code.address));
             let line = frames[0].file.as_deref().map(Arc::from).zip(frames[0].line);
             let named = frames.iter().filter(|_| symbol.is_some() || line.is_some());
             let functions =
                 named.map(|it| (it.function.as_str().into(), it.module.as_deref().map(Arc::from))).collect();
-            let is_entry = symbol.is_some_and(|symbol| symbol.address.wrapping_add(image.bias) == code.address);
+            let is_entry = symbol.is_some_and(|symbol| symbol.address.wrapping_add(module.bias) == code.address);
             Described { functions, line, is_entry }
         })
     }
 
     /// The functions at `code`. In a stripped file, a function is named for where it was entered.
     fn functions(&mut self, code: Code, entry: Option<u64>) -> Vec<Name> {
-        let (images, known) = (self.images, &self.of(code).functions);
+        let (modules, known) = (self.modules, &self.of(code).functions);
         if !known.is_empty() {
             return known.clone();
         }
-        let image = &images[code.image];
-        let is_inside = |entry: &u64| match &image.binary {
-            Some(binary) => binary.addresses().contains(&entry.wrapping_sub(image.bias)),
+        let module = &modules[code.module];
+        let is_inside = |entry: &u64| match &module.binary {
+            Some(binary) => binary.addresses().contains(&entry.wrapping_sub(module.bias)),
             None => true,
         };
-        let name = match entry.filter(is_inside).filter(|&entry| image.symbol_at(entry).is_none()) {
-            Some(entry) => image.describe(entry).swap_remove(0).function,
-            None => format!("[{}]", image.name.as_deref().unwrap_or("unknown")),
+        let name = match entry.filter(is_inside).filter(|&entry| module.symbol_at(entry).is_none()) {
+            Some(entry) => module.describe(entry).swap_remove(0).function,
+            None => format!("[{}]", module.name.as_deref().unwrap_or("unknown")),
         };
-        vec![(name.into(), image.name.as_deref().map(Arc::from))]
+        vec![(name.into(), module.name.as_deref().map(Arc::from))]
     }
 }
 
@@ -103,11 +103,12 @@ fn largest_first<T>(items: impl Iterator<Item = T>, work: impl Fn(&T) -> Work) -
 }
 
 impl Totals {
-    fn add(&mut self, Counter { threads, samples, .. }: &Counter) {
-        let mut names = Names { images: &threads.images, known: FxHashMap::default() };
+    fn add(&mut self, Counter { tracker, samples, .. }: &Counter) {
+        let threads = &tracker.threads;
+        let mut names = Names { modules: &threads.modules, known: FxHashMap::default() };
         let mut leaves: FxHashMap<(ProcessId, Node, Vec<Name>), Work> = FxHashMap::default();
-        for (&Place { process, node, .. }, &Sample { code, work, runs }) in samples {
-            let functions = names.functions(code, threads.calls.calls(node).next().map(|call| call.entry));
+        for (&SampleKey { process, node, .. }, &Sample { code, work, runs }) in samples {
+            let functions = names.functions(code, threads.call_tree.calls(node).next().map(|call| call.entry));
             let Described { line, is_entry, .. } = names.of(code);
             if let Some(line) = line {
                 *self.lines.entry(line.clone()).or_default() += work;
@@ -118,7 +119,7 @@ impl Totals {
             *leaves.entry((process, node, functions)).or_default() += work;
         }
         for ((process, node, mut stack), work) in leaves {
-            let calls: Vec<_> = threads.calls.calls(node).take(MAX_CALLS).collect();
+            let calls: Vec<_> = threads.call_tree.calls(node).take(MAX_CALLS).collect();
             for (depth, call) in calls.iter().enumerate() {
                 stack.extend(names.functions(call.site, calls.get(depth + 1).map(|outer| outer.entry)));
             }

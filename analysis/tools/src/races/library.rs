@@ -1,6 +1,6 @@
 //! What the functions of the C library mean to a race detector.
 
-/// A function that synchronises threads or hands out memory. What it does inside is not checked.
+/// A function that synchronises threads or maps memory. What it does inside is not checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hook {
     /// Holds its first argument if it returns 0.
@@ -19,45 +19,50 @@ pub(super) enum Hook {
     /// Calls back into the program, once for all threads.
     Once,
     Join,
-    /// Returns a block whose size is the product of these arguments.
-    Allocate(&'static [usize]),
-    /// `posix_memalign`.
-    AllocateInto,
+    /// `mmap`.
+    Map,
 }
 
 impl Hook {
-    pub fn named(name: &str) -> Option<Self> {
-        Some(match name.trim_start_matches('_').trim_start_matches("libc_") {
-            "pthread_mutex_lock"
-            | "pthread_mutex_trylock"
-            | "pthread_mutex_timedlock"
-            | "pthread_mutex_clocklock"
-            | "pthread_spin_lock"
-            | "pthread_spin_trylock"
-            | "pthread_rwlock_wrlock"
-            | "pthread_rwlock_trywrlock"
-            | "pthread_rwlock_timedwrlock"
-            | "pthread_rwlock_clockwrlock" => Self::Lock { shared: false },
-            "pthread_rwlock_rdlock"
-            | "pthread_rwlock_tryrdlock"
-            | "pthread_rwlock_timedrdlock"
-            | "pthread_rwlock_clockrdlock" => Self::Lock { shared: true },
-            "pthread_mutex_unlock" | "pthread_spin_unlock" | "pthread_rwlock_unlock" => Self::Unlock,
-            "pthread_cond_wait" | "pthread_cond_timedwait" | "pthread_cond_clockwait" => Self::Wait,
-            "pthread_cond_signal" | "pthread_cond_broadcast" => Self::Notify,
-            "sem_post" => Self::Post,
-            "sem_wait" | "sem_trywait" | "sem_timedwait" | "sem_clockwait" => Self::Take,
-            "pthread_barrier_wait" => Self::Barrier,
-            "pthread_once" => Self::Once,
-            "pthread_join" | "pthread_tryjoin_np" | "pthread_timedjoin_np" | "pthread_clockjoin_np" | "thrd_join" => {
-                Self::Join
-            }
-            "malloc" | "valloc" => Self::Allocate(&[0]),
-            "calloc" => Self::Allocate(&[0, 1]),
-            "realloc" | "aligned_alloc" | "memalign" | "mmap" => Self::Allocate(&[1]),
-            "posix_memalign" => Self::AllocateInto,
-            _ => return None,
-        })
+    /// Every hooked function, by its symbol.
+    pub fn all() -> Vec<(&'static str, Self)> {
+        const NAMES: [(Hook, &[&str]); 12] = [
+            (
+                Hook::Lock { shared: false },
+                &[
+                    "pthread_mutex_lock",
+                    "pthread_mutex_trylock",
+                    "pthread_mutex_timedlock",
+                    "pthread_mutex_clocklock",
+                    "pthread_spin_lock",
+                    "pthread_spin_trylock",
+                    "pthread_rwlock_wrlock",
+                    "pthread_rwlock_trywrlock",
+                    "pthread_rwlock_timedwrlock",
+                    "pthread_rwlock_clockwrlock",
+                ],
+            ),
+            (
+                Hook::Lock { shared: true },
+                &[
+                    "pthread_rwlock_rdlock",
+                    "pthread_rwlock_tryrdlock",
+                    "pthread_rwlock_timedrdlock",
+                    "pthread_rwlock_clockrdlock",
+                ],
+            ),
+            (Hook::Unlock, &["pthread_mutex_unlock", "pthread_spin_unlock", "pthread_rwlock_unlock"]),
+            (Hook::Wait, &["pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait"]),
+            (Hook::Notify, &["pthread_cond_signal", "pthread_cond_broadcast"]),
+            (Hook::Post, &["sem_post"]),
+            (Hook::Take, &["sem_wait", "sem_trywait", "sem_timedwait", "sem_clockwait"]),
+            (Hook::Barrier, &["pthread_barrier_wait"]),
+            (Hook::Once, &["pthread_once"]),
+            (Hook::Join, &["pthread_join", "pthread_tryjoin_np", "pthread_timedjoin_np", "pthread_clockjoin_np"]),
+            (Hook::Join, &["thrd_join"]),
+            (Hook::Map, &["mmap", "mmap64"]),
+        ];
+        NAMES.into_iter().flat_map(|(hook, names)| names.iter().map(move |&name| (name, hook))).collect()
     }
 }
 

@@ -2,44 +2,55 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sysemu_core::{Control, Event, Interest, Privilege, Probe, State, Step};
-use sysemu_guest::Site;
+use sysemu_guest::{Cpu, Site};
 use sysemu_ir::Kind;
 use sysemu_replay::Recording;
-use sysemu_x86::registers::FS;
 
 use super::clock::ThreadIndex;
 use super::detector::{Access, Conflict, RaceMode};
-use super::instructions::{Meaning, Meanings};
-use super::library::Role;
+use super::instructions::{Classifier, InstructionInfo};
+use super::library::{Hook, Role};
 use super::process::{Origin, Process};
 use super::report::{Race, RacingAccess, Storage, Variable};
-use crate::follow::{Code, ImageId, Node, ProcessId, Spawn, Threads};
 use crate::scope::Tool;
+use sysemu_guest::tracker::{
+    Call, Code, Function, GuestEvent, HeapTracking, ModuleId, Node, ProcessId, Subscription, Threads, Tracker,
+};
 
 const MAX_RACES: usize = 200;
 
 /// A call stack, and the instruction if it is the program's own. All of a library function is one place.
-type Place = (Node, Option<Code>);
+type Location = (Node, Option<Code>);
 
 pub(super) struct ThreadWatch {
-    threads: Threads,
+    tracker: Tracker,
+    /// By the index of its function.
+    hooks: Vec<Hook>,
     mode: RaceMode,
     recording: Recording,
-    meanings: Meanings,
+    classifier: Classifier,
     processes: FxHashMap<ProcessId, Process>,
     /// The files whose atomic variables a process knows of.
-    surveyed: FxHashSet<(ProcessId, ImageId)>,
+    surveyed: FxHashSet<(ProcessId, ModuleId)>,
     /// The instruction that is running, if it is watched.
-    running: Option<(ThreadIndex, Meaning)>,
+    running: Option<(ThreadIndex, InstructionInfo)>,
     /// The pairs of call stacks that have been reported.
-    reported: FxHashSet<(ProcessId, [Place; 2])>,
+    reported: FxHashSet<(ProcessId, [Location; 2])>,
     races: Vec<(ProcessId, Race)>,
 }
 
 impl ThreadWatch {
-    pub fn new(threads: Threads, mode: RaceMode, recording: Recording) -> Self {
-        let (meanings, processes, surveyed, running, reported, races) = Default::default();
-        Self { threads, mode, recording, meanings, processes, surveyed, running, reported, races }
+    pub fn subscription() -> Subscription {
+        let function =
+            |(name, _): (&str, _)| Function { name: name.into(), is_symbol: true, returns: true, in_kernel: false };
+        let functions = Hook::all().into_iter().map(function).collect();
+        Subscription { functions, heap: HeapTracking::Blocks, ..Subscription::default() }
+    }
+
+    pub fn new(tracker: Tracker, mode: RaceMode, recording: Recording) -> Self {
+        let (classifier, processes, surveyed, running, reported, races) = Default::default();
+        let hooks = Hook::all().into_iter().map(|(_, hook)| hook).collect();
+        Self { tracker, hooks, mode, recording, classifier, processes, surveyed, running, reported, races }
     }
 
     pub fn concurrent_threads(&self) -> usize {
@@ -54,52 +65,69 @@ impl ThreadWatch {
     }
 
     fn process(&mut self) -> &mut Process {
-        self.processes.entry(self.threads.current.process).or_insert_with(|| Process::new(self.mode))
+        self.processes.entry(self.tracker.threads.current.process).or_insert_with(|| Process::new(self.mode))
     }
 
-    fn meaning(&mut self, state: &State, pc: u64, length: u8) -> Meaning {
-        let layout = self.threads.layout();
-        if let Some(&(_, known)) = self.process().meanings.get(&pc).filter(|(then, _)| *then == layout) {
+    fn info(&mut self, cpu: Cpu, pc: u64, length: u8) -> InstructionInfo {
+        let generation = self.tracker.threads.code_generation();
+        if let Some(&(_, known)) = self.process().classified.get(&pc).filter(|(then, _)| *then == generation) {
             return known;
         }
-        let code = self.threads.code(state, pc);
-        let meaning = self.meanings.of(&self.threads.images, &self.threads.cpu, state, code, length);
-        if meaning.role == Role::Program && self.surveyed.insert((self.threads.current.process, code.image)) {
-            let image = &self.threads.images[code.image];
-            let (bias, atomics) = (image.bias, image.binary.as_ref().map(|binary| binary.atomic_variables()));
+        let code = self.tracker.threads.code(cpu.state, pc);
+        let info = self.classifier.of(&self.tracker.threads.modules, cpu, code, length);
+        if info.role == Role::Program && self.surveyed.insert((self.tracker.threads.current.process, code.module)) {
+            let module = &self.tracker.threads.modules[code.module];
+            let (bias, atomics) = (module.bias, module.binary.as_ref().map(|binary| binary.atomic_variables()));
             self.process().atomics.extend(atomics.into_iter().flatten().map(|address| address.wrapping_add(bias)));
         }
-        self.process().meanings.insert(pc, (layout, meaning));
-        meaning
+        self.process().classified.insert(pc, (generation, info));
+        info
     }
 
     /// A new thread may have been given the stack of one that has ended.
-    fn start_thread(&mut self, thread: ThreadIndex, state: &State) {
-        let top = self.threads.cpu.stack_top(state);
-        let mappings = self.threads.kernel.as_ref().map(|kernel| kernel.guest(state)).and_then(|guest| {
-            guest.mappings(&guest.current()?.process).into_iter().find(|mapping| mapping.addresses.contains(&top))
-        });
-        let (stack, process) = (mappings.map_or(0..0, |mapping| mapping.addresses), self.process());
+    fn start_thread(&mut self, thread: ThreadIndex, cpu: Cpu) {
+        let (stack, process) =
+            (self.tracker.threads.mapping_at(cpu.state, cpu.stack_top()).unwrap_or(0..0), self.process());
         process.renew(stack.clone());
         process.threads[thread].stack = Some(stack);
-        process.threads[thread].handle = state.registers().get(FS.base);
+        process.threads[thread].handle = cpu.convention().thread_pointer().map_or(0, |it| cpu.register(it).value);
     }
 
-    fn origin(&self, step: &Step<'_>, meaning: Meaning) -> Origin {
-        Origin { site: Site::of(step), code: meaning.code, node: self.threads.current.stack.node() }
+    fn handle(&mut self, event: GuestEvent, cpu: Cpu) {
+        let id = self.tracker.threads.current.id;
+        match event {
+            GuestEvent::Fork { child, is_thread: true } => {
+                let parent = self.process().thread(id);
+                self.process().spawn(child, Some(parent));
+            }
+            GuestEvent::Call(call @ Call { function, .. }) => {
+                let (thread, hook) = (self.process().thread(id), self.hooks[function]);
+                self.process().enter(thread, hook, call, cpu);
+            }
+            GuestEvent::Return(call) => {
+                let thread = self.process().thread(id);
+                self.process().leave(thread, call, cpu);
+            }
+            GuestEvent::Allocate(block) => self.process().renew(block),
+            _ => {}
+        }
+    }
+
+    fn origin(&self, step: &Step<'_>, info: InstructionInfo) -> Origin {
+        Origin { site: Site::of(step), code: info.code, node: self.tracker.threads.current.stack.node() }
     }
 
     fn report(&mut self, state: &State, Conflict { address, earlier, later }: Conflict<Origin>) {
-        let id = self.threads.current.process;
+        let id = self.tracker.threads.current.process;
         let mut pair = [earlier.origin, later.origin].map(|Origin { node, code, .. }| {
-            let is_own = self.process().meanings.get(&code.address).is_some_and(|(_, it)| it.role == Role::Program);
+            let is_own = self.process().classified.get(&code.address).is_some_and(|(_, it)| it.role == Role::Program);
             (node, is_own.then_some(code))
         });
         pair.sort_unstable();
         let is_known = |(other, race): &(ProcessId, Race)| *other == id && race.variable.address == address;
         if self.races.len() < MAX_RACES && self.reported.insert((id, pair)) && !self.races.iter().any(is_known) {
             let (variable, accesses) = (self.variable(state, address), [earlier, later].map(|it| self.side(state, it)));
-            let context = self.threads.context(id).clone();
+            let context = self.tracker.threads.context(id).clone();
             self.races.push((id, Race { variable, at: accesses[1].at, context, accesses }));
         }
     }
@@ -115,19 +143,20 @@ impl ThreadWatch {
             at: origin.site.instant(&self.recording),
             thread: Some(self.process().threads[thread].id),
             interrupt: None,
-            stack: self.threads.describe(origin.code, origin.node),
+            stack: self.tracker.threads.describe(origin.code, origin.node),
         }
     }
 
     fn variable(&mut self, state: &State, address: u64) -> Variable {
-        let (image, mut variable) = (self.threads.code(state, address).image, Variable::unknown(address));
-        let (image, process) = (&self.threads.images[image], &self.processes[&self.threads.current.process]);
-        let block = process.blocks.range(..=address).next_back().filter(|&(start, (size, _))| address - start < *size);
-        if let Some(symbol) = image.symbol_at(address) {
-            variable = Variable::global(address, symbol, address.wrapping_sub(image.bias));
-        } else if let Some((start, &(size, origin))) = block {
-            (variable.storage, variable.offset, variable.size) = (Storage::Heap, Some(address - start), Some(size));
-            variable.allocated_by = self.threads.describe(origin.code, origin.node);
+        let (module, mut variable) = (self.tracker.threads.code(state, address).module, Variable::unknown(address));
+        let (module, process) =
+            (&self.tracker.threads.modules[module], &self.processes[&self.tracker.threads.current.process]);
+        if let Some(symbol) = module.symbol_at(address) {
+            variable = Variable::global(address, symbol, address.wrapping_sub(module.bias));
+        } else if let Some((start, block)) = self.tracker.threads.heap().block_at(address) {
+            (variable.storage, variable.offset, variable.size) =
+                (Storage::Heap, Some(address - start), Some(block.size));
+            variable.allocated_by = self.tracker.threads.describe(block.allocated_by.0, block.allocated_by.1);
         } else if process.threads.iter().filter_map(|it| it.stack.as_ref()).any(|stack| stack.contains(&address)) {
             variable.storage = Storage::Stack;
         }
@@ -137,70 +166,69 @@ impl ThreadWatch {
 
 impl Probe for ThreadWatch {
     fn interest(&self, _: usize) -> Interest {
-        let following = self.threads.interest();
+        let following = self.tracker.interest();
         Interest { every_instruction: true, privilege: Some(Privilege::User), interrupts: false, ..following }
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let (spawn, id) = (self.threads.before(step, state), self.threads.current.id);
+        let (events, cpu) = (self.tracker.before(step, state), Cpu::at(step, state));
         self.running = None;
-        let (true, Event::Instruction { length, .. }) = (self.threads.is_chosen(), step.event) else {
+        let (true, Event::Instruction { length, .. }) = (self.tracker.threads.is_chosen(), step.event) else {
             return Control::Continue;
         };
-        if let Some(Spawn(child)) = spawn {
-            let parent = self.process().thread(id);
-            self.process().spawn(child, Some(parent));
-        } else if step.privilege == Privilege::User {
-            let (thread, meaning) = (self.process().thread(id), self.meaning(state, step.pc, length));
+        events.into_iter().for_each(|event| self.handle(event, cpu));
+        if step.privilege == Privilege::User {
+            let id = self.tracker.threads.current.id;
+            let (thread, info) = (self.process().thread(id), self.info(cpu, step.pc, length));
             if self.process().threads[thread].stack.is_none() {
-                self.start_thread(thread, state);
+                self.start_thread(thread, cpu);
             }
-            if let Some(hook) = meaning.hook {
-                let (origin, cpu) = (self.origin(step, meaning), self.threads.cpu.clone());
-                self.process().enter(thread, hook, origin, &cpu, state);
-            }
-            self.running = Some((thread, meaning));
+            self.process().unwind(thread, cpu);
+            self.running = Some((thread, info));
         }
+        // Every instruction of a process is shown, wherever the tracker's breakpoints move.
         Control::Continue
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let (Some((index, meaning)), Event::Instruction { kind, .. }) = (self.running.take(), step.event) else {
+        let (Some((index, info)), Event::Instruction { kind, .. }) = (self.running.take(), step.event) else {
+            self.tracker.after(step, state);
             return Control::Continue;
         };
-        if meaning.role == Role::Stub {
-            self.threads.after(step, state);
+        if info.role == Role::Stub {
+            self.tracker.after(step, state);
             return Control::Continue;
         }
-        let (origin, mut conflict) = (self.origin(step, meaning), None);
-        let process = self.processes.get_mut(&self.threads.current.process).expect("`before` has made it");
+        let (origin, mut conflict) = (self.origin(step, info), None);
+        let process = self.processes.get_mut(&self.tracker.threads.current.process).expect("`before` has made it");
         let is_in_hook = process.is_in_hook(index);
         let thread = &mut process.threads[index];
         let (last_role, may_have_entered) = thread.came_from;
-        if meaning.role != last_role {
-            thread.is_transparent = meaning.role == Role::Library && may_have_entered && meaning.is_transparent;
+        if info.role != last_role {
+            thread.is_transparent = info.role == Role::Library && may_have_entered && info.is_transparent;
         }
         thread.is_transparent &= kind != Kind::Call;
         // The loader's calls into the library are its own business, and its last jump is the program's call.
-        let enters = if meaning.role == Role::Loader { kind == Kind::IndirectJump } else { kind != Kind::Return };
-        thread.came_from = (meaning.role, enters);
-        let checked = (meaning.role == Role::Program || thread.is_transparent).then_some(origin);
-        if !is_in_hook && (checked.is_some() || meaning.role == Role::Runtime) {
+        let enters = if info.role == Role::Loader { kind == Kind::IndirectJump } else { kind != Kind::Return };
+        thread.came_from = (info.role, enters);
+        let checked = (info.role == Role::Program || thread.is_transparent).then_some(origin);
+        let counts = !step.accesses.is_empty() && (checked.is_some() || info.role == Role::Runtime);
+        if counts && !is_in_hook && !self.tracker.is_in_allocator(Cpu::at(step, state)) {
             for access in step.accesses {
-                conflict = process.access(index, access, meaning.atomicity, checked).or(conflict);
+                conflict = process.access(index, access, info.atomicity, checked).or(conflict);
             }
         }
         if matches!(kind, Kind::Return | Kind::IndirectJump) {
-            process.leave(index, &self.threads.cpu, state);
+            process.note_return(index);
         }
         conflict.into_iter().for_each(|conflict| self.report(state, conflict));
-        self.threads.after(step, state);
+        self.tracker.after(step, state);
         Control::Continue
     }
 }
 
 impl Tool for ThreadWatch {
     fn threads(&self) -> &Threads {
-        &self.threads
+        &self.tracker.threads
     }
 }

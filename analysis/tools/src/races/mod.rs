@@ -10,29 +10,32 @@ mod process;
 mod report;
 mod source;
 
-use sysemu_guest::Guest;
+use sysemu_guest::Concurrency;
+use sysemu_guest::tracker::Subscription;
 
 pub use self::detector::RaceMode;
 use self::linux::ThreadWatch;
 use self::mote::InterruptWatch;
 pub use self::report::{Race, RaceReport, RacingAccess, Storage, Variable};
-use crate::follow::Cpu;
 use crate::scope::{Scope, ToolError};
 
 /// Finds the races in `scope`. A mote has one rule, whatever the `mode`.
 pub fn find_races(scope: &Scope, mode: RaceMode) -> Result<RaceReport, ToolError> {
     let (mut pass, recording) = (scope.begin()?, scope.replay.recording());
-    if let Guest::Linux(_) = pass.guest {
-        let (stretch, watches) = pass.run(|threads, _| ThreadWatch::new(threads, mode, recording.clone()))?;
-        let contexts = watches.iter().map(ThreadWatch::concurrent_threads).sum();
-        let races = watches.into_iter().flat_map(ThreadWatch::into_races).collect();
-        Ok(RaceReport { stretch, mode: Some(mode), contexts, races })
-    } else if pass.replayer.machine().processors().iter().all(|it| Cpu(it.architecture().clone()).is_avr()) {
-        let (stretch, watches) = pass.run(|threads, _| InterruptWatch::new(threads))?;
-        let contexts = watches.iter().map(InterruptWatch::handlers).sum();
-        let races = watches.iter().flat_map(|watch| watch.races(recording)).collect();
-        Ok(RaceReport { stretch, mode: None, contexts, races })
-    } else {
-        Err(ToolError::NoConcurrency)
+    match pass.guest.concurrency().ok_or(ToolError::NoConcurrency)? {
+        Concurrency::Threads => {
+            let (stretch, watches) = pass.run(ThreadWatch::subscription(), |tracker, _, _, _| {
+                ThreadWatch::new(tracker, mode, recording.clone())
+            })?;
+            let contexts = watches.iter().map(ThreadWatch::concurrent_threads).sum();
+            let races = watches.into_iter().flat_map(ThreadWatch::into_races).collect();
+            Ok(RaceReport { stretch, mode: Some(mode), contexts, races })
+        }
+        Concurrency::Interrupts => {
+            let (stretch, watches) = pass.run(Subscription::default(), InterruptWatch::new)?;
+            let contexts = watches.iter().map(InterruptWatch::handlers).sum();
+            let races = watches.iter().flat_map(|watch| watch.races(recording)).collect();
+            Ok(RaceReport { stretch, mode: None, contexts, races })
+        }
     }
 }

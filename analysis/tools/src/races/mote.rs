@@ -3,16 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sysemu_avr::{map, registers};
 use sysemu_core::{Control, Event, Interest, Probe, State, Step};
-use sysemu_guest::Site;
+use sysemu_guest::{Cpu, Guest, Isa, Site};
 use sysemu_replay::Recording;
 
 use super::report::{Race, RacingAccess, Variable};
-use crate::follow::{Code, ImageId, Node, Threads};
 use crate::scope::Tool;
+use sysemu_guest::tracker::{Code, ModuleId, Node, Threads, Tracker};
 
-const INTERRUPTS_ENABLED: u8 = 0x80;
 /// A pop or a return reads so many bytes that are below the stack afterwards.
 const POPPED_BYTES: u64 = 2;
 
@@ -32,15 +30,19 @@ struct TouchKind {
 }
 
 pub(super) struct InterruptWatch {
-    threads: Threads,
+    tracker: Tracker,
+    isa: Isa,
+    /// The first address after the variables.
+    variables_end: u64,
     /// By virtual address.
     touches: BTreeMap<u64, Vec<Touch>>,
     vectors: BTreeSet<u8>,
 }
 
 impl InterruptWatch {
-    pub fn new(threads: Threads) -> Self {
-        Self { threads, touches: BTreeMap::new(), vectors: BTreeSet::new() }
+    pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu) -> Self {
+        let variables_end = guest.unguarded_stack(processor, cpu).map_or(u64::MAX, |layout| layout.variables_end);
+        Self { tracker, isa: cpu.isa(), variables_end, touches: BTreeMap::new(), vectors: BTreeSet::new() }
     }
 
     pub fn handlers(&self) -> usize {
@@ -48,13 +50,13 @@ impl InterruptWatch {
     }
 
     fn note(&mut self, step: &Step<'_>, state: &State) {
-        let (stack, top) = (&self.threads.current.stack, self.threads.cpu.stack_top(state));
+        let (stack, cpu) = (&self.tracker.threads.current.stack, Cpu::at(step, state));
         let vector = stack.innermost().and_then(|activation| activation.vector);
-        let interruptible = registers::sreg(state.registers()) & INTERRUPTS_ENABLED != 0;
+        let interruptible = cpu.takes_interrupts();
         if vector.is_none() && !interruptible {
             return;
         }
-        let data = map::data(map::SRAM_ADDRESSES.start).0..top.saturating_sub(POPPED_BYTES);
+        let data = self.isa.data_start()..cpu.stack_top().saturating_sub(POPPED_BYTES);
         for access in step.accesses.iter().filter(|access| !access.port && data.contains(&access.address.0)) {
             let kind = TouchKind { vector, write: access.write, interruptible };
             let touches = self.touches.entry(access.address.0).or_default();
@@ -66,13 +68,12 @@ impl InterruptWatch {
 
     /// One race for each variable.
     pub fn races(&self, recording: &Recording) -> Vec<Race> {
-        let (cpu, image) = (&self.threads.cpu, &self.threads.images[ImageId::RESIDENT]);
+        let (isa, module) = (self.isa, &self.tracker.threads.modules[ModuleId::RESIDENT]);
         let (mut races, mut previous): (Vec<Race>, Option<u64>) = Default::default();
-        let variables_end = self.threads.variables_end().unwrap_or(u64::MAX);
         for (&address, touches) in &self.touches {
             let Some(mut pair) = conflict(touches) else { continue };
-            let (known_as, in_file) = (cpu.data_address(address), cpu.to_elf(address));
-            let variable = match image.symbol_at(in_file).filter(|_| address < variables_end) {
+            let (known_as, in_file) = (isa.pointer_to(address), isa.to_elf(address));
+            let variable = match module.symbol_at(in_file).filter(|_| address < self.variables_end) {
                 Some(symbol) => Variable::global(known_as, symbol, in_file),
                 None => Variable::unknown(known_as),
             };
@@ -90,9 +91,9 @@ impl InterruptWatch {
                 thread: None,
                 interrupt: kind.vector,
                 locks: Vec::new(),
-                stack: self.threads.describe(Code { image: ImageId::RESIDENT, address: site.pc }, node),
+                stack: self.tracker.threads.describe(Code { module: ModuleId::RESIDENT, address: site.pc }, node),
             });
-            let context = self.threads.context(self.threads.current.process).clone();
+            let context = self.tracker.threads.context(self.tracker.threads.current.process).clone();
             races.push(Race { variable, at: accesses[1].at, context, accesses });
         }
         races
@@ -113,7 +114,7 @@ fn conflict(touches: &[Touch]) -> Option<[Touch; 2]> {
 
 impl Probe for InterruptWatch {
     fn interest(&self, _: usize) -> Interest {
-        Interest { every_instruction: true, ..self.threads.interest() }
+        Interest { every_instruction: true, ..self.tracker.interest() }
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
@@ -123,13 +124,13 @@ impl Probe for InterruptWatch {
             Event::Interrupt(vector) => self.vectors.extend((vector != 0).then_some(vector)),
             Event::Exception(_) => {}
         }
-        self.threads.after(step, state);
+        self.tracker.after(step, state);
         Control::Continue
     }
 }
 
 impl Tool for InterruptWatch {
     fn threads(&self) -> &Threads {
-        &self.threads
+        &self.tracker.threads
     }
 }

@@ -1,18 +1,18 @@
 //! The threads of one process: turns their calls and accesses into events for the detector.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use sysemu_core::{MemoryAccess, State};
-use sysemu_guest::Site;
+use sysemu_core::MemoryAccess;
+use sysemu_guest::{Cpu, Site};
 
 use super::clock::ThreadIndex;
 use super::detector::{Conflict, Detector, Edge, Held, RaceMode};
-use super::instructions::Meaning;
+use super::instructions::InstructionInfo;
 use super::library::{Hook, Role};
 use super::source::Atomicity;
-use crate::follow::{Code, Cpu, Layout, Node};
+use sysemu_guest::tracker::{Call, Code, CodeGeneration, Node};
 
 /// Where an access was made.
 #[derive(Clone, Copy)]
@@ -23,11 +23,10 @@ pub(super) struct Origin {
 }
 
 /// A call to a hooked function that has not returned.
-struct Call {
+struct HookCall {
     hook: Hook,
-    arguments: [u64; 3],
-    stack_top: u64,
-    origin: Origin,
+    arguments: [u64; 2],
+    call: Call,
 }
 
 #[derive(Default)]
@@ -41,7 +40,7 @@ pub(super) struct Thread {
     pub came_from: (Role, bool),
     /// Whether it is in a library function whose accesses count.
     pub is_transparent: bool,
-    calls: Vec<Call>,
+    calls: Vec<HookCall>,
     last_unlocked: Option<u64>,
 }
 
@@ -50,17 +49,15 @@ pub(super) struct Process {
     pub threads: Vec<Thread>,
     by_id: FxHashMap<u32, ThreadIndex>,
     /// By address. One holds for as long as the layout stays.
-    pub meanings: FxHashMap<u64, (Layout, Meaning)>,
+    pub classified: FxHashMap<u64, (CodeGeneration, InstructionInfo)>,
     /// The addresses of atomic variables. On x86 their loads and some of their stores are ordinary moves.
     pub atomics: BTreeSet<u64>,
-    /// The size and maker of each block of the heap, by its start.
-    pub blocks: BTreeMap<u64, (u64, Origin)>,
 }
 
 impl Process {
     pub fn new(mode: RaceMode) -> Self {
-        let (threads, by_id, meanings, atomics, blocks) = Default::default();
-        Self { detector: Detector::new(mode), threads, by_id, meanings, atomics, blocks }
+        let (threads, by_id, classified, atomics) = Default::default();
+        Self { detector: Detector::new(mode), threads, by_id, classified, atomics }
     }
 
     /// A thread that began before the analysis did has no parent.
@@ -83,16 +80,17 @@ impl Process {
     /// Memory begins a new life.
     pub fn renew(&mut self, range: Range<u64>) {
         self.atomics.extract_if(range.clone(), |_| true).for_each(drop);
-        self.blocks.extract_if(range.clone(), |_, _| true).for_each(drop);
         self.detector.forget(range);
     }
 
-    pub fn enter(&mut self, thread: ThreadIndex, hook: Hook, origin: Origin, cpu: &Cpu, state: &State) {
-        let (arguments, stack_top) = ([0, 1, 2].map(|index| cpu.argument(state, index)), cpu.stack_top(state));
-        if self.is_in_hook(thread) || self.threads[thread].calls.last().is_some_and(|it| it.stack_top == stack_top) {
+    pub fn enter(&mut self, thread: ThreadIndex, hook: Hook, call: Call, cpu: Cpu) {
+        // One function may have several of the names.
+        if self.is_in_hook(thread)
+            || self.threads[thread].calls.last().is_some_and(|it| it.call.entered == call.entered)
+        {
             return;
         }
-        let [object, mutex, _] = arguments;
+        let arguments @ [object, mutex] = [0, 1].map(|index| cpu.convention().argument_value(cpu, index));
         match hook {
             Hook::Unlock => {
                 self.detector.unlock(thread, object);
@@ -108,23 +106,27 @@ impl Process {
             Hook::Post | Hook::Barrier => self.detector.release(thread, object, Edge::Signal),
             _ => {}
         }
-        self.threads[thread].calls.push(Call { hook, arguments, stack_top, origin });
+        self.threads[thread].calls.push(HookCall { hook, arguments, call });
     }
 
-    /// Follows a return, or a jump that may have left some calls behind.
-    pub fn leave(&mut self, thread: ThreadIndex, cpu: &Cpu, state: &State) {
-        while let Some(call) = self.threads[thread].calls.pop_if(|call| call.stack_top < cpu.stack_top(state)) {
-            self.complete(thread, call, cpu, state);
-        }
-        // Others may learn that the routine has run before its caller returns.
-        if let Some(&Call { hook: Hook::Once, arguments: [control, ..], .. }) = self.threads[thread].calls.last() {
+    /// Forgets the calls that an exception or a cancellation has left behind.
+    pub fn unwind(&mut self, thread: ThreadIndex, cpu: Cpu) {
+        while self.threads[thread].calls.pop_if(|it| it.call.stack_top < cpu.stack_top()).is_some() {}
+    }
+
+    /// Follows any return. Others may learn that a routine has run once before its caller returns.
+    pub fn note_return(&mut self, thread: ThreadIndex) {
+        if let Some(&HookCall { hook: Hook::Once, arguments: [control, _], .. }) = self.threads[thread].calls.last() {
             self.detector.release(thread, control, Edge::Lifetime);
         }
     }
 
-    fn complete(&mut self, thread: ThreadIndex, call: Call, cpu: &Cpu, state: &State) {
-        let (Call { hook, arguments, origin, .. }, result) = (call, cpu.result(state));
-        let ([object, mutex, size], succeeded) = (arguments, result as u32 == 0);
+    pub fn leave(&mut self, thread: ThreadIndex, call: Call, cpu: Cpu) {
+        let Some(HookCall { hook, arguments, .. }) = self.threads[thread].calls.pop_if(|it| it.call == call) else {
+            return;
+        };
+        let ([object, mutex], result) = (arguments, cpu.convention().result(cpu));
+        let succeeded = result as u32 == 0;
         match hook {
             Hook::Lock { shared } if succeeded => self.detector.lock(thread, Held { address: object, shared }),
             Hook::Wait => {
@@ -138,11 +140,7 @@ impl Process {
                 let ended = self.threads.iter().rposition(|other| other.handle == object);
                 ended.into_iter().for_each(|ended| self.detector.join(thread, ended));
             }
-            Hook::Allocate(factors) => {
-                let size = factors.iter().fold(1, |size, &factor| arguments[factor].saturating_mul(size));
-                self.allocate(result, size, origin);
-            }
-            Hook::AllocateInto if succeeded => self.allocate(cpu.read(state, object, 8).unwrap_or(0), size, origin),
+            Hook::Map => result.checked_add(arguments[1]).into_iter().for_each(|end| self.renew(result..end)),
             _ => {}
         }
     }
@@ -154,13 +152,6 @@ impl Process {
             if thread.calls.pop_if(|call| call.hook == Hook::Barrier && call.arguments[0] == barrier).is_some() {
                 self.detector.acquire(index, barrier);
             }
-        }
-    }
-
-    fn allocate(&mut self, start: u64, size: u64, origin: Origin) {
-        if let Some(end) = start.checked_add(size).filter(|_| start != 0) {
-            self.renew(start..end);
-            self.blocks.insert(start, (size, origin));
         }
     }
 

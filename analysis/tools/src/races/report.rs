@@ -5,8 +5,8 @@ use sysemu_guest::{Frame, Instant};
 use sysemu_symbols::{Symbol, demangle};
 
 use super::detector::RaceMode;
-use crate::follow::Context;
 use crate::scope::Stretch;
+use sysemu_guest::tracker::Context;
 
 /// The answer of [`find_races`](crate::find_races).
 #[derive(Debug, Serialize)]

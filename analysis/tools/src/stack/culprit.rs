@@ -5,7 +5,7 @@ use sysemu_flows::{Investigation, Origin};
 use sysemu_guest::Site;
 use sysemu_replay::Point;
 
-use super::monitor::{Damage, Suspect};
+use super::monitor::{Damage, PendingFinding};
 use super::report::{Overwrite, StackFinding, StackProblem};
 use crate::scope::{Pass, ToolError};
 
@@ -68,9 +68,9 @@ fn offset_of(pass: &mut Pass<'_>, processor: usize, origin: &Origin) -> Result<O
     Ok(count.latest.filter(|&(at, _)| at == entered).map(|(_, offset)| offset))
 }
 
-/// Completes a finding, or drops it if it has an innocent cause.
-pub(super) fn investigate(pass: &mut Pass<'_>, suspect: Suspect) -> Result<Option<StackFinding>, ToolError> {
-    let (Suspect { mut finding, site, damage, .. }, replay) = (suspect, &pass.scope.replay);
+/// Completes a finding, or drops it if it has a harmless cause.
+pub(super) fn investigate(pass: &mut Pass<'_>, pending: PendingFinding) -> Result<Option<StackFinding>, ToolError> {
+    let (PendingFinding { mut finding, site, damage, .. }, replay) = (pending, &pass.scope.replay);
     finding.at = site.instant(replay.recording());
     let (Some(damage), StackProblem::ReturnAddress { overwrite, input, input_offset, .. }) =
         (damage, &mut finding.problem)

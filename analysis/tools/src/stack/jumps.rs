@@ -3,7 +3,8 @@
 use sysemu_core::{Event, State, Step};
 use sysemu_ir::{Block, Kind, Op, Value};
 
-use crate::follow::{Threads, little_endian};
+use sysemu_guest::tracker::Threads;
+use sysemu_guest::{Cpu, Isa, little_endian};
 
 /// Without symbols, a computed jump that stays this near is taken for a `switch`.
 const SWITCH_REACH: u64 = 64 << 10;
@@ -19,20 +20,17 @@ enum Source {
 
 /// A call, jump or return that is about to run. One to an impossible address faults, and never completes.
 #[derive(Clone, Copy)]
-pub(super) struct Departure {
+pub(super) struct Transfer {
     pub pc: u64,
     pub kind: Kind,
     source: Source,
 }
 
-impl Departure {
-    pub fn of(threads: &Threads, step: &Step<'_>, state: &State) -> Option<Self> {
+impl Transfer {
+    pub fn of(step: &Step<'_>, state: &State) -> Option<Self> {
         let Event::Instruction { kind, ir, .. } = step.event else { return None };
-        let kind = match kind {
-            Kind::SystemReturn if threads.cpu.is_avr() => Kind::Return,
-            Kind::Call | Kind::Return | Kind::IndirectJump => kind,
-            _ => return None,
-        };
+        let kind = Isa::of(step.architecture).effect_on_stack(kind);
+        matches!(kind, Kind::Call | Kind::Return | Kind::IndirectJump).then_some(())?;
         let target =
             ir.ops.iter().rev().find_map(|op| if let Op::ExitIf { target, .. } = op { Some(*target) } else { None });
         Some(Self { pc: step.pc, kind, source: target.map_or(Source::Clean, |target| source(ir, target, state)) })
@@ -45,7 +43,7 @@ impl Departure {
             Source::Memory => little_endian(&step.accesses.iter().find(|it| !it.write && it.touches_tags())?.bytes),
             Source::TaintedRegister(value) => value,
         };
-        let target = if let Event::Exception(_) = step.event { value } else { threads.cpu.pc(state) };
+        let target = if let Event::Exception(_) = step.event { value } else { Cpu::at(step, state).pc() };
         (self.kind != Kind::IndirectJump || !is_switch(threads, state, self.pc, target)).then_some(target)
     }
 }
@@ -71,7 +69,7 @@ fn is_switch(threads: &mut Threads, state: &State, pc: u64, target: u64) -> bool
     // On the AVR, a library routine makes the jump for the function that was called last.
     let entry = threads.current.stack.innermost().map_or(pc, |activation| activation.entry);
     let [from, called, to] = [pc, entry, target].map(|address| threads.code(state, address)).map(|code| {
-        let symbol = threads.images[code.image].symbol_at(code.address);
+        let symbol = threads.modules[code.module].symbol_at(code.address);
         // A compiler names the parts of a function `f.cold` and so on.
         symbol.and_then(|symbol| symbol.name.split('.').next())
     });

@@ -1,14 +1,14 @@
 //! The first pass, which notices that something is wrong.
 
 use sysemu_core::{Control, Event, Interest, PhysAddr, Privilege, Probe, State, Step};
-use sysemu_guest::{Instant, Site};
+use sysemu_guest::{Cpu, Guest, Instant, Site, little_endian};
 use sysemu_ir::Kind;
 
 use super::depth::Depth;
-use super::jumps::Departure;
+use super::jumps::Transfer;
 use super::report::{StackFinding, StackProblem};
-use crate::follow::{Activation, Slot, Threads, little_endian};
 use crate::scope::Tool;
+use sysemu_guest::tracker::{Activation, Slot, Threads, Tracker};
 
 /// A guest that has lost its way goes wrong without end, and only the beginning is of use.
 const MAX_FINDINGS: usize = 32;
@@ -16,7 +16,7 @@ const MAX_FINDINGS: usize = 32;
 const FRAME_REACH: u64 = 8 << 20;
 
 /// A finding that still lacks its time, and its cause.
-pub(super) struct Suspect {
+pub(super) struct PendingFinding {
     pub finding: StackFinding,
     pub site: Site,
     pub damage: Option<Damage>,
@@ -34,21 +34,22 @@ pub(super) struct Damage {
 }
 
 pub(super) struct Monitor {
-    threads: Threads,
+    tracker: Tracker,
     depth: Option<Depth>,
-    departure: Option<Departure>,
+    transfer: Option<Transfer>,
     pub returns_checked: u64,
-    pub suspects: Vec<Suspect>,
+    pub pending: Vec<PendingFinding>,
 }
 
 impl Monitor {
-    pub fn new(threads: Threads, state: &State) -> Self {
-        Self { depth: Depth::new(&threads, state), threads, departure: None, returns_checked: 0, suspects: Vec::new() }
+    pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu) -> Self {
+        let depth = guest.unguarded_stack(processor, cpu).map(|layout| Depth::new(layout, cpu));
+        Self { tracker, depth, transfer: None, returns_checked: 0, pending: Vec::new() }
     }
 
     /// The running function's activation, and its return address.
     fn innermost(&self, privilege: Privilege) -> Option<(Activation, Slot)> {
-        let activation = *self.threads.current.stack.innermost().filter(|it| it.privilege == privilege)?;
+        let activation = *self.tracker.threads.current.stack.innermost().filter(|it| it.privilege == privilege)?;
         Some((activation, activation.slot?))
     }
 
@@ -71,19 +72,12 @@ impl Monitor {
     /// Checks the return address of a function that makes a call. It may never use it: a stack protector aborts first.
     fn check_caller(&mut self, step: &Step<'_>, state: &State) {
         let Some((activation, slot)) = self.innermost(step.privilege) else { return };
-        let (top, read) =
-            (self.threads.cpu.stack_top(state), |address| self.threads.cpu.read(state, address, slot.length));
-        // Linux's entry code moves its return address to the top of the stack.
-        let is_moved = || {
-            self.threads.kernel.is_some()
-                && step.privilege != Privilege::User
-                && read(top.wrapping_add(8)) == Some(slot.saved)
-        };
+        let cpu = Cpu::at(step, state);
         // An unwinder takes on the return address of the frame that it is about to resume.
-        let is_unwinding = |found| self.threads.current.stack.returns_to(found);
-        if slot.address.wrapping_sub(top) < FRAME_REACH
-            && let Some(found) = read(slot.address).filter(|&found| found != slot.saved)
-            && !is_moved()
+        let is_unwinding = |found| self.tracker.threads.current.stack.returns_to(found);
+        if slot.address.wrapping_sub(cpu.stack_top()) < FRAME_REACH
+            && let Some(found) = cpu.read(slot.address, slot.length).filter(|&found| found != slot.saved)
+            && !self.tracker.threads.has_moved_return_address(slot, step, cpu)
             && !is_unwinding(found)
         {
             self.note_damage(step, state, (activation, slot), found);
@@ -91,77 +85,81 @@ impl Monitor {
     }
 
     fn note_damage(&mut self, step: &Step<'_>, state: &State, (activation, slot): (Activation, Slot), found: u64) {
-        let cpu = &self.threads.cpu;
+        let cpu = Cpu::at(step, state);
         let problem = StackProblem::ReturnAddress {
-            address: cpu.data_address(slot.address),
-            expected: cpu.return_target(slot.saved),
-            found: cpu.return_target(found),
+            address: cpu.isa().pointer_to(slot.address),
+            expected: cpu.isa().return_target(slot.saved),
+            found: cpu.isa().return_target(found),
             overwrite: None,
             input: None,
             input_offset: None,
         };
-        let damage = cpu.physical(state, slot.address).map(|physical| Damage { slot, physical, born: activation.born });
+        let damage = cpu.physical(slot.address).map(|physical| Damage { slot, physical, born: activation.born });
         self.note(step, state, problem, activation.site, damage);
     }
 
-    fn check_departure(&mut self, departure: Departure, step: &Step<'_>, state: &State) {
-        match departure.kind {
+    fn check_transfer(&mut self, transfer: Transfer, step: &Step<'_>, state: &State) {
+        match transfer.kind {
             Kind::Return if self.check_return(step, state) => return,
             Kind::Call if matches!(step.event, Event::Instruction { .. }) => self.check_caller(step, state),
             _ => {}
         }
-        if let Some(target) = departure.tainted_target(&mut self.threads, step, state) {
+        if let Some(target) = transfer.tainted_target(&mut self.tracker.threads, step, state) {
             self.note(step, state, StackProblem::TaintedJump { target }, step.pc, None);
         }
     }
 
     fn note(&mut self, step: &Step<'_>, state: &State, problem: StackProblem, place: u64, damage: Option<Damage>) {
-        let (key, context) =
-            ((std::mem::discriminant(&problem), place), self.threads.context(self.threads.current.process));
-        let is_same = |it: &&mut Suspect| it.key == key && it.finding.context == *context;
-        if let Some(known) = self.suspects.iter_mut().find(is_same) {
+        let (key, context) = (
+            (std::mem::discriminant(&problem), place),
+            self.tracker.threads.context(self.tracker.threads.current.process),
+        );
+        let is_same = |it: &&mut PendingFinding| it.key == key && it.finding.context == *context;
+        if let Some(known) = self.pending.iter_mut().find(is_same) {
             // One damaged return address may be seen at several calls, and then at the return.
             let born = |damage: &Option<Damage>| damage.as_ref().map(|damage| damage.born);
             known.finding.occurrences += u64::from(damage.is_none() || born(&damage) != known.last_born);
             known.last_born = born(&damage);
-        } else if self.suspects.len() < MAX_FINDINGS {
-            let (context, code) = (context.clone(), self.threads.code(state, step.pc));
-            let stack = self.threads.describe(code, self.threads.current.stack.node());
+        } else if self.pending.len() < MAX_FINDINGS {
+            let (context, code) = (context.clone(), self.tracker.threads.code(state, step.pc));
+            let stack = self.tracker.threads.describe(code, self.tracker.threads.current.stack.node());
             let finding = StackFinding { problem, at: Instant::default(), context, stack, occurrences: 1 };
             let last_born = damage.as_ref().map(|damage| damage.born);
-            self.suspects.push(Suspect { finding, site: Site::of(step), damage, key, last_born });
+            self.pending.push(PendingFinding { finding, site: Site::of(step), damage, key, last_born });
         }
     }
 }
 
 impl Probe for Monitor {
     fn interest(&self, _: usize) -> Interest {
-        let mut interest = self.threads.interest();
+        let mut interest = self.tracker.interest();
         self.depth.iter().for_each(|depth| depth.add_to(&mut interest));
         interest
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.threads.before(step, state);
-        self.departure = Departure::of(&self.threads, step, state).filter(|_| self.threads.is_chosen());
+        self.tracker.before(step, state);
+        self.transfer = Transfer::of(step, state).filter(|_| self.tracker.threads.is_chosen());
         Control::Continue
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.threads.unwind(step, state);
-        if let Some(departure) = self.departure.take().filter(|departure| departure.pc == step.pc) {
-            self.check_departure(departure, step, state);
+        self.tracker.threads.unwind(step, Cpu::at(step, state));
+        if let Some(transfer) = self.transfer.take().filter(|transfer| transfer.pc == step.pc) {
+            self.check_transfer(transfer, step, state);
         }
-        if let Some(overflow) = self.depth.as_mut().and_then(|depth| depth.check(&self.threads, step.pc, state)) {
+        if let Some(overflow) =
+            self.depth.as_mut().and_then(|depth| depth.check(&self.tracker.threads, step.pc, Cpu::at(step, state)))
+        {
             self.note(step, state, overflow, 0, None);
         }
-        self.threads.after(step, state);
+        self.tracker.after(step, state);
         Control::Continue
     }
 }
 
 impl Tool for Monitor {
     fn threads(&self) -> &Threads {
-        &self.threads
+        &self.tracker.threads
     }
 }

@@ -4,8 +4,8 @@ use serde::Serialize;
 use sysemu_flows::Chain;
 use sysemu_guest::{Frame, Instant};
 
-use crate::follow::Context;
 use crate::scope::Stretch;
+use sysemu_guest::tracker::Context;
 
 /// The answer of [`check_stacks`](crate::check_stacks).
 #[derive(Debug, Serialize)]

@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use object::elf::{R_X86_64_IRELATIVE, Rela64};
-use object::{LittleEndian, Object, ObjectSection, ObjectSegment};
+use object::elf::PF_X;
+use object::{Object, ObjectSegment, SegmentFlags};
 use rustc_hash::FxHashMap;
 
 use super::debug_info::{DebugInfo, SourceFrame, SourceLine};
@@ -16,9 +16,9 @@ use super::registers::FrameRegisters;
 use super::types::{self, ValueKind};
 use super::unwind::{UnwindTables, Unwound};
 use super::variables::{self, RunningFrame, Variable};
-use super::{atomics, stabs};
+use super::{atomics, relocations, stabs};
 use crate::names::demangle;
-use crate::table::{SymbolKind, SymbolTable, elf_symbols};
+use crate::table::{Symbol, SymbolKind, SymbolTable, elf_symbols};
 
 /// Where distributions install debug files, by build ID.
 const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
@@ -35,8 +35,26 @@ pub struct FunctionCode {
     pub entries: Vec<u64>,
     /// Each place where it was inlined.
     pub inlined: Vec<InlinedCall>,
-    /// Whether the name belongs to a resolver, which picks the real function at load time.
-    pub is_indirect: bool,
+    /// For an indirect function, the resolvers that pick the real one at load time.
+    pub resolvers: Vec<u64>,
+}
+
+impl FunctionCode {
+    /// As far as `symbols`, which all name it, tell.
+    pub fn of_symbols<'a>(symbols: impl Iterator<Item = Symbol<'a>>) -> Self {
+        let mut code = Self::default();
+        // The cold part of a function is jumped to, not called.
+        for symbol in symbols.filter(|symbol| !symbol.name.contains(".cold")) {
+            match symbol.kind {
+                SymbolKind::Function => code.entries.push(symbol.address),
+                SymbolKind::Resolver => code.resolvers.push(symbol.address),
+                _ => {}
+            }
+        }
+        code.entries.dedup();
+        code.resolvers.dedup();
+        code
+    }
 }
 
 /// An ELF file. All addresses are those that it is linked at.
@@ -138,15 +156,7 @@ impl Binary {
 
     /// Finds a function by its name, which may lack its modules, generic arguments and parameters.
     pub fn function(&self, name: &str) -> Option<FunctionCode> {
-        let mut code = FunctionCode::default();
-        for symbol in self.symbols().matching(name) {
-            code.is_indirect |= symbol.kind == SymbolKind::Resolver;
-            // The cold part of a function is jumped to, not called.
-            if symbol.kind == SymbolKind::Function && !symbol.name.contains(".cold") {
-                code.entries.push(symbol.address);
-            }
-        }
-        code.entries.dedup();
+        let mut code = FunctionCode::of_symbols(self.symbols().matching(name));
         code.inlined = self.own_debug_info().map(|info| inlined::find(info.dwarf(), name)).unwrap_or_default();
         (code != FunctionCode::default()).then_some(code)
     }
@@ -193,21 +203,19 @@ impl Binary {
         self.static_kinds.get_or_init(find).get(&address).copied()
     }
 
-    /// Where the loader stores the function that the resolver called `name` picks, for this file's own calls.
-    pub fn resolved_slots(&self, name: &str) -> Vec<u64> {
-        let resolvers = self.symbols().matching(name).filter(|symbol| symbol.kind == SymbolKind::Resolver);
-        let resolvers: Vec<_> = resolvers.map(|symbol| symbol.address).collect();
-        let elf = object::File::parse(&*self.file).ok().filter(|_| !resolvers.is_empty());
-        // `dynamic_relocations` would miss those of a static program, which has no dynamic symbols.
-        let tables = elf.iter().flat_map(|elf| [".rela.plt", ".rela.dyn"].map(|name| elf.section_by_name(name)));
-        let entries = tables.flatten().flat_map(|table| {
-            object::slice_from_all_bytes::<Rela64<LittleEndian>>(table.data().unwrap_or_default()).unwrap_or_default()
-        });
-        let is_wanted = |entry: &&Rela64<LittleEndian>| {
-            entry.r_type(LittleEndian, false) == R_X86_64_IRELATIVE
-                && resolvers.contains(&(entry.r_addend.get(LittleEndian) as u64))
-        };
-        entries.filter(is_wanted).map(|entry| entry.r_offset.get(LittleEndian)).collect()
+    /// Where the loader stores the function that `resolver` picks, for this file's own calls.
+    pub fn resolved_slots(&self, resolver: u64) -> Vec<u64> {
+        object::File::parse(&*self.file).map(|elf| relocations::resolved_slots(&elf, resolver)).unwrap_or_default()
+    }
+
+    /// The bytes from `address` to the end of its segment, if that holds code.
+    pub fn code_at(&self, address: u64) -> Option<&[u8]> {
+        let is_code = |flags| matches!(flags, SegmentFlags::Elf { p_flags } if p_flags & PF_X != 0);
+        let elf = object::File::parse(&*self.file).ok()?;
+        let mut segments = elf.segments().filter(|segment| is_code(segment.flags()));
+        segments.find_map(|it| {
+            it.data().ok()?.get(address.checked_sub(it.address())? as usize..).filter(|it| !it.is_empty())
+        })
     }
 
     /// The size of an address in the file's own tables.

@@ -7,6 +7,7 @@ mod file;
 mod inlined;
 mod locals;
 mod registers;
+mod relocations;
 mod stabs;
 mod types;
 mod unwind;

@@ -12,9 +12,9 @@ const FILLER_EVERY: Duration = Duration::from_millis(300);
 
 /// Clones write to the same stream.
 #[derive(Clone)]
-pub(crate) struct Outlet(Arc<Mutex<dyn Write + Send>>);
+pub(crate) struct SharedWriter(Arc<Mutex<dyn Write + Send>>);
 
-impl Outlet {
+impl SharedWriter {
     pub fn new(writer: impl Write + Send + 'static) -> Self {
         Self(Arc::new(Mutex::new(writer)))
     }
@@ -46,7 +46,7 @@ mod tests {
     fn filler_is_sent_for_as_long_as_the_work_lasts() {
         let (mut reader, writer) = io::pipe().unwrap();
         let mut received = [0; 2];
-        Outlet::new(writer).keep_waiting(|| reader.read_exact(&mut received)).unwrap();
+        SharedWriter::new(writer).keep_waiting(|| reader.read_exact(&mut received)).unwrap();
         assert_eq!(received, *b"\n\n");
     }
 }

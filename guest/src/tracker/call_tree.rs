@@ -1,12 +1,13 @@
 //! Every call stack that has occurred, as a tree, so that one number stands for a whole stack.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::images::Code;
+use super::modules::Code;
 
 /// A call stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Node(u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Node(u32);
 
 impl Node {
     /// The empty stack.
@@ -17,23 +18,23 @@ impl Node {
 const MAX_NODES: usize = 1 << 24;
 
 /// The innermost call of a stack.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Call {
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallEdge {
     pub outer: Node,
     pub site: Code,
     /// Where it went.
     pub entry: u64,
 }
 
-#[derive(Default)]
-pub(crate) struct CallTree {
-    calls: Vec<Call>,
-    nodes: FxHashMap<Call, Node>,
+#[derive(Default, Serialize, Deserialize)]
+pub struct CallTree {
+    calls: Vec<CallEdge>,
+    nodes: FxHashMap<CallEdge, Node>,
 }
 
 impl CallTree {
-    pub fn push(&mut self, outer: Node, site: Code, entry: u64) -> Node {
-        let call = Call { outer, site, entry };
+    pub(super) fn push(&mut self, outer: Node, site: Code, entry: u64) -> Node {
+        let call = CallEdge { outer, site, entry };
         if self.calls.len() == MAX_NODES {
             return self.nodes.get(&call).copied().unwrap_or(outer);
         }
@@ -44,7 +45,7 @@ impl CallTree {
     }
 
     /// The calls of a stack, innermost first.
-    pub fn calls(&self, node: Node) -> impl Iterator<Item = Call> {
+    pub fn calls(&self, node: Node) -> impl Iterator<Item = CallEdge> {
         let innermost = |node: Node| node.0.checked_sub(1).map(|index| self.calls[index as usize]);
         std::iter::successors(innermost(node), move |call| innermost(call.outer))
     }

@@ -4,9 +4,10 @@
 //! without a call. So an activation is known by where its return address lies. It ends when that place is returned
 //! through, or is seen to be below the stack pointer.
 
+use serde::{Deserialize, Serialize};
 use sysemu_core::Privilege;
 
-use super::calls::Node;
+use super::call_tree::Node;
 
 /// The size of a kernel's stack. A stack pointer that is further above a frame belongs to another stack.
 const SUPERVISOR_STACK_BYTES: u64 = 16 << 10;
@@ -15,9 +16,16 @@ const MAX_DEPTH: usize = 1 << 20;
 /// How many activations one return may skip.
 const MAX_SKIPPED: usize = 256;
 
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Privilege")]
+enum SavedPrivilege {
+    Supervisor,
+    User,
+}
+
 /// A call, or an entry into a handler or the kernel, that has not ended.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Activation {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Activation {
     /// Where its return address lies. An entry on x86 has none that we guard, and acts as a barrier.
     pub slot: Option<Slot>,
     /// The instruction that made it.
@@ -26,6 +34,7 @@ pub(crate) struct Activation {
     pub entry: u64,
     /// The instruction count just after it began.
     pub born: u64,
+    #[serde(with = "SavedPrivilege")]
     pub privilege: Privilege,
     /// The vector of the innermost handler that it is, or runs under.
     pub vector: Option<u8>,
@@ -33,16 +42,16 @@ pub(crate) struct Activation {
     pub node: Node,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Slot {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Slot {
     pub address: u64,
     pub length: usize,
     /// The bytes that were written there, as a little-endian number.
     pub saved: u64,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct ShadowStack(Vec<Activation>);
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ShadowStack(Vec<Activation>);
 
 impl ShadowStack {
     pub fn innermost(&self) -> Option<&Activation> {
@@ -57,7 +66,7 @@ impl ShadowStack {
         self.innermost().map_or(Node::ROOT, |activation| activation.node)
     }
 
-    pub fn push(&mut self, activation: Activation) {
+    pub(super) fn push(&mut self, activation: Activation) {
         if self.0.len() == MAX_DEPTH {
             self.0.drain(..MAX_DEPTH / 2);
         }
@@ -65,7 +74,7 @@ impl ShadowStack {
     }
 
     /// Ends the activations whose return addresses lie below `top`.
-    pub fn unwind_to(&mut self, top: u64, privilege: Privilege) {
+    pub(super) fn unwind_to(&mut self, top: u64, privilege: Privilege) {
         let reach = if privilege == Privilege::User { u64::MAX } else { SUPERVISOR_STACK_BYTES };
         let is_dead = |slot: Slot| slot.address < top && top - slot.address < reach;
         while self.0.pop_if(|it| it.privilege == privilege && it.slot.is_some_and(is_dead)).is_some() {}
@@ -73,7 +82,7 @@ impl ShadowStack {
 
     /// Ends the activation whose return address lies at `address`, or else the innermost if its address was `found`
     /// there: Linux's entry code moves its own down the stack.
-    pub fn return_through(&mut self, address: u64, found: u64) {
+    pub(super) fn return_through(&mut self, address: u64, found: u64) {
         let slots = self.0.iter().rev().take(MAX_SKIPPED).map_while(|activation| activation.slot);
         let is_moved = || slots.clone().next().is_some_and(|slot| slot.saved == found && address < slot.address);
         if let Some(skipped) =
@@ -88,18 +97,18 @@ impl ShadowStack {
         self.0.iter().rev().any(|activation| activation.slot.is_some_and(|slot| slot.saved == address))
     }
 
-    pub fn truncate(&mut self, depth: usize) {
+    pub(super) fn truncate(&mut self, depth: usize) {
         self.0.truncate(depth);
     }
 
     /// Ends the innermost barrier, and all within it.
-    pub fn leave_handler(&mut self) {
+    pub(super) fn leave_handler(&mut self) {
         if let Some(barrier) = self.0.iter().rposition(|activation| activation.slot.is_none()) {
             self.0.truncate(barrier);
         }
     }
 
-    pub fn leave_supervisor(&mut self) {
+    pub(super) fn leave_supervisor(&mut self) {
         while self.0.pop_if(|activation| activation.privilege != Privilege::User).is_some() {}
     }
 }

@@ -1,0 +1,137 @@
+//! The kernel functions at which threads and pages come and go, and what their arguments say.
+
+use sysemu_core::PhysAddr;
+use sysemu_x86::registers::{RDI, RSI};
+
+use crate::guest::Vmi;
+use crate::kernel::Kernel;
+use crate::process::Thread;
+use crate::raw::{PAGE_SIZE, Page, Pages};
+
+/// The part of a wait status that holds the fatal signal.
+const SIGNAL_BITS: u64 = 0x7f;
+
+/// Something that the kernel does at the first instruction of one of its functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    /// Another thread gets the processor: see [`Vmi::next_thread`].
+    Switch,
+    /// The current thread has made one: see [`Vmi::new_thread`].
+    Fork,
+    /// A new thread runs for the first time.
+    FirstRun,
+    /// `execve` can no longer fail, and the old program is still in memory.
+    ExecBegin,
+    /// The new program is in memory, and has yet to run.
+    ExecEnd,
+    /// A whole process ends: see [`Vmi::exit`].
+    GroupExit,
+    /// One thread ends, which may be the last.
+    ThreadExit,
+    /// A thread has given back all that it had, and never runs again.
+    ThreadDead,
+    /// The page allocator takes pages back, as they were left: see [`Vmi::freed_pages`].
+    FreePage,
+    FreePageList,
+    FreeFolios,
+}
+
+impl Hook {
+    /// Every way into the page allocator.
+    pub const FREEING: [Self; 3] = [Self::FreePage, Self::FreePageList, Self::FreeFolios];
+
+    /// Its functions in any version of Linux.
+    fn functions(self) -> &'static [&'static str] {
+        match self {
+            Self::Switch => &["__switch_to_asm"],
+            Self::Fork => &["wake_up_new_task"],
+            Self::FirstRun => &["schedule_tail"],
+            Self::ExecBegin => &["begin_new_exec"],
+            Self::ExecEnd => &["finalize_exec"],
+            Self::GroupExit => &["do_group_exit"],
+            Self::ThreadExit => &["do_exit"],
+            Self::ThreadDead => &["do_task_dead"],
+            Self::FreePage => &["free_unref_page", "free_frozen_pages", "__free_frozen_pages", "__free_pages_ok"],
+            Self::FreePageList => &["free_unref_page_list"],
+            Self::FreeFolios => &["free_unref_folios"],
+        }
+    }
+}
+
+/// A process is about to lose its memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// The thread that ends it.
+    pub thread: Thread,
+    /// As `wait` gives it.
+    pub status: u64,
+    /// Whether the kernel has killed it to get its memory.
+    pub is_out_of_memory: bool,
+}
+
+impl Exit {
+    /// The signal that kills it, or 0.
+    pub fn signal(&self) -> u8 {
+        (self.status & SIGNAL_BITS) as u8
+    }
+}
+
+impl Kernel {
+    /// The address of each function of `hooks` that this kernel has.
+    pub fn hook_addresses(&self, hooks: &[Hook]) -> Vec<(u64, Hook)> {
+        let addresses =
+            |&hook: &Hook| hook.functions().iter().filter_map(move |name| Some((self.symbols().address(name)?, hook)));
+        hooks.iter().flat_map(addresses).collect()
+    }
+
+    /// The first function of `hooks` if this kernel has none of them.
+    pub fn lacks(&self, hooks: &[Hook]) -> Option<&'static str> {
+        self.hook_addresses(hooks).is_empty().then(|| hooks[0].functions()[0])
+    }
+}
+
+impl Vmi<'_> {
+    /// At [`Hook::Switch`], the thread that runs next.
+    pub fn next_thread(&self) -> Option<Thread> {
+        self.thread_at(self.registers.get(RSI))
+    }
+
+    /// At [`Hook::Fork`], the child.
+    pub fn new_thread(&self) -> Option<Thread> {
+        self.thread_at(self.registers.get(RDI))
+    }
+
+    /// How the current process ends at `hook`, if it does. One end may show at both of the exit hooks.
+    pub fn exit(&self, hook: Hook) -> Option<Exit> {
+        let thread = self.current()?;
+        let is_last = || self.threads(&thread.process).len() <= 1;
+        (hook == Hook::GroupExit || hook == Hook::ThreadExit && is_last()).then_some(())?;
+        let is_out_of_memory = self.current_task()?.follow("signal->oom_mm").is_some();
+        Some(Exit { thread, status: self.registers.get(RDI) & 0xffff, is_out_of_memory })
+    }
+
+    /// The pages that are freed at `hook`.
+    pub fn freed_pages(&self, hook: Hook) -> Vec<PhysAddr> {
+        let (argument, Some(pages)) = (self.registers.get(RDI), Pages::new(self.space)) else { return Vec::new() };
+        let pointers: Vec<u64> = match hook {
+            Hook::FreePage => vec![argument],
+            Hook::FreePageList => self.space.links(argument).collect(),
+            Hook::FreeFolios => self.folios_in_batch(argument).unwrap_or_default(),
+            _ => Vec::new(),
+        };
+        let with_tails = |head: Page| {
+            let is_part = move |at: &PhysAddr| pages.at(*at).is_some_and(|it| pages.head(it).address == head.address);
+            let first = head.address;
+            std::iter::once(first).chain((1..).map(move |index| first + index * PAGE_SIZE).take_while(is_part))
+        };
+        let mut freed = Vec::new();
+        pointers.into_iter().filter_map(|it| pages.by_pointer(it)).for_each(|head| freed.extend(with_tails(head)));
+        freed
+    }
+
+    fn folios_in_batch(&self, address: u64) -> Option<Vec<u64>> {
+        let batch = self.space.object("folio_batch", address)?;
+        let folios = batch.field("folios")?.elements().take(batch.number("nr")? as usize);
+        Some(folios.filter_map(|folio| folio.value()).collect())
+    }
+}

@@ -1,0 +1,146 @@
+//! A processor as its running code sees it.
+
+use sysemu_avr::map;
+use sysemu_core::{Access, Architecture, PhysAddr, Privilege, Processor, State, Step, VirtAddr};
+use sysemu_ir::{Kind, Reg};
+
+/// The AVR's flag that enables interrupts.
+const AVR_INTERRUPTS: u8 = 0x80;
+/// That of x86.
+const X86_INTERRUPTS: u64 = 0x200;
+
+/// An instruction set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Isa {
+    #[default]
+    X86,
+    Avr,
+}
+
+impl Isa {
+    pub fn of(architecture: &dyn Architecture) -> Self {
+        if architecture.layout().stack_pointer == sysemu_avr::registers::SP { Self::Avr } else { Self::X86 }
+    }
+
+    /// The code address that the bytes of a saved return address stand for.
+    pub fn return_target(self, saved: u64) -> u64 {
+        if self == Self::Avr { 2 * u64::from((saved as u16).swap_bytes()) } else { saved }
+    }
+
+    /// A virtual address of data, as a programmer knows it.
+    pub fn pointer_to(self, address: u64) -> u64 {
+        if self == Self::Avr { map::data_address(VirtAddr(address)).into() } else { address }
+    }
+
+    /// The same, as an ELF file has it.
+    pub fn to_elf(self, address: u64) -> u64 {
+        self.pointer_to(address) + if self == Self::Avr { map::ELF_DATA } else { 0 }
+    }
+
+    /// The virtual address that a pointer, or an ELF file's data address, leads to.
+    pub fn dereference(self, pointer: u64) -> u64 {
+        if self == Self::Avr { map::data(pointer as u16).0 } else { pointer }
+    }
+
+    /// The lowest virtual address of data that is not a device's.
+    pub fn data_start(self) -> u64 {
+        if self == Self::Avr { self.dereference(map::SRAM_ADDRESSES.start.into()) } else { 0 }
+    }
+
+    /// What an instruction does to the call stack. An AVR leaves a handler as it does a function.
+    pub fn effect_on_stack(self, kind: Kind) -> Kind {
+        if self == Self::Avr && kind == Kind::SystemReturn { Kind::Return } else { kind }
+    }
+
+    /// Whether one instruction may take several steps at one address, as a `rep` string does.
+    pub fn repeats_in_place(self) -> bool {
+        self == Self::X86
+    }
+}
+
+/// A value of at most eight bytes, and a tag for each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Word {
+    pub value: u64,
+    pub tags: u64,
+    pub bytes: usize,
+}
+
+/// A processor at one moment.
+#[derive(Clone, Copy)]
+pub struct Cpu<'a> {
+    pub architecture: &'a dyn Architecture,
+    pub state: &'a State,
+}
+
+impl<'a> Cpu<'a> {
+    pub fn of(processor: &'a Processor) -> Self {
+        Self { architecture: &**processor.architecture(), state: &processor.state }
+    }
+
+    /// That which a probe is shown.
+    pub fn at(step: &Step<'a>, state: &'a State) -> Self {
+        Self { architecture: step.architecture, state }
+    }
+
+    pub fn isa(self) -> Isa {
+        Isa::of(self.architecture)
+    }
+
+    pub fn pc(self) -> u64 {
+        self.state.registers().get(self.architecture.layout().pc)
+    }
+
+    pub fn privilege(self) -> Privilege {
+        self.architecture.mode(self.state.registers()).privilege
+    }
+
+    pub fn takes_interrupts(self) -> bool {
+        match self.isa() {
+            Isa::Avr => sysemu_avr::registers::sreg(self.state.registers()) & AVR_INTERRUPTS != 0,
+            Isa::X86 => sysemu_x86::setup::rflags(self.state.registers()) & X86_INTERRUPTS != 0,
+        }
+    }
+
+    /// The virtual address of the lowest byte of the stack that is in use.
+    pub fn stack_top(self) -> u64 {
+        let (isa, pointer) = (self.isa(), self.state.registers().get(self.architecture.layout().stack_pointer));
+        isa.dereference(pointer) + u64::from(isa == Isa::Avr)
+    }
+
+    pub fn register(self, register: Reg) -> Word {
+        let tagged = self.state.registers().get_tagged(register);
+        Word { value: tagged.value as u64, tags: tagged.tags as u64, bytes: register.width.bytes() }
+    }
+
+    /// Where a virtual address leads, whatever the page's protection.
+    pub fn physical(self, address: u64) -> Option<PhysAddr> {
+        let (registers, memory) = (self.state.registers(), &self.state.memory);
+        let walk = |privilege| self.architecture.walk(registers, memory, VirtAddr(address), Access::Read, privilege);
+        walk(self.privilege()).or_else(|_| walk(Privilege::Supervisor)).ok().map(|walk| walk.physical)
+    }
+
+    /// Up to eight bytes of memory, as a little-endian number.
+    pub fn read(self, address: u64, length: usize) -> Option<u64> {
+        self.read_word(address, length).map(|word| word.value)
+    }
+
+    /// The same, with their tags.
+    pub fn read_word(self, address: u64, length: usize) -> Option<Word> {
+        let (mut value, mut tags, mut done) = ([0; 8], [0; 8], 0);
+        while done < length {
+            let at = VirtAddr(address) + done as u64;
+            let part = self.state.memory.range(self.physical(at.0)?, at.left_in_page().min(length - done))?;
+            let place = done..done + part.len();
+            done = place.end;
+            value.get_mut(place.clone())?.copy_from_slice(&self.state.memory.bytes()[part.clone()]);
+            tags[place].copy_from_slice(&self.state.memory.tags()[part]);
+        }
+        Some(Word { value: u64::from_le_bytes(value), tags: u64::from_le_bytes(tags), bytes: length })
+    }
+}
+
+/// The first eight of `bytes` as a number.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().take(8).rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
