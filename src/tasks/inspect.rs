@@ -92,11 +92,10 @@ impl<'a> Inspection<'a> {
         let parts = guest.locate(machine, self.processor, place, length, DEFAULT_LENGTH)?;
         let memory = machine.memories()[self.processor].bytes();
         let bytes: Vec<u8> = parts.into_iter().flat_map(|part| &memory[part]).copied().collect();
-        let hex = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         Ok(MemoryContents {
             at: self.instant(),
             length: bytes.len(),
-            hex,
+            hex: hex::encode(&bytes),
             text: String::from_utf8_lossy(&bytes).into(),
             bytes,
         })

@@ -5,7 +5,7 @@ mod display;
 mod file;
 mod units;
 
-pub use decode::{DecodeError, MAX_FILE_BYTES, ReadError, decode, read_file};
+pub use decode::{Decoded, MAX_FILE_BYTES, ReadError, decode, read_file, with_newlines};
 pub use display::{Count, Escaped, Size, Span, closest};
 pub use file::read_at_most;
-pub use units::{UnitError, parse_duration, parse_hex, parse_size};
+pub use units::{UnitError, parse_duration, parse_size};

@@ -1,4 +1,4 @@
-//! Sizes and durations in their usual spellings, and bytes in hexadecimal.
+//! Sizes and durations in their usual spellings.
 
 use std::time::Duration;
 
@@ -27,9 +27,9 @@ const SIZE_UNITS: &[(&[&str], u64)] = &[
 
 const SECOND: u64 = 1_000_000_000;
 const DURATION_UNITS: &[(&[&str], u64)] = &[
-    (&["ns", "nsec", "nanosecond", "nanoseconds"], 1),
-    (&["us", "µs", "μs", "usec", "microsecond", "microseconds"], 1_000),
-    (&["ms", "msec", "millisecond", "milliseconds"], 1_000_000),
+    (&["ns", "nsec", "nsecs", "nanos", "nanosecond", "nanoseconds"], 1),
+    (&["us", "µs", "μs", "usec", "usecs", "micros", "microsecond", "microseconds"], 1_000),
+    (&["ms", "msec", "msecs", "millis", "millisec", "millisecs", "millisecond", "milliseconds"], 1_000_000),
     (&["s", "sec", "secs", "second", "seconds"], SECOND),
     (&["m", "min", "mins", "minute", "minutes"], 60 * SECOND),
     (&["h", "hr", "hrs", "hour", "hours"], 3_600 * SECOND),
@@ -96,17 +96,6 @@ fn multiply(number: &str, scale: u64, whole_text: &str) -> Result<Option<u64>, U
         u64::try_from(digits.parse::<u128>().ok()?.checked_mul(scale.into())? / divisor).ok()
     };
     product().map(Some).ok_or_else(|| UnitError::TooLarge(whole_text.into()))
-}
-
-/// The bytes that pairs of hexadecimal digits stand for.
-pub fn parse_hex(digits: &str) -> Option<Vec<u8>> {
-    let (pairs, odd) = digits.as_bytes().as_chunks();
-    let digit = |byte: u8| char::from(byte).to_digit(16).map(|value| value as u8);
-    pairs
-        .iter()
-        .map(|&[high, low]| Some(digit(high)? << 4 | digit(low)?))
-        .collect::<Option<_>>()
-        .filter(|_| odd.is_empty())
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@ pub struct Reception {
 }
 
 fn in_hexadecimal<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    serializer.serialize_str(&hex::encode(bytes))
 }
 
 /// The frames up to `point`: all, or those that one processor sent or was in range of.

@@ -1,6 +1,6 @@
 //! Intel HEX and Motorola S-records.
 
-use sysemu_text::{DecodeError, decode};
+use sysemu_text::{decode, with_newlines};
 
 use super::error::Problem;
 
@@ -8,8 +8,8 @@ use super::error::Problem;
 const MIN_RECORD_CHARACTERS: usize = 10;
 
 /// The file as text. Records are ASCII, so the code page of a comment does not matter.
-fn text_of(file: &[u8]) -> Result<String, DecodeError> {
-    decode(file).or_else(|_| decode(String::from_utf8_lossy(file).as_bytes()))
+fn text_of(file: &[u8]) -> String {
+    with_newlines(&decode(file).text)
 }
 
 /// The numbered lines that are neither blank nor comments.
@@ -25,12 +25,12 @@ pub fn begins_with_one(file: &[u8]) -> bool {
         let digits = line.strip_prefix([':', 'S', 's']).filter(|_| line.len() >= MIN_RECORD_CHARACTERS);
         digits.is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
-    text_of(file).is_ok_and(|text| records(&text).take(2).any(is_record))
+    records(&text_of(file)).take(2).any(is_record)
 }
 
 /// Hands each run of bytes in the file to `place`, with its address.
 pub fn parse(file: &[u8], mut place: impl FnMut(u64, &[u8]) -> Result<(), Problem>) -> Result<(), Problem> {
-    let text = text_of(file).map_err(|_| Problem::UnknownFormat)?;
+    let text = text_of(file);
     let is_intel = match records(&text).next().ok_or(Problem::Empty)?.1.as_bytes() {
         [b':', ..] => true,
         [b'S' | b's', b'0'..=b'9', ..] => false,
@@ -57,7 +57,7 @@ pub fn blame(file: &[u8], address: u64, problem: Problem) -> Problem {
 /// A record's bytes without the checksum, with which they must add up to `sum`.
 fn checked(digits: &str, uncounted: usize, sum: u8) -> Result<Vec<u8>, Problem> {
     let mut bytes =
-        sysemu_text::parse_hex(digits).ok_or(Problem::Malformed("a record is pairs of hexadecimal digits"))?;
+        hex::decode(digits).map_err(|_| Problem::Malformed("a record is pairs of hexadecimal digits"))?;
     if bytes.first().is_none_or(|&count| usize::from(count) + uncounted != bytes.len()) {
         return Err(Problem::Malformed("the record is not as long as its first byte says; the file is damaged"));
     }

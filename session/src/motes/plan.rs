@@ -144,7 +144,7 @@ impl Motes {
 
     fn inject(&mut self, injection: &Injection) -> Result<()> {
         let digits: String = injection.frame.split_whitespace().collect();
-        let bytes = sysemu_text::parse_hex(&digits).context("it must be pairs of hexadecimal digits")?;
+        let bytes = hex::decode(digits).ok().context("it must be pairs of hexadecimal digits")?;
         ensure!(bytes.len() <= MAX_BODY_BYTES, "it has {} bytes, and {MAX_BODY_BYTES} fit", bytes.len());
         let only = injection.mote.map(|id| index_of(&self.config, id)).transpose()?;
         let (time, hearers) = (nanos(&injection.at)?, only.map_or(0..self.motes.len(), |index| index..index + 1));

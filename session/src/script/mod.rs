@@ -147,6 +147,7 @@ mod tests {
             (r#"type "a\q""#, r"`\q` is not an escape"),
             (r#"type "\x1""#, "two hexadecimal digits"),
             ("type \"a\" \"b\"", "unexpected `\"b\"`"),
+            ("send \"caf\u{fffd}\"", "save the file as UTF-8"),
             ("wait \"\"", "empty"),
             ("sleep 2", "needs a unit"),
             ("taint", "`on` or `off`"),

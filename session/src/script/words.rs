@@ -42,6 +42,7 @@ impl<'a> Words<'a> {
             match characters.next().ok_or(UNCLOSED)? {
                 '"' => break,
                 '\\' => bytes.push(escape(&mut characters)?),
+                char::REPLACEMENT_CHARACTER => return Err("this text is not UTF-8; save the file as UTF-8".into()),
                 character => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
             }
         }

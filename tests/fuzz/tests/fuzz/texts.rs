@@ -4,7 +4,7 @@ use std::fs;
 
 use sysemu_fuzz::{fuzz, mutate_text};
 use sysemu_session::{MoteOptions, Motes, Script};
-use sysemu_text::{decode, parse_duration, parse_size};
+use sysemu_text::{decode, parse_duration, parse_size, with_newlines};
 
 const SCRIPT: &str = r#"taint off  # at first
 wait "login: " 1.5 s
@@ -44,7 +44,7 @@ const SERIES: [&str; 2] = ["time,light\n0,300\n1.5,1023\n2000ms,7\n", "time;batt
 #[test]
 fn scripts() {
     fuzz(5000, |random| {
-        let Ok(text) = decode(&mutate_text(random, SCRIPT)) else { return false };
+        let text = with_newlines(&decode(&mutate_text(random, SCRIPT)).text);
         let error = Script::parse("script", &text).err();
         assert!(error.iter().all(|error| (1..=text.lines().count()).contains(&error.line)));
         assert!(error.iter().all(|error| !error.to_string().contains(char::is_control)));
