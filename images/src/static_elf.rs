@@ -2,15 +2,10 @@
 
 use std::ops::Range;
 
-use object::elf;
+use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
+use object::{Endianness, elf};
 
-const FILE_HEADER_SIZE: u64 = 64;
-const PROGRAM_HEADER_SIZE: u64 = 56;
-const SECTION_HEADER_SIZE: u64 = 64;
-const SYMBOL_SIZE: u64 = 24;
 const PAGE_SIZE: u64 = 0x1000;
-const IMAGE_SECTION: u64 = 1;
-const NAMES_SECTION: u64 = 3;
 
 /// A function or variable of a [`StaticElf`].
 #[derive(Clone, Debug)]
@@ -35,75 +30,72 @@ pub struct StaticElf {
 impl StaticElf {
     /// The file.
     pub fn write(&self) -> Vec<u8> {
-        let mut names = vec![0];
-        let mut name = |text: &str| {
-            let offset = names.len() as u64;
-            names.extend(text.bytes().chain([0]));
-            offset
-        };
-        let section_names = [".text", ".symtab", ".strtab"].map(&mut name);
-        let mut symbols = vec![0; SYMBOL_SIZE as usize];
-        for ElfSymbol { name: text, addresses, is_function } in &self.symbols {
-            let info = elf::STB_GLOBAL << 4 | if *is_function { elf::STT_FUNC } else { elf::STT_OBJECT };
-            let fields = [name(text), info.into(), 0, IMAGE_SECTION, addresses.start, addresses.end - addresses.start];
-            symbols.extend(record([4, 1, 1, 2, 8, 8], fields));
-        }
-
-        let memory_size = self.bytes.len() as u64 + self.zeros;
-        let mut file = vec![0; (PAGE_SIZE + self.address % PAGE_SIZE) as usize];
-        let image_offset = file.len() as u64;
         // The zeros are in the file too, so that one section holds every symbol.
-        file.extend(&self.bytes);
-        file.resize((image_offset + memory_size) as usize, 0);
-        let [symbols_offset, names_offset, sections_offset] = [&symbols[..], &names, &[]].map(|part| {
-            file.resize(file.len().next_multiple_of(8), 0);
-            file.extend(part);
-            (file.len() - part.len()) as u64
-        });
+        let (offset, size) = (PAGE_SIZE + self.address % PAGE_SIZE, self.bytes.len() as u64 + self.zeros);
+        let mut file = Vec::new();
+        let mut writer = Writer::new(Endianness::Little, true, &mut file);
+        writer.reserve_file_header();
+        writer.reserve_program_headers(1);
+        writer.reserve_until((offset + size) as usize);
+        let (image_name, image) = (writer.add_section_name(b".text"), writer.reserve_section_index());
+        writer.reserve_null_symbol_index();
+        let reserve = |symbol: &ElfSymbol| {
+            writer.reserve_symbol_index(Some(image));
+            Sym {
+                name: Some(writer.add_string(symbol.name.as_bytes())),
+                section: Some(image),
+                st_info: elf::STB_GLOBAL << 4 | if symbol.is_function { elf::STT_FUNC } else { elf::STT_OBJECT },
+                st_other: 0,
+                st_shndx: 0,
+                st_value: symbol.addresses.start,
+                st_size: symbol.addresses.end - symbol.addresses.start,
+            }
+        };
+        let symbols: Vec<_> = self.symbols.iter().map(reserve).collect();
+        writer.reserve_symtab_section_index();
+        writer.reserve_strtab_section_index();
+        writer.reserve_shstrtab_section_index();
+        writer.reserve_symtab();
+        writer.reserve_strtab();
+        writer.reserve_shstrtab();
+        writer.reserve_section_headers();
 
-        let flags = (elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR).into();
-        let (symbols_size, names_size) = (symbols.len() as u64, names.len() as u64);
-        for fields in [
-            [0; 10],
-            [section_names[0], elf::SHT_PROGBITS.into(), flags, self.address, image_offset, memory_size, 0, 0, 1, 0],
-            [
-                section_names[1],
-                elf::SHT_SYMTAB.into(),
-                0,
-                0,
-                symbols_offset,
-                symbols_size,
-                NAMES_SECTION,
-                1,
-                8,
-                SYMBOL_SIZE,
-            ],
-            [section_names[2], elf::SHT_STRTAB.into(), 0, 0, names_offset, names_size, 0, 0, 1, 0],
-        ] {
-            file.extend(record([4, 4, 8, 8, 8, 8, 4, 4, 8, 8], fields));
-        }
-        let headers = self.headers(image_offset, memory_size, sections_offset);
-        file[..headers.len()].copy_from_slice(&headers);
+        let (e_type, e_machine) = (elf::ET_EXEC, elf::EM_X86_64);
+        let header = FileHeader { os_abi: 0, abi_version: 0, e_type, e_machine, e_entry: self.entry, e_flags: 0 };
+        writer.write_file_header(&header).expect("a vector grows as needed");
+        writer.write_program_header(&ProgramHeader {
+            p_type: elf::PT_LOAD,
+            p_flags: elf::PF_R | elf::PF_W | elf::PF_X,
+            p_offset: offset,
+            p_vaddr: self.address,
+            p_paddr: self.address,
+            p_filesz: size,
+            p_memsz: size,
+            p_align: PAGE_SIZE,
+        });
+        writer.pad_until(offset as usize);
+        writer.write(&self.bytes);
+        writer.pad_until((offset + size) as usize);
+        writer.write_null_symbol();
+        symbols.iter().for_each(|symbol| writer.write_symbol(symbol));
+        writer.write_strtab();
+        writer.write_shstrtab();
+        writer.write_null_section_header();
+        writer.write_section_header(&SectionHeader {
+            name: Some(image_name),
+            sh_type: elf::SHT_PROGBITS,
+            sh_flags: (elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR).into(),
+            sh_addr: self.address,
+            sh_offset: offset,
+            sh_size: size,
+            sh_link: 0,
+            sh_info: 0,
+            sh_addralign: 1,
+            sh_entsize: 0,
+        });
+        writer.write_symtab_section_header(1);
+        writer.write_strtab_section_header();
+        writer.write_shstrtab_section_header();
         file
     }
-
-    fn headers(&self, image_offset: u64, size: u64, sections_offset: u64) -> Vec<u8> {
-        let mut headers = [&elf::ELFMAG[..], &[elf::ELFCLASS64, elf::ELFDATA2LSB, elf::EV_CURRENT], &[0; 9]].concat();
-        let (kind, machine, version) = (elf::ET_EXEC.into(), elf::EM_X86_64.into(), elf::EV_CURRENT.into());
-        headers.extend(record(
-            [2, 2, 4, 8, 8, 8, 4],
-            [kind, machine, version, self.entry, FILE_HEADER_SIZE, sections_offset, 0],
-        ));
-        headers
-            .extend(record([2; 6], [FILE_HEADER_SIZE, PROGRAM_HEADER_SIZE, 1, SECTION_HEADER_SIZE, 4, NAMES_SECTION]));
-        let access = (elf::PF_R | elf::PF_W | elf::PF_X).into();
-        let segment = [elf::PT_LOAD.into(), access, image_offset, self.address, self.address, size, size, PAGE_SIZE];
-        headers.extend(record([4, 4, 8, 8, 8, 8, 8, 8], segment));
-        headers
-    }
-}
-
-/// A little-endian structure whose fields have these sizes and values.
-fn record<const N: usize>(sizes: [usize; N], values: [u64; N]) -> impl Iterator<Item = u8> {
-    sizes.into_iter().zip(values).flat_map(|(size, value)| value.to_le_bytes().into_iter().take(size))
 }

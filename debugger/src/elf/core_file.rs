@@ -96,22 +96,12 @@ fn write(
     output: &mut dyn Write,
     class: Class,
     notes: &[u8],
-    mut segments: Vec<Segment>,
+    segments: Vec<Segment>,
     contents: &[&[u8]],
 ) -> io::Result<()> {
     if segments.len() > MAX_LOADS {
         return Err(io::Error::other("the address space is in too many pieces for a core file; use --ram"));
     }
-    let notes_offset = class.core_headers(&vec![Segment::default(); segments.len() + 1]).len() as u64;
-    let start = (notes_offset + notes.len() as u64).next_multiple_of(PAGE);
-    segments.iter_mut().for_each(|segment| segment.offset += start);
-    segments.insert(
-        0,
-        Segment { kind: elf::PT_NOTE, offset: notes_offset, file_bytes: notes.len() as u64, ..Segment::default() },
-    );
-    let mut head = class.core_headers(&segments);
-    head.extend(notes);
-    head.resize(start as usize, 0);
-    output.write_all(&head)?;
+    output.write_all(&class.core_head(notes, &segments)?)?;
     contents.iter().try_for_each(|bytes| output.write_all(bytes))
 }
