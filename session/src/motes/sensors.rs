@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sysemu_core::Nanos;
 use sysemu_micaz::Reading;
 
-use super::series::{self, Heading, Sample};
+use super::series::{self, Sample, Sensor};
 
 /// The MicaZ sensor board's names for the ADC's channels. `adc0` to `adc7` and `battery` work too.
 const NAMES: [(&str, u8); 7] =
@@ -72,16 +72,14 @@ impl SensorSetting {
     }
 
     fn series(&self, text: &str) -> Result<Vec<(Nanos, Reading)>> {
-        let judge = |heading: &str| match channel_of(heading) {
-            _ if heading == self.name => Heading::Wanted,
-            Ok(channel) if channel == self.channel => Heading::Unknown,
-            Ok(_) => Heading::OtherSensor,
-            Err(_) => Heading::Unknown,
-        };
+        let names = NAMES.iter().map(|&(name, channel)| (name, Some(channel))).chain([("battery", None)]);
+        let numbered = ["adc0", "adc1", "adc2", "adc3", "adc4", "adc5", "adc6", "adc7"].into_iter().zip((0..).map(Some));
+        let others = names.chain(numbered).filter(|(_, channel)| *channel != self.channel).map(|(name, _)| name);
+        let sensor = Sensor { name: &self.name, others: others.collect(), is_in_volts: self.channel.is_none() };
         let reading = |(index, Sample { line, time, value })| {
             // The first value holds from the start.
             Ok((if index == 0 { Nanos(0) } else { time }, self.reading(value).with_context(|| format!("line {line}"))?))
         };
-        series::parse(text, &self.name, judge)?.into_iter().enumerate().map(reading).collect()
+        series::parse(text, &sensor)?.into_iter().enumerate().map(reading).collect()
     }
 }
