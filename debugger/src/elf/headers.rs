@@ -33,7 +33,8 @@ impl Class {
         let e_machine = if self == Self::Bits64 { elf::EM_X86_64 } else { elf::EM_386 };
         let header = FileHeader { os_abi: 0, abi_version: 0, e_type: elf::ET_CORE, e_machine, e_entry: 0, e_flags: 0 };
         writer.write_file_header(&header).map_err(io::Error::other)?;
-        writer.write_program_header(&Segment { kind: elf::PT_NOTE, offset, file_bytes, ..Segment::default() }.header(0));
+        writer
+            .write_program_header(&Segment { kind: elf::PT_NOTE, offset, file_bytes, ..Segment::default() }.header(0));
         segments.iter().for_each(|segment| writer.write_program_header(&segment.header(contents as u64)));
         writer.write(notes);
         writer.pad_until(contents);

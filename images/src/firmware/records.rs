@@ -56,8 +56,7 @@ pub fn blame(file: &[u8], address: u64, problem: Problem) -> Problem {
 
 /// A record's bytes without the checksum, with which they must add up to `sum`.
 fn checked(digits: &str, uncounted: usize, sum: u8) -> Result<Vec<u8>, Problem> {
-    let mut bytes =
-        hex::decode(digits).map_err(|_| Problem::Malformed("a record is pairs of hexadecimal digits"))?;
+    let mut bytes = hex::decode(digits).map_err(|_| Problem::Malformed("a record is pairs of hexadecimal digits"))?;
     if bytes.first().is_none_or(|&count| usize::from(count) + uncounted != bytes.len()) {
         return Err(Problem::Malformed("the record is not as long as its first byte says; the file is damaged"));
     }

@@ -73,7 +73,8 @@ impl SensorSetting {
 
     fn series(&self, text: &str) -> Result<Vec<(Nanos, Reading)>> {
         let names = NAMES.iter().map(|&(name, channel)| (name, Some(channel))).chain([("battery", None)]);
-        let numbered = ["adc0", "adc1", "adc2", "adc3", "adc4", "adc5", "adc6", "adc7"].into_iter().zip((0..).map(Some));
+        let numbered =
+            ["adc0", "adc1", "adc2", "adc3", "adc4", "adc5", "adc6", "adc7"].into_iter().zip((0..).map(Some));
         let others = names.chain(numbered).filter(|(_, channel)| *channel != self.channel).map(|(name, _)| name);
         let sensor = Sensor { name: &self.name, others: others.collect(), is_in_volts: self.channel.is_none() };
         let reading = |(index, Sample { line, time, value })| {

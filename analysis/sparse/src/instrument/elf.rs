@@ -58,7 +58,8 @@ pub fn extend(original: &[u8], new: &Additions<'_>) -> Result<Vec<u8>, Error> {
     writer.reserve_section_headers();
 
     let (e_type, e_machine, e_flags) = (header.e_type(LE), header.e_machine(LE), header.e_flags(LE));
-    let header = FileHeader { os_abi: 0, abi_version: 0, e_type, e_machine, e_entry: header.e_entry(LE).into(), e_flags };
+    let header =
+        FileHeader { os_abi: 0, abi_version: 0, e_type, e_machine, e_entry: header.e_entry(LE).into(), e_flags };
     writer.write_file_header(&header).map_err(damaged)?;
     segments.iter().for_each(|segment| writer.write_program_header(&moved_segment(segment, shift)));
     let (origin, code_size) = (new.origin.into(), new.code.len() as u64);
@@ -84,7 +85,8 @@ pub fn extend(original: &[u8], new: &Additions<'_>) -> Result<Vec<u8>, Error> {
             None => writer.write_shstrtab_section_header(),
         }
     }
-    let (sh_flags, code) = ((elf::SHF_ALLOC | elf::SHF_EXECINSTR).into(), new_section(code_name, code_offset, new.code));
+    let (sh_flags, code) =
+        ((elf::SHF_ALLOC | elf::SHF_EXECINSTR).into(), new_section(code_name, code_offset, new.code));
     writer.write_section_header(&SectionHeader { sh_flags, sh_addr: origin, ..code });
     writer.write_section_header(&new_section(map_name, map_offset, new.map));
     if names_come_last {

@@ -103,7 +103,9 @@ impl Times<'_> {
             [minutes, seconds] if self.has_fractions || self.heading.has_format("m:s") => {
                 return Ok(Time::Elapsed(((minutes * 60.0 + seconds) * 1e9).round() as i128));
             }
-            [_, _] => bail!("{cell} could be hours and minutes, or minutes and seconds; head it time (hh:mm) or time (mm:ss)"),
+            [_, _] => {
+                bail!("{cell} could be hours and minutes, or minutes and seconds; head it time (hh:mm) or time (mm:ss)")
+            }
             _ => bail!(malformed()),
         };
         let hours = match suffix.to_lowercase().as_str() {
@@ -122,7 +124,8 @@ fn date(cell: &str) -> Result<Time> {
     let date = with_offset.or_else(|| DATE_FORMATS.iter().find_map(|it| NaiveDateTime::parse_from_str(&text, it).ok()));
     // Either format would take the 01 of 01/02/24 for a year.
     let date = date.filter(|_| text.bytes().take_while(u8::is_ascii_digit).count() == 4);
-    let date = date.with_context(|| format!("cannot tell the date in {cell:?}; write it like 2024-05-31 14:05:30"))?.and_utc();
+    let date =
+        date.with_context(|| format!("cannot tell the date in {cell:?}; write it like 2024-05-31 14:05:30"))?.and_utc();
     Ok(Time::Date(i128::from(date.timestamp()) * SECOND + i128::from(date.timestamp_subsec_nanos())))
 }
 

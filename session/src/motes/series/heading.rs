@@ -12,8 +12,28 @@ const MOTE_WORDS: [&str; 2] = ["mote", "node"];
 const COUNTER_WORDS: [&str; 8] = ["tick", "ticks", "cycle", "cycles", "jiffies", "frame", "frames", "samples"];
 /// Units that loggers add to a name without brackets.
 const PHYSICAL_UNITS: [&str; 22] = [
-    "v", "mv", "volt", "volts", "millivolts", "lux", "lx", "c", "f", "k", "degc", "degf", "celsius", "fahrenheit",
-    "kelvin", "db", "dba", "g", "mg", "gauss", "percent", "pct",
+    "v",
+    "mv",
+    "volt",
+    "volts",
+    "millivolts",
+    "lux",
+    "lx",
+    "c",
+    "f",
+    "k",
+    "degc",
+    "degf",
+    "celsius",
+    "fahrenheit",
+    "kelvin",
+    "db",
+    "dba",
+    "g",
+    "mg",
+    "gauss",
+    "percent",
+    "pct",
 ];
 const STEP_WORDS: [&str; 9] = ["step", "steps", "adc", "raw", "count", "counts", "lsb", "bit", "1023"];
 /// Anything this short in brackets is a unit, and not a remark.
@@ -37,8 +57,10 @@ pub enum Unit {
 
 impl Heading {
     pub fn new(text: &str) -> Self {
-        let (name, brackets) = text.split_once(['(', '[', '（']).map_or((text, None), |(name, rest)| (name, Some(rest)));
-        let in_brackets = brackets.and_then(|rest| rest.split([')', ']', '）']).next()).map(|it| it.trim().to_lowercase());
+        let (name, brackets) =
+            text.split_once(['(', '[', '（']).map_or((text, None), |(name, rest)| (name, Some(rest)));
+        let in_brackets =
+            brackets.and_then(|rest| rest.split([')', ']', '）']).next()).map(|it| it.trim().to_lowercase());
         Self { text: text.into(), words: words(name), in_brackets: in_brackets.filter(|text| !text.is_empty()) }
     }
 
@@ -90,7 +112,10 @@ impl Heading {
             let mut units = words(unit).into_iter().filter_map(|word| nanoseconds_in(&word));
             let scaled = parse_duration(unit).ok().map(|unit| unit.as_nanos() as f64);
             let is_plain = !unit.contains(|c: char| c.is_ascii_digit() || c == ':');
-            return scaled.or(units.next().filter(|_| is_plain && units.next().is_none())).map(Some).with_context(unknown);
+            return scaled
+                .or(units.next().filter(|_| is_plain && units.next().is_none()))
+                .map(Some)
+                .with_context(unknown);
         }
         ensure!(!self.has(&COUNTER_WORDS) && !self.text.contains(char::REPLACEMENT_CHARACTER), unknown());
         // The `day` in `time of day` is no unit, nor is that of a title such as `Day one`.
@@ -107,7 +132,9 @@ impl Heading {
 
     /// The unit of a column of values, if it names one.
     pub fn value_unit(&self) -> Option<Unit> {
-        let Some(text) = &self.in_brackets else { return self.words.iter().skip(1).rev().find_map(|it| unit_in_word(it)) };
+        let Some(text) = &self.in_brackets else {
+            return self.words.iter().skip(1).rev().find_map(|it| unit_in_word(it));
+        };
         let is_unit = text.chars().count() <= UNIT_CHARACTERS || text.contains('/');
         words(text).iter().find_map(|word| unit_in_word(word)).or_else(|| is_unit.then(|| Unit::Named(text.clone())))
     }

@@ -69,7 +69,8 @@ impl Layout {
         let width = |row: &Row| row.cells.iter().rposition(|cell| !cell.is_empty());
         let fits = |row: &&Row| likeness(row, sensor) > 1 && rows[start..end].iter().any(|it| width(it) == width(row));
         let candidates = prose.iter().rev().take(3).rev().filter(fits).chain(&rows[..start]);
-        let header = candidates.filter(|row| likeness(row, sensor) > 0).max_by_key(|row| likeness(row, sensor)).cloned();
+        let header =
+            candidates.filter(|row| likeness(row, sensor) > 0).max_by_key(|row| likeness(row, sensor)).cloned();
 
         let mut headings = header.as_ref().map(|row| row.cells.clone()).unwrap_or_default();
         for row in &rows[..start] {
@@ -84,7 +85,11 @@ impl Layout {
         // Files that were joined repeat their headings.
         let data = rows[start..end].iter().filter(|row| header.as_ref().is_none_or(|header| header.cells != row.cells));
         headings.truncate(headings.iter().rposition(|text| !text.is_empty()).map_or(0, |last| last + 1));
-        Ok(Self { headings: headings.iter().map(|text| Heading::new(text)).collect(), prose, data: data.cloned().collect() })
+        Ok(Self {
+            headings: headings.iter().map(|text| Heading::new(text)).collect(),
+            prose,
+            data: data.cloned().collect(),
+        })
     }
 
     pub fn heading(&self, column: usize) -> Heading {
@@ -118,7 +123,10 @@ impl Layout {
         let first = self.data[0].line;
         ensure!(filled.len() > 1, "line {first}: a row is a time and a value, such as 1.5,300");
         if let Some(&column) = headed(&|it| it.is_mote() && !sensor.is_named_by(it)).first() {
-            ensure!(filled.len() == 2 || !self.varies(column), "it holds several motes' readings; give each its own file");
+            ensure!(
+                filled.len() == 2 || !self.varies(column),
+                "it holds several motes' readings; give each its own file"
+            );
         }
 
         let (exact, near) = (headed(&|it| it.is(sensor.name)), headed(&|it| sensor.is_named_by(it) && !it.is_time()));
@@ -126,7 +134,8 @@ impl Layout {
         let mut times = headed(&Heading::is_time);
         times.sort_by_key(|&column| (!self.headings[column].is_elapsed(), self.headings[column].is_date()));
         let row_numbers = headed(&Heading::is_row_number);
-        let mut rest: Vec<_> = filled.iter().copied().filter(|it| !times.contains(it) && !wanted.contains(it)).collect();
+        let mut rest: Vec<_> =
+            filled.iter().copied().filter(|it| !times.contains(it) && !wanted.contains(it)).collect();
         rest.retain(|it| !sensor.is_other(&self.heading(*it)) && self.data.iter().any(|row| is_numeric(row.cell(*it))));
 
         let time = match times.first() {
@@ -134,7 +143,10 @@ impl Layout {
             None => self.unnamed_times(&mut rest, &row_numbers, wanted.is_empty())?,
         };
         if rest.len() > 1 {
-            rest.retain(|column| !row_numbers.contains(column) && (self.headings.is_empty() || *column > time || !self.counts_rows(*column)));
+            rest.retain(|column| {
+                !row_numbers.contains(column)
+                    && (self.headings.is_empty() || *column > time || !self.counts_rows(*column))
+            });
         }
         let value = match (&wanted[..], &rest[..]) {
             ([value], _) | ([], [value]) => *value,
@@ -150,8 +162,14 @@ impl Layout {
         let is_unheaded = |column| !self.headings.is_empty() && self.heading(column).text.is_empty();
         candidates.retain(|&it| !(row_numbers.contains(&it) || is_unheaded(it) && self.counts_rows(it)));
         let (count, needed) = (candidates.len(), 1 + usize::from(holds_value));
-        ensure!(count >= needed || holds_value && row_numbers.is_empty() && count > 0, "no column holds times, and row numbers are none; add a column headed time");
-        ensure!(count <= needed || holds_value || !self.counts_rows(candidates[0]), "several columns could hold the times; head one time");
+        ensure!(
+            count >= needed || holds_value && row_numbers.is_empty() && count > 0,
+            "no column holds times, and row numbers are none; add a column headed time"
+        );
+        ensure!(
+            count <= needed || holds_value || !self.counts_rows(candidates[0]),
+            "several columns could hold the times; head one time"
+        );
         Ok(candidates.remove(0))
     }
 
@@ -171,7 +189,9 @@ impl Layout {
     }
 
     fn counts_rows(&self, column: usize) -> bool {
-        [0, 1].into_iter().any(|first| (first..).zip(&self.data).all(|(number, row)| row.cell(column).parse() == Ok(number)))
+        [0, 1]
+            .into_iter()
+            .any(|first| (first..).zip(&self.data).all(|(number, row)| row.cell(column).parse() == Ok(number)))
     }
 }
 

@@ -84,7 +84,8 @@ pub fn parse(text: &str, sensor: &Sensor) -> Result<Vec<Sample>> {
     };
 
     let (mut samples, mut first, mut last) = (Vec::new(), None, 0);
-    for row in layout.data.iter().filter(|row| [columns.time, columns.value].iter().any(|&it| !row.cell(it).is_empty())) {
+    for row in layout.data.iter().filter(|row| [columns.time, columns.value].iter().any(|&it| !row.cell(it).is_empty()))
+    {
         let mut add = || {
             let time = time_of(row)?;
             let now = time.since(*first.get_or_insert(time))?;

@@ -82,8 +82,11 @@ fn separator(lines: &[&str]) -> Option<u8> {
 fn split(text: &str, separator: Option<u8>) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     if let Some(separator) = separator {
-        let mut reader =
-            csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
         let (mut line, mut counted) = (1, 0);
         for record in reader.records() {
             let record = record?;

@@ -121,7 +121,8 @@ fn what_is_doubtful_is_refused_with_its_cause() {
         ("time,light", "it holds no readings"),
     ];
     let results = cases.map(|(text, cause)| (text, cause, read("light", text).map_err(|error| format!("{error:#}"))));
-    let wrong: Vec<_> = results.iter().filter(|(_, cause, it)| !it.as_ref().is_err_and(|it| it.starts_with(cause))).collect();
+    let wrong: Vec<_> =
+        results.iter().filter(|(_, cause, it)| !it.as_ref().is_err_and(|it| it.starts_with(cause))).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
