@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, elf};
 use sysemu_text::Escaped;
@@ -29,9 +29,18 @@ const DEFAULT_FOLDERS: [&str; 8] = [
 #[derive(Default)]
 struct Needs {
     machine: u16,
+    /// Whether it is a library or a loader, and so neither a program nor any other ELF file.
+    is_shared_object: bool,
+    has_entry: bool,
     interpreter: Option<PathBuf>,
     libraries: Vec<PathBuf>,
     search_path: Vec<PathBuf>,
+}
+
+impl Needs {
+    fn is_loader(&self) -> bool {
+        self.is_shared_object && self.has_entry && self.interpreter.is_none() && self.libraries.is_empty()
+    }
 }
 
 /// The guest paths of the loader and of every library that `program` needs, directly or not.
@@ -53,6 +62,13 @@ pub fn needed_by(program: &Path, host: &Host, library_path: &[PathBuf]) -> Resul
                 loader.display()
             );
         }
+        // The name is the program's own word, and must not bring just any file of the host into the guest.
+        ensure!(
+            read_needs(loader, host).is_ok_and(|it| it.is_loader() && it.machine == main.machine),
+            "{} names {} as its loader, and that is none; link it with the right --dynamic-linker",
+            program.display(),
+            Escaped(loader.as_os_str().as_bytes())
+        );
         found.push(loader.clone());
     }
     let mut shared_folders = [&main.search_path[..], library_path].concat();
@@ -67,7 +83,7 @@ pub fn needed_by(program: &Path, host: &Host, library_path: &[PathBuf]) -> Resul
             let candidates = needs.search_path.iter().chain(&shared_folders).map(|folder| folder.join(name));
             let library = candidates
                 .filter_map(|path| read_needs(&path, host).ok().map(|needs| (path, needs)))
-                .find(|(_, needs)| needs.machine == machine)
+                .find(|(_, needs)| needs.is_shared_object && needs.machine == machine)
                 .with_context(|| {
                     let (user, name) = (user.display(), Escaped(name.as_os_str().as_bytes()));
                     format!("{user} needs the library {name}, which was not found; install it, or name its folder in LD_LIBRARY_PATH")
@@ -80,6 +96,8 @@ pub fn needed_by(program: &Path, host: &Host, library_path: &[PathBuf]) -> Resul
 }
 
 fn read_needs(path: &Path, host: &Host) -> Result<Needs> {
+    // Opening a pipe would wait for ever.
+    ensure!(host.locate(path).is_file(), "{} is not a file", path.display());
     let file = fs::File::open(host.locate(path)).with_context(|| format!("cannot read {}", path.display()))?;
     let data = object::ReadCache::new(file);
     let real_path = host.follow_links(path);
@@ -104,6 +122,9 @@ fn parse<'a, Elf: FileHeader<Endian = Endianness>>(data: impl object::ReadRef<'a
         entries = segment.dynamic(endian, data)?.unwrap_or(entries);
     }
     let values = |tag| entries.iter().filter(move |it| it.tag32(endian) == Some(tag)).map(|it| it.d_val(endian).into());
+    let is_program = values(elf::DT_FLAGS_1).any(|flags: u64| flags & u64::from(elf::DF_1_PIE) != 0);
+    needs.is_shared_object = header.e_type(endian) == elf::ET_DYN && !is_program;
+    needs.has_entry = header.e_entry(endian).into() != 0;
     let Some((address, size)) = values(elf::DT_STRTAB).zip(values(elf::DT_STRSZ)).next() else { return Ok(needs) };
     let table = segments.iter().find_map(|segment| segment.data_range(endian, data, address, size).ok()?);
     let table = table.context("its string table is missing")?;

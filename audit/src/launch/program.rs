@@ -55,8 +55,10 @@ fn add(path: &Path, search: &mut SearchPath, file_set: &mut FileSet, depth: usiz
     );
     let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).map(OsStr::from_bytes);
     let interpreter = words.next().with_context(|| format!("{} names no interpreter after #!", path.display()))?;
+    // Only the system's `env` is known to run its argument. To any other program that is a mere word.
+    let is_env = Path::new(interpreter).ends_with("env") && search.is_shared(Path::new(interpreter));
     let through_env =
-        words.find(|word| !word.as_bytes().starts_with(b"-")).filter(|_| Path::new(interpreter).ends_with("env"));
+        words.find(|word| !word.as_bytes().starts_with(b"-") && !word.as_bytes().contains(&b'=')).filter(|_| is_env);
     for name in through_env.into_iter().chain([interpreter]) {
         let found = search.find(name).with_context(|| format!("cannot find the interpreter of {}", path.display()))?;
         add(&found, search, file_set, depth + 1)?;
