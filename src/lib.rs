@@ -2,29 +2,40 @@
 
 mod commands;
 mod debugging;
+pub mod library;
 mod options;
 mod output;
+mod process_list;
 mod progress;
 mod render;
 pub mod tasks;
 mod terminal;
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 
-use clap::Parser;
+use anyhow::Result;
 
-use crate::output::Status;
+use crate::output::{Status, note};
 
-/// Runs a command line, whose first word is the program's name, and returns its exit status. The Python package has
-/// the command through this.
+/// Runs this process's command line, whose first word is the program's name, and returns its exit status. The Python
+/// package has the command through this.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let command = commands::Cli::parse_from(arguments);
-    let status = match terminal::survive_file_size_limit().map_err(Into::into).and_then(|()| command.run()) {
-        Ok(status) => status,
-        Err(error) => {
-            output::note(format_args!("error: {error:#}"));
-            Status::Error
-        }
-    };
+    let status = try_run(arguments.into_iter().collect()).unwrap_or_else(|error| {
+        error.downcast_ref::<clap::Error>().inspect(|usage| usage.exit());
+        note(format_args!("error: {error:#}"));
+        Status::Error
+    });
     status as u8
+}
+
+fn try_run(arguments: Vec<OsString>) -> Result<Status> {
+    if arguments.iter().any(|word| process_list::is_secret_option(word.as_bytes()))
+        && let Err(error) = process_list::hide_secrets()
+    {
+        note(format_args!("warning: the secret stays in the host's process list ({error}); use --secret-file"));
+    }
+    let (command, outputs) = commands::parse(arguments)?;
+    terminal::survive_file_size_limit()?;
+    command.run(&outputs)
 }

@@ -12,10 +12,9 @@ mod report;
 
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use sysemu_flows::{Investigation, Overview};
-use sysemu_replay::{Destination, Recording, Replay};
-use tempfile::TempDir;
+use sysemu_replay::{Recording, Replay, TemporaryRecording};
 
 pub use choices::{At, Scope, Via};
 pub use config::options::AuditConfig;
@@ -24,13 +23,14 @@ pub use config::secret::Secret;
 pub use report::fingerprint::Baseline;
 pub use report::frames::{is_own_source, is_system};
 pub use report::model::{Advice, AuditReport, Check, Excuse, Exit, Judged, Verdict};
+pub use report::recorded_secrets::Redact;
+pub use report::redaction::Redactor;
 pub use sysemu_linux::ProcessChoice;
 
 use config::rules;
 use judge::{attribution, verdict};
 use launch::delivery;
 use launch::run::Outcome;
-use report::redaction::Redactor;
 use sysemu_session::{Activity, Frontend, rules_for};
 
 /// A finished audit.
@@ -38,7 +38,7 @@ pub struct Audit {
     pub report: AuditReport,
     replay: Replay,
     redactor: Redactor,
-    _scratch: TempDir,
+    _temporary: TemporaryRecording,
 }
 
 impl Audit {
@@ -50,28 +50,16 @@ impl Audit {
     /// The history of the secret's copies. It hides what the report hides.
     pub fn overview(&self) -> Result<Overview> {
         let mut overview = Overview::of(&self.replay, self.recording().end().point())?;
-        let links = overview.chains.iter_mut().flat_map(|chain| &mut chain.links).map(|link| &mut link.copy);
-        overview.lifetime.findings.iter_mut().chain(links).for_each(|finding| self.redactor.hide_in_finding(finding));
-        overview
-            .lifetime
-            .tracking
-            .runaway
-            .iter_mut()
-            .for_each(|runaway| self.redactor.hide_in_stack(&mut runaway.stack));
-        overview.marks.iter_mut().for_each(|mark| self.redactor.hide_names(&mut mark.name));
+        overview.redact(&self.redactor);
         Ok(overview)
     }
 }
 
 /// Runs the program and judges it.
 pub fn audit(config: &AuditConfig, frontend: &mut dyn Frontend) -> Result<Audit> {
-    let scratch =
-        tempfile::Builder::new().prefix("sysemu-audit-").tempdir().context("cannot make a temporary folder")?;
     let mut run_options = config.run_options.clone();
-    let temporary = Destination { path: scratch.path().join("audit.rec"), replace: false };
-    run_options.tag_cache =
-        run_options.destination.is_none().then(|| scratch.path().join("tags")).or(run_options.tag_cache);
-    let path = run_options.destination.get_or_insert(temporary).path.clone();
+    let temporary = TemporaryRecording::new(run_options.tag_folder())?;
+    let path = run_options.destination.get_or_insert(temporary.destination()).path.clone();
 
     let outcome = launch::run::run(config, &mut run_options, frontend)?;
     frontend.activity(Activity::Replaying);
@@ -80,7 +68,7 @@ pub fn audit(config: &AuditConfig, frontend: &mut dyn Frontend) -> Result<Audit>
     let replay = Replay::new(&recording).engine(run_options.engine).rules(rules, run_options.tag_folder().as_deref());
     let (report, redactor) = conclude(config, outcome, &replay)?;
     frontend.activity(Activity::Idle);
-    Ok(Audit { report, replay, redactor, _scratch: scratch })
+    Ok(Audit { report, replay, redactor, _temporary: temporary })
 }
 
 fn conclude(config: &AuditConfig, outcome: Outcome, replay: &Replay) -> Result<(AuditReport, Redactor)> {

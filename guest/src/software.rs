@@ -87,6 +87,11 @@ impl Guest {
         }
     }
 
+    /// The names in its answers so far that the guest has made from tainted bytes.
+    pub fn tainted_names(&self) -> Vec<String> {
+        if let Self::Linux(kernel) = self { kernel.tainted_names() } else { Vec::new() }
+    }
+
     /// Who holds each of the physical `addresses`.
     pub fn holders(&self, processor: usize, state: &State, addresses: &[u64]) -> Vec<Holder> {
         match self {

@@ -69,7 +69,9 @@ impl Cursor {
     }
 
     fn info(&self, py: Python<'_>) -> PyResult<String> {
-        detached(py, || Ok(serde_json::to_string(&Info::of(self.replay.recording())?)?))
+        detached(py, || {
+            Ok(serde_json::to_string(&Info::of(self.replay.recording())?.redacted(self.replay.recording())?)?)
+        })
     }
 
     fn start(&self) -> u64 {

@@ -1,9 +1,9 @@
 """Scripted audits and time-travel debugging of whole systems."""
 
 from ._native import VERSION as __version__
-from ._native import Error
 from .commands import Audit, audit, record
 from .edithamt import EditHAMT
+from .errors import Error, FileError, GuestError, OutputError, QueryError, RecordingError, ScriptError, UsageError
 from .execution import Execution, open
 from .lazy import Lazy
 from .reports import Finding, Frame, Owner
@@ -17,14 +17,21 @@ __all__ = [
     "Error",
     "Event",
     "Execution",
+    "FileError",
     "Finding",
     "Frame",
+    "GuestError",
     "Item",
     "Lazy",
+    "OutputError",
     "Owner",
     "Process",
+    "QueryError",
+    "RecordingError",
+    "ScriptError",
     "Snapshot",
     "Trace",
+    "UsageError",
     "__version__",
     "audit",
     "open",

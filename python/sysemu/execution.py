@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import _native
+from .errors import QueryError
 from .lazy import Lazy
 from .snapshot import Access, Event, Snapshot
 from .trace import Trace
@@ -81,7 +82,7 @@ class Execution:
     ) -> Trace[Event]:
         """Each access to a global variable or an address, which is virtual unless it is said to be `physical`."""
         if physical and process is not None:
-            raise _native.Error("a physical address belongs to no process; filter the trace by its events' process")
+            raise QueryError("a physical address belongs to no process; filter the trace by its events' process")
         return self._trace(f"watch {rw}", str(place) if physical else place, length, process, mote)
 
     def all_calls(self, *, process: int | str | None = None, mote: int | None = None) -> Trace[Event]:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from . import _native
+from .errors import QueryError
 from .reports import Finding, Frame
 
 _NUMBER_SIZES = (1, 2, 4, 8)
@@ -118,7 +119,7 @@ class Snapshot:
         """The taint labels of each byte of a register, lowest first."""
         by_name = {register: tags for register, _, tags in self._cursor.registers(self._at)}
         if name not in by_name:
-            raise _native.Error(f"no register is called {name!r}; the keys of `registers` are their names")
+            raise QueryError(f"no register is called {name!r}; the keys of `registers` are their names")
         return self._labels(by_name[name])
 
     def where_tainted(self) -> list[Finding]:
@@ -132,7 +133,7 @@ class Snapshot:
         else:
             data, tags = self._cursor.read(self._at, str(place), length)
         if length is not None and len(data) < length:
-            raise _native.Error(f"only {len(data)} of the {length} bytes at {place} are in RAM at that moment")
+            raise QueryError(f"only {len(data)} of the {length} bytes at {place} are in RAM at that moment")
         return data, tags
 
     def _labels(self, tags: bytes) -> list[frozenset[str]]:

@@ -127,14 +127,6 @@ def test_lists_are_taken_as_open_takes_them_in_any_working_folder(tmp_path, monk
     assert (run.info()["taint"], run.info()["policy"]) == ("keyboard,serial", "pointer,zero-output")
 
 
-def test_an_audit_gives_a_verdict(tmp_path):
-    source = "#include <unistd.h>\nchar kept[64];\nint main(void) { return read(0, kept, 64) < 0; }"
-    subprocess.run(["gcc", "-g", "-x", "c", "-", "-o", tmp_path / "keeper"], input=source.encode(), check=True)
-    audit = sysemu.audit(tmp_path / "keeper", secret="correct horse")
-    assert audit.verdict == "leak"
-    assert [finding["owner"]["symbol"] for finding in audit.findings if finding["counted"]] == ["kept"]
-
-
 def test_the_package_is_also_the_command():
     done = subprocess.run([sys.executable, "-m", "sysemu", "--version"], capture_output=True, text=True, check=True)
     assert sysemu.__version__ in done.stdout

@@ -11,11 +11,14 @@ SNAPSHOT = (
     "address_of(name) read_retaddrs() backtrace() tags(place,length,physical) register_tags(name) where_tainted()"
 )
 
+ERRORS = "Error FileError GuestError OutputError QueryError RecordingError UsageError"
+
 MEMBERS = {
     "Access": "write address physical data old",
-    "Audit": "verdict findings report",
+    "Audit": "verdict findings report text assert_clean()",
     "EditHAMT": "add(key) addkeyvalue(key,value) remove(key) removeone(key) concat(later) find(key) find_multi(key)",
-    "Error": "",
+    **dict.fromkeys(ERRORS.split(), ""),
+    "ScriptError": "line",
     "Event": f"{SNAPSHOT} target access after",
     "Execution": (
         "path start end replayed_instructions info() mote(mote) get_at(time) breakpoints(function,process,mote) "

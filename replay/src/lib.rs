@@ -24,7 +24,7 @@ pub use file::{Checkpoint, Entries, FORMAT_VERSION, Mark, RecordedTaint, Recordi
 pub use moment::{Moment, Point, Position};
 pub use play::{Interval, MemoryView, Progress, Replay, Replayer, Timeline, Verified};
 pub use probes::Both;
-pub use record::{Destination, RecordOptions, Recorder, Spacing};
+pub use record::{Destination, RecordOptions, Recorder, Spacing, TemporaryRecording, partial_file};
 pub use sysemu_checkpoints::{Digest, StoreError};
 pub use tags::{InitialTag, NewEditor, Rules, TagEditor, Touch, Touches};
 pub use time::{TimeError, TimeExpr};

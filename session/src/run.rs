@@ -48,13 +48,16 @@ fn in_words<S: Serializer>(ending: &Ending, serializer: S) -> Result<S::Ok, S::E
 /// Runs a machine to its end. Once it has started, its recording is closed properly whatever goes wrong.
 pub fn run(config: &RunConfig, frontend: &mut dyn Frontend) -> Result<RunReport> {
     validate(config)?;
+    let replaces = config.run_options.destination.as_ref().is_some_and(|destination| destination.path.is_file());
     let mut live = start_guest(config, frontend)?;
     let outcome = run_options(&mut live, config);
     let (position, tainted_input_bytes) = (live.recorder.position(), live.recorder.tainted_input_bytes());
     let closed = live.recorder.finish();
     let recording = config.run_options.destination.as_ref().map(|destination| destination.path.clone());
     let has_failed = outcome.is_err() || closed.is_err();
-    if let Some(Ok(kept)) = recording.as_deref().filter(|_| has_failed).map(Recording::open) {
+    if let Some(path) = recording.as_ref().filter(|_| replaces && closed.is_err()) {
+        live.frontend.remark(&format!("{} is as it was before.", path.display()));
+    } else if let Some(Ok(kept)) = recording.as_deref().filter(|_| has_failed).map(Recording::open) {
         let (path, seconds) = (kept.path().display(), kept.end().time.seconds());
         let extent = if kept.is_complete() { "the error".into() } else { format!("{seconds:.6} s") };
         live.frontend.remark(&format!("{path} holds the run up to {extent}."));

@@ -9,14 +9,12 @@ use anyhow::{Result, ensure};
 use glob::Pattern;
 use sysemu_audit::{At, Audit, AuditConfig, Baseline, ProcessChoice, Rules, Scope, Secret, Verdict, Via, audit};
 use sysemu_flows::Form;
-use sysemu_replay::Destination;
-use sysemu_session::Activity;
+use sysemu_session::{Activity, Frontend};
 use sysemu_taint::Settings;
 use sysemu_text::{parse_duration, parse_size};
 
 use crate::options::{PcOptions, RuleOptions, RunArguments};
-use crate::output::{Format, Status, write_private};
-use crate::progress::Progress;
+use crate::output::{Format, Kind, OutputFile, Outputs, Status};
 use crate::render::{Page, write_sarif};
 use crate::terminal::{StreamSetup, Terminal};
 
@@ -106,55 +104,60 @@ struct VerdictOptions {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports")]
-struct ReportOptions {
+pub struct ReportOptions {
     #[command(flatten)]
     format: Format,
 
     /// Write a SARIF 2.1 log
-    #[arg(long, value_name = "FILE")]
-    sarif: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_parser = Kind::Sarif.file())]
+    sarif: Option<OutputFile>,
 
     /// Write a self-contained page
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_parser = Kind::Page.file())]
+    html: Option<OutputFile>,
 
     /// Show the secret, and the output and names that depend on it, in the reports
     #[arg(long)]
     show_secret: bool,
 
     /// Keep the recording, which holds the secret
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-
-    /// Replace that file if it exists
-    #[arg(long, requires = "output")]
-    force: bool,
+    #[arg(short, long, value_name = "FILE", value_parser = Kind::Recording.file())]
+    output: Option<OutputFile>,
 }
 
-pub fn run(args: Args) -> Result<Status> {
-    let Args { command, secret, mut verdict, taint, reports, pc, run_options } = args;
-    let destination = reports.output.clone().map(|path| Destination { path, replace: reports.force });
-    let (run_options, script) = run_options.split(taint.choice().over(Settings::default()), destination)?;
-    let (hardware, linux) = pc.split();
-    let config = AuditConfig {
-        command,
-        via: secret.via.clone(),
-        secret: secret.choice(),
-        at: std::mem::take(&mut verdict.at),
-        script,
-        rules: verdict.rules()?,
-        show_secret: reports.show_secret,
-        hardware,
-        linux,
-        run_options,
-    };
+pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
+    let (config, reports) = args.config(outputs)?;
     let audit = audit(&config, &mut Terminal::new(StreamSetup::default()))?;
-    reports.write(&audit)?;
+    // The verdict comes first, so that a file which cannot be written does not lose it.
+    reports.format.print(&audit.report)?;
+    reports.write_files(&audit, outputs, &mut Terminal::new(StreamSetup::default()))?;
     Ok(match audit.report.verdict {
         Verdict::Clean => Status::Fine,
         Verdict::Leak => Status::Found,
         Verdict::Inconclusive => Status::Inconclusive,
     })
+}
+
+impl Args {
+    pub fn config(self, outputs: &Outputs) -> Result<(AuditConfig, ReportOptions)> {
+        let Args { command, secret, mut verdict, taint, reports, pc, run_options } = self;
+        let destination = reports.output.as_ref().map(|file| outputs.destination(file));
+        let (run_options, script) = run_options.split(taint.choice().over(Settings::default()), destination)?;
+        let (hardware, linux) = pc.split();
+        let config = AuditConfig {
+            command,
+            via: secret.via.clone(),
+            secret: secret.choice(),
+            at: std::mem::take(&mut verdict.at),
+            script,
+            rules: verdict.rules()?,
+            show_secret: reports.show_secret,
+            hardware,
+            linux,
+            run_options,
+        };
+        Ok((config, reports))
+    }
 }
 
 impl SecretOptions {
@@ -174,16 +177,14 @@ impl VerdictOptions {
 }
 
 impl ReportOptions {
-    /// The verdict is printed first, so that a file which cannot be written does not lose it.
-    fn write(&self, audit: &Audit) -> Result<()> {
-        let (report, recording) = (&audit.report, audit.recording());
-        self.format.print(report)?;
-        if let Some(path) = &self.sarif {
-            write_private(path, recording, |out| write_sarif(out, report))?;
+    pub fn write_files(&self, audit: &Audit, outputs: &Outputs, frontend: &mut dyn Frontend) -> Result<()> {
+        if let Some(file) = &self.sarif {
+            outputs.write(file, |out| write_sarif(out, &audit.report))?;
         }
-        if let Some(path) = &self.html {
-            let overview = Progress::during(Activity::Replaying, || audit.overview())?;
-            write_private(path, recording, |out| Page::of_audit(report, &overview).write(out))?;
+        if let Some(file) = &self.html {
+            frontend.activity(Activity::Replaying);
+            let overview = audit.overview()?;
+            outputs.write(file, |out| Page::of_audit(&audit.report, &overview).write(out))?;
         }
         Ok(())
     }

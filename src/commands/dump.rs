@@ -11,13 +11,13 @@ use sysemu_gdb::Start;
 use sysemu_guest::Instant;
 use sysemu_micaz::Network;
 use sysemu_motes::Waveform;
-use sysemu_replay::{Board, Recording, Replay};
+use sysemu_replay::{Board, Replay};
 use sysemu_session::{Activity, replay_with_tags};
 use sysemu_text::Size;
 
 use crate::debugging::{self, ProcessOption};
 use crate::options::{TaintOptions, Target};
-use crate::output::{Format, Report, Status, note, write_private};
+use crate::output::{Format, Kind, OutputFile, Outputs, Report, Status, note};
 use crate::progress::Progress;
 use crate::render::At;
 
@@ -30,31 +30,31 @@ pub struct Args {
     target: Target,
 
     /// Write raw physical RAM here
-    #[arg(long, value_name = "FILE", group = "files")]
-    ram: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    ram: Option<OutputFile>,
 
     /// Write one tag byte for each byte of RAM here: zero where it is clean
-    #[arg(long, value_name = "FILE", group = "files")]
-    shadow: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    shadow: Option<OutputFile>,
 
     /// Write an ELF core here, for gdb: of the machine, or of one process
-    #[arg(long, value_name = "FILE", group = "files")]
-    core: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    core: Option<OutputFile>,
 
     #[command(flatten)]
     process: ProcessOption,
 
     /// Write a mote's EEPROM here
-    #[arg(long, value_name = "FILE", group = "files")]
-    eeprom: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    eeprom: Option<OutputFile>,
 
     /// Write a mote's external flash here
-    #[arg(long, value_name = "FILE", group = "files")]
-    flash: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    flash: Option<OutputFile>,
 
     /// Write the motes' pins up to that moment here, as a value change dump
-    #[arg(long, value_name = "FILE", group = "files")]
-    vcd: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Waveform.file())]
+    vcd: Option<OutputFile>,
 
     #[command(flatten)]
     format: Format,
@@ -77,12 +77,14 @@ struct DumpedFile {
 }
 
 impl DumpedFile {
-    fn write(path: PathBuf, source: &Recording, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Self> {
+    fn write(
+        file: OutputFile,
+        outputs: &Outputs,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<Self> {
         let mut bytes = 0;
-        Progress::during(Activity::Writing, || {
-            write_private(&path, source, |out| write(&mut Counting(out, &mut bytes)))
-        })?;
-        Ok(Self { path, bytes })
+        Progress::during(Activity::Writing, || outputs.write(&file, |out| write(&mut Counting(out, &mut bytes))))?;
+        Ok(Self { path: file.path, bytes })
     }
 }
 
@@ -99,10 +101,11 @@ impl Write for Counting<'_> {
     }
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let is_process = args.process.is_given();
     ensure!(args.core.is_some() || !is_process, "--pid and --process choose what a core holds; add --core FILE");
     let (recording, mut point, chosen) = args.target.open_mote()?;
+    outputs.protect([recording.path()])?;
     let asks_for_motes = [&args.eeprom, &args.flash, &args.vcd].into_iter().any(Option::is_some);
     let has_motes = matches!(recording.description().board, Board::Micaz(_));
     ensure!(has_motes || !asks_for_motes, "--eeprom, --flash and --vcd need a recording of motes");
@@ -111,7 +114,7 @@ pub fn run(args: Args) -> Result<Status> {
     let mut files = Vec::new();
     if let Some(path) = args.core {
         let debugger = debugging::open(&plain, chosen.unwrap_or(0), Start::At(point), args.process)?;
-        files.push(DumpedFile::write(path, &recording, |out| debugger.write_core(out))?);
+        files.push(DumpedFile::write(path, outputs, |out| debugger.write_core(out))?);
         // A process that does not run at that moment is taken where it does.
         if is_process {
             point = debugger.point();
@@ -136,11 +139,11 @@ pub fn run(args: Args) -> Result<Status> {
         [(args.ram, values), (args.shadow, tags), (args.eeprom, vec![eeprom]), (args.flash, vec![flash])]
     {
         let Some(path) = path else { continue };
-        files.push(DumpedFile::write(path, &recording, |out| parts.iter().try_for_each(|part| out.write_all(part)))?);
+        files.push(DumpedFile::write(path, outputs, |out| parts.iter().try_for_each(|part| out.write_all(part)))?);
     }
     if let Some(path) = args.vcd {
         let waveform = Progress::during(Activity::Replaying, || Waveform::of(&plain, point, chosen))?;
-        files.push(DumpedFile::write(path, &recording, |mut out| waveform.write_vcd(&mut out))?);
+        files.push(DumpedFile::write(path, outputs, |mut out| waveform.write_vcd(&mut out))?);
     }
     args.format.print(&Dumped { at: moment.into(), files })?;
     Ok(Status::Fine)

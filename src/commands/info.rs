@@ -21,8 +21,8 @@ pub struct Args {
     #[arg(long)]
     inputs: bool,
 
-    /// Show what was typed and sent, which may be secret
-    #[arg(long, requires = "inputs")]
+    /// Show what was typed and sent, and the marks that a program named after its secret
+    #[arg(long)]
     show_secret: bool,
 
     #[command(flatten)]
@@ -31,8 +31,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     let info = match args.file.open() {
-        Ok(recording) if args.inputs => Info::of(&recording)?.with_inputs(&recording, args.show_secret)?,
-        Ok(recording) => Info::of(&recording)?,
+        Ok(recording) => {
+            let info = Info::of(&recording)?;
+            let info = if args.inputs { info.with_inputs(&recording, args.show_secret)? } else { info };
+            if args.show_secret { info } else { info.redacted(&recording)? }
+        }
         Err(error) => {
             let Some(ReplayError::Unstarted(unstarted)) = error.downcast_ref() else { return Err(error) };
             note(format_args!("warning: {unstarted}"));

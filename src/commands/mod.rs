@@ -15,10 +15,12 @@ mod report;
 mod run;
 mod trace;
 
-use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use std::ffi::OsString;
 
-use crate::output::Status;
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::output::{Outputs, Status};
 
 /// A whole-system emulator that records a run and shows where a secret went
 #[derive(Parser)]
@@ -29,13 +31,13 @@ Exit status: 0 fine, 1 a check found something, 2 an error, 3 inconclusive.
 Example:
   sysemu record --taint keyboard
   sysemu query --where-tainted t=end")]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
-enum Command {
+pub enum Command {
     Demo(demo::Args),
     Audit(audit::Args),
     Run(run::Args),
@@ -52,23 +54,33 @@ enum Command {
     Man(man::Args),
 }
 
-impl Cli {
-    pub fn run(self) -> Result<Status> {
-        match self.command {
+fn definition() -> clap::Command {
+    Outputs::add_force(Cli::command())
+}
+
+/// Reads a command line, and checks that the files which it would write lose nothing.
+pub fn parse(line: impl IntoIterator<Item = OsString>) -> Result<(Command, Outputs)> {
+    let matches = definition().try_get_matches_from(line)?;
+    Ok((Cli::from_arg_matches(&matches)?.command, Outputs::of(&matches)?))
+}
+
+impl Command {
+    pub fn run(self, outputs: &Outputs) -> Result<Status> {
+        match self {
             Command::Demo(args) => demo::run(args),
-            Command::Audit(args) => audit::run(args),
+            Command::Audit(args) => audit::run(args, outputs),
             Command::Run(args) => run::run(args),
-            Command::Record(args) => record::run(args),
+            Command::Record(args) => record::run(args, outputs),
             Command::Replay(args) => replay::run(args),
             Command::Debug(args) => debug::run(args),
             Command::Info(args) => info::run(args),
-            Command::Query(args) => query::run(args),
-            Command::Dump(args) => dump::run(args),
-            Command::Report(args) => report::run(args),
-            Command::Analyze(args) => analyze::run(args),
-            Command::Trace(args) => trace::run(args),
-            Command::Completions(args) => completions::run(args, Self::command()),
-            Command::Man(args) => man::run(args, Self::command()),
+            Command::Query(args) => query::run(args, outputs),
+            Command::Dump(args) => dump::run(args, outputs),
+            Command::Report(args) => report::run(args, outputs),
+            Command::Analyze(args) => analyze::run(args, outputs),
+            Command::Trace(args) => trace::run(args, outputs),
+            Command::Completions(args) => completions::run(args, definition()),
+            Command::Man(args) => man::run(args, definition()),
         }
     }
 }
@@ -79,8 +91,8 @@ mod tests {
 
     #[test]
     fn every_command_has_an_example_that_parses() {
-        Cli::command().debug_assert();
-        let mut waiting = vec![Cli::command()];
+        definition().debug_assert();
+        let mut waiting = vec![definition()];
         while let Some(command) = waiting.pop() {
             waiting.extend(command.get_subcommands().cloned());
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
@@ -88,7 +100,11 @@ mod tests {
             assert!(!examples.is_empty(), "{} has no example", command.get_name());
             for example in examples {
                 let words = example.split_whitespace().take_while(|&word| !matches!(word, ">" | "|" | "#"));
-                assert_eq!(Cli::try_parse_from(words).err().map(|error| error.to_string()), None, "{example}");
+                assert_eq!(
+                    definition().try_get_matches_from(words).err().map(|error| error.to_string()),
+                    None,
+                    "{example}"
+                );
             }
         }
     }

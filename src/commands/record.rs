@@ -1,14 +1,12 @@
 //! `sysemu record`
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use sysemu_replay::{Destination, ReplayError};
-use sysemu_session::next_recording;
+use sysemu_session::{RunConfig, Workload, next_recording};
 
 use super::run::run_attended;
 use crate::options::MachineOptions;
-use crate::output::{Format, Status};
+use crate::output::{Format, Kind, OutputFile, Outputs, Status};
 
 /// Run a machine, and record it
 #[derive(clap::Args)]
@@ -18,12 +16,8 @@ Examples:
   sysemu record --guest tiny --script login.txt -o login.rec")]
 pub struct Args {
     /// The recording to write [default: sysemu-N.rec]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-
-    /// Replace that file if it exists
-    #[arg(long)]
-    force: bool,
+    #[arg(short, long, value_name = "FILE", value_parser = Kind::Recording.file())]
+    output: Option<OutputFile>,
 
     #[command(flatten)]
     format: Format,
@@ -32,16 +26,29 @@ pub struct Args {
     machine: MachineOptions,
 }
 
-pub fn run(args: Args) -> Result<Status> {
-    let is_unnamed = args.output.is_none();
-    let replace = args.force && !is_unnamed;
-    let destination = Destination { path: args.output.unwrap_or_else(next_recording), replace };
-    let mut config = args.machine.config(Some(destination))?;
+impl Args {
+    pub fn config(self, outputs: &Outputs) -> Result<RunConfig> {
+        let destination = self.output.map_or_else(unnamed, |file| outputs.destination(&file));
+        let config = self.machine.config(Some(destination))?;
+        if let Workload::Motes(motes) = &config.guest {
+            outputs.protect(motes.files())?;
+        }
+        Ok(config)
+    }
+}
+
+fn unnamed() -> Destination {
+    Destination { path: next_recording(), replace: false }
+}
+
+pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
+    let (is_unnamed, format) = (args.output.is_none(), args.format);
+    let mut config = args.config(outputs)?;
     loop {
-        match run_attended(&config, args.format) {
+        match run_attended(&config, format) {
             // Another command has taken the number while this one was getting ready.
             Err(error) if is_unnamed && matches!(error.downcast_ref(), Some(ReplayError::Exists(_))) => {
-                config.run_options.destination = Some(Destination { path: next_recording(), replace: false });
+                config.run_options.destination = Some(unnamed());
             }
             outcome => return outcome,
         }

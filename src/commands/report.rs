@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
+use sysemu_audit::{Redact, Redactor};
 use sysemu_flows::Overview;
 use sysemu_session::{Activity, replay_with_tags};
 
 use crate::options::{TaintOptions, Target};
-use crate::output::{Format, Report, Status, note, write_private};
+use crate::output::{Format, Kind, OutputFile, Outputs, Report, Status, note};
 use crate::progress::Progress;
 use crate::render::Page;
 
@@ -21,8 +22,12 @@ pub struct Args {
     target: Target,
 
     /// The page to write
-    #[arg(short, long, value_name = "FILE", default_value = "report.html")]
-    output: PathBuf,
+    #[arg(short, long, value_name = "FILE", default_value = "report.html", value_parser = Kind::Page.file())]
+    output: OutputFile,
+
+    /// Show the names of files, processes and marks that the guest made from tainted bytes
+    #[arg(long)]
+    show_secret: bool,
 
     #[command(flatten)]
     format: Format,
@@ -37,13 +42,15 @@ struct Written {
     copies: usize,
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let (recording, point, _) = args.target.open_mote()?;
+    outputs.protect([recording.path()])?;
     let replay = replay_with_tags(&recording, args.taint.choice()?)?;
-    let overview = Progress::during(Activity::Replaying, || Overview::of(&replay, point))?;
+    let mut overview = Progress::during(Activity::Replaying, || Overview::of(&replay, point))?;
+    overview.redact(&Redactor::of_recording(&recording, &overview.tainted_names, args.show_secret)?);
     let page = Page::new(recording.path().display().to_string(), &overview);
-    write_private(&args.output, &recording, |out| page.write(out))?;
-    args.format.print(&Written { path: args.output, copies: overview.lifetime.findings.len() })?;
+    outputs.write(&args.output, |out| page.write(out))?;
+    args.format.print(&Written { path: args.output.path, copies: overview.lifetime.findings.len() })?;
     if overview.lifetime.tracking.delivered_bytes == 0 && overview.lifetime.findings.is_empty() {
         note("No tainted byte entered the machine, so the page proves nothing; --taint names the sources.");
         return Ok(Status::Inconclusive);

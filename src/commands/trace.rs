@@ -10,7 +10,7 @@ use sysemu_session::Activity;
 use sysemu_sparse::{self as sparse, Ending, Graph, Options, Profile, Program};
 use sysemu_text::parse_duration;
 
-use crate::output::{Format, Status, write_public};
+use crate::output::{Format, Kind, OutputFile, Outputs, Status};
 use crate::progress::Progress;
 use crate::render::{Outline, write_sequence};
 
@@ -36,8 +36,8 @@ enum Action {
         #[command(flatten)]
         source: Source,
         /// The ELF file to write
-        #[arg(short, long, value_name = "FILE")]
-        output: PathBuf,
+        #[arg(short, long, value_name = "FILE", value_parser = Kind::Firmware.file())]
+        output: OutputFile,
         /// Also log every execution of these blocks, as `reconstruct` suggests
         #[arg(long, value_name = "PLACE", value_delimiter = ',')]
         log: Vec<String>,
@@ -57,8 +57,8 @@ enum Action {
         /// The contents of the mote's external flash, as `sysemu dump --flash` writes them
         flash: PathBuf,
         /// Write the instructions here, one a line: original address, instrumented address, place, and ? if uncertain
-        #[arg(short, long, value_name = "FILE")]
-        output: Option<PathBuf>,
+        #[arg(short, long, value_name = "FILE", value_parser = Kind::Instructions.file())]
+        output: Option<OutputFile>,
         #[command(flatten)]
         format: Format,
     },
@@ -74,8 +74,8 @@ enum Action {
         #[arg(long, value_name = "PLACE", requires = "from")]
         to: Option<String>,
         /// Write the graph here, for Graphviz
-        #[arg(long, value_name = "FILE")]
-        dot: Option<PathBuf>,
+        #[arg(long, value_name = "FILE", value_parser = Kind::Graph.file())]
+        dot: Option<OutputFile>,
     },
 }
 
@@ -100,14 +100,14 @@ impl Source {
     }
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     match args.action {
         Action::Instrument { source, output, log, interrupts, ram } => source.with_graph(|program, graph| {
             let logged = log.iter().map(|place| program.resolve(place)).collect::<Result<_, _>>()?;
             let ram_address = ram.map(|address| program.resolve(&address)).transpose()?;
             let made =
                 sparse::instrument(graph, &Options { logged, interrupts_per_snapshot: interrupts, ram_address })?;
-            write_public(&output, &[&source.firmware], |out| out.write_all(&made.elf))?;
+            outputs.write(&output, |out| out.write_all(&made.elf))?;
             source.format.print(&made)
         }),
         Action::Graph { source, from, to, dot } => source.with_graph(|program, graph| {
@@ -115,9 +115,7 @@ pub fn run(args: Args) -> Result<Status> {
             let search =
                 |&[from, to]: &[_; 2]| Progress::during(Activity::Searching, || sparse::routes(graph, from, to));
             let routes = ends.first_chunk().map(search).transpose()?;
-            dot.map_or(Ok(()), |path| {
-                write_public(&path, &[&source.firmware], |out| out.write_all(graph.to_dot().as_bytes()))
-            })?;
+            dot.map_or(Ok(()), |path| outputs.write(&path, |out| out.write_all(graph.to_dot().as_bytes())))?;
             source.format.print(&Outline { instructions: graph.instruction_count(), blocks: graph.blocks(), routes })
         }),
         Action::Reconstruct { firmware: elf, flash, output, format } => {
@@ -126,7 +124,7 @@ pub fn run(args: Args) -> Result<Status> {
             let log = Storage::ExternalFlash.read(&flash)?;
             let result = Progress::during(Activity::Searching, || sparse::reconstruct(&program, &log))?;
             if let Some(path) = output {
-                write_public(&path, &[&elf, &flash], |out| write_sequence(out, &program, &result.sequence))?;
+                outputs.write(&path, |out| write_sequence(out, &program, &result.sequence))?;
             }
             format.print(&result)?;
             Ok(match result.ending {

@@ -5,7 +5,7 @@ use sysemu_session::TaintChoice;
 use sysemu_taint::{Policy, Sources};
 
 /// What is tainted, and how tags spread.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Taint")]
 pub struct TaintOptions {
     /// What is tainted: keyboard, serial, network, radio, adc, file:PATH or symbol:NAME, each with an optional LABEL=
@@ -17,7 +17,7 @@ pub struct TaintOptions {
 }
 
 /// How tags spread.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct RuleOptions {
     /// Any of lookup-table, pointer and zero-output; or none [default: lookup-table,zero-output]
     #[arg(long, value_name = "LIST")]

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use sysemu_audit::Redactor;
 use sysemu_replay::{Point, Recording, TimeExpr};
 use sysemu_session::{newest_recording, processor_of};
 
@@ -61,7 +62,12 @@ impl Target {
         }
         let recording = FileOption { file: files.pop() }.open()?;
         let processor = processor_of(recording.description(), self.mote)?;
-        let point = recording.resolve(&times.pop().unwrap_or_default(), processor)?;
+        let point = recording.resolve(&times.pop().unwrap_or_default(), processor).or_else(|error| {
+            // It may list the marks.
+            let mut message = error.to_string();
+            Redactor::of_recording(&recording, &[], false)?.hide_names(&mut message);
+            bail!(message)
+        })?;
         Ok((recording, point, self.mote.map(|_| processor)))
     }
 }

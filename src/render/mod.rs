@@ -3,12 +3,13 @@
 mod analyses;
 mod answers;
 mod audit;
+mod audit_sarif;
 pub mod finding;
 mod page;
 mod sarif;
 
 pub use analyses::{Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
 pub use answers::Answer;
+pub use audit_sarif::write_sarif;
 pub use finding::At;
 pub use page::Page;
-pub use sarif::write_sarif;

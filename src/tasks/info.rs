@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Serialize, Serializer};
+use sysemu_audit::Redactor;
 use sysemu_core::Channel;
 use sysemu_pc::keyboard;
 use sysemu_replay::{Action, Description, Entry, FORMAT_VERSION, Mark, Recording, Unstarted};
@@ -119,6 +120,14 @@ impl Info {
             marks: Vec::new(),
             inputs: None,
         }
+    }
+
+    /// Hides the names of marks that an audited program made from its secret.
+    pub fn redacted(mut self, recording: &Recording) -> Result<Self> {
+        let redactor = Redactor::of_recording(recording, &[], false)?;
+        let logged = self.inputs.iter_mut().flatten().filter(|it| it.kind == "mark").filter_map(|it| it.text.as_mut());
+        logged.chain(self.marks.iter_mut().map(|mark| &mut mark.name)).for_each(|name| redactor.hide_names(name));
+        Ok(self)
     }
 
     /// Adds the input log. Text that was typed may be a password, so it shows only with `reveal`.

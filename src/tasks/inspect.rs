@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use sysemu_audit::Redactor;
 use sysemu_guest::{Guest, Instant, Place};
 use sysemu_linux::{Kernel, Mapping, Process};
 use sysemu_pc::Position;
@@ -64,14 +65,14 @@ pub struct Inspection<'a> {
 
 impl<'a> Inspection<'a> {
     /// Goes to `point`. Answers are about `processor`.
-    pub fn new(recording: &'a Recording, point: Point, processor: usize) -> Result<Self> {
-        let mut replayer = Replay::new(recording).replayer()?;
+    pub fn new(replay: &'a Replay, point: Point, processor: usize) -> Result<Self> {
+        let mut replayer = replay.replayer()?;
         replayer.seek(point)?;
-        Ok(Self { recording, replayer, processor })
+        Ok(Self { recording: replay.recording(), replayer, processor })
     }
 
-    /// The processes of a Linux guest.
-    pub fn processes(&self) -> Result<ProcessList> {
+    /// The processes of a Linux guest. Names that were made from tainted bytes show only with `show_secret`.
+    pub fn processes(&self, show_secret: bool) -> Result<ProcessList> {
         let state = &self.replayer.machine().processors()[self.processor].state;
         let kernel = Kernel::find(state.memory.bytes()).context("cannot list processes")?;
         let guest = kernel.guest(state);
@@ -82,7 +83,14 @@ impl<'a> Inspection<'a> {
             mappings: guest.mappings(&process),
             process,
         };
-        Ok(ProcessList { at: self.instant(), processes: guest.processes().into_iter().map(entry).collect() })
+        let mut processes: Vec<_> = guest.processes().into_iter().map(entry).collect();
+        let redactor = Redactor::of_recording(self.recording, &kernel.tainted_names(), show_secret)?;
+        for ProcessEntry { process, arguments, mappings, .. } in &mut processes {
+            arguments.iter_mut().for_each(|word| *word = redactor.text(word.as_bytes(), &[]));
+            let paths = mappings.iter_mut().filter_map(|mapping| mapping.path.as_mut());
+            paths.chain(arguments).chain([&mut process.name]).for_each(|name| redactor.hide_names(name));
+        }
+        Ok(ProcessList { at: self.instant(), processes })
     }
 
     /// The bytes at `place`: `length` of them, or by default all of a symbol.

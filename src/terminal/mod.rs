@@ -1,5 +1,6 @@
 //! The user's terminal or pipes, as the frontend of a session.
 
+mod escapes;
 mod keys;
 mod screen;
 mod signals;
@@ -17,6 +18,7 @@ use sysemu_taint::Tagger;
 
 use crate::output::note;
 use crate::progress::Progress;
+use escapes::EscapeFilter;
 use keys::Keys;
 use screen::ScreenView;
 pub use signals::survive_file_size_limit;
@@ -45,6 +47,7 @@ pub struct Terminal {
     /// Shown in the status line while there is a view.
     last_remark: String,
     line_is_open: bool,
+    escapes: EscapeFilter,
 }
 
 /// Holds the terminal in raw mode, and restores it when dropped.
@@ -68,13 +71,16 @@ impl Terminal {
             person: None,
             last_remark: keys::HELP.into(),
             line_is_open: false,
+            escapes: EscapeFilter::default(),
         }
     }
 
-    /// Passes on the guest's text as it is.
+    /// Passes on the guest's text: to a file or a pipe as it is, and to a terminal as far as that is safe.
     pub fn print(&mut self, text: &[u8]) -> io::Result<()> {
+        let filtered = self.guest_text_goes_to_a_terminal().then(|| self.escapes.pass(text, self.person.is_some()));
+        let text = filtered.as_ref().map_or(text, String::as_bytes);
         let Some(&last) = text.last() else { return Ok(()) };
-        if self.guest_text_goes_to_a_terminal() {
+        if filtered.is_some() {
             self.progress.make_way();
         }
         self.line_is_open = last != b'\n';

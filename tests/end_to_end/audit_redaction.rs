@@ -68,3 +68,32 @@ fn base64_is_hidden_even_under_a_policy_that_loses_its_tags() {
     let options = ["--secret", SECRET, "--policy", "none"];
     assert_eq!(Folder::new().audit(Path::new("/usr/bin/base64"), &options, &[]).report["output"], "[secret]\n");
 }
+
+#[test]
+fn questions_about_a_kept_recording_hide_the_same_names() {
+    let folder = Folder::new();
+    let audit = folder.audit(&folder.compile("telltale.c", false), &["--secret", SECRET, "-o", "a.rec"], &[]);
+    let why = format!("query --why {}", audit.leak(json!({"owner": {"symbol": "password"}}))["address"]);
+    for question in ["query --where-tainted", "query --lifetime", &why, "query --processes", "info", "info --inputs"] {
+        let [hidden, shown] = ["", "--show-secret"].map(|it| folder.run(&format!("{question} --json {it}")).exits(0));
+        assert_hidden(&hidden.stdout);
+        assert!(hidden.stdout.contains("[secret]") && shown.stdout.contains("ivoufs3"), "{question}: {shown}");
+    }
+    assert_hidden(&folder.run("query --screen t=absent").exits(2).stderr);
+    folder.run("report").exits(0);
+    assert_hidden(&folder.text("report.html"));
+    folder.run("report --show-secret").exits(0);
+    assert!(folder.text("report.html").contains("ivoufs3"));
+}
+
+#[test]
+fn any_recording_hides_a_name_that_was_made_from_tainted_bytes_but_not_that_of_a_typed_command() {
+    let folder = Folder::new();
+    let steps = ["echo hunter2 >/tmp/hunter2; /busybox/sleep 9 &\\n", "echo hunter2 >/proc/$$/comm\\n"];
+    folder.write("script", steps.map(|line| format!("wait \"# \"\nsend \"{line}\"\n")).concat() + "sleep 100ms");
+    folder.run("record --console serial --taint serial --script script").exits(0);
+    let answer = folder.run("query --where-tainted --no-writers --json").exits(0).prints("/tmp/[secret]");
+    let processes = folder.run("query --processes").exits(0).prints("[secret]").prints(" sleep ");
+    [answer, processes].iter().for_each(|outcome| assert_hidden(&outcome.stdout));
+    folder.run("query --where-tainted --no-writers --show-secret").exits(0).prints("/tmp/hunter2");
+}

@@ -99,5 +99,5 @@ fn any_recording_becomes_a_page() {
     folder.run("report -o login.html --taint keyboard").exits(0);
     let page = folder.text("login.html");
     assert!(page.contains("password_copy") && page.contains("logged-in") && !page.contains(crate::tiny::PASSWORD));
-    folder.run("report -o sysemu-1.rec --taint keyboard").fails_with(&["the recording itself"]);
+    folder.run("report -o sysemu-1.rec --taint keyboard --force").fails_with(&["is an input"]);
 }

@@ -101,3 +101,15 @@ fn progress_stands_below_an_open_line_and_leaves_no_trace() {
     folder.shell("kill $(cat pid)");
     terminal.await_text("tiny login:\nEnded at");
 }
+
+#[test]
+fn a_guest_cannot_set_the_terminals_title_but_a_pipe_gets_every_byte() {
+    let folder = Folder::new();
+    folder.write("script", "wait \"# \"\nsend \"printf 'be\\\\033]2;stolen\\\\007fore\\\\n'\\n\"\nwait \"fore\\n\"\n");
+    folder.run("record --console serial --script script").exits(0);
+    folder.run("replay").exits(0).prints("be\x1b]2;stolen\x07fore");
+    let terminal = Terminal(&folder);
+    terminal.tmux(&["new-session", "-d", "sh", "-c", &format!("'{SYSEMU}' replay; cat")]);
+    terminal.await_text("before");
+    assert!(!terminal.tmux(&["display-message", "-p", "#{pane_title}"]).contains("stolen"));
+}

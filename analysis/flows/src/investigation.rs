@@ -59,6 +59,11 @@ impl Investigation {
         Ok((&self.replayer, &self.guest))
     }
 
+    /// The names in the answers so far that the guest has made from tainted bytes.
+    pub fn tainted_names(&self) -> Vec<String> {
+        self.guest.tainted_names()
+    }
+
     /// Whether a source delivers a tainted byte anywhere in the recording. If not, an empty answer proves nothing.
     pub fn source_ever_delivers(&self) -> bool {
         self.input.start.is_some()

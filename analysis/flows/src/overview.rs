@@ -15,6 +15,8 @@ pub struct Overview {
     pub lifetime: Lifetime,
     pub chains: Vec<Chain>,
     pub marks: Vec<Mark>,
+    /// The names in it that the guest has made from tainted bytes.
+    pub tainted_names: Vec<String>,
     /// Where the addresses of RAM end.
     pub memory_bytes: u64,
 }
@@ -36,6 +38,7 @@ impl Overview {
             .into_iter()
             .map(|(processor, address)| investigation.why(processor, std::slice::from_ref(&(address..address + 1))));
         let chains = chains.collect::<Result<_, _>>()?;
-        Ok(Self { lifetime: investigation.lifetime()?, chains, marks: replay.recording().marks().into(), memory_bytes })
+        let (lifetime, marks) = (investigation.lifetime()?, replay.recording().marks().into());
+        Ok(Self { lifetime, chains, marks, tainted_names: investigation.tainted_names(), memory_bytes })
     }
 }

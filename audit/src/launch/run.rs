@@ -78,14 +78,14 @@ pub fn run(config: &AuditConfig, run_options: &mut RunOptions, frontend: &mut dy
     });
 
     let output = auditor.output();
-    let Auditor { live, probe, evidence, redactor, .. } = auditor;
+    let Auditor { mut live, probe, evidence, redactor, .. } = auditor;
     let has_failed = !probe.secret_arrived || evidence.exit.is_some_and(|exit| exit != Exit::Status(0));
     if let Some(mut advice) = probe.lookups.advice(&host, &shares, &files).filter(|_| has_failed) {
         redactor.hide_names(&mut advice);
         live.frontend.remark(&advice);
     }
     let at = Moment::of(live.machine(), 0).into();
-    let closed = live.recorder.finish();
+    let closed = redactor.attach_to(&mut live.recorder).and_then(|()| live.recorder.finish());
     outcome?;
     closed?;
     let secret_file = secret_file.map(|file| file.path);

@@ -5,4 +5,5 @@ pub mod encodings;
 pub mod fingerprint;
 pub mod frames;
 pub mod model;
+pub mod recorded_secrets;
 pub mod redaction;

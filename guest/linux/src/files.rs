@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::raw::{Object, PAGE_SIZE, Pages, xarray_load};
+use crate::tainted_names::file_name;
 
 const MAX_PATH_STEPS: usize = 256;
 const MAX_FILE_SIZE: u64 = 2 << 30;
@@ -48,11 +49,11 @@ fn path<'a>(mut entry: Object<'a>, mut mount: Option<Object<'a>>) -> Option<Stri
             }
             (entry, mount) = (inner.follow("mnt_mountpoint")?, Some(outer));
         } else if parent.address != entry.address {
-            names.push(entry.text("d_name.name")?);
+            names.push(file_name(entry)?);
             entry = parent;
         } else if names.is_empty() {
             // A file that was never in a directory, such as a memfd.
-            return entry.text("d_name.name");
+            return file_name(entry);
         } else if mount.is_some() {
             return None;
         } else {

@@ -16,7 +16,9 @@ pub struct Vmi<'a> {
 impl Kernel {
     /// The guest as it is in `state`.
     pub fn guest<'a>(&'a self, state: &'a State) -> Vmi<'a> {
-        Vmi::new(self, state.memory.bytes(), state.registers())
+        let mut guest = Vmi::new(self, state.memory.bytes(), state.registers());
+        guest.space.tags = state.memory.tags();
+        guest
     }
 }
 

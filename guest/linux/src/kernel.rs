@@ -8,6 +8,7 @@ use sysemu_core::PhysAddr;
 use sysemu_symbols::{Binary, Btf, Kallsyms, OrcFormat, SymbolTable};
 
 use crate::raw::{AddressSpace, KernelSpace, Types};
+use crate::tainted_names::TaintedNames;
 
 const IMAGE_ALIGNMENT: usize = 2 << 20;
 
@@ -35,6 +36,7 @@ pub struct Kernel {
     page_table: PhysAddr,
     pub(crate) orc_format: Option<OrcFormat>,
     binaries: Mutex<FxHashMap<FileKey, Option<Arc<Binary>>>>,
+    tainted_names: TaintedNames,
 }
 
 impl Kernel {
@@ -67,12 +69,18 @@ impl Kernel {
             page_table,
             orc_format,
             binaries: Mutex::default(),
+            tainted_names: TaintedNames::default(),
         })
     }
 
     /// The kernel's functions and variables, at the addresses that it runs at.
     pub fn symbols(&self) -> &SymbolTable {
         &self.symbols
+    }
+
+    /// The names that the guest has made from tainted bytes, among those of files and processes read so far.
+    pub fn tainted_names(&self) -> Vec<String> {
+        self.tainted_names.list()
     }
 
     /// The virtual address of a physical one, if that lies in the kernel's image.
@@ -86,7 +94,14 @@ impl Kernel {
     }
 
     pub(crate) fn space<'a>(&'a self, ram: &'a [u8]) -> KernelSpace<'a> {
-        KernelSpace { symbols: &self.symbols, types: &self.types, memory: AddressSpace::new(ram, self.page_table) }
+        let memory = AddressSpace::new(ram, self.page_table);
+        KernelSpace {
+            symbols: &self.symbols,
+            types: &self.types,
+            memory,
+            tags: &[],
+            tainted_names: &self.tainted_names,
+        }
     }
 
     /// The ELF file with this key. `read` is only called the first time.

@@ -19,6 +19,7 @@ mod programs;
 mod raw;
 mod stack;
 mod syscall;
+mod tainted_names;
 
 pub use debugging::UserContext;
 pub use disk::DiskOwners;

@@ -5,6 +5,7 @@ use sysemu_core::VirtAddr;
 
 use crate::guest::Vmi;
 use crate::raw::{AddressSpace, Object};
+use crate::tainted_names::process_name;
 
 const KERNEL_THREAD_FLAG: u64 = 0x0020_0000;
 const MAX_ARGUMENT_BYTES: u64 = 4096;
@@ -123,7 +124,7 @@ fn process(leader: Object) -> Option<Process> {
     Some(Process {
         pid: leader.number("tgid")? as u32,
         parent_pid: leader.number("real_parent->tgid")? as u32,
-        name: leader.text("comm")?,
+        name: process_name(leader)?,
         is_kernel_thread: leader.number("flags")? & KERNEL_THREAD_FLAG != 0,
         task: leader.address,
     })

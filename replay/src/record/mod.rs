@@ -4,7 +4,9 @@ mod background;
 mod destination;
 mod recorder;
 mod spacing;
+mod temporary;
 
-pub use destination::Destination;
+pub use destination::{Destination, partial_file};
 pub use recorder::{RecordOptions, Recorder};
 pub use spacing::Spacing;
+pub use temporary::TemporaryRecording;

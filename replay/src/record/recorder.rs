@@ -11,7 +11,7 @@ use sysemu_core::{Halt, Input, Machine, Nanos, Output, Probe, Stop, Until};
 use sysemu_taint::{Source, Tagger};
 
 use super::background::{Background, Job};
-use super::destination::Destination;
+use super::destination::{Destination, Replacement};
 use super::spacing::Spacing;
 use crate::description::{Description, Engine};
 use crate::driver::Driver;
@@ -51,6 +51,7 @@ pub struct Recorder {
     driver: Driver,
     spacing: Spacing,
     file: Option<Background>,
+    replacement: Option<Replacement>,
     /// It is at work if checkpoints of tags go to a cache.
     write_tracker: Option<WriteTracker>,
     /// The pages that had tags at the start. That cache has yet to hear of them.
@@ -118,6 +119,7 @@ impl Recorder {
             driver,
             spacing: options.spacing,
             file: None,
+            replacement: None,
             write_tracker: None,
             uncached_pages: Vec::new(),
             copied_pages: FxHashSet::default(),
@@ -135,7 +137,8 @@ impl Recorder {
         start: impl FnOnce(File, &Path) -> Result<FileWriter, StoreError> + Send + 'static,
     ) -> Result<(), ReplayError> {
         let Some(destination) = &options.destination else { return Ok(()) };
-        let (file, path, position) = (destination.create()?, destination.path.clone(), self.position());
+        let ((file, replacement), path, position) = (destination.create()?, destination.path.clone(), self.position());
+        self.replacement = replacement;
         let identity = Digest(RandomState::new().hash_one(SystemTime::now()));
         let Rules { settings, cuts, .. } = options.rules.clone();
         let cache = options.tag_folder().map(|folder| TagCache::open(Some(folder), identity, &options.rules));
@@ -309,6 +312,7 @@ impl Recorder {
     pub fn finish(mut self) -> Result<(), ReplayError> {
         self.checkpoint_if_moved()?;
         self.send(Job::Close)?;
-        Ok(self.file.as_mut().map_or(Ok(()), Background::join)?)
+        self.file.as_mut().map_or(Ok(()), Background::join)?;
+        Ok(self.replacement.take().map_or(Ok(()), Replacement::commit)?)
     }
 }

@@ -81,6 +81,15 @@ impl TagCache {
         cache
     }
 
+    /// Deletes the tags of the recording called `identity`, under all rules.
+    pub fn remove(folder: &Path, identity: Digest) {
+        let files = fs::read_dir(folder).into_iter().flatten().flatten();
+        for file in files.filter(|file| file.file_name().to_string_lossy().starts_with(&format!("{identity}-"))) {
+            // What stays is pruned in time.
+            _ = fs::remove_file(file.path());
+        }
+    }
+
     fn empty(path: Option<PathBuf>) -> Self {
         Self {
             path,

@@ -1,6 +1,6 @@
 //! From options and a topology file to a checked network, with all its files read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -41,6 +41,7 @@ pub struct Motes {
     pub(super) config: NetworkConfig,
     pub(super) motes: Vec<MotePlan>,
     pub(super) schedule: Vec<(Nanos, Input)>,
+    files: BTreeSet<PathBuf>,
 }
 
 impl Motes {
@@ -53,6 +54,11 @@ impl Motes {
         };
         let (text, folder) = (sysemu_text::read_file(path)?, path.parent().unwrap_or(Path::new("")));
         Topology::parse(&text).and_then(|it| Self::of(&it, folder, options)).with_context(|| path.display().to_string())
+    }
+
+    /// The firmware, images and sensor files that were read.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter()
     }
 
     /// One mote for each firmware, all at one place.
@@ -99,6 +105,8 @@ impl Motes {
         };
         let file = |own: &Option<PathBuf>, usual: &Option<PathBuf>| own.as_ref().map(beside).or(usual.clone());
         let path = file(&entry.firmware, &options.firmware);
+        let images = [file(&entry.eeprom, &options.eeprom), file(&entry.flash, &options.flash)];
+        self.files.extend(images.into_iter().chain([path.clone()]).flatten());
         let mut firmware =
             Firmware::read(&path.context("a mote needs firmware: give --firmware FILE, such as example:blink")?)?;
         if let Some(path) = file(&entry.eeprom, &options.eeprom) {
@@ -132,6 +140,7 @@ impl Motes {
                 _ => bail!("{name} must be a number or a file"),
             };
             let setting = SensorSetting::new(name, &value)?;
+            self.files.insert(folder.join(value.trim()));
             settings.insert(setting.channel, (setting, folder));
         }
         for (setting, folder) in settings.into_values() {

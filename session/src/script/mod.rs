@@ -55,7 +55,12 @@ pub struct Script {
 impl Script {
     /// Reads and parses a file.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let script = Self::parse(&path.display().to_string(), &sysemu_text::read_file(path)?)?;
+        Self::from_text(&path.display().to_string(), &sysemu_text::read_file(path)?)
+    }
+
+    /// Parses `text`, which must hold a step.
+    pub fn from_text(name: &str, text: &str) -> anyhow::Result<Self> {
+        let script = Self::parse(name, text)?;
         anyhow::ensure!(!script.lines.is_empty(), "{} holds no step, so the run would end at once", script.name);
         Ok(script)
     }

@@ -9,7 +9,7 @@ use sysemu_session::{Activity, replay_with_tags};
 use sysemu_tools::{ProcessChoice, RaceMode, Scope, check_stacks, find_races};
 
 use crate::options::{TaintOptions, Target};
-use crate::output::{Format, Status};
+use crate::output::{Format, Outputs, Status};
 use crate::progress::Progress;
 
 /// Find smashed stacks and data races in a recording, profile it, or measure the energy of its motes
@@ -108,7 +108,7 @@ impl ScopeOptions {
     }
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     match args.analysis {
         Analysis::Stack { scope, format, taint } => {
             let scope = scope.open(|recording| replay_with_tags(recording, taint.choice()?))?;
@@ -127,7 +127,7 @@ pub fn run(args: Args) -> Result<Status> {
             format.print(&report)?;
             Ok(verdict(!report.races.is_empty(), report.contexts > 0))
         }
-        Analysis::Profile(args) => profile::run(args),
+        Analysis::Profile(args) => profile::run(args, outputs),
         Analysis::Energy { target, format } => {
             let (recording, point, only) = target.open_mote()?;
             let replay = Replay::new(&recording);

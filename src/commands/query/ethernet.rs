@@ -1,7 +1,6 @@
 //! `--packets` on a PC
 
 use std::io::{self, Write};
-use std::path::Path;
 
 use anyhow::Result;
 use sysemu_flows::{Direction, Traffic, traffic};
@@ -9,16 +8,16 @@ use sysemu_replay::{Point, Replay};
 use sysemu_session::Activity;
 use sysemu_text::Count;
 
-use super::pcap;
+use super::pcap::{self, Capture};
 use crate::output::{Format, Report, Status};
 use crate::progress::Progress;
 use crate::render::At;
 
-pub fn run(replay: &Replay, point: Point, capture: Option<&Path>, format: Format) -> Result<Status> {
+pub fn run(replay: &Replay, point: Point, capture: Option<Capture>, format: Format) -> Result<Status> {
     let report = Progress::during(Activity::Replaying, || traffic(replay, point))?;
-    if let Some(path) = capture {
+    if let Some(capture) = capture {
         let frames = report.packets.iter().map(|packet| (packet.time_ns, &packet.bytes[..]));
-        pcap::write(path, replay.recording(), pcap::LINKTYPE_ETHERNET, frames)?;
+        capture.write(pcap::LINKTYPE_ETHERNET, frames)?;
     }
     format.print(&report)?;
     Ok(Status::Fine)

@@ -6,8 +6,6 @@ mod radio;
 mod state;
 mod taint;
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::ArgGroup;
 use sysemu_guest::Place;
@@ -15,7 +13,8 @@ use sysemu_replay::Board;
 use sysemu_session::replay_with_tags;
 
 use crate::options::{TaintOptions, Target};
-use crate::output::{Format, Status};
+use crate::output::{Format, Kind, OutputFile, Outputs, Status};
+use pcap::Capture;
 use state::StateQuery;
 use taint::{Question, TaintQuery};
 
@@ -53,8 +52,8 @@ pub struct Args {
     packets: bool,
 
     /// With --packets, also write the frames for Wireshark
-    #[arg(long, value_name = "FILE", requires = "packets")]
-    pcap: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "packets", value_parser = Kind::Capture.file())]
+    pcap: Option<OutputFile>,
 
     /// Show the bytes at this place
     #[arg(long, value_name = "PLACE", group = "question")]
@@ -80,7 +79,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["lifetime", "why"])]
     no_writers: bool,
 
-    /// Show the tainted bytes themselves in the text
+    /// Show the tainted bytes themselves in the text, and the names that the guest made from them
     #[arg(long)]
     show_secret: bool,
 
@@ -91,18 +90,22 @@ pub struct Args {
     taint: TaintOptions,
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let (recording, point, chosen) = args.target.open_mote()?;
+    outputs.protect([recording.path()])?;
+    let capture = args.pcap.map(|file| Capture { file, outputs });
     if args.packets && matches!(recording.description().board, Board::Micaz(_)) {
-        return radio::run(&recording, point, chosen, args.pcap.as_deref(), args.format);
+        return radio::run(&recording, point, chosen, capture, args.format);
     }
     if args.packets {
         let replay = replay_with_tags(&recording, args.taint.choice()?)?;
-        return ethernet::run(&replay, point, args.pcap.as_deref(), args.format);
+        return ethernet::run(&replay, point, capture, args.format);
     }
     let state = match args.read {
         Some(place) => Some(StateQuery::Read { place, length: args.length }),
-        None if args.processes => Some(StateQuery::Processes),
+        None if args.processes => {
+            Some(StateQuery::Processes { choice: args.taint.clone().choice()?, show_secret: args.show_secret })
+        }
         None => args.screen.then_some(StateQuery::Screen),
     };
     if let Some(query) = state {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::Path;
 
 use anyhow::Result;
 use sysemu_motes::{Packets, ReceiveOutcome, packets};
@@ -10,7 +9,7 @@ use sysemu_replay::{Point, Recording, Replay};
 use sysemu_session::Activity;
 use sysemu_text::Count;
 
-use super::pcap;
+use super::pcap::{self, Capture};
 use crate::output::{Format, Report, Status};
 use crate::progress::Progress;
 
@@ -18,13 +17,13 @@ pub fn run(
     recording: &Recording,
     point: Point,
     only: Option<usize>,
-    capture: Option<&Path>,
+    capture: Option<Capture>,
     format: Format,
 ) -> Result<Status> {
     let report = Progress::during(Activity::Replaying, || packets(&Replay::new(recording), point, only))?;
-    if let Some(path) = capture {
+    if let Some(capture) = capture {
         let frames = report.packets.iter().map(|packet| (packet.time_ns, &packet.bytes[..]));
-        pcap::write(path, recording, pcap::LINKTYPE_IEEE802_15_4_WITHFCS, frames)?;
+        capture.write(pcap::LINKTYPE_IEEE802_15_4_WITHFCS, frames)?;
     }
     format.print(&report)?;
     Ok(Status::Fine)

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use crate::tasks::{Inspection, MemoryContents, ProcessEntry, ProcessList, ScreenText};
 use anyhow::Result;
 use sysemu_guest::Place;
-use sysemu_replay::{Point, Recording};
-use sysemu_session::Activity;
+use sysemu_replay::{Point, Recording, Replay};
+use sysemu_session::{Activity, TaintChoice, replay_with_tags};
 use sysemu_text::Escaped;
 
 use crate::output::{Format, Report, Status, note};
@@ -16,16 +16,21 @@ use crate::render::At;
 const BYTES_PER_ROW: usize = 16;
 
 pub enum StateQuery {
-    Processes,
+    Processes { choice: TaintChoice, show_secret: bool },
     Read { place: Place, length: Option<u64> },
     Screen,
 }
 
 impl StateQuery {
     pub fn run(self, recording: &Recording, point: Point, processor: usize, format: Format) -> Result<Status> {
-        let inspection = Progress::during(Activity::Replaying, || Inspection::new(recording, point, processor))?;
+        let replay = match &self {
+            // Tags tell which names to hide.
+            Self::Processes { choice, show_secret: false } => replay_with_tags(recording, choice.clone())?,
+            _ => Replay::new(recording),
+        };
+        let inspection = Progress::during(Activity::Replaying, || Inspection::new(&replay, point, processor))?;
         match self {
-            Self::Processes => format.print(&inspection.processes()?)?,
+            Self::Processes { show_secret, .. } => format.print(&inspection.processes(show_secret)?)?,
             Self::Screen => format.print(&inspection.screen()?)?,
             Self::Read { place, length } => {
                 let contents = inspection.read(&place, length)?;

@@ -1,6 +1,7 @@
 //! `--where-tainted`, `--lifetime` and `--why`
 
 use anyhow::Result;
+use sysemu_audit::{Redact, Redactor};
 use sysemu_flows::Investigation;
 use sysemu_guest::Place;
 use sysemu_replay::{Point, Recording};
@@ -29,24 +30,29 @@ impl TaintQuery {
         let Self { question, choice, expect_clean, show_secret, format } = self;
         let replay = replay_with_tags(recording, choice)?;
         let mut investigation = replaying(|| Ok(Investigation::new(&replay, point, processor)?))?;
+        let redactor =
+            |answered: &Investigation| Redactor::of_recording(recording, &answered.tainted_names(), show_secret);
         let is_tainted = match question {
             Question::WhereTainted { writers } => {
                 let mut report = replaying(|| Ok(investigation.where_tainted()?))?;
                 if writers {
                     replaying(|| Ok(investigation.name_writers(&mut report.findings)?))?;
                 }
+                report.redact(&redactor(&investigation)?);
                 format.print(&Answer { report: &report, show_secret })?;
                 report.tainted_bytes > 0
             }
             Question::Lifetime => {
-                let report = replaying(|| Ok(investigation.lifetime()?))?;
+                let mut report = replaying(|| Ok(investigation.lifetime()?))?;
+                report.redact(&redactor(&investigation)?);
                 format.print(&Answer { report: &report, show_secret })?;
                 !report.findings.is_empty()
             }
             Question::Why(place) => {
                 let (replayer, guest) = investigation.machine_and_guest()?;
                 let parts = guest.locate(replayer.machine(), processor, &place, None, 1)?;
-                let report = replaying(|| Ok(investigation.why(processor, &parts)?))?;
+                let mut report = replaying(|| Ok(investigation.why(processor, &parts)?))?;
+                report.redact(&redactor(&investigation)?);
                 format.print(&Answer { report: &report, show_secret })?;
                 report.tainted
             }

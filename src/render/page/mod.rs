@@ -94,7 +94,7 @@ impl From<&Judged> for JudgedCard {
 
 impl Page {
     /// The page of any recording.
-    pub fn new(title: String, Overview { lifetime, chains, marks, memory_bytes }: &Overview) -> Self {
+    pub fn new(title: String, Overview { lifetime, chains, marks, memory_bytes, .. }: &Overview) -> Self {
         let nanoseconds = |seconds: f64| (seconds * 1e9).round() as u64;
         let mut rules = Vec::new();
         write_rules(&mut rules, &lifetime.tracking).expect("a vector takes any text");

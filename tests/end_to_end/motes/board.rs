@@ -48,6 +48,12 @@ fn sensors_read_constants_and_series() {
     assert_eq!(folder.run("replay --mote 0").stdout, "light 100\nlight 200\nlight 300\n");
     assert_eq!(folder.run("replay --mote 1").stdout, "light 7\n".repeat(3));
 
+    folder.write(
+        "day.csv",
+        b"Day one, 2024\r\n# row,time (ms),temperature (\xb0C),light\r\n1,0,20,100\r\n2,200,21,\r\n3,400,21,200\r\n",
+    );
+    assert_eq!(folder.run("run --topology net.toml --mote 0 --for 600ms").stdout, "light 100\nlight 200\n");
+
     folder.write("day.csv", "0,100\n1,1024\n");
     folder.run("run --topology net.toml").fails_with(&["day.csv", "line 2", "0 to 1023"]);
 }

@@ -7,6 +7,7 @@ use sysemu_core::VirtAddr;
 use sysemu_symbols::{Btf, Field, SymbolTable, TypeId};
 
 use super::address_space::AddressSpace;
+use crate::tainted_names::TaintedNames;
 
 const MAX_STRING: u64 = 256;
 const MAX_ARRAY_ELEMENTS: u64 = 1 << 16;
@@ -39,6 +40,9 @@ pub struct KernelSpace<'a> {
     pub symbols: &'a SymbolTable,
     pub types: &'a Types,
     pub memory: AddressSpace<'a>,
+    /// Those of RAM, or none.
+    pub tags: &'a [u8],
+    pub tainted_names: &'a TaintedNames,
 }
 
 impl<'a> KernelSpace<'a> {

@@ -1,14 +1,16 @@
-//! Results on standard output, remarks on standard error, and the exit status.
+//! Results on standard output and in files, remarks on standard error, and the exit status.
+
+mod files;
+mod kind;
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Serialize;
-use sysemu_replay::Recording;
+
+pub use files::{OutputError, Outputs};
+pub use kind::{Kind, OutputFile};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,33 +62,6 @@ impl Format {
 /// Writes to standard output.
 pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     write_buffered(io::stdout().lock(), write).context("cannot write to standard output")
-}
-
-/// Writes a file for its owner alone, as it may hold secrets. It never replaces the recording that it comes from.
-pub fn write_private(
-    path: &Path,
-    source: &Recording,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<()> {
-    ensure!(!is_same_file(path, source.path()), "{} is the recording itself; choose another name", path.display());
-    write_file(path, 0o600, write)
-}
-
-/// Writes a file that holds no secret. It never replaces one of `inputs`.
-pub fn write_public(path: &Path, inputs: &[&Path], write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let is_input = inputs.iter().any(|input| is_same_file(path, input));
-    ensure!(!is_input, "{} is an input of this command; choose another name", path.display());
-    write_file(path, 0o666, write)
-}
-
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    identity(one).is_some_and(|file| Some(file) == identity(other))
-}
-
-fn write_file(path: &Path, mode: u32, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let file = File::options().write(true).create(true).truncate(true).mode(mode).open(path);
-    file.and_then(|file| write_buffered(file, write)).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// A reader that has gone is no error, so `| head` keeps a command's exit status.
