@@ -3,13 +3,12 @@
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use sysemu_core::Machine;
+use sysemu_core::{Machine, Revision};
 use sysemu_micaz::{Network, NetworkConfig};
 use sysemu_pc::{Pc, PcConfig};
 
-/// The newest revision of the machines. A change that a guest can see goes behind a new one, so that old recordings
-/// still replay.
-pub const MACHINE_REVISION: u32 = 1;
+/// The number of the newest [`Revision`] of the machines.
+pub const MACHINE_REVISION: u32 = Revision::NEWEST as u32;
 
 /// All that is fixed about a machine. Its programs are not here: they are in its first checkpoint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,9 +62,13 @@ impl Description {
 
     /// The machine at power-on, with nothing loaded. To load it, downcast through `&mut dyn Any`.
     pub fn build(&self, engine: Engine) -> Result<Box<dyn Machine>, BuildError> {
+        let unknown = || BuildError(io::Error::other(format!("there is no machine revision {}", self.revision)));
+        let revision = Revision::numbered(self.revision).ok_or_else(unknown)?;
         let mut machine: Box<dyn Machine> = match &self.board {
-            Board::Micaz(config) => Box::new(Network::new(config).map_err(BuildError)?),
-            Board::Pc(config) => Box::new(Pc::new(config).map_err(|error| BuildError(io::Error::other(error)))?),
+            Board::Micaz(config) => Box::new(Network::of_revision(config, revision).map_err(BuildError)?),
+            Board::Pc(config) => {
+                Box::new(Pc::of_revision(config, revision).map_err(|error| BuildError(io::Error::other(error)))?)
+            }
         };
         engine.install(&mut *machine);
         Ok(machine)

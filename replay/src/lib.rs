@@ -4,6 +4,7 @@
 //! both. A [`Recording`] is the file, opened for reading. A [`Replayer`] is a machine that can be moved to any
 //! [`Point`] of it, under a probe and with tags derived by any [`Rules`].
 
+mod build;
 mod description;
 mod driver;
 mod entry;
@@ -17,6 +18,7 @@ mod record;
 mod tags;
 mod time;
 
+pub use build::build_identity;
 pub use description::{Board, BuildError, Description, Engine, MACHINE_REVISION};
 pub use entry::{Action, Entry, TaggedPlace};
 pub use error::{Divergence, ReplayError, Unstarted};

@@ -45,6 +45,10 @@ pub fn perform<'a>(runner: &mut impl Runner<'a>, step: &Step) -> Result<()> {
             runner.run_until(end)
         }
         Step::Mark(name) => Ok(runner.live().recorder.mark(name)?),
+        Step::Event(event) => {
+            let recorder = &mut runner.live().recorder;
+            Ok(recorder.input(event.input_for(recorder.description())?, None)?)
+        }
         Step::Secret | Step::Check(_) => bail!("this step works only under `sysemu audit`"),
     }
 }

@@ -92,16 +92,20 @@ fn validate(config: &RunConfig) -> Result<()> {
         }
     }
     ensure!(!is_motes || config.console == Console::Serial, "a mote has no screen; use --console serial");
-    let lacks_keyboard = match &config.guest {
-        Workload::Resumed { recording, .. } => {
-            matches!(Recording::open(recording)?.description().board, Board::Micaz(_))
-        }
-        _ => is_motes,
+    let network = match &config.guest {
+        Workload::Resumed { recording, .. } => Some(Recording::open(recording)?.description().clone()),
+        Workload::Motes(motes) => Some(motes.description()),
+        _ => None,
     };
+    let network = network.filter(|description| matches!(description.board, Board::Micaz(_)));
     let objection = |step: &Step| match step {
-        Step::Type(_) if lacks_keyboard => Some("a mote has no keyboard; use `send`".into()),
+        Step::Type(_) if network.is_some() => Some("a mote has no keyboard; use `send`".into()),
         Step::Type(text) => keyboard::scancodes(text).err().map(|error| error.to_string()),
         Step::TaintOn { label: Some(label) } => Labels::validate(label).err().map(|error| error.to_string()),
+        Step::Event(event) => match &network {
+            Some(network) => event.input_for(network).err().map(|error| error.to_string()),
+            None => Some("this step needs a network of motes".into()),
+        },
         Step::Secret | Step::Check(_) => Some("this step works only under `sysemu audit`".into()),
         _ => None,
     };

@@ -22,6 +22,12 @@ impl Policy {
     /// Only copies and computation spread tags.
     pub const NONE: Self = Self { lookup_table: false, pointer: false, zero_output: false };
 
+    /// Whether a position in memory is followed from the search that finds it to the load that uses it, and no
+    /// further. Both rules mark a value with a tag on a zero byte, which only `zero_output` leaves free for that.
+    pub(crate) fn follows_positions(self) -> bool {
+        self.lookup_table && self.zero_output && !self.pointer
+    }
+
     fn switches(&mut self) -> [(&'static str, &mut bool); 3] {
         [
             ("lookup-table", &mut self.lookup_table),

@@ -20,6 +20,7 @@ mod linux;
 mod motes;
 mod network;
 mod outputs;
+mod positions;
 mod real_software;
 mod sarif;
 mod support;

@@ -4,7 +4,9 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 
 use sysemu_avr::{Avr, map, registers};
-use sysemu_core::{AddressSpace, DeviceBuffer, Limit, PhysAddr, Probe, Processor, Region, RestoreError, Section, Stop};
+use sysemu_core::{
+    AddressSpace, DeviceBuffer, Limit, PhysAddr, Probe, Processor, Region, RestoreError, Section, Stop, Tagged,
+};
 
 use crate::board::{Board, TwiReply, TwiRequest};
 use crate::byte::Byte;
@@ -12,6 +14,7 @@ use crate::clock::Frequencies;
 use crate::fuses::Fuses;
 use crate::peripherals::{Peripherals, Wired};
 use crate::pins::{Drive, Pins};
+use crate::polling::PollingLoops;
 use crate::power::{Cpu, SleepMode};
 
 const SECTION_VERSION: u32 = 1;
@@ -21,6 +24,7 @@ pub struct Atmega128 {
     pub processor: Processor,
     index: usize,
     peripherals: Peripherals,
+    loops: PollingLoops,
 }
 
 impl Atmega128 {
@@ -31,7 +35,12 @@ impl Atmega128 {
         processor.state.memory.write(map::FLASH, &vec![0xff; map::FLASH_BYTES as usize]);
         processor.state.memory.write(map::EEPROM, &[0xff; map::EEPROM_BYTES as usize]);
         Avr::reset(processor.state.registers_mut(), fuses.reset_address());
-        Ok(Self { processor, index, peripherals: Peripherals::new(frequencies, fuses) })
+        Ok(Self {
+            processor,
+            index,
+            peripherals: Peripherals::new(frequencies, fuses),
+            loops: PollingLoops::new(CORE.clone()),
+        })
     }
 
     /// Cycles since power-on.
@@ -48,7 +57,7 @@ impl Atmega128 {
             return Stop::Limit;
         }
         // A probe may want to see every round of a polling loop.
-        let mut bus = Wired::new(&mut self.peripherals, board, probe.is_none());
+        let mut bus = Wired::new(&mut self.peripherals, board, probe.is_none().then_some(&mut self.loops));
         let stop = self.processor.run(&mut bus, limit, probe);
         self.peripherals.catch_up(self.now(), board);
         stop
@@ -89,6 +98,24 @@ impl Atmega128 {
     /// [`board_changed`](Self::board_changed), it makes no difference when.
     pub fn board_is_due_sooner(&mut self, board: &dyn Board) {
         self.peripherals.deadline = self.peripherals.deadline.min(board.deadline());
+    }
+
+    /// Cuts the supply. SRAM and the registers are lost, and the pins float. Only [`wait`](Self::wait) passes time then.
+    pub fn switch_off(&mut self, board: &mut dyn Board) {
+        let state = &mut self.processor.state;
+        state.memory.write(map::SRAM, &vec![0; map::SRAM_ADDRESSES.len()]);
+        (0..32).for_each(|number| state.registers_mut().set_tagged(registers::general(number), Tagged::clean(0)));
+        Avr::reset(state.registers_mut(), self.peripherals.fuses.reset_address());
+        self.peripherals.switch_off(self.now(), board);
+    }
+
+    /// Gives a chip that is off its supply again.
+    pub fn switch_on(&mut self, board: &mut dyn Board) {
+        self.peripherals.switch_on(self.now(), board);
+    }
+
+    pub fn is_off(&self) -> bool {
+        self.peripherals.cpu == Cpu::Off
     }
 
     /// The first cycle at which the chip or its board may do anything.

@@ -30,6 +30,8 @@ pub(crate) enum Cpu {
     Stalled {
         until: u64,
     },
+    /// The chip has no supply.
+    Off,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use sysemu_atmega128::{Byte, NEVER};
 
 use crate::clock::MICROSECOND;
-use crate::config::NetworkConfig;
 use crate::event::{FrameId, ReceiveOutcome};
 use crate::rng::{Purpose, Rng};
 
@@ -68,22 +67,11 @@ pub struct Path {
 }
 
 impl Path {
-    /// The paths from mote `from` to all that are in range.
-    pub fn all_from(config: &NetworkConfig, from: usize) -> Vec<Self> {
-        let (sender, range) = (&config.motes[from], u64::from(config.range_mm.max(1)));
-        let path = |to: usize| {
-            let receiver = &config.motes[to];
-            let squares = sender.position.iter().zip(receiver.position).map(|(a, b)| u128::from(a.abs_diff(b)).pow(2));
-            let distance = Some(squares.sum::<u128>().isqrt() as u64).filter(|&distance| distance <= range)?;
-            let margin = u64::from(SENSITIVITY_DBM.unsigned_abs()) - NEAREST_DB;
-            let link = config.links.iter().rfind(|link| (link.from, link.to) == (sender.id, receiver.id));
-            Some(Self {
-                to,
-                attenuation_db: (NEAREST_DB + margin * distance / range) as u8,
-                loss_ppm: link.map_or(config.loss_ppm, |link| link.loss_ppm),
-            })
-        };
-        (0..config.motes.len()).filter(|&to| to != from).filter_map(path).collect()
+    /// The way to a mote at `distance`. No frame begins on one that is longer than `range`.
+    pub fn new(to: usize, distance: u64, range: u64, loss_ppm: u32) -> Self {
+        let margin = u64::from(SENSITIVITY_DBM.unsigned_abs()) - NEAREST_DB;
+        let attenuation_db = if distance <= range { (NEAREST_DB + margin * distance / range) as u8 } else { u8::MAX };
+        Self { to, attenuation_db, loss_ppm }
     }
 
     /// Adds what was announced to the signals at the far end, which stay in order.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 use sysemu_atmega128::{self as chip, Analog, Byte, Drive, Frequencies, Pins, SleepMode, Voltage};
-use sysemu_core::{Memory, Nanos};
+use sysemu_core::{Memory, Nanos, Revision};
 
 use crate::air::{Emission, Path};
 use crate::cc2420::{Cc2420, Outbox};
@@ -36,8 +36,8 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn new(index: usize, chance: Rng) -> Self {
-        let (radio, serial_id) = (Cc2420::new(index), Ds2401::new(chance.mote));
+    pub fn new(index: usize, chance: Rng, revision: Revision) -> Self {
+        let (radio, serial_id) = (Cc2420::new(index, revision), Ds2401::new(chance.mote));
         let (flash, sensors, serial_input, chip, sleep) = Default::default();
         Self { radio, flash, serial_id, sensors, serial_input, chance, chip, sleep }
     }
@@ -102,6 +102,9 @@ pub struct Board {
     pub flash: Memory,
     pub clock: Clock,
     noise: u16,
+    pub revision: Revision,
+    /// Whether the mote has no supply. The chip's state holds that.
+    pub is_off: bool,
     pub tags: SourceTags,
     /// How many bytes those sources have tagged.
     pub tagged_bytes: u64,
@@ -117,7 +120,7 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(parts: Parts, flash: Memory, clock: Clock, noise: u16) -> Self {
+    pub fn new(parts: Parts, flash: Memory, clock: Clock, noise: u16, revision: Revision) -> Self {
         let (tags, tagged_bytes, outbox, serial_output, watchdog_reset, observed) = Default::default();
         let (drive, deadline) = (parts.drive(), clock.first_cycle_from(parts.deadline()));
         Self {
@@ -125,6 +128,8 @@ impl Board {
             flash,
             clock,
             noise,
+            revision,
+            is_off: false,
             tags,
             tagged_bytes,
             outbox,
@@ -139,6 +144,13 @@ impl Board {
     /// Must follow each change to `parts` that can move a pin or the deadline.
     pub fn follow_parts(&mut self) {
         (self.drive, self.deadline) = (self.parts.drive(), self.clock.first_cycle_from(self.parts.deadline()));
+    }
+
+    /// What losing the supply does to the external flash. The radio loses its own with the chip's pins.
+    pub fn reset_flash(&mut self, now: u64) {
+        self.parts.flash = At45db::default();
+        self.follow_parts();
+        self.report(now);
     }
 
     /// Takes what another radio has announced, and says whether that brings the deadline forward.
@@ -158,9 +170,10 @@ impl Board {
         }
     }
 
-    fn report(&mut self, cycles: u64) {
+    pub fn report(&mut self, cycles: u64) {
         let Some((old_pins, old_currents)) = self.observed else { return };
-        let (pins, currents) = (self.parts.chip.resolve(&self.drive), self.parts.currents());
+        let pins = self.parts.chip.resolve(&self.drive);
+        let currents = if self.is_off { [0; 5] } else { self.parts.currents() };
         let changed =
             Part::ALL.into_iter().zip(currents).filter(|&(part, current)| old_currents[part as usize] != current);
         let changes = changed.map(|(part, current)| MoteEventKind::Current(part, current));
@@ -199,7 +212,7 @@ impl chip::Board for Board {
             parts.radio.set_pins(time, of_radio(chip), &mut self.outbox);
         }
         let (clock, data) = (chip.high.has(FLASH_CLOCK), chip.high.has(FLASH_IN));
-        parts.flash.set_pins(time, is_low(chip, FLASH_CS), clock, data, &mut self.flash);
+        parts.flash.set_pins(time, is_low(chip, FLASH_CS), [clock, data], &mut self.flash, self.revision);
         parts.serial_id.set_line(time, is_low(chip, SERIAL_ID));
         parts.chip = *chip;
         self.follow_parts();

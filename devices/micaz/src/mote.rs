@@ -5,8 +5,8 @@ use std::io;
 use sysemu_atmega128::{Atmega128, Byte};
 use sysemu_avr::map;
 use sysemu_core::{
-    AddressSpace, Channel, DeviceBuffer, Limit, Memory, Nanos, Output, PhysAddr, Probe, Region, RestoreError, Section,
-    Stop,
+    AddressSpace, Channel, DeviceBuffer, Limit, Memory, Nanos, Output, PhysAddr, Probe, Region, RestoreError, Revision,
+    Section, Stop,
 };
 
 use crate::board::{Board, Parts};
@@ -25,11 +25,12 @@ pub struct Mote {
 }
 
 impl Mote {
-    pub(crate) fn new(config: &NetworkConfig, index: usize) -> io::Result<Self> {
+    pub(crate) fn new(config: &NetworkConfig, index: usize, revision: Revision) -> io::Result<Self> {
         let own = &config.motes[index];
         let (chance, mut flash) = (Rng { seed: config.seed, mote: own.id }, Memory::new(FLASH_BYTES)?);
         flash.write(PhysAddr(0), &vec![0xff; FLASH_BYTES]);
-        let board = Board::new(Parts::new(index, chance), flash, Clock::new(config, index), config.noise);
+        let board =
+            Board::new(Parts::new(index, chance, revision), flash, Clock::new(config, index), config.noise, revision);
         Ok(Self { id: own.id, chip: Atmega128::new(index, CRYSTALS, own.fuses)?, index, board })
     }
 
@@ -71,11 +72,26 @@ impl Mote {
         stop
     }
 
-    /// Lets time pass for one that has halted for good.
+    /// Cuts its supply. Only its flash, its EEPROM and its external flash keep their contents.
+    pub(crate) fn switch_off(&mut self) {
+        self.board.is_off = true;
+        self.chip.switch_off(&mut self.board);
+        self.board.reset_flash(self.chip.now());
+        self.chip.board_changed(&mut self.board);
+    }
+
+    pub(crate) fn reboot(&mut self) {
+        self.switch_off();
+        self.board.is_off = false;
+        self.board.report(self.chip.now());
+        self.chip.switch_on(&mut self.board);
+    }
+
+    /// Lets time pass for one that has halted for good, or is off.
     pub(crate) fn wait(&mut self, until: u64) {
         let cycles = self.board.clock.cycles_at(until);
         self.chip.wait(&mut self.board, cycles);
-        self.let_radio_catch_up(self.time());
+        self.let_radio_catch_up(if self.board.clock.time_of(0) <= until { self.time() } else { until });
     }
 
     /// This moves no pin and no deadline, but makes the state a function of the time.
@@ -131,14 +147,21 @@ impl Mote {
     }
 
     pub(crate) fn save(&self) -> impl Iterator<Item = Section> {
-        self.chip.save().into_iter().chain([Section::encode(self.section_name(""), SECTION_VERSION, &self.board.parts)])
+        let Parts { radio, .. } = &self.board.parts;
+        let own = Section::encode(self.section_name(""), SECTION_VERSION, &self.board.parts);
+        let mac = radio.mac.as_ref().map(|mac| Section::encode(self.section_name("-mac"), SECTION_VERSION, mac));
+        self.chip.save().into_iter().chain([own]).chain(mac)
     }
 
     pub(crate) fn restore(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
         self.board.parts = Section::decode(sections, &self.section_name(""), SECTION_VERSION)?;
-        self.board.tagged_bytes = 0;
+        if self.board.revision >= Revision::Two {
+            self.board.parts.radio.mac = Some(Section::decode(sections, &self.section_name("-mac"), SECTION_VERSION)?);
+        }
+        self.chip.restore(sections)?;
+        (self.board.tagged_bytes, self.board.is_off) = (0, self.chip.is_off());
         self.board.follow_parts();
-        self.chip.restore(sections)
+        Ok(())
     }
 
     pub(crate) fn save_tags(&self) -> impl Iterator<Item = Section> {

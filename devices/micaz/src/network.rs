@@ -5,28 +5,34 @@ use std::io;
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, Sender};
 
+use sysemu_avr::map;
 use sysemu_core::{
-    Channel, DeviceBuffer, Input, Machine, Memory, Nanos, Output, Probe, Processor, Region, RestoreError, Section,
-    Stop, Until,
+    Channel, DeviceBuffer, Input, Machine, Memory, MemoryAccess, Nanos, Output, Probe, Processor, Region, RestoreError,
+    Revision, Section, Stop, Until,
 };
 
-use crate::air::Path;
 use crate::config::NetworkConfig;
+use crate::control::Control;
 use crate::event::Event;
 use crate::mote::Mote;
+use crate::parts::sensors::Reading;
+use crate::topology::Topology;
 use crate::turn::Turn;
 use crate::worker_pool::WorkerPool;
 
 const SECTION: &str = "network";
+const TOPOLOGY_SECTION: &str = "topology";
 const SECTION_VERSION: u32 = 1;
+/// The data addresses of SPDR, PIND and EEDR, through which the radio, the flash and the EEPROM are read.
+const RELAYING_REGISTERS: [u16; 3] = [0x2f, 0x30, 0x3d];
 
 /// Processor N is mote N. Its input channels are `Serial` (USART0), `Radio` (a frame without its length and its
-/// checksum, to inject) and `Adc` ([`Reading`](crate::Reading)s). `Entropy` reaches all motes at once.
+/// checksum, to inject), `Adc` ([`Reading`]s) and `Control` (a [`Control`]). `Entropy` reaches all motes at once.
 pub struct Network {
     /// They are boxed because each busy turn hands some of them to other threads.
     pub motes: Vec<Box<Mote>>,
-    /// For each mote, those that can hear it.
-    pub(crate) paths: Vec<Vec<Path>>,
+    revision: Revision,
+    pub(crate) topology: Topology,
     pub(crate) pool: WorkerPool,
     /// Valid only within a run.
     pub(crate) turns: Vec<Turn>,
@@ -38,20 +44,25 @@ pub struct Network {
 impl Network {
     /// Motes with their memories erased.
     pub fn new(config: &NetworkConfig) -> io::Result<Self> {
+        Self::of_revision(config, Revision::NEWEST)
+    }
+
+    /// The same, as they behaved in `revision`.
+    pub fn of_revision(config: &NetworkConfig, revision: Revision) -> io::Result<Self> {
         if !(1..=NetworkConfig::MAX_MOTES).contains(&config.motes.len()) {
             return Err(io::Error::other(format!("a network has 1 to {} motes", NetworkConfig::MAX_MOTES)));
         }
-        let indexes = 0..config.motes.len();
-        let mut motes: Vec<_> =
-            indexes.clone().map(|index| Mote::new(config, index).map(Box::new)).collect::<io::Result<_>>()?;
+        let mut motes: Vec<_> = (0..config.motes.len())
+            .map(|index| Mote::new(config, index, revision).map(Box::new))
+            .collect::<io::Result<_>>()?;
         let pool = WorkerPool::new(motes.len());
         for group in motes.chunks_mut(pool.size) {
             Processor::share_code(&mut group.iter_mut().map(|mote| &mut mote.chip.processor).collect::<Vec<_>>());
         }
-        let paths = indexes.map(|index| Path::all_from(config, index)).collect();
         Ok(Self {
             motes,
-            paths,
+            revision,
+            topology: Topology::new(config),
             pool,
             turns: vec![Turn::UNKNOWN; config.motes.len()],
             now: 0,
@@ -69,6 +80,18 @@ impl Network {
         let (sender, receiver) = mpsc::channel();
         let _ = self.observer.set(sender);
         receiver
+    }
+
+    fn control(&mut self, index: usize, control: Control) {
+        match control {
+            Control::Kill => self.motes[index].switch_off(),
+            Control::Reboot => self.motes[index].reboot(),
+            Control::Move(position) => self.topology.move_mote(index, position),
+            Control::Link { to, loss_ppm } => {
+                let to = self.motes.iter().position(|mote| mote.id == to);
+                to.into_iter().for_each(|to| self.topology.set_loss(index, to, loss_ppm));
+            }
+        }
     }
 }
 
@@ -119,9 +142,16 @@ impl Machine for Network {
     fn input(&mut self, input: &Input, tag: u8) {
         if let (Channel::Entropy, Some(&seed)) = (input.channel, input.bytes.first_chunk()) {
             self.motes.iter_mut().for_each(|mote| mote.board.parts.chance.seed = u64::from_le_bytes(seed));
-        } else if let Some(mote) = self.motes.get_mut(input.processor) {
-            mote.input(self.now, input.channel, &input.bytes, tag);
-            self.spread(input.processor);
+            return;
+        }
+        let is_new = self.revision >= Revision::Two;
+        let sharers = if input.channel == Channel::Adc && is_new { Reading::sharers(&input.bytes) } else { 1 };
+        for index in (input.processor..self.motes.len()).take(sharers) {
+            match Control::from_bytes(&input.bytes).filter(|_| input.channel == Channel::Control && is_new) {
+                Some(control) => self.control(index, control),
+                None => self.motes[index].input(self.now, input.channel, &input.bytes, tag),
+            }
+            self.spread(index);
         }
     }
 
@@ -139,6 +169,10 @@ impl Machine for Network {
         self.motes.iter().map(|mote| mote.board.tagged_bytes).fold(0, u64::saturating_add)
     }
 
+    fn may_relay(&self, read: &MemoryAccess) -> bool {
+        RELAYING_REGISTERS.contains(&if read.port { read.address.0 as u16 } else { map::data_address(read.address) })
+    }
+
     fn unread_input(&self, processor: usize, channel: Channel) -> usize {
         self.motes.get(processor).filter(|_| channel == Channel::Serial).map_or(0, |mote| mote.unread_serial())
     }
@@ -154,11 +188,18 @@ impl Machine for Network {
             .iter()
             .flat_map(|mote| mote.save())
             .chain([Section::encode(SECTION, SECTION_VERSION, &self.now)])
+            .chain(
+                (self.revision >= Revision::Two)
+                    .then(|| Section::encode(TOPOLOGY_SECTION, SECTION_VERSION, self.topology.changes())),
+            )
             .collect()
     }
 
     fn restore(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
         self.now = Section::decode(sections, SECTION, SECTION_VERSION)?;
+        if self.revision >= Revision::Two {
+            self.topology.restore(Section::decode(sections, TOPOLOGY_SECTION, SECTION_VERSION)?);
+        }
         self.motes.iter_mut().try_for_each(|mote| mote.restore(sections))
     }
 

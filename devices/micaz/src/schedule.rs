@@ -128,15 +128,21 @@ impl Network {
         if self.motes.len() > 1 { first.saturating_add(TURN) } else { NEVER }
     }
 
-    /// When the last mote halted for good, if all have.
+    /// When the last mote halted for good, if all have that are on. With none on, the network waits for a reboot.
     fn halted_at(&self) -> Option<u64> {
-        let have_all_halted = self.turns.iter().all(|turn| turn.state == CpuState::HaltedForGood);
-        self.motes.iter().take_while(|_| have_all_halted).map(|mote| mote.time()).max()
+        let have_all_halted = self.turns.iter().all(Turn::only_waits)
+            && self.turns.iter().any(|turn| turn.state == CpuState::HaltedForGood);
+        self.motes
+            .iter()
+            .take_while(|_| have_all_halted)
+            .filter(|mote| !mote.chip.is_off())
+            .map(|mote| mote.time())
+            .max()
     }
 
     fn let_halted_motes_wait(&mut self, time: u64) {
         for index in 0..self.motes.len() {
-            if self.turns[index].state == CpuState::HaltedForGood {
+            if self.turns[index].only_waits() {
                 self.motes[index].wait(time);
                 self.spread(index);
                 self.review(index);
@@ -157,8 +163,8 @@ impl Network {
             return;
         }
         let emissions = std::mem::take(&mut outbox.emissions);
-        for number in 0..self.paths[index].len() {
-            let (path, to) = (&self.paths[index][number], self.paths[index][number].to);
+        for number in 0..self.topology.paths[index].len() {
+            let (path, to) = (&self.topology.paths[index][number], self.topology.paths[index][number].to);
             let receiver = &mut self.motes[to];
             if receiver.board.hear(path, &emissions) {
                 receiver.chip.board_is_due_sooner(&receiver.board);

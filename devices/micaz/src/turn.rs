@@ -14,6 +14,8 @@ pub enum CpuState {
     Working,
     /// Its radio may still be at work.
     HaltedForGood,
+    /// It has been killed.
+    Off,
     /// It has met an instruction that it cannot run, and meets it again in each later run.
     Crashed,
 }
@@ -25,8 +27,17 @@ impl Turn {
     pub fn review(&mut self, mote: &Mote) {
         if self.state != CpuState::Crashed {
             self.due = mote.board.clock.time_of(mote.chip.next_activity());
-            self.state = if mote.chip.is_halted_for_good() { CpuState::HaltedForGood } else { CpuState::Working };
+            self.state = match mote.chip.is_off() {
+                true => CpuState::Off,
+                false if mote.chip.is_halted_for_good() => CpuState::HaltedForGood,
+                false => CpuState::Working,
+            };
         }
+    }
+
+    /// Whether its mote runs no instruction again by itself.
+    pub fn only_waits(&self) -> bool {
+        matches!(self.state, CpuState::HaltedForGood | CpuState::Off)
     }
 
     /// Whether its mote must run in the turn that lasts until `end`, of a run to `goal`. One that sleeps through a

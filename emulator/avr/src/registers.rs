@@ -90,6 +90,7 @@ pub(crate) fn layout() -> Layout {
     Layout {
         pc: PC,
         stack_pointer: SP,
+        flags: None,
         // avr-gcc passes each 16-bit argument in the next pair down.
         arguments: (4..13).rev().map(|pair| Reg::new(2 * pair, W16)).collect(),
         results: (18..26).rev().map(general).collect(),

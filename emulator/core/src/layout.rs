@@ -9,6 +9,9 @@ pub struct Layout {
     /// A 64-bit register with the virtual address of the next instruction.
     pub pc: Reg,
     pub stack_pointer: Reg,
+    /// The register with packed [`flags`](sysemu_ir::flags), if there is one. It is named together with the six bytes
+    /// after it, which stay zero and make room for a tag for each flag.
+    pub flags: Option<Reg>,
     /// Where the usual calling convention passes arguments, in order.
     pub arguments: Vec<Reg>,
     /// Where it returns results.
@@ -22,6 +25,16 @@ pub struct Layout {
     pub lookahead: usize,
     /// Whether every instruction takes exactly one tick.
     pub one_tick_each: bool,
+}
+
+impl Layout {
+    /// The bytes of `register` that can be other than zero.
+    pub fn value_bytes(&self, register: &NamedRegister) -> Range<usize> {
+        match self.flags.filter(|flags| usize::from(flags.offset) == register.bytes.start) {
+            Some(flags) => register.bytes.start..register.bytes.start + flags.width.bytes(),
+            None => register.bytes.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

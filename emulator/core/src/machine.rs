@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Nanos;
 use crate::engine::{Processor, Stop};
+use crate::interest::MemoryAccess;
 use crate::memory::Memory;
 use crate::probe::Probe;
 use crate::section::{RestoreError, Section};
@@ -28,6 +29,8 @@ pub enum Channel {
     Adc,
     /// The seed of what is random inside the machine from now on: eight bytes, lowest first.
     Entropy,
+    /// What is done to a network from outside: a mote is switched off or on or is moved, or a link changes.
+    Control,
 }
 
 /// Something that comes from the host. A run is a function of its first state and its inputs.
@@ -129,6 +132,11 @@ pub trait Machine: Any + Send {
     /// How many bytes have been given such a tag. The count is saved with the tags.
     fn inner_tagged_bytes(&self) -> u64 {
         0
+    }
+
+    /// Whether a `read` from a device can give a byte that some processor has written to one, as a radio's does.
+    fn may_relay(&self, _read: &MemoryAccess) -> bool {
+        false
     }
 
     /// How many bytes of input on a channel the guest has yet to take.

@@ -64,6 +64,8 @@ pub struct Memory {
     pages: Vec<Page>,
     dirty: Vec<usize>,
     dirty_tags: Vec<usize>,
+    /// What anything but an instruction has written in pages with tags, while a probe wants tagged memory.
+    pub(crate) outside_writes: Option<Vec<Range<usize>>>,
     pub(crate) notices: Vec<Notice>,
     /// Whether a TLB reads the notices.
     pub(crate) mapped: bool,
@@ -76,7 +78,16 @@ impl Memory {
         let map =
             MmapOptions::new().len(len.saturating_mul(2).saturating_add(PAGE_BYTES)).no_reserve_swap().map_anon()?;
         let pages = vec![Page::default(); len / PAGE_BYTES];
-        Ok(Self { map, len, pages, dirty: Vec::new(), dirty_tags: Vec::new(), notices: Vec::new(), mapped: false })
+        Ok(Self {
+            map,
+            len,
+            pages,
+            dirty: Vec::new(),
+            dirty_tags: Vec::new(),
+            outside_writes: None,
+            notices: Vec::new(),
+            mapped: false,
+        })
     }
 
     /// Asks the host for huge pages, which a guest's RAM fills soon enough. It is only advice, and may be refused.
@@ -134,6 +145,7 @@ impl Memory {
         self.for_each_page(address, bytes.len(), |memory, page, range| {
             if memory.pages[page].maybe_tagged {
                 memory.touch_tags(page);
+                memory.note_outside_write(&range);
                 memory.raw_tags(range).fill(0);
             }
         })
@@ -183,8 +195,21 @@ impl Memory {
                 memory.notify(Notice::Tagged(page));
             }
             memory.touch_tags(page);
+            if is_deposit {
+                memory.note_outside_write(&range);
+            }
             memory.raw_tags(range).copy_from_slice(tags);
         })
+    }
+
+    fn note_outside_write(&mut self, range: &Range<usize>) {
+        self.outside_writes.iter_mut().for_each(|writes| writes.push(range.clone()));
+    }
+
+    /// Where a device or a tool may have changed tags since the last call. A probe is not shown those writes, so they
+    /// are noted while it wants [`tagged_memory`](crate::Interest::tagged_memory).
+    pub fn take_outside_writes(&mut self) -> Vec<Range<usize>> {
+        self.outside_writes.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     /// The numbers of the pages that hold a tag, in order.

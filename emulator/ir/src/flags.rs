@@ -19,6 +19,21 @@ pub const NEGATIVE: u64 = 1 << 15;
 /// Every bit that a computed value can have.
 pub const ALL: u64 = OVERFLOW | CARRY | FILLER | PARITY | HALF_CARRY | ZERO | NEGATIVE;
 
+/// Each flag has a tag of its own, though five share a byte. This is their order in the tags of a flags register.
+pub const EACH: [u64; 6] = [OVERFLOW, CARRY, PARITY, HALF_CARRY, ZERO, NEGATIVE];
+
+/// The tag of each flag, given those of the two bytes of the packed form.
+pub fn tags_by_flag(by_byte: u16) -> u64 {
+    let [low, high] = by_byte.to_le_bytes();
+    u64::from_le_bytes([low, high, high, high, high, high, 0, 0])
+}
+
+/// The tags of the two bytes of the packed form, given that of each flag.
+pub fn tags_by_byte(by_flag: u64) -> u16 {
+    let [low, high @ ..] = by_flag.to_le_bytes();
+    u16::from_le_bytes([low, high.into_iter().fold(0, |all, tag| all | tag)])
+}
+
 /// The arithmetic whose flags are wanted. A logical result has the flags of `result - 0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FlagsOp {

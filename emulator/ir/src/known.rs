@@ -2,6 +2,7 @@
 
 use crate::block::Block;
 use crate::flags;
+use crate::float::FloatKind;
 use crate::op::Op;
 use crate::scalar::{BinaryOp, UnaryOp, insert_bytes};
 use crate::value::{Value, Width};
@@ -31,6 +32,7 @@ impl Block {
                 (BinaryOp::And | BinaryOp::Or, _) => op.eval(width, of(a), of(b)),
                 (BinaryOp::Xor, _) => (of(a) | of(b)) & width.mask(),
                 (BinaryOp::Shl | BinaryOp::Shr | BinaryOp::RotateRight, Some(count)) => op.eval(width, of(a), count),
+                (BinaryOp::Mul, Some(factor)) if of(a) <= 1 => factor & width.mask(),
                 _ => width.mask(),
             },
             Op::Insert { width, at, base, part } => insert_bytes(width, at, of(base).into(), of(part)) as u64,
@@ -59,6 +61,9 @@ impl Block {
                 of(vector) | low_bytes(lane) << (usize::from(index) * lane.bytes())
             }
             Op::SignMask { lane, .. } => (1 << (128 / lane.bits())) - 1,
+            Op::Float { op, .. } if op.kind == FloatKind::Order => {
+                flags::FILLER | flags::ZERO | flags::PARITY | flags::CARRY
+            }
             Op::Float { op, .. } if op.yields_scalar() => op.result_lane().mask(),
             Op::Float { .. } => EVERY_BYTE,
             Op::Load { width: Width::W128, .. } | Op::Apply { result: Width::W128, .. } => EVERY_BYTE,

@@ -2,7 +2,7 @@
 
 use sysemu_core::{
     Access, Addressing, Architecture, Context, Fault, Halt, Layout, LiftError, Memory, NamedRegister, Poll, Privilege,
-    Registers, VirtAddr, Walk,
+    Registers, Revision, VirtAddr, Walk,
 };
 use sysemu_ir::{Builder, Lifted};
 
@@ -22,9 +22,15 @@ pub struct X86 {
 impl X86 {
     /// A CPU with the instructions of `level`.
     pub fn new(level: CpuLevel) -> Self {
+        Self::of_revision(level, Revision::NEWEST)
+    }
+
+    /// The same, as it behaved in `revision`.
+    pub fn of_revision(level: CpuLevel, revision: Revision) -> Self {
         let layout = Layout {
             pc: PC,
             stack_pointer: RSP,
+            flags: Some(FLAGS),
             arguments: vec![RDI, RSI, RDX, RCX, R8, R9],
             results: vec![RAX, RDX],
             hot: vec![RAX, RSP, RDX, RDI, RBX, RSI, RCX, RBP, R12, R8, R13, R14, R15, R9, R10, R11],
@@ -32,7 +38,7 @@ impl X86 {
             lookahead: 0,
             one_tick_each: true,
         };
-        Self { frontend: Frontend::new(level), layout }
+        Self { frontend: Frontend::new(level, revision), layout }
     }
 }
 
@@ -82,6 +88,10 @@ impl Architecture for X86 {
 
     fn enter_exception(&self, context: &mut Context<'_>, fault: Fault) -> Result<u16, Halt> {
         let fault = crate::stack_fault::refine(context.state, fault);
+        if self.frontend.revision >= Revision::Two {
+            // A trap that waited for the faulting instruction would otherwise hit the handler's first.
+            context.registers_mut().set(DEBUG_DEFERRED, 0);
+        }
         events::enter_exception(&mut Cpu { context }, fault).map(|()| 1)
     }
 }

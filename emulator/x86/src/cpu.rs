@@ -9,6 +9,7 @@ use crate::link::APIC_ENABLED;
 use crate::mode;
 use crate::registers::{self as reg, SegmentRegister};
 use crate::segment::Segment;
+use crate::setup;
 
 /// Declares a [`Helper`](sysemu_core::Helper) that works on a [`Cpu`], whose accessors move or clear tags.
 macro_rules! helper {
@@ -129,20 +130,16 @@ impl Cpu<'_, '_> {
         self.get(reg::CR0) & cr0::PE != 0 && !self.virtual_8086()
     }
 
-    /// RFLAGS. The packed form has its two bytes the other way round, and so have their tags.
     pub fn rflags(&self) -> Word {
-        let packed = self.get_tagged(reg::FLAGS);
-        Word {
-            value: join_flags(packed.value, self.get(reg::SYSTEM_FLAGS)),
-            tags: (packed.tags as u16).swap_bytes().into(),
-        }
+        let registers = self.context.registers();
+        Word { value: setup::rflags(registers), tags: setup::rflags_tags(registers).into() }
     }
 
     /// Loads the status flags, and the system flags in `mask`.
     pub fn set_rflags(&mut self, image: Word, mask: u64) {
         self.set_tagged(
-            reg::FLAGS,
-            Word { value: pack_flags(image.value), tags: (image.tags as u16).swap_bytes().into() },
+            reg::TAGGED_FLAGS,
+            Word { value: pack_flags(image.value), tags: flags::tags_by_flag((image.tags as u16).swap_bytes()) },
         );
         // Every return from a fault sets RF. Without breakpoints it has no effect, so it need not cost a mode.
         let idle = if self.get(reg::DR7) & dr7::ENABLES == 0 { rflags::RF } else { 0 };

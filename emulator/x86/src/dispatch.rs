@@ -1,7 +1,7 @@
 //! Decodes one instruction, and hands it to its family.
 
 use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction, Mnemonic};
-use sysemu_core::LiftError;
+use sysemu_core::{LiftError, Revision};
 use sysemu_ir::{Builder, Lifted, Value, Width};
 
 use crate::cpuid::Features;
@@ -22,16 +22,17 @@ const FAMILIES: &[fn(&mut Lifter) -> bool] =
 /// The decoder and lifter of one CPU level.
 pub(crate) struct Frontend {
     level: CpuLevel,
+    pub revision: Revision,
     features: Features,
     options: u32,
 }
 
 impl Frontend {
-    pub fn new(level: CpuLevel) -> Self {
+    pub fn new(level: CpuLevel, revision: Revision) -> Self {
         // A CPU that lacks `tzcnt` and `lzcnt` ignores their prefix, and runs `bsf` and `bsr`.
         let old_scans =
             if level < CpuLevel::V3 { DecoderOptions::NO_MPFX_0FBC | DecoderOptions::NO_MPFX_0FBD } else { 0 };
-        Self { level, features: Features::of(level), options: DecoderOptions::NO_WBNOINVD | old_scans }
+        Self { level, revision, features: Features::of(level), options: DecoderOptions::NO_WBNOINVD | old_scans }
     }
 
     pub fn lift(&self, builder: &mut Builder, mode: Mode, pc: u64, code: &[u8]) -> Result<Lifted, LiftError> {
@@ -40,7 +41,7 @@ impl Frontend {
         if decoder.last_error() == DecoderError::NoMoreBytes && code.len() < MAX_LENGTH {
             return Err(LiftError::Truncated);
         }
-        let mut l = Lifter::new(builder, &instruction, mode, self.level);
+        let mut l = Lifter::new(builder, &instruction, mode, self.level, self.revision);
         if mode.has(Mode::DEBUGGING) {
             debug::before_instruction(&mut l);
         }

@@ -26,9 +26,12 @@ registers! { GENERAL_NAMES, 0, W64; RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, 
 /// The general registers, in the order of their encodings.
 pub const GENERAL: [Reg; 16] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15];
 
-registers! { STATUS_NAMES, 0x80, W16;
-    /// CF, PF, AF, ZF, SF and OF, packed as [`sysemu_ir::flags`] says.
-    FLAGS,
+/// CF, PF, AF, ZF, SF and OF, packed as [`sysemu_ir::flags`] says.
+pub const FLAGS: Reg = Reg::new(0x80, W16);
+/// The same, with room for a tag for each flag. All but IR reach those tags through this.
+pub const TAGGED_FLAGS: Reg = Reg::new(0x80, W64);
+
+registers! { STATUS_NAMES, 0x88, W16;
     /// The current privilege level.
     CPL,
     /// Not zero from `hlt` until an interrupt.
@@ -43,7 +46,7 @@ registers! { STATUS_NAMES, 0x80, W16;
     NMI_BLOCKED,
 }
 
-registers! { SYSTEM_NAMES, 0x90, W64;
+registers! { SYSTEM_NAMES, 0x98, W64;
     /// The linear address of the next instruction: RIP, plus the base of CS outside 64-bit code.
     PC,
     /// The rest of RFLAGS, each bit in its place.
@@ -62,10 +65,10 @@ registers! { SYSTEM_NAMES, 0x90, W64;
     RANDOM_STATE,
 }
 
-pub(crate) const NAMES: [&[(&str, Reg)]; 3] = [GENERAL_NAMES, STATUS_NAMES, SYSTEM_NAMES];
+pub(crate) const NAMES: [&[(&str, Reg)]; 4] = [GENERAL_NAMES, &[("FLAGS", TAGGED_FLAGS)], STATUS_NAMES, SYSTEM_NAMES];
 
 /// RFLAGS.IF if a device asks for an interrupt, else 0. Every poll sets it, so it is not part of the saved state.
-pub(crate) const INTERRUPT_PENDING: Reg = Reg::new(0x8e, W16);
+pub(crate) const INTERRUPT_PENDING: Reg = Reg::new(0x94, W16);
 
 /// The addresses of the four breakpoints.
 pub const BREAKPOINTS: [Reg; 4] = [DR0, DR1, DR2, DR3];

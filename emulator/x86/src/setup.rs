@@ -90,6 +90,12 @@ pub fn rflags(registers: &Registers) -> u64 {
     join_flags(registers.get(reg::FLAGS), registers.get(reg::SYSTEM_FLAGS))
 }
 
+/// The tags of the two low bytes of RFLAGS. The others have none.
+pub fn rflags_tags(registers: &Registers) -> u16 {
+    // The packed form has its two bytes the other way round.
+    sysemu_ir::flags::tags_by_byte(registers.get_tagged(reg::TAGGED_FLAGS).tags as u64).swap_bytes()
+}
+
 /// Sets all of RFLAGS.
 pub fn set_rflags(registers: &mut Registers, image: u64) {
     registers.set(reg::FLAGS, pack_flags(image));

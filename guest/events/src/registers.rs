@@ -45,7 +45,7 @@ pub(crate) fn all(cpu: &Processor, is_avr: bool) -> Vec<Register> {
         add("sreg", 1, status.value, status.tags);
     } else {
         add("rip", 8, file.get(x86::PC).into(), file.get_tagged(x86::PC).tags);
-        add("rflags", 8, setup::rflags(file).into(), file.get_tagged(x86::FLAGS).tags);
+        add("rflags", 8, setup::rflags(file).into(), setup::rflags_tags(file).into());
     }
     all
 }

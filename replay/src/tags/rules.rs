@@ -7,6 +7,8 @@ use sysemu_checkpoints::{Digest, encoding};
 use sysemu_core::{Pass, Probe, RestoreError, Section};
 use sysemu_taint::{Cut, Settings, TaintPass};
 
+use crate::build::build_identity;
+
 /// A probe that changes tags, as `--declassify` does. It runs wherever tags are derived, from the first tainted input
 /// on, and its state is part of each checkpoint of tags.
 pub trait TagEditor: Probe + Send {
@@ -63,9 +65,9 @@ impl Rules {
         self.editor.as_ref().filter(|_| self.tracks()).map(|new| new())
     }
 
-    /// Equal for two rules only if they give a recording the same tags.
+    /// Equal for two rules only if they give a recording the same tags, which another build may not.
     pub(crate) fn digest(&self) -> Digest {
-        let key = (env!("CARGO_PKG_VERSION"), self.settings.cache_key(), &self.cuts, self.editor.is_some());
+        let key = (build_identity(), self.settings.cache_key(), &self.cuts, self.editor.is_some());
         Digest::of(&encoding::encode(&key))
     }
 }

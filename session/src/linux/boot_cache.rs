@@ -1,13 +1,13 @@
 //! Boots the ready guest once, and keeps that as a recording from which later runs go on.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::Path;
-use std::{env, io};
 
 use anyhow::{Context, Result};
 use sysemu_host::Shares;
 use sysemu_images::{Initramfs, Initrd, LinuxGuest};
-use sysemu_replay::{Destination, Digest, MACHINE_REVISION, Recorder, Recording, ReplayError};
+use sysemu_replay::{Destination, Digest, Recorder, Recording, ReplayError, build_identity};
 use sysemu_text::{Escaped, Size};
 
 use crate::agent::{self, Agent};
@@ -51,16 +51,15 @@ pub fn resume(
     start::resume(&recording, recording.end().point(), run_options)
 }
 
-/// Names everything that shapes the boot. The executable's own date stands for changes that have no revision yet.
+/// Names everything that shapes the boot. The build stands for changes that have no revision yet.
 fn key(guest: &LinuxGuest, hardware: &Hardware) -> Result<String> {
-    let build = env::current_exe().and_then(fs::metadata).and_then(|file| file.modified()).ok();
     // The kernel reads the partition table as it boots.
     let disk = hardware
         .disk
         .as_ref()
         .map(|path| (path.canonicalize().ok(), fs::metadata(path).and_then(|it| it.modified()).ok()));
     let hardware = (hardware.pc()?, disk);
-    let facts = (env!("CARGO_PKG_VERSION"), MACHINE_REVISION, build, guest.identity(), hardware, linux_command_line());
+    let facts = (build_identity(), guest.identity(), hardware, linux_command_line());
     let Digest(digest) = Digest::of(&[format!("{facts:?}").into_bytes(), own_files().pack()].concat());
     Ok(format!("{digest:016x}.rec"))
 }

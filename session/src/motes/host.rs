@@ -1,6 +1,6 @@
 //! The host's side of a running network. Everything that it gives a mote goes through the input log.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -11,6 +11,7 @@ use sysemu_taint::Source;
 
 use super::console::SerialLines;
 use super::plan::Motes;
+use super::schedule::Schedule;
 use super::uart::Uart;
 use crate::frontend::Frontend;
 use crate::throttle::Throttle;
@@ -26,8 +27,8 @@ pub struct MoteHost {
     /// The processor that takes the console's input.
     pub console: usize,
     pub lines: SerialLines,
-    /// Sensor readings and injected frames, in order of time.
-    schedule: VecDeque<(Nanos, Input)>,
+    /// Sensor readings, injected frames and events.
+    schedule: Schedule,
     uarts: Vec<(usize, Uart)>,
     throttle: Option<Throttle>,
     /// The motes whose first reset has been remarked on.
@@ -47,14 +48,12 @@ impl MoteHost {
             frontend.remark(&format!("mote {}'s UART is at {}", motes.config.motes[index].id, uart.name));
             uarts.push((index, uart));
         }
-        let mut schedule = motes.schedule.clone();
-        schedule.sort_by_key(|(time, _)| *time);
-        Ok(Self { schedule: schedule.into(), uarts, ..Self::default() })
+        Ok(Self { schedule: motes.schedule.clone(), uarts, ..Self::default() })
     }
 
     /// When it must next be served.
     pub(crate) fn deadline(&self, now: Nanos) -> Nanos {
-        let scheduled = self.schedule.front().map_or(Nanos::NEVER, |(time, _)| *time);
+        let scheduled = self.schedule.deadline();
         if self.uarts.is_empty() { scheduled } else { scheduled.min(Nanos(now.0 + UART_SLICE)) }
     }
 
@@ -66,7 +65,7 @@ impl MoteHost {
     ) -> Result<()> {
         Network::of(recorder.machine()).into_iter().for_each(|network| self.remark_on_resets(network, frontend));
         let now = recorder.machine().now();
-        while let Some((_, input)) = self.schedule.pop_front_if(|(time, _)| *time <= now) {
+        for input in self.schedule.take_due(now) {
             // Readings get their tags as the ADC takes them.
             let source = (input.channel == Channel::Radio).then_some(Source::Radio);
             recorder.input(input, source)?;

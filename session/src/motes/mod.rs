@@ -1,13 +1,16 @@
 //! Networks of motes: describing one, switching it on, and feeding it while it runs.
 
 mod console;
+mod event;
 mod host;
 mod plan;
+mod schedule;
 mod sensors;
 mod series;
 mod symbols;
 mod topology;
 mod uart;
+mod units;
 
 use std::any::Any;
 
@@ -17,6 +20,7 @@ use sysemu_micaz::{Network, NetworkConfig};
 use sysemu_replay::{Board, Description, Engine, Recorder};
 
 pub use self::console::SerialLines;
+pub use self::event::NetworkEvent;
 pub use self::host::MoteHost;
 pub use self::plan::{MoteOptions, Motes};
 pub use self::sensors::SensorSetting;
@@ -35,6 +39,11 @@ impl Motes {
         Ok((description, machine))
     }
 
+    /// What their recording will describe, but for the seed.
+    pub(crate) fn description(&self) -> Description {
+        Description::new(Board::Micaz(self.config.clone()))
+    }
+
     /// Each mote's ELF file, if it has one.
     pub(crate) fn programs(&self) -> Vec<Option<Vec<u8>>> {
         self.motes.iter().map(|plan| plan.firmware.elf.clone()).collect()
@@ -50,7 +59,7 @@ pub(crate) fn seed(recorder: &mut Recorder, seed: u64) -> Result<()> {
 pub fn processor_of(description: &Description, mote: Option<u32>) -> Result<usize> {
     match (&description.board, mote) {
         (_, None) => Ok(0),
-        (Board::Micaz(config), Some(id)) => plan::index_of(config, id),
+        (Board::Micaz(config), Some(id)) => units::index_of(config, id),
         (Board::Pc(_), Some(_)) => bail!("--mote needs a network of motes, and this is a PC"),
     }
 }

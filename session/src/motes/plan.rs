@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use sysemu_core::{Channel, Input, Nanos};
+use sysemu_core::{Channel, Input};
 use sysemu_images::{Firmware, Storage};
 use sysemu_micaz::{Link, MAX_BODY_BYTES, MoteConfig, NetworkConfig};
 
+use super::schedule::Schedule;
 use super::sensors::SensorSetting;
 use super::series::nanos;
 use super::topology::{Injection, MoteEntry, Sensors, Topology};
 use super::uart::UartEnd;
+use super::units::{index_of, millimetres, parts_per_million, position};
 
 /// What the command line says about motes. Files and sensors apply to each mote that the topology gives no others.
 #[derive(Clone, Debug, Default)]
@@ -40,7 +42,7 @@ pub(super) struct MotePlan {
 pub struct Motes {
     pub(super) config: NetworkConfig,
     pub(super) motes: Vec<MotePlan>,
-    pub(super) schedule: Vec<(Nanos, Input)>,
+    pub(super) schedule: Schedule,
     files: BTreeSet<PathBuf>,
 }
 
@@ -95,6 +97,11 @@ impl Motes {
         for injection in &topology.inject {
             motes.inject(injection).with_context(|| format!("the frame injected at {}", injection.at))?;
         }
+        for entry in &topology.event {
+            let timed = || -> Result<_> { Ok((nanos(&entry.at)?, entry.event()?.input(&motes.config)?)) };
+            let (time, input) = timed().with_context(|| format!("the event at {}", entry.at))?;
+            motes.schedule.add(time, input);
+        }
         Ok(motes)
     }
 
@@ -116,11 +123,7 @@ impl Motes {
         let external_flash =
             file(&entry.flash, &options.flash).map(|path| Storage::ExternalFlash.read(&path)).transpose()?;
 
-        ensure!(matches!(entry.position.len(), 0 | 2 | 3), "a position is [x, y] or [x, y, z], in metres");
-        let mut position = [0; 3];
-        for (coordinate, &metres) in position.iter_mut().zip(&entry.position) {
-            *coordinate = millimetres(metres)?;
-        }
+        let position = if entry.position.is_empty() { [0; 3] } else { position(&entry.position)? };
         let boot_ns = entry.boot.as_deref().map(nanos).transpose()?.map(|time| time.0);
         self.config.motes.push(MoteConfig { id, position, fuses: firmware.fuses, boot_ns });
         let uart = entry.uart.as_deref().map(str::parse).transpose()?;
@@ -144,9 +147,7 @@ impl Motes {
             settings.insert(setting.channel, (setting, folder));
         }
         for (setting, folder) in settings.into_values() {
-            let input = |bytes| Input { processor: self.motes.len(), channel: Channel::Adc, bytes };
-            self.schedule
-                .extend(setting.readings(folder)?.into_iter().map(|(time, reading)| (time, input(reading.to_bytes()))));
+            self.schedule.add_sensor(self.motes.len(), setting, folder)?;
         }
         Ok(())
     }
@@ -157,31 +158,9 @@ impl Motes {
         ensure!(bytes.len() <= MAX_BODY_BYTES, "it has {} bytes, and {MAX_BODY_BYTES} fit", bytes.len());
         let only = injection.mote.map(|id| index_of(&self.config, id)).transpose()?;
         let (time, hearers) = (nanos(&injection.at)?, only.map_or(0..self.motes.len(), |index| index..index + 1));
-        self.schedule.extend(
-            hearers.map(|processor| (time, Input { processor, channel: Channel::Radio, bytes: bytes.clone() })),
-        );
+        for processor in hearers {
+            self.schedule.add(time, Input { processor, channel: Channel::Radio, bytes: bytes.clone() });
+        }
         Ok(())
     }
-}
-
-pub(super) fn index_of(config: &NetworkConfig, id: impl Into<u32>) -> Result<usize> {
-    let id = id.into();
-    config.motes.iter().position(|mote| u32::from(mote.id) == id).with_context(|| {
-        let ids: Vec<_> = config.motes.iter().take(20).map(|mote| mote.id.to_string()).collect();
-        format!(
-            "no mote has the ID {id}; there are {}{}",
-            ids.join(", "),
-            if config.motes.len() > 20 { " and more" } else { "" }
-        )
-    })
-}
-
-fn millimetres(metres: f64) -> Result<i32> {
-    ensure!(metres.abs() <= 1e6, "{metres} m is too far; the limit is 1,000 km");
-    Ok((1000.0 * metres).round() as i32)
-}
-
-fn parts_per_million(probability: f64) -> Result<u32> {
-    ensure!((0.0..=1.0).contains(&probability), "a loss is a probability from 0 to 1, not {probability}");
-    Ok((1e6 * probability).round() as u32)
 }

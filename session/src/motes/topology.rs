@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Deserialize;
+use sysemu_micaz::Control;
 use toml::Value;
+
+use super::event::NetworkEvent;
 
 /// For each sensor's name, a number or the name of a file.
 pub type Sensors = BTreeMap<String, Value>;
@@ -26,6 +29,8 @@ pub struct Topology {
     #[serde(alias = "links")]
     pub link: Vec<LinkEntry>,
     pub inject: Vec<Injection>,
+    #[serde(alias = "events")]
+    pub event: Vec<EventEntry>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -58,6 +63,34 @@ pub struct Injection {
     pub mote: Option<u16>,
     /// In hexadecimal, without the length byte and the checksum.
     pub frame: String,
+}
+
+/// It names its mote by one of `kill`, `reboot` and `move`, or has a `link`.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EventEntry {
+    pub at: String,
+    kill: Option<u16>,
+    reboot: Option<u16>,
+    #[serde(rename = "move")]
+    moved: Option<u16>,
+    position: Option<Vec<f64>>,
+    link: Option<LinkEntry>,
+}
+
+impl EventEntry {
+    pub fn event(&self) -> Result<NetworkEvent> {
+        match (self.kill, self.reboot, self.moved, &self.position, &self.link) {
+            (Some(mote), None, None, None, None) => Ok(NetworkEvent { mote, control: Control::Kill }),
+            (None, Some(mote), None, None, None) => Ok(NetworkEvent { mote, control: Control::Reboot }),
+            (None, None, Some(mote), Some(position), None) => NetworkEvent::moving(mote, position),
+            (None, None, None, None, Some(link)) => NetworkEvent::link(link.from, link.to, link.loss),
+            _ => bail!(
+                "an event has one of `kill = ID`, `reboot = ID`, `move = ID` with `position = [x, y]`, and \
+                 `link = {{ from = ID, to = ID, loss = CHANCE }}`"
+            ),
+        }
+    }
 }
 
 impl Topology {

@@ -9,6 +9,7 @@ use std::time::Duration;
 pub use parse::ScriptError;
 
 use crate::console::Console;
+use crate::motes::NetworkEvent;
 
 /// How much guest time a step may wait for the guest, unless it says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,6 +35,8 @@ pub enum Step {
     Secret,
     /// Judges an audit while its program keeps running.
     Check(String),
+    /// Kills, reboots or moves a mote, or changes a link.
+    Event(NetworkEvent),
 }
 
 /// A step and where it was written.
@@ -156,6 +159,11 @@ mod tests {
             ("wait \"\"", "empty"),
             ("sleep 2", "needs a unit"),
             ("taint", "`on` or `off`"),
+            ("kill", "like kill 3"),
+            ("reboot two", "`two` is not"),
+            ("move 1 5", "like move 3 10 20"),
+            ("link 1 2 50", "from 0 to 1"),
+            ("link 1 1 0", "different motes"),
             ("mark", "needs a name"),
             ("mark end", "already means"),
             ("mark 5s", "starts with a letter"),

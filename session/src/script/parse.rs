@@ -1,13 +1,17 @@
 //! The grammar of a script's steps.
 
+use std::str::FromStr;
 use std::time::Duration;
 
+use sysemu_micaz::Control;
 use sysemu_text::{Escaped, closest, parse_duration};
 
 use super::words::Words;
 use super::{DEFAULT_TIMEOUT, Step};
+use crate::motes::NetworkEvent;
 
-const STEPS: [&str; 8] = ["wait", "type", "send", "taint", "sleep", "mark", "secret", "check"];
+const STEPS: [&str; 12] =
+    ["wait", "type", "send", "taint", "sleep", "mark", "secret", "check", "kill", "reboot", "move", "link"];
 
 /// A step that is miswritten, or that failed.
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +52,23 @@ fn arguments(keyword: &str, words: &mut Words) -> Result<Step, String> {
         "mark" => Step::Mark(moment_name("mark", words)?),
         "secret" => Step::Secret,
         "check" => Step::Check(moment_name("check", words)?),
+        "kill" => {
+            Step::Event(NetworkEvent { mote: number(words, "a mote's ID, like kill 3")?, control: Control::Kill })
+        }
+        "reboot" => {
+            Step::Event(NetworkEvent { mote: number(words, "a mote's ID, like reboot 3")?, control: Control::Reboot })
+        }
+        "move" => {
+            const USAGE: &str = "a mote's ID and two or three coordinates in metres, like move 3 10 20";
+            let (mote, mut metres) = (number(words, USAGE)?, vec![number(words, USAGE)?, number(words, USAGE)?]);
+            metres.extend(words.word().map(|height| parse_number::<f64>(height, USAGE)).transpose()?);
+            Step::Event(NetworkEvent::moving(mote, &metres).map_err(|error| error.to_string())?)
+        }
+        "link" => {
+            const USAGE: &str = "the IDs of a sender and a receiver, and the chance of a loss, like link 2 1 0.5";
+            let link = NetworkEvent::link(number(words, USAGE)?, number(words, USAGE)?, number(words, USAGE)?);
+            Step::Event(link.map_err(|error| error.to_string())?)
+        }
         _ => {
             let hint = closest(keyword, STEPS).map_or_else(
                 || format!("the steps are {}", STEPS.join(", ")),
@@ -56,6 +77,17 @@ fn arguments(keyword: &str, words: &mut Words) -> Result<Step, String> {
             return Err(format!("`{}` is not a step; {hint}", Escaped(keyword)));
         }
     })
+}
+
+/// `usage` says what the step takes.
+fn number<T: FromStr>(words: &mut Words, usage: &str) -> Result<T, String> {
+    parse_number(words.word().ok_or_else(|| format!("this step takes {usage}"))?, usage)
+}
+
+/// As in a time, a comma may stand for the decimal point.
+fn parse_number<T: FromStr>(word: &str, usage: &str) -> Result<T, String> {
+    let number = Some(word).filter(|word| !word.ends_with(',')).and_then(|word| word.replace(',', ".").parse().ok());
+    number.ok_or_else(|| format!("`{}` is not a number that fits here; this step takes {usage}", Escaped(word)))
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -3,24 +3,28 @@
 use sysemu_core::{Helper, HelperTags, Layout};
 use sysemu_ir::{BinaryOp, Block, Op, Reg, Space, Value, Width};
 
+use super::flags;
 use super::shadow::{Operand, Shadow};
 
 /// The widest load that `lookup-table` taints. A pointer is wider, and so does not inherit its index's tags.
 const WIDEST_TABLE_ENTRY: Width = Width::W32;
 
 pub(super) struct Rewriter<'a> {
-    shadow: Shadow<'a>,
-    layout: &'a Layout,
-    source: &'a Block,
+    pub shadow: Shadow<'a>,
+    pub layout: &'a Layout,
+    pub source: &'a Block,
     /// The copy of each operation so far.
     values: &'a mut Vec<Value>,
-    /// The tags of each, once something has needed them.
-    tags: Vec<Option<Value>>,
+    /// The tags of each, once something has needed them. Those of the flags register are by flag.
+    pub tags: Vec<Option<Value>>,
+    /// What may be set in each, as far as the instruction itself shows.
+    maybe_set: Vec<u64>,
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(shadow: Shadow<'a>, layout: &'a Layout, source: &'a Block, values: &'a mut Vec<Value>) -> Self {
-        Self { shadow, layout, source, values, tags: vec![None; source.ops.len()] }
+        let (tags, maybe_set) = (vec![None; source.ops.len()], Vec::with_capacity(source.ops.len()));
+        Self { shadow, layout, source, values, tags, maybe_set }
     }
 
     pub fn rewrite(mut self) {
@@ -28,6 +32,7 @@ impl<'a> Rewriter<'a> {
             let (value, tags) = self.copy_with_effects(op);
             self.values.push(value);
             self.tags[index] = tags;
+            self.maybe_set.push(self.source.result_maybe_set(&self.maybe_set, op));
         }
     }
 
@@ -36,6 +41,14 @@ impl<'a> Rewriter<'a> {
         let mut copy = op;
         copy.map_operands(|operand| *operand = self.value(*operand));
         match (op, &mut copy) {
+            (Op::Get(reg), _) if Some(reg) == self.layout.flags => {
+                (self.append(copy), Some(self.shadow.ir.get(flags::tags_register(reg))))
+            }
+            (Op::Put(reg, value), _) if Some(reg) == self.layout.flags => {
+                let tags = self.flag_tags(value, sysemu_ir::flags::ALL);
+                self.shadow.ir.put(flags::tags_register(reg), tags);
+                (self.append(copy), None)
+            }
             (Op::Get(reg), _) => (self.append(copy), Some(self.register_tags(reg))),
             (Op::Put(reg, value), _) => {
                 let tags = self.tags(value);
@@ -48,8 +61,8 @@ impl<'a> Rewriter<'a> {
                 let inherited = self.inherited_from_address(width, space, address.base, value);
                 (value, Some(self.shadow.union(stored, inherited)))
             }
-            (Op::Store { value, .. }, Op::Store { tags, .. }) => {
-                *tags = Some(self.tags(value)).filter(|&tags| !self.shadow.is_clean(tags));
+            (Op::Store { width, address, value, .. }, Op::Store { tags, .. }) => {
+                *tags = Some(self.stored_tags(width, address.base, value)).filter(|&tags| !self.shadow.is_clean(tags));
                 (self.append(copy), None)
             }
             (Op::Call { routine, args }, _) => {
@@ -60,10 +73,34 @@ impl<'a> Rewriter<'a> {
     }
 
     /// The tags of a value of the source, emitted when first needed: a branch's condition never needs any.
-    fn tags(&mut self, value: Value) -> Value {
+    pub fn tags(&mut self, value: Value) -> Value {
         let Some(index) = value.op_index() else { return self.shadow.clean() };
         let tags = self.tags[index].unwrap_or_else(|| self.derive(self.source.ops[index], self.values[index]));
-        *self.tags[index].insert(tags)
+        self.tags[index] = Some(tags);
+        let is_by_flag = self.layout.flags.is_some_and(|reg| self.source.ops[index] == Op::Get(reg));
+        if is_by_flag { self.shadow.flag_bytes(tags) } else { tags }
+    }
+
+    pub fn maybe_set(&self, value: Value) -> u64 {
+        self.source.maybe_set(&self.maybe_set, value)
+    }
+
+    fn stored_tags(&mut self, width: Width, address: Value, value: Value) -> Value {
+        let (stored, stack_pointer) = (self.operand(value), self.layout.stack_pointer);
+        let base = match self.source.definition(address) {
+            Some(Op::Binary { op: BinaryOp::Add, a, .. }) => a,
+            _ => address,
+        };
+        let is_on_stack = self.source.definition(base) == Some(Op::Get(stack_pointer));
+        if width < Width::W64
+            || is_on_stack
+            || !self.shadow.policy.follows_positions()
+            || self.shadow.is_clean(stored.tags)
+        {
+            return stored.tags;
+        }
+        let (address, stack_pointer) = (self.value(address), self.shadow.ir.get(stack_pointer));
+        self.shadow.without_addresses(stored, address, stack_pointer)
     }
 
     /// The rule for each operation that depends on its operands alone.
@@ -83,12 +120,10 @@ impl<'a> Rewriter<'a> {
             }
             Op::Flags { width, a, b, carry, .. } => {
                 let [a, b, carry] = [a, b, carry].map(|operand| self.tags(operand));
-                self.shadow.flags(width, a, b, carry)
+                let operands = self.shadow.flag_operands(a, b, carry);
+                self.shadow.mix(width, Width::W16, operands)
             }
-            Op::Test { cond, flags } => {
-                let flags = self.tags(flags);
-                self.shadow.test(cond, flags, result)
-            }
+            Op::Test { cond, flags } => self.test(cond, flags, result),
             // Cut: the condition is control flow, as a branch's is.
             Op::Select { condition, then, otherwise, .. } => {
                 let (condition, then, otherwise) = (self.value(condition), self.tags(then), self.tags(otherwise));
@@ -128,7 +163,11 @@ impl<'a> Rewriter<'a> {
                 let (first, operands) = (self.tags(args[0]), self.union_of(args[op.kind.operands()].iter().copied()));
                 self.shadow.float(op, first, operands, result)
             }
-            // Cut: a comparison's mask becomes a length or a position, which is control flow in disguise.
+            Op::SignMask { lane: Width::W8, vector } if self.shadow.policy.follows_positions() => {
+                let matches = self.operand(vector);
+                self.shadow.found_positions(matches, result)
+            }
+            // Cut: any other mask becomes a length, which is control flow in disguise.
             Op::SignMask { .. } | Op::AnyBit(_) => self.shadow.clean(),
             // Cut: exception flags are sticky, and would stay tainted for the life of the thread.
             Op::Status(_) => self.shadow.clean(),
@@ -211,7 +250,7 @@ impl<'a> Rewriter<'a> {
         Operand { value: self.value(value), tags: self.tags(value), constant }
     }
 
-    fn value(&mut self, value: Value) -> Value {
+    pub fn value(&mut self, value: Value) -> Value {
         match self.source.constant(value) {
             Some(number) => self.shadow.ir.constant(number),
             None => self.values[value.slot()],

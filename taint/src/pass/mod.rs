@@ -3,7 +3,9 @@
 //! The tags of any value are a vector with one tag byte for each of the value's bytes, and zero beyond them. A rule
 //! may look only at the instruction itself, never at what the block before it has made constant.
 
+mod flags;
 mod instruction;
+mod position;
 mod scalar;
 mod shadow;
 mod vector;

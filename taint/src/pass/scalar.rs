@@ -1,6 +1,6 @@
 //! The rules for scalar operations.
 
-use sysemu_ir::{BinaryOp, Cond, Shift, UnaryOp, Value, Width, flags};
+use sysemu_ir::{BinaryOp, Shift, UnaryOp, Value, Width};
 
 use super::shadow::{Operand, Shadow};
 
@@ -16,7 +16,9 @@ impl Shadow<'_> {
                 let filled = self.computed(Width::W64, filled, result);
                 self.union(moved, filled)
             }
-            UnaryOp::LeadingZeros | UnaryOp::TrailingZeros | UnaryOp::CountOnes => {
+            // The first place in a mask is as much a position as any other.
+            UnaryOp::TrailingZeros => self.mix(width, Width::W8, tags),
+            UnaryOp::LeadingZeros | UnaryOp::CountOnes => {
                 let tags = self.mix(width, Width::W8, tags);
                 self.computed(Width::W8, tags, result)
             }
@@ -47,23 +49,18 @@ impl Shadow<'_> {
                 self.mix(width, width, both)
             }
         };
-        self.computed(width, tags, result)
-    }
-
-    /// Both bytes of the flags take every tag of the operands.
-    pub fn flags(&mut self, width: Width, a: Value, b: Value, carry: Value) -> Value {
-        let operands = self.union(a, b);
-        let carry = self.ir.keep_low(Width::W8, carry);
-        let all = self.union(operands, carry);
-        self.mix(width, Width::W16, all)
-    }
-
-    pub fn test(&mut self, cond: Cond, tags: Value, result: Value) -> Value {
-        let tags = match cond.reads() {
-            reads if reads & flags::OVERFLOW == 0 => self.gather(Width::W8, tags, |_| Some(1)),
-            _ => self.mix(Width::W16, Width::W8, tags),
-        };
-        self.computed(Width::W8, tags, result)
+        let usual = self.computed(width, tags, result);
+        match (op, b.constant) {
+            _ if width != Width::W64 || !self.policy.follows_positions() => usual,
+            // After a carry, the top byte has every label.
+            (Add | Sub, _) => self.unless_address(both, tags, usual, result),
+            // This aligns a pointer.
+            (And, Some(mask)) if mask as u64 >> 32 == u32::MAX.into() => {
+                let labels = self.carry(width, tags);
+                self.unless_address(tags, labels, usual, result)
+            }
+            _ => usual,
+        }
     }
 
     fn rotate(&mut self, width: Width, tags: Value, count: u32) -> Value {

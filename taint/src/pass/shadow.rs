@@ -61,7 +61,13 @@ impl Shadow<'_> {
     }
 
     /// Each of the low `to` bytes takes the tags of all the low `from` bytes.
-    pub fn mix(&mut self, from: Width, to: Width, mut tags: Value) -> Value {
+    pub fn mix(&mut self, from: Width, to: Width, tags: Value) -> Value {
+        let all = self.fold(from, tags);
+        self.gather(to, all, |_| Some(0))
+    }
+
+    /// The lowest byte takes the tags of all the low `from` bytes. The others mean nothing.
+    pub fn fold(&mut self, from: Width, mut tags: Value) -> Value {
         let possible = self.ir.maybe_set(tags);
         for step in steps(from).filter(|step| possible >> step != 0) {
             let lowered = match step {
@@ -70,7 +76,7 @@ impl Shadow<'_> {
             };
             tags = self.union(tags, lowered);
         }
-        self.gather(to, tags, |_| Some(0))
+        tags
     }
 
     /// Clears the tags of the bytes at which `constant` holds `absorbing`, and so decides the result alone.
@@ -148,7 +154,7 @@ impl Shadow<'_> {
         self.ir.vector(VectorOp::AndNot, Width::W8, is_zero, tags)
     }
 
-    fn as_vector(&mut self, value: Value) -> Value {
+    pub fn as_vector(&mut self, value: Value) -> Value {
         if self.ir.block().is_vector(value) { value } else { self.ir.pair(value, Value::ZERO) }
     }
 }

@@ -41,7 +41,17 @@ impl Shadow<'_> {
         if op == And && b.constant.is_some_and(|mask| mask.to_le_bytes().iter().all(|byte| matches!(byte, 0 | 0xff))) {
             return tags;
         }
-        self.computed(Width::W128, tags, result)
+        match op {
+            // It gives a tagged zero only from a tagged zero, such as a needle leaves.
+            Or if self.policy.follows_positions() => tags,
+            Equal if lane == Width::W8 && self.policy.follows_positions() => {
+                [a, b].into_iter().fold(self.computed(Width::W128, tags, result), |all, operand| {
+                    let needle = self.needle(operand);
+                    self.union(all, needle)
+                })
+            }
+            _ => self.computed(Width::W128, tags, result),
+        }
     }
 
     pub fn vector_shift(&mut self, op: Shift, lane: Width, vector: Value, count: Operand, result: Value) -> Value {

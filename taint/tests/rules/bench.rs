@@ -82,6 +82,7 @@ impl Bench {
         let layout = Layout {
             pc: PC,
             stack_pointer: STACK_POINTER,
+            flags: None,
             arguments: vec![INPUTS[0]],
             results: vec![SCALAR_RESULT],
             hot: vec![INPUTS[0], SCALAR_RESULT],

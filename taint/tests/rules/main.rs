@@ -3,4 +3,5 @@
 mod bench;
 mod catalogue;
 mod policies;
+mod positions;
 mod properties;

@@ -1,6 +1,7 @@
 //! Motes and their networks.
 
 mod board;
+mod events;
 mod firmware;
 mod lab;
 mod network;

@@ -4,7 +4,7 @@ use super::lab::{built, fates, list, record, record_topology};
 use crate::support::{Folder, Outcome, SYSEMU};
 
 /// A mote on a line, with an example's firmware.
-fn mote(example: &str, metres: u32, boot: &str) -> String {
+pub fn mote(example: &str, metres: u32, boot: &str) -> String {
     format!("[[mote]]\nfirmware = 'example:{example}'\nposition = [{metres}, 0]\nboot = '{boot}'\n")
 }
 

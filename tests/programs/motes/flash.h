@@ -1,7 +1,7 @@
 /* The AT45DB041, driven by toggling pins in the two ways that drivers have. */
 #include <avr/io.h>
 
-enum { CONTINUOUS_READ = 0x68, WRITE_THROUGH = 0x82, COMPARE = 0x60, STATUS = 0x57 };
+enum { CONTINUOUS_READ = 0xe8, WRITE_THROUGH = 0x82, COMPARE = 0x60, STATUS = 0xd7 };
 
 #define FLASH_SELECT() (PORTA &= ~_BV(PA3))
 #define FLASH_DESELECT() (PORTA |= _BV(PA3))

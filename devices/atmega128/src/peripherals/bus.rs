@@ -8,7 +8,7 @@ use super::map::{Register, SPSR};
 use crate::board::Board;
 use crate::byte::Byte;
 use crate::pins::{Pins, Port};
-use crate::polling::SteadyRead;
+use crate::polling::{PollingLoops, SteadyRead};
 use crate::power::Cpu;
 use crate::timer;
 
@@ -18,16 +18,16 @@ const INTERRUPTS_ENABLED: u8 = 0x80;
 pub struct Wired<'a> {
     chip: &'a mut Peripherals,
     board: &'a mut dyn Board,
-    /// Whether to stop the core after a read that may be part of a polling loop, and that read.
-    stops_for_polling: bool,
+    /// With these, the core is stopped after a read that may be part of a polling loop. This is that read.
+    loops: Option<&'a mut PollingLoops>,
     steady_read: Option<SteadyRead>,
     /// The port and the cycle of the last read.
     last_read: (u64, u64),
 }
 
 impl<'a> Wired<'a> {
-    pub fn new(chip: &'a mut Peripherals, board: &'a mut dyn Board, stops_for_polling: bool) -> Self {
-        Self { chip, board, stops_for_polling, steady_read: None, last_read: (0, 0) }
+    pub fn new(chip: &'a mut Peripherals, board: &'a mut dyn Board, loops: Option<&'a mut PollingLoops>) -> Self {
+        Self { chip, board, loops, steady_read: None, last_read: (0, 0) }
     }
 
     #[inline(always)]
@@ -37,7 +37,7 @@ impl<'a> Wired<'a> {
         let byte = self.chip.read(register, now, self.board);
         let (last_port, then) = std::mem::replace(&mut self.last_read, (port, now));
         let is_repeated = last_port == port && now <= then + SteadyRead::LONGEST_ROUND;
-        if is_repeated && self.stops_for_polling && self.chip.keeps_still(now) && self.chip.is_awaited(register, now) {
+        if is_repeated && self.loops.is_some() && self.chip.keeps_still(now) && self.chip.is_awaited(register, now) {
             self.steady_read = Some(SteadyRead { address: port as u16, byte });
         }
         byte
@@ -68,7 +68,7 @@ impl<'a> Wired<'a> {
                 if matches!(register, Register::Spdr) {
                     // The loop that waits for the transfer is likely to follow at once.
                     let status =
-                        chip.spi.status_during_transfer().filter(|_| self.stops_for_polling && chip.keeps_still(now));
+                        chip.spi.status_during_transfer().filter(|_| self.loops.is_some() && chip.keeps_still(now));
                     self.steady_read = status.map(|status| SteadyRead { address: SPSR, byte: status.into() });
                     return chip.follow_spi();
                 }
@@ -165,8 +165,8 @@ impl Bus for Wired<'_> {
 
     fn skip_waiting(&mut self, state: &mut State, limit: Limit) -> bool {
         let is_interrupted = self.interrupt_pending() && registers::sreg(state.registers()) & INTERRUPTS_ENABLED != 0;
-        if let Some(read) = self.steady_read.take().filter(|_| !is_interrupted) {
-            read.skip_rounds(state, Limit { ticks: limit.ticks.min(self.chip.deadline), ..limit });
+        if let (Some(read), Some(loops)) = (self.steady_read.take().filter(|_| !is_interrupted), &mut self.loops) {
+            loops.skip_rounds(read, state, Limit { ticks: limit.ticks.min(self.chip.deadline), ..limit });
         }
         true
     }

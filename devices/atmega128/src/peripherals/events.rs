@@ -1,12 +1,14 @@
 //! What happens by itself: deadlines, changes on pins, sleep and resets.
 
 use super::map::Register;
-use super::{Peripherals, WATCHDOG_RESET};
+use super::{POWER_ON_RESET, Peripherals, WATCHDOG_RESET};
 use crate::board::Board;
 use crate::clock::NEVER;
+use crate::eeprom::Eeprom;
 use crate::pins::{Drive, Pin, Pins, Port};
 use crate::power::{Cpu, SleepMode};
 use crate::timer::Register::{High, Low};
+use crate::watchdog::Watchdog;
 
 const SS: Pin = Port::B.pin(0);
 /// Those that can interrupt, or that a timer counts or captures.
@@ -249,7 +251,12 @@ impl Peripherals {
     fn reset(&mut self, now: u64, board: &mut dyn Board) {
         self.wake(now, board);
         board.watchdog_expired(now);
-        let fresh = Self::after_reset(self.clocks.clone(), self.fuses, self.mcucsr & 0x1f | WATCHDOG_RESET, now);
+        self.restart(self.mcucsr & 0x1f | WATCHDOG_RESET, now);
+    }
+
+    /// `causes` are the reset flags of MCUCSR.
+    fn restart(&mut self, causes: u8, now: u64) {
+        let fresh = Self::after_reset(self.clocks.clone(), self.fuses, causes, now);
         *self = Self {
             reset_pending: true,
             eeprom: self.eeprom.after_reset(),
@@ -257,6 +264,18 @@ impl Peripherals {
             levels: self.levels,
             ..fresh
         };
+    }
+
+    pub fn switch_off(&mut self, now: u64, board: &mut dyn Board) {
+        self.wake(now, board);
+        self.restart(0, now);
+        (self.cpu, self.watchdog, self.eeprom) = (Cpu::Off, Watchdog::new(false, now), Eeprom::default());
+        self.settle(now, board);
+    }
+
+    pub fn switch_on(&mut self, now: u64, board: &mut dyn Board) {
+        self.restart(POWER_ON_RESET, now);
+        self.settle(now, board);
     }
 
     /// Whether the CPU sleeps with interrupts disabled, with no watchdog to reset it and no byte left to send.

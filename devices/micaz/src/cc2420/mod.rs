@@ -8,6 +8,7 @@ mod transmit;
 
 use serde::{Deserialize, Serialize};
 use sysemu_atmega128::{Byte, NEVER};
+use sysemu_core::Revision;
 
 use self::receive::{Fifo, Reception};
 use self::registers::{self as reg, Ram, Registers};
@@ -76,11 +77,23 @@ pub struct Cc2420 {
     tx_underflow: bool,
     /// Of the last frame received.
     sequence: Byte,
+    /// Revision 1 has none. It is saved in a section of its own.
+    #[serde(skip)]
+    pub mac: Option<Mac>,
+}
+
+/// What the radio's support for the MAC layer remembers.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Mac {
+    /// The last thing on the air was a good frame for this radio, so a strobe may acknowledge it.
+    may_acknowledge: bool,
+    /// The pending bit of automatic acknowledgements: that of the last strobe.
+    pending: bool,
 }
 
 impl Cc2420 {
-    pub fn new(mote: usize) -> Self {
-        Self { mote, ..Self::default() }
+    pub fn new(mote: usize, revision: Revision) -> Self {
+        Self { mote, mac: (revision >= Revision::Two).then(Mac::default), ..Self::default() }
     }
 
     /// Follows a change of the VREG_EN, RESETn or CSn pin.
@@ -109,15 +122,21 @@ impl Cc2420 {
         self.stop(out);
         (self.registers, self.rx_fifo, self.oscillator) = Default::default();
         (self.tx_filled, self.tx_sent, self.tx_underflow) = Default::default();
+        self.mac.iter_mut().for_each(|mac| *mac = Mac::default());
     }
 
     /// Breaks off whatever is being sent or received.
     fn stop(&mut self, out: &mut Outbox) {
+        self.allow_acknowledgement(false);
         match std::mem::take(&mut self.activity) {
             Activity::Receiving(reception) => self.abandon(&reception, crate::event::ReceiveOutcome::RadioOff),
             Activity::Transmitting(transmission) => transmission.finish(self.now, out),
             Activity::Idle | Activity::Listening { .. } => {}
         }
+    }
+
+    fn allow_acknowledgement(&mut self, allowed: bool) {
+        self.mac.iter_mut().for_each(|mac| mac.may_acknowledge = allowed);
     }
 
     fn oscillator_is_stable(&self) -> bool {

@@ -170,6 +170,7 @@ impl Cc2420 {
             Activity::Listening { .. } | Activity::Idle => signal.spoil(ReceiveOutcome::RadioOff),
         }
         if signal.spoiled.is_none() {
+            self.mac.iter_mut().for_each(|mac| mac.may_acknowledge = false);
             self.activity = Activity::Receiving(Reception {
                 frame: signal.frame,
                 delimiter_ends: now,
@@ -236,9 +237,10 @@ impl Cc2420 {
             self.abandon(reception, ReceiveOutcome::Loss);
         }
         let is_automatic = [reg::AUTOACK, reg::AUTOCRC, reg::ADR_DECODE].into_iter().all(|bit| self.registers.has(bit));
-        if let Some(pending) =
-            reception.acknowledge.or((is_automatic && is_good && wants_acknowledgement).then_some(false))
-        {
+        self.allow_acknowledgement(is_good);
+        let asked = reception.acknowledge.filter(|_| is_good || self.mac.is_none());
+        let automatic = self.mac.as_ref().is_some_and(|mac| mac.pending);
+        if let Some(pending) = asked.or((is_automatic && is_good && wants_acknowledgement).then_some(automatic)) {
             self.send_acknowledgement(pending, out);
         }
     }

@@ -138,12 +138,20 @@ impl Cc2420 {
             SRFOFF => self.stop(out),
             SFLUSHRX => self.flush_received(),
             SFLUSHTX => (self.tx_filled, self.tx_underflow) = (0, false),
-            SACK | SACKPEND => match &mut self.activity {
-                Activity::Receiving(reception) => reception.acknowledge = Some(strobe == SACKPEND),
-                Activity::Listening { .. } => self.send_acknowledgement(strobe == SACKPEND, out),
-                Activity::Idle | Activity::Transmitting(_) => {}
-            },
+            SACK | SACKPEND => self.acknowledge(strobe == SACKPEND, out),
             _ => {}
+        }
+    }
+
+    /// Acknowledges the frame that is arriving or has just arrived, if its checksum is good (datasheet, section 18).
+    fn acknowledge(&mut self, pending: bool, out: &mut Outbox) {
+        self.mac.iter_mut().for_each(|mac| mac.pending = pending);
+        match &mut self.activity {
+            Activity::Receiving(reception) => reception.acknowledge = Some(pending),
+            Activity::Listening { .. } if self.mac.as_ref().is_none_or(|mac| mac.may_acknowledge) => {
+                self.send_acknowledgement(pending, out);
+            }
+            Activity::Listening { .. } | Activity::Idle | Activity::Transmitting(_) => {}
         }
     }
 

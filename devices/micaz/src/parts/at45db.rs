@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use sysemu_atmega128::{Byte, NEVER};
-use sysemu_core::{Memory, PhysAddr};
+use sysemu_core::{Memory, PhysAddr, Revision};
 
 use crate::clock::{MICROSECOND, MILLISECOND};
 
@@ -96,7 +96,14 @@ impl At45db {
     }
 
     /// Follows the pins. Data goes in on the clock's rising edge, and out on its falling edge.
-    pub fn set_pins(&mut self, now: u64, selected: bool, clock: bool, data: bool, array: &mut Memory) {
+    pub fn set_pins(
+        &mut self,
+        now: u64,
+        selected: bool,
+        [clock, data]: [bool; 2],
+        array: &mut Memory,
+        revision: Revision,
+    ) {
         let edge = std::mem::replace(&mut self.clock, clock) != clock;
         if std::mem::replace(&mut self.selected, selected) != selected {
             if !selected && self.bits >= 32 && self.busy.is_none() {
@@ -107,7 +114,7 @@ impl At45db {
         } else if selected && edge && clock {
             self.shift_in(data);
         } else if selected && edge {
-            self.shift_out(array);
+            self.shift_out(array, revision);
         }
     }
 
@@ -134,10 +141,12 @@ impl At45db {
         }
     }
 
-    fn shift_out(&mut self, array: &Memory) {
-        let ((page, offset), count) = (self.address(), self.bits as usize / 8);
+    fn shift_out(&mut self, array: &Memory, revision: Revision) {
+        // The reads for "inactive clock polarity" have bit 7 clear, and answer a clock later than those for SPI.
+        let bits = self.bits.saturating_sub((self.header[0] < 0x80 && revision >= Revision::Two).into());
+        let ((page, offset), count) = (self.address(), bits as usize / 8);
         self.outgoing = match (self.command(), count) {
-            (Some(Command::Status), _) => Byte::default(),
+            (Some(Command::Status), 1..) => Byte::default(),
             (Some(Command::ReadBuffer(buffer)), 5..) => self.buffer(buffer)[(offset + count - 5) % PAGE_BYTES],
             (Some(Command::Read { continuous }), 8..) if self.busy.is_none() => {
                 let offset = (offset + count - 8) % if continuous { FLASH_BYTES } else { PAGE_BYTES };
@@ -146,7 +155,7 @@ impl At45db {
             }
             _ => return,
         };
-        self.outgoing_bit = Some(7 - (self.bits % 8) as u8);
+        self.outgoing_bit = Some(7 - (bits % 8) as u8);
     }
 
     /// The output as 0 or 1, if it is driven. The ready bit changes without a clock.

@@ -17,12 +17,25 @@ pub enum Reading {
 }
 
 const BATTERY: u8 = 8;
+/// In place of a channel, and before any reading: how many motes get the readings, from the input's own on.
+const SHARERS: u8 = 9;
 
 impl Reading {
     pub fn to_bytes(self) -> Vec<u8> {
         let (Self::Sensor { steps: value, .. } | Self::Battery { millivolts: value }) = self;
         let channel = if let Self::Sensor { channel, .. } = self { channel } else { BATTERY };
         [&[channel], &value.to_le_bytes()[..]].concat()
+    }
+
+    /// The same, for so many `motes` in a row.
+    pub fn to_shared_bytes(self, motes: u16) -> Vec<u8> {
+        let [low, high] = motes.to_le_bytes();
+        if motes == 1 { self.to_bytes() } else { [vec![SHARERS, low, high], self.to_bytes()].concat() }
+    }
+
+    /// How many motes `bytes` are for.
+    pub(crate) fn sharers(bytes: &[u8]) -> usize {
+        if let [SHARERS, low, high, ..] = *bytes { u16::from_le_bytes([low, high]).into() } else { 1 }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sysemu_core::{
     AddressSpace, Channel, DeviceBuffer, Input, Limit, Machine, Memory, Nanos, Output, Probe, Processor, Region,
-    RestoreError, Section, Stop, Until,
+    RestoreError, Revision, Section, Stop, Until,
 };
 use sysemu_x86::X86;
 use sysemu_x86::registers::RANDOM_STATE;
@@ -31,8 +31,14 @@ pub struct Pc {
 impl Pc {
     /// A PC with empty memory and the interpreter alone. It needs a [`boot`](Self::boot) or a restore.
     pub fn new(config: &PcConfig) -> Result<Self, BoardError> {
+        Self::of_revision(config, Revision::NEWEST)
+    }
+
+    /// The same, as it behaved in `revision`.
+    pub fn of_revision(config: &PcConfig, revision: Revision) -> Result<Self, BoardError> {
         config.validate()?;
-        let processor = Processor::new(0, Arc::new(X86::new(config.cpu)), config.memory_bytes as usize)?;
+        let processor =
+            Processor::new(0, Arc::new(X86::of_revision(config.cpu, revision)), config.memory_bytes as usize)?;
         let nvme = Some(config.namespaces()).filter(|namespaces| !namespaces.is_empty()).map(Nvme::new);
         let medium = Memory::new(config.swap_range().end as usize)?;
         let chipset = Chipset::new(config.date, nvme, medium, &processor.state.memory);

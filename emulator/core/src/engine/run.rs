@@ -237,6 +237,9 @@ impl Run<'_> {
         if old.watches != new.watches || old.tagged_memory != new.tagged_memory {
             self.state.flush_tlb();
         }
+        if old.tagged_memory != new.tagged_memory {
+            self.state.memory.outside_writes = new.tagged_memory.then(Vec::new);
+        }
         self.state.interest = new;
     }
 

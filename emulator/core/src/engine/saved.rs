@@ -1,7 +1,10 @@
 //! A processor's part of a checkpoint.
 
+use std::ops::Range;
+
 use super::Processor;
 use crate::clock::Counts;
+use crate::layout::{Layout, NamedRegister};
 use crate::section::{RestoreError, Section};
 
 const SECTION_VERSION: u32 = 1;
@@ -9,10 +12,15 @@ const SECTION_VERSION: u32 = 1;
 /// Registers by name, without those that are all zero. A register can thus be added without a new version.
 type SavedRegisters = Vec<(String, Vec<u8>)>;
 
+/// Which bytes of a register are saved.
+type Extent = fn(&Layout, &NamedRegister) -> Range<usize>;
+const VALUE: Extent = Layout::value_bytes;
+const TAGS: Extent = |_, register| register.bytes.clone();
+
 impl Processor {
     /// The registers and the counters.
     pub fn save(&self) -> Section {
-        let registers = self.named(self.state.registers().bytes());
+        let registers = self.named(self.state.registers().bytes(), VALUE);
         Section::encode(format!("cpu{}", self.index), SECTION_VERSION, &(self.state.counts, registers))
     }
 
@@ -23,7 +31,7 @@ impl Processor {
         if counts.ticks.max(counts.instructions).max(counts.branches) > u64::MAX / 2 {
             return Err(RestoreError::invalid(&name, "its counters are out of range"));
         }
-        let bytes = self.unnamed(&name, &saved)?;
+        let bytes = self.unnamed(&name, &saved, VALUE)?;
         self.state.registers_mut().bytes_mut().copy_from_slice(&bytes);
         self.state.registers_mut().tags_mut().fill(0);
         self.state.counts = counts;
@@ -32,34 +40,40 @@ impl Processor {
     }
 
     pub fn save_tags(&self) -> Section {
-        Section::encode(format!("cpu{}-tags", self.index), SECTION_VERSION, &self.named(self.state.registers().tags()))
+        Section::encode(
+            format!("cpu{}-tags", self.index),
+            SECTION_VERSION,
+            &self.named(self.state.registers().tags(), TAGS),
+        )
     }
 
     pub fn restore_tags(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
         let name = format!("cpu{}-tags", self.index);
-        let tags = self.unnamed(&name, &Section::decode(sections, &name, SECTION_VERSION)?)?;
+        let tags = self.unnamed(&name, &Section::decode(sections, &name, SECTION_VERSION)?, TAGS)?;
         self.state.registers_mut().tags_mut().copy_from_slice(&tags);
         Ok(())
     }
 
-    fn named(&self, file: &[u8]) -> SavedRegisters {
-        let registers = self.architecture.layout().registers.iter();
+    fn named(&self, file: &[u8], extent: Extent) -> SavedRegisters {
+        let layout = self.architecture.layout();
+        let registers = layout.registers.iter().map(|register| (&register.name, &file[extent(layout, register)]));
         let mut saved: SavedRegisters = registers
-            .filter(|register| file[register.bytes.clone()].iter().any(|&byte| byte != 0))
-            .map(|register| (register.name.clone(), file[register.bytes.clone()].to_vec()))
+            .filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0))
+            .map(|(name, bytes)| (name.clone(), bytes.to_vec()))
             .collect();
         saved.sort();
         saved
     }
 
-    fn unnamed(&self, section: &str, saved: &SavedRegisters) -> Result<Vec<u8>, RestoreError> {
-        let mut file = vec![0; sysemu_ir::REGISTER_BYTES];
+    fn unnamed(&self, section: &str, saved: &SavedRegisters, extent: Extent) -> Result<Vec<u8>, RestoreError> {
+        let (layout, mut file) = (self.architecture.layout(), vec![0; sysemu_ir::REGISTER_BYTES]);
         for (name, bytes) in saved {
-            let mut registers = self.architecture.layout().registers.iter();
-            let register = registers
-                .find(|register| register.name == *name && register.bytes.len() == bytes.len())
+            let register = layout.registers.iter().find(|register| register.name == *name);
+            let place = register
+                .map(|register| extent(layout, register))
+                .filter(|place| place.len() == bytes.len())
                 .ok_or_else(|| RestoreError::invalid(section, format!("this CPU has no register {name:?}")))?;
-            file[register.bytes.clone()].copy_from_slice(bytes);
+            file[place].copy_from_slice(bytes);
         }
         Ok(file)
     }

@@ -95,6 +95,7 @@ impl RandomCpu {
         Self(Layout {
             pc: PC,
             stack_pointer,
+            flags: None,
             arguments: vec![],
             results: vec![],
             hot,

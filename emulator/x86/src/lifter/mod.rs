@@ -7,6 +7,7 @@ mod operands;
 mod privilege;
 
 use iced_x86::Instruction;
+use sysemu_core::Revision;
 use sysemu_ir::{Builder, Function, Kind, Next, TagRule, Value, Width};
 
 pub(crate) use self::memory::Intent;
@@ -24,13 +25,20 @@ pub(crate) struct Lifter<'a> {
     pub instruction: &'a Instruction,
     pub mode: Mode,
     pub level: CpuLevel,
+    pub revision: Revision,
     pub kind: Kind,
     pub next: Next,
 }
 
 impl<'a> Lifter<'a> {
-    pub fn new(ir: &'a mut Builder, instruction: &'a Instruction, mode: Mode, level: CpuLevel) -> Self {
-        Self { ir, instruction, mode, level, kind: Kind::Plain, next: Next::Continue }
+    pub fn new(
+        ir: &'a mut Builder,
+        instruction: &'a Instruction,
+        mode: Mode,
+        level: CpuLevel,
+        revision: Revision,
+    ) -> Self {
+        Self { ir, instruction, mode, level, revision, kind: Kind::Plain, next: Next::Continue }
     }
 
     /// Raises `exception`, with an error code of 0 if it has one.

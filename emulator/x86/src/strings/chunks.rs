@@ -102,15 +102,18 @@ impl Chunk {
             let packed = FlagsOp::Sub.eval(self.form.width, a.value, b.value, 0);
             let stops = (packed & flags::ZERO != 0) == (self.form.repeat == Repeat::WhileDifferent);
             if stops || done == self.count {
-                let tags = ((a.tags | b.tags) & self.form.width.mask())
-                    .to_le_bytes()
-                    .into_iter()
-                    .fold(0, |all, tag| all | tag);
-                cpu.set_tagged(reg::FLAGS, Word { value: packed, tags: u64::from(tags) * 0x101 });
+                let labels = labels(a.tags | b.tags, self.form.width);
+                let tags = flags::tags_by_flag(u16::from_le_bytes([labels; 2]));
+                cpu.set_tagged(reg::TAGGED_FLAGS, Word { value: packed, tags });
                 return Ok((done, stops));
             }
         }
     }
+}
+
+/// The union of the low `width` bytes of `tags`.
+fn labels(tags: u64, width: Width) -> u8 {
+    (tags & width.mask()).to_le_bytes().into_iter().fold(0, |all, tag| all | tag)
 }
 
 /// Writes the low `width` bits of a general register, as an instruction does.
@@ -185,7 +188,16 @@ helper!(pub COMPARE, |cpu, arguments| run(cpu, arguments, [Source, Target(Access
 }));
 
 helper!(pub SCAN, |cpu, arguments| run(cpu, arguments, [Target(Access::Read)], |cpu, chunk, [start]| {
-    chunk.compare(cpu, |cpu, index| Ok([cpu.get_tagged(reg::RAX), load(cpu, chunk, start, index)?]))
+    let needle = cpu.get_tagged(reg::RAX);
+    let (done, stops) = chunk.compare(cpu, |cpu, index| Ok([needle, load(cpu, chunk, start, index)?]))?;
+    // Where a tainted needle is found is tainted. Where a clean one is found in a tainted haystack is only a length.
+    if stops && chunk.form.repeat == Repeat::WhileDifferent {
+        for position in [reg::RDI, reg::RCX] {
+            let old = cpu.get_tagged(position);
+            cpu.set_tagged(position, Word { tags: old.tags | u64::from(labels(needle.tags, chunk.form.width)), ..old });
+        }
+    }
+    Ok((done, stops))
 }));
 
 helper!(pub INPUT, |cpu, arguments| run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {

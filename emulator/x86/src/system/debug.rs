@@ -1,6 +1,7 @@
 //! The debug registers, and what surrounds each instruction while the guest debugs.
 
 use iced_x86::{Mnemonic, Register};
+use sysemu_core::Revision;
 use sysemu_ir::Width::{W16, W32};
 use sysemu_ir::{Kind, Next, Reg, Value};
 
@@ -51,7 +52,8 @@ pub fn before_instruction(l: &mut Lifter) {
 pub fn after_instruction(l: &mut Lifter) {
     let instruction = l.instruction;
     let (hits, mnemonic) = (l.ir.get(reg::DEBUG_HITS), instruction.mnemonic());
-    if matches!(mnemonic, Mnemonic::Mov | Mnemonic::Pop) && instruction.op0_register() == Register::SS {
+    let loads_ss = matches!(mnemonic, Mnemonic::Mov | Mnemonic::Pop) && instruction.op0_register() == Register::SS;
+    if loads_ss {
         // No trap comes between a load of SS and the next instruction.
         let watchpoints = l.ir.and_imm(W16, hits, dr6::HITS);
         l.ir.put(reg::DEBUG_DEFERRED, watchpoints);
@@ -63,13 +65,14 @@ pub fn after_instruction(l: &mut Lifter) {
         trap_by_new_flags(l);
     }
     if l.kind != Kind::SystemReturn {
-        // A repeated string instruction meets its breakpoint once.
-        let repeats = match l.next {
-            Next::Branch { condition, .. } if instruction.is_string_instruction() => condition,
+        // An instruction that runs in parts meets its breakpoint once, and the one after a load of SS not at all.
+        let passes_over = match l.next {
+            Next::Branch { condition, .. } if instruction.is_string_instruction() || instruction.is_vsib() => condition,
+            _ if loads_ss && l.revision >= Revision::Two => Value::ONE,
             _ => Value::ZERO,
         };
         let (others, resume) = (l.bits_of(reg::SYSTEM_FLAGS, !rflags::RF), l.ir.constant(rflags::RF));
-        let resume = l.ir.select(repeats, resume, Value::ZERO);
+        let resume = l.ir.select(passes_over, resume, Value::ZERO);
         let flags = l.ir.or(W32, others, resume);
         l.ir.put(reg::SYSTEM_FLAGS, flags);
     }

@@ -62,28 +62,11 @@ impl Operands<'_, '_> {
         }
         let (address, zero) = (self.l.address(Intent::Read), self.ir().literal(0));
         let count = self.operand_bytes(0) / lane.bytes();
-        let result = self.load_chosen(lane, count, mask, [zero; 2], |v, index| {
+        let chosen = self.signs(lane, mask);
+        let result = self.load_chosen(lane, count, chosen, [zero; 2], |v, index| {
             v.ir().add_imm(W64, address, (index * lane.bytes()) as u64)
         });
         self.write(result);
-    }
-
-    /// A gather that faults has loaded nothing, and starts again from its first lane.
-    pub fn gather(&mut self, index_lane: Width, lane: Width) {
-        let (index_register, scale) = (self.l.instruction.memory_index(), self.l.instruction.memory_index_scale());
-        let count = (self.operand_bytes(0) / lane.bytes()).min(index_register.size() / index_lane.bytes());
-        let (old, indices, mask) = (self.read(0), self.read_register(index_register), self.read(2));
-        let (base, width) = (self.l.effective_address(), self.l.address_width());
-        let result = self.load_chosen(lane, count, mask, old, |v, position| {
-            let index = v.lane(index_lane, indices, position);
-            let index = v.ir().sign_extend(index_lane, index);
-            let scaled = v.ir().mul_imm(width, index, scale.into());
-            let offset = v.ir().add(width, base, scaled);
-            v.l.linear(v.l.data_segment(), offset, lane.bytes(), Intent::Read)
-        });
-        self.write(result);
-        let zero = self.ir().literal(0);
-        self.write_register(self.register(2), [zero; 2]);
     }
 
     fn store_chosen(&mut self, lane: Width, address: Value, source: Register, mask: Halves) {
@@ -93,19 +76,19 @@ impl Operands<'_, '_> {
         self.ir().call(&MASKED_STORE, &[address, number, lane_bytes, chosen]);
     }
 
-    /// The first `count` lanes, from memory where `mask` is negative and from `otherwise` elsewhere.
-    fn load_chosen(
+    /// The first `count` lanes, from memory where `signs` has a bit and from `otherwise` elsewhere.
+    pub fn load_chosen(
         &mut self,
         lane: Width,
         count: usize,
-        mask: Halves,
+        signs: Value,
         otherwise: Halves,
         address_of: impl Fn(&mut Self, usize) -> Value,
     ) -> Halves {
         // Lanes that are not chosen read the instruction's own page, which cannot fault. That keeps the loads in
         // the IR, where the policies for tainted addresses apply to them.
         let harmless = self.l.ir.constant(self.l.instruction.ip() & !7);
-        let (signs, mut result) = (self.signs(lane, mask), [self.ir().literal(0); 2]);
+        let mut result = [self.ir().literal(0); 2];
         for index in 0..count {
             let (chosen, wanted) = (self.ir().and_imm(W32, signs, 1 << index), address_of(self, index));
             let address = self.ir().select(chosen, wanted, harmless);
@@ -116,7 +99,7 @@ impl Operands<'_, '_> {
         result
     }
 
-    fn lane(&mut self, lane: Width, vector: Halves, index: usize) -> Value {
+    pub fn lane(&mut self, lane: Width, vector: Halves, index: usize) -> Value {
         let count = lanes::count(lane);
         self.ir().extract_lane(lane, (index % count) as u8, vector[index / count])
     }

@@ -5,6 +5,7 @@
 
 mod float;
 mod functions;
+mod gather;
 mod integer;
 mod lanes;
 mod masked;

@@ -1,6 +1,7 @@
 //! The operands of a vector instruction, whatever its encoding.
 
 use iced_x86::{EncodingKind, Instruction, Mnemonic, OpKind, Register};
+use sysemu_core::Revision;
 use sysemu_ir::Width::{W8, W32, W64, W128};
 use sysemu_ir::{Builder, Value, VectorOp, Width};
 
@@ -152,8 +153,14 @@ impl<'l, 'a> Operands<'l, 'a> {
         let bytes = self.operand_bytes(0);
         if self.is_memory(0) && bytes >= 16 {
             let [low, high] = self.addresses(Intent::Write);
-            if bytes == 32 && !self.must_align() {
-                // If the second half is going to fault, the first must not be written.
+            let may_split = bytes == 32 && !self.must_align();
+            if may_split && self.l.revision >= Revision::Two {
+                // Neither half is written if one faults, and the fault names the lowest byte that cannot be.
+                self.l.load_for_update(W128, low);
+                self.l.store(W128, high, value[1]);
+                return self.l.store(W128, low, value[0]);
+            }
+            if may_split {
                 let last = self.ir().add_imm(W64, low, 31);
                 self.l.load_for_update(W8, last);
             }

@@ -1,7 +1,7 @@
 //! Arithmetic and comparison.
 
 use sysemu_ir::Width::{W8, W16, W32};
-use sysemu_ir::{Function, Value, VectorOp};
+use sysemu_ir::{Function, Value, VectorOp, flags};
 
 use super::functions;
 use super::stack::Stack;
@@ -79,9 +79,11 @@ impl Stack<'_, '_> {
 
     pub fn compare_into_flags(&mut self, function: &'static Function) {
         let (a, b) = (self.read(0), self.source());
-        let flags = self.apply(function, a, b);
+        let order = self.apply(function, a, b);
+        // The others are clear already. This shows that they are clean too.
+        let packed = self.l.ir.and_imm(W16, order, flags::FILLER | flags::ZERO | flags::PARITY | flags::CARRY);
         self.conditions = 0;
-        self.l.set_flags(flags);
+        self.l.set_flags(packed);
     }
 
     pub fn examine(&mut self) {

@@ -10,17 +10,28 @@ use crate::{operands, values};
 pub fn of(form: Code, count: usize) -> Vec<Case> {
     let mut rng = sysemu_oracles::rng(form as u64);
     let mut factory = InstructionInfoFactory::new();
-    (0..count).map(|_| case(&mut rng, &mut factory, form)).collect()
+    (0..count).map(|_| case(&mut rng, &mut factory, form, None)).collect()
 }
 
-fn case(rng: &mut Rng, factory: &mut InstructionInfoFactory, form: Code) -> Case {
+/// A case for each of `addresses`, with one of its operands in memory there.
+pub fn at(form: Code, addresses: impl Iterator<Item = u64>) -> Vec<Case> {
+    let mut rng = sysemu_oracles::rng(form as u64);
+    let mut factory = InstructionInfoFactory::new();
+    addresses.map(|address| case(&mut rng, &mut factory, form, Some(address))).collect()
+}
+
+fn case(rng: &mut Rng, factory: &mut InstructionInfoFactory, form: Code, place: Option<u64>) -> Case {
     // RAX and RDX choose what `xsave` saves, so they cannot also be set to point at the area.
     let points_with_mask = |it: &Instruction| {
         let is_mask = |register: Register| matches!(register.full_register(), Register::RAX | Register::RDX);
         is_xsave_area(it.memory_size()) && is_mask(it.memory_base())
     };
-    let mut candidates = std::iter::repeat_with(|| operands::instruction(rng, form));
-    let (instruction, code) = candidates.find(|(instruction, _)| !points_with_mask(instruction)).unwrap();
+    let can_be_placed = |it: &Instruction| it.memory_base().is_gpr() || it.is_string_instruction();
+    let candidates =
+        std::iter::repeat_with(|| operands::instruction(rng, form)).filter(|(it, _)| !points_with_mask(it));
+    // Some forms never have such an operand.
+    let is_good = |(tries, (it, _)): &(usize, (Instruction, _))| place.is_none() || can_be_placed(it) || *tries > 20;
+    let (_, (instruction, code)) = candidates.enumerate().find(is_good).unwrap();
     let info = factory.info(&instruction);
     let mmx = info.used_registers().iter().any(|used| used.register().is_mm());
     let mut state = values::state(rng, form.op_code().memory_size(), mmx);
@@ -31,7 +42,11 @@ fn case(rng: &mut Rng, factory: &mut InstructionInfoFactory, form: Code) -> Case
         let size = if instruction.is_string_instruction() { instruction.memory_size() } else { access.memory_size() };
         let anywhere = index == awkward && access.vsib_size() == 0;
         let bytes = if is_xsave_area(size) { XSAVE_SIZE } else { size.size() as u64 };
-        let wanted = if anywhere { values::address(rng, bytes) } else { DATA + rng.u64(3000..5000) };
+        let wanted = match place.filter(|_| index == awkward) {
+            Some(place) => place,
+            None if anywhere => values::address(rng, bytes),
+            None => DATA + rng.u64(3000..5000),
+        };
         let address = point_at_memory(rng, access, wanted, &mut state);
         if access.access() != OpAccess::Write {
             let contents = contents(rng, &instruction, size, &state);
@@ -53,7 +68,7 @@ fn prepare_registers(rng: &mut Rng, instruction: &Instruction, state: &mut State
         (*state.gpr_mut(Register::RAX), *state.gpr_mut(Register::RDX)) = (rng.u64(..8), 0);
     }
     if instruction.is_vsib() {
-        // How much of a gather is done before a fault is up to the processor, so the indices stay small.
+        // The lanes stay near the base, so that it decides whether any faults.
         let bits = if instruction.is_vsib32() { 32 } else { 64 };
         let mut indices =
             || (0..128 / bits).map(|lane| (rng.i128(-60..60) as u128) << (128 - bits) >> (lane * bits)).sum();

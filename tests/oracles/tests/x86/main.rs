@@ -1,9 +1,13 @@
 //! Every x86-64 user-mode instruction form, against the host CPU and Unicorn, and the JIT against the interpreter.
 
 mod cases;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod flag_tags;
 mod forms;
 mod host;
 mod operands;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod page_edges;
 mod programs;
 mod report;
 mod state;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
+use iced_x86::{Code, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 use sysemu_ir::flags;
 use sysemu_oracles::{rng, rounds};
 use sysemu_taint::Policy;
@@ -26,6 +26,12 @@ const CUT: &[&[&str]] = &[
     // The x87's control, status and tag words.
     &["fldenv", "frstor", "fxrstor", "fnstenv", "fnsave"],
 ];
+
+/// Whether what `form` gives depends on an operand through one of those cuts.
+pub fn has_cut(form: Code) -> bool {
+    let family = format!("{:?}", form.mnemonic()).trim_start_matches('V').to_lowercase();
+    CUT.concat().iter().any(|cut| family.starts_with(cut))
+}
 
 fn subject(engine: Engine, policy: Policy) -> Subject {
     Subject::new(CpuLevel::default(), engine).tracking(policy)
@@ -77,7 +83,7 @@ fn a_tainted_byte_never_changes_a_clean_one_in_any_form() {
     let mut compared = 0;
     for form in forms_of(&mut subject, true) {
         let family = format!("{:?}", form.mnemonic());
-        if CUT.concat().iter().any(|cut| family.trim_start_matches('V').to_lowercase().starts_with(cut)) {
+        if has_cut(form) {
             continue;
         }
         for case in cases::of(form, rounds(6)) {
@@ -97,15 +103,21 @@ fn a_tainted_byte_never_changes_a_clean_one_in_any_form() {
                 .filter(|(_, tag)| **tag != 0)
                 .for_each(|(byte, _)| *byte = rng.u8(..));
             let flags = first.place("flags").unwrap();
-            for (at, meaningful) in flags.zip((flags::ALL & !flags::FILLER).to_le_bytes()) {
-                second.bytes[at] = second.bytes[at] & meaningful | first.bytes[at] & !meaningful;
+            let tainted_flags = flags.clone().zip(flags::EACH).filter(|&(at, _)| first.tags[at] != 0);
+            let flipped = tainted_flags.map(|(_, flag)| flag).sum::<u64>() & rng.u64(..);
+            for (at, flip) in flags.clone().zip(flipped.to_le_bytes()) {
+                second.bytes[at] = first.bytes[at] ^ flip;
             }
             let [(end, one), (other_end, other)] =
                 [&first, &second].map(|data| subject.run_with(&case, data, UNSLICED));
             // Whether an instruction faults, jumps or raises an x87 exception is control flow.
             if end == other_end {
                 compared += 1;
-                let escaped = (0..one.bytes.len()).find(|&at| one.tags[at] == 0 && one.bytes[at] != other.bytes[at]);
+                let differs = |at: usize| match at.checked_sub(flags.start).and_then(|index| flags::EACH.get(index)) {
+                    Some(flag) => (one.packed_flags() ^ other.packed_flags()) & flag != 0,
+                    None => one.bytes[at] != other.bytes[at],
+                };
+                let escaped = (0..one.bytes.len()).find(|&at| one.tags[at] == 0 && differs(at));
                 escaped.into_iter().for_each(|at| failures.add(&family, &case, || describe(&case, &one, at)));
             }
         }

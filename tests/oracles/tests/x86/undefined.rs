@@ -1,10 +1,10 @@
 //! What the manuals leave open: undefined flags, approximations and model-specific bytes.
 
-use iced_x86::{CpuidFeature, Instruction, Mnemonic as M, OpKind, Register, RflagsBits as Bits};
+use iced_x86::{CpuidFeature, Instruction, MemorySize, Mnemonic as M, OpKind, Register, RflagsBits as Bits};
 
 use crate::state::{
-    BREAKPOINT, Case, DATA, Fpu, Outcome, PAGE_FAULT, PROTECTION_FAULT, READ_ONLY, STACK_FAULT, State, XSAVE_SIZE,
-    is_xsave_area,
+    BREAKPOINT, Case, DATA, Fpu, INVALID_OPCODE, Outcome, PAGE_FAULT, PROTECTION_FAULT, READ_ONLY, STACK_FAULT, State,
+    XSAVE_SIZE, is_xsave_area,
 };
 
 const RFLAGS: [(u32, u64); 6] =
@@ -63,8 +63,32 @@ fn may_or_may_not_fault(instruction: &Instruction, case: &Case, oracle: &Outcome
         || misaligned_sha && ours.exception.vector == PROTECTION_FAULT
 }
 
-fn operand_bytes(instruction: &Instruction) -> u64 {
-    if is_xsave_area(instruction.memory_size()) { XSAVE_SIZE } else { instruction.memory_size().size() as u64 }
+pub fn operand_bytes(size: MemorySize) -> u64 {
+    if is_xsave_area(size) { XSAVE_SIZE } else { size.size() as u64 }
+}
+
+/// Lanes before the one that faults are loaded, and leave the mask. Each later one is loaded or not, as its mask then
+/// says, and what is not a lane may have been cleared.
+fn excuse_gather(instruction: &Instruction, before: &State, expected: &mut State, ours: &State) {
+    let (target, mask) = (instruction.op0_register(), instruction.op2_register().number());
+    let lane = instruction.memory_size().size();
+    let count =
+        (target.size() / lane).min(instruction.memory_index().size() / if instruction.is_vsib32() { 4 } else { 8 });
+    let bytes =
+        |state: &State, number: usize| [state.fpu.xmm[number], state.ymm_high[number]].map(u128::to_le_bytes).concat();
+    let lanes = |state: &State| {
+        let (values, masks) = (bytes(state, target.number()), bytes(state, mask));
+        (0..count)
+            .map(|at| (values[at * lane..][..lane].to_vec(), masks[at * lane + lane - 1] >= 0x80))
+            .collect::<Vec<_>>()
+    };
+    let (old, theirs, mine) = (lanes(before), lanes(expected), lanes(ours));
+    let faulting = theirs.iter().position(|(_, is_pending)| *is_pending).unwrap_or(count);
+    if mine[..faulting] == theirs[..faulting] && mine[faulting..] == old[faulting..] {
+        for number in [target.number(), mask] {
+            (expected.fpu.xmm[number], expected.ymm_high[number]) = (ours.fpu.xmm[number], ours.ymm_high[number]);
+        }
+    }
 }
 
 fn excuse_fault(instruction: &Instruction, case: &Case, expected: &mut Outcome, ours: &Outcome) {
@@ -73,15 +97,24 @@ fn excuse_fault(instruction: &Instruction, case: &Case, expected: &mut Outcome, 
     if exception.address.is_some_and(|address| address >> 63 != 0) {
         exception.error_code = ours.exception.error_code;
     }
-    // An operand that is accessed piecewise may fault at any piece, and some may have been stored by then.
-    if operand_bytes(instruction) > 8 || matches!(instruction.mnemonic(), M::Enter | M::Cmpxchg8b) {
+    if instruction.is_vsib() && exception.vector != INVALID_OPCODE {
+        excuse_gather(instruction, &case.state, state, &ours.state);
+    }
+    // An operand that is accessed piecewise may fault at any piece, and some may have been stored by then. A whole
+    // vector is one piece.
+    let bytes = operand_bytes(instruction.memory_size());
+    let is_whole_vector = instruction.memory_size().is_packed()
+        || matches!(instruction.memory_size(), MemorySize::UInt256 | MemorySize::Int256);
+    let is_whole_vector =
+        is_whole_vector && !format!("{:?}", instruction.mnemonic()).to_lowercase().contains("maskmov");
+    if bytes > 8 && !is_whole_vector || matches!(instruction.mnemonic(), M::Enter | M::Cmpxchg8b) {
         if exception.address.map(|address| address >> 12) == ours.exception.address.map(|address| address >> 12) {
             exception.address = ours.exception.address;
         }
         // Of two pages that both fault, either may be named.
         if let (Some(theirs), Some(mine)) = (exception.address, ours.exception.address)
             && theirs.min(mine) >= READ_ONLY
-            && theirs.abs_diff(mine) < operand_bytes(instruction)
+            && theirs.abs_diff(mine) < bytes
         {
             *exception = ours.exception;
         }

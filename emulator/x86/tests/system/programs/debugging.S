@@ -69,6 +69,22 @@
     SET(dr3, FREE + 18)
     TRAPS(DB, mov ss, [FREE + 18]; nop)
     STATUS(8)
+/* A breakpoint on that instruction is passed over. */
+    SET(dr1, offset 1f)
+    SET(dr7, 0x3d000054)
+    CATCH(2f)
+    mov ss, [FREE + 18]
+1:  nop
+2:  RAISED(DB, 0)
+    SEEN(ip, offset 2b)
+    STATUS(8)
+    SET(dr7, 0x3d000050)
+/* If it faults, the trap is forgotten, and does not hit the handler. */
+    CATCH(2f)
+    mov ss, [FREE + 18]
+    ud2
+2:  RAISED(UD, 0)
+    STATUS(0)
     mov word ptr [GATE(BP_)], offset 1f - _start
     CATCH(1f)
     mov ss, [FREE + 18]

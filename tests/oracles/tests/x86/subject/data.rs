@@ -24,6 +24,11 @@ impl Data {
         self.registers.iter().find(|(name, _)| name == register).map(|(_, place)| place.clone())
     }
 
+    /// The value of the flags. Their tags are one for each flag, so they do not lie beside it.
+    pub fn packed_flags(&self) -> u64 {
+        sysemu_oracles::little_endian(&self.bytes[self.place("flags").unwrap()]) as u64
+    }
+
     pub fn name_of(&self, at: usize) -> String {
         let register = self.registers.iter().find(|(_, place)| place.contains(&at));
         register.map_or_else(
@@ -76,7 +81,7 @@ impl Subject {
             registers.filter(|register| is_general(register) || is_numbered(register) || register.name == "flags");
         let without_padding = |NamedRegister { name, bytes }: NamedRegister| {
             let length = match name.as_str() {
-                "flags" => 2,
+                "flags" => sysemu_ir::flags::EACH.len(),
                 _ if name.starts_with("st") => 10,
                 _ => bytes.len(),
             };

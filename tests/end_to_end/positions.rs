@@ -1,0 +1,63 @@
+//! Secrets that real decoders turn into positions and lengths. Taint must follow the first, and not run away with the
+//! second.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::audit_support::Audit;
+use crate::support::{Folder, holds};
+
+/// What taint alone finds at `time` in the recording of an audit.
+fn tainted(folder: &Folder, time: &str) -> Value {
+    let answer = folder.run(&format!("query run.rec --where-tainted --no-writers --json {time}")).exits(0).json();
+    assert_eq!(answer["runaway"], Value::Null);
+    answer
+}
+
+fn findings(answer: &Value) -> &[Value] {
+    answer["findings"].as_array().unwrap()
+}
+
+#[test]
+fn a_search_of_an_alphabet_is_followed_and_a_tainted_length_does_not_taint_the_heap() {
+    for (optimisation, cpu) in [("-O2", "x86-64-v3"), ("-O0", "x86-64")] {
+        let folder = Folder::new();
+        folder.build(&format!("gcc {optimisation} -g -Wl,-z,now"), "searched.c", "searched");
+        let options = ["--secret", "Tr0ub4dor-and-z", "--cpu", cpu, "-o", "run.rec"];
+        let audit = folder.audit(Path::new("./searched"), &options, &[]);
+        audit.leak(json!({"length": 15, "owner": {"symbol": "decoded"}}));
+        let answer = tainted(&folder, "");
+        assert!(findings(&answer).iter().any(|it| holds(it, &json!({"form": "derived", "length": 15}))), "{answer}");
+        assert!(findings(&answer).len() < 50, "{answer}");
+    }
+}
+
+fn sign(key_options: &str) -> Audit {
+    let folder = Folder::new();
+    folder.shell(&format!("openssl genpkey {key_options} -out key.pem; seq 200 > message"));
+    let arguments = ["dgst", "-sha256", "-sign", "key.pem", "-out", "/tmp/signature", "message"];
+    folder.audit(Path::new("/usr/bin/openssl"), &["--via", "file:key.pem", "--include", "message"], &arguments)
+}
+
+#[test]
+fn signing_with_an_elliptic_curve_key_gets_a_verdict() {
+    sign("-algorithm EC -pkeyopt ec_paramgen_curve:P-256").assert_verdict("leak");
+}
+
+#[test]
+fn signing_with_an_rsa_key_gets_a_verdict() {
+    sign("-algorithm RSA").assert_verdict("leak");
+}
+
+#[test]
+fn ssh_agent_holds_the_key_that_strchr_decoded() {
+    let folder = Folder::new();
+    folder.shell("ssh-keygen -q -t ed25519 -N '' -f id");
+    let script =
+        "chmod 600 /key; eval $(ssh-agent) >/dev/null; ssh-add -q /key && echo loaded; ssh-agent -k >/dev/null";
+    let options = "--secret-file id --via file:/key --at output:loaded -o run.rec \
+                   --include /usr/bin/ssh-agent --include /usr/bin/ssh-add";
+    let audit = folder.audit(Path::new("/bin/sh"), &options.split_whitespace().collect::<Vec<_>>(), &["-c", script]);
+    audit.leak(json!({"owner": {"process": "ssh-agent", "region": "heap"}}));
+}
