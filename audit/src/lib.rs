@@ -79,6 +79,8 @@ fn conclude(config: &AuditConfig, outcome: Outcome, replay: &Replay) -> Result<(
     if let Some(runaway) = &tracking.runaway {
         evidence.doubt(format!("taint ran away: the instruction at {:#x} {}", runaway.address, runaway.cause));
     }
+    let gaps = tracking.unreadable.iter().filter(|gap| gap.feature.decides_owners()).chain(tracking.missing_cut());
+    gaps.for_each(|gap| evidence.doubt(format!("sysemu {gap}")));
     attribution::add_releases(&mut evidence, &releases, &mut investigation)?;
     attribution::name_writers(&mut evidence, &mut investigation)?;
     if let Some(limit) = config.rules.max_lifetime {
@@ -89,7 +91,8 @@ fn conclude(config: &AuditConfig, outcome: Outcome, replay: &Replay) -> Result<(
 
     let secret_bytes = evidence.secrets.iter().map(Vec::len).max().map_or(tracking.delivered_bytes, |most| most as u64);
     let min_bytes = config.rules.threshold(secret_bytes);
-    let judgement = verdict::judge(&evidence, &config.rules, &redactor, min_bytes, tracking.runaway.is_some());
+    let ran_away = tracking.runaway.is_some() || tracking.missing_cut().is_some();
+    let judgement = verdict::judge(&evidence, &config.rules, &redactor, min_bytes, ran_away);
     evidence.doubts.iter_mut().for_each(|doubt| redactor.hide_names(doubt));
     tracking.runaway.iter_mut().for_each(|runaway| redactor.hide_in_stack(&mut runaway.stack));
     let report = AuditReport {

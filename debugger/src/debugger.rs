@@ -110,7 +110,7 @@ impl Debugger {
     pub fn write_core(&self, output: &mut dyn Write) -> io::Result<()> {
         match (self.subject.as_process(), self.isa()) {
             (Some(LinuxProcess { history, .. }), _) => {
-                write_process_core(&history.kernel, self.cursor.state(), history.pid, output)
+                write_process_core(&history.kernel, self.cursor.timeline.machine(), history.pid, output)
             }
             (None, Isa::X86) => write_machine_core(self.cursor.state(), output),
             (None, Isa::Avr) => Err(io::Error::other("avr-gdb reads no core files; use `sysemu debug`, or --ram")),

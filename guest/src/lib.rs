@@ -6,6 +6,7 @@
 mod abi;
 mod attachment;
 mod firmware;
+mod gaps;
 mod linux;
 mod owner;
 mod place;
@@ -15,6 +16,7 @@ mod site;
 mod software;
 mod stack_scan;
 pub mod tracker;
+mod swap;
 
 pub use abi::{CallingConvention, Cpu, Isa, Word, little_endian};
 pub use attachment::{attach_programs, attached_programs};
@@ -24,4 +26,5 @@ pub use place::{Name as PlaceName, Place, PlaceError};
 pub use program::Program;
 pub use site::{Instant, Site};
 pub use software::{Concurrency, Guest};
-pub use sysemu_linux::Frame;
+pub use swap::swapped_page;
+pub use sysemu_linux::{Feature, Frame, Gap};

@@ -3,9 +3,11 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use sysemu_core::{AddressSpace, Machine, PhysAddr, VirtAddr};
+use sysemu_core::{AddressSpace, Machine, PAGE_BYTES, PhysAddr, VirtAddr};
+use sysemu_linux::{Gap, Process};
 
 use crate::software::Guest;
+use crate::swap::swapped_page;
 
 /// A physical address, `PID:ADDRESS`, `PID:SYMBOL` or a symbol.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,6 +39,9 @@ pub enum PlaceError {
     /// A process was named, and the guest has none.
     #[error("this guest is not a Linux whose processes can be read; use a physical address or a symbol")]
     NoProcesses,
+    /// A process was named, and the kernel does not let us find it.
+    #[error("{0}")]
+    Unreadable(Gap),
     /// No such process has memory.
     #[error("no process with ID {0} has memory at that moment; `query --processes` lists them")]
     NoProcess(u32),
@@ -69,6 +74,7 @@ struct Found<'a> {
     start: u64,
     size: Option<u64>,
     translate: Box<dyn Fn(u64) -> Option<PhysAddr> + 'a>,
+    process: Option<Process>,
 }
 
 impl Guest {
@@ -82,7 +88,7 @@ impl Guest {
         length: Option<u64>,
         default_length: u64,
     ) -> Result<Vec<Range<usize>>, PlaceError> {
-        let Found { start, size, translate } = self.find(machine, processor, place)?;
+        let Found { start, size, translate, .. } = self.find(machine, processor, place)?;
         let memory = machine.memories()[processor];
         let (mut parts, mut address) = (Vec::new(), VirtAddr(start));
         let mut left =
@@ -101,6 +107,37 @@ impl Guest {
         }
     }
 
+    /// The bytes that [`locate`](Self::locate) finds, and their tags. It also reads a process's pages that are in swap.
+    pub fn read(
+        &self,
+        machine: &dyn Machine,
+        processor: usize,
+        place: &Place,
+        length: Option<u64>,
+        default_length: u64,
+    ) -> Result<(Vec<u8>, Vec<u8>), PlaceError> {
+        let (state, found) = (&machine.processors()[processor].state, self.find(machine, processor, place)?);
+        let (Self::Linux(kernel), Some(process)) = (self, &found.process) else {
+            let parts = self.locate(machine, processor, place, length, default_length)?;
+            let gather = |layer: &[u8]| parts.iter().flat_map(|part| &layer[part.clone()]).copied().collect();
+            return Ok((gather(state.memory.bytes()), gather(state.memory.tags())));
+        };
+        let wanted = length.or(found.size.filter(|&size| size > 0)).unwrap_or(default_length) as usize;
+        let (wanted, mut bytes, mut tags) = (wanted.min(state.memory.bytes().len()), Vec::new(), Vec::new());
+        while bytes.len() < wanted {
+            let address = VirtAddr(found.start) + bytes.len() as u64;
+            let in_ram = (found.translate)(address.page_start().0)
+                .and_then(|start| state.memory.read(start, PAGE_BYTES).zip(state.memory.read_tags(start, PAGE_BYTES)));
+            let Some(page) = in_ram.or_else(|| swapped_page(machine, kernel.guest(state), process, address)) else {
+                break;
+            };
+            let part = address.page_offset()..PAGE_BYTES.min(address.page_offset() + wanted - bytes.len());
+            bytes.extend(&page.0[part.clone()]);
+            tags.extend(&page.1[part]);
+        }
+        if bytes.is_empty() && wanted > 0 { Err(PlaceError::Unmapped(found.start)) } else { Ok((bytes, tags)) }
+    }
+
     fn find<'a>(&'a self, machine: &'a dyn Machine, processor: usize, place: &Place) -> Result<Found<'a>, PlaceError> {
         let state = &machine.processors()[processor].state;
         match (self, place.pid, &place.name) {
@@ -114,9 +151,12 @@ impl Guest {
                         Some(PhysAddr(region.bytes.start as u64 + offset))
                     })
                 };
-                Ok(Found { start, size: None, translate: Box::new(translate) })
+                Ok(Found { start, size: None, translate: Box::new(translate), process: None })
             }
-            (Self::Bare(_), Some(_), _) => Err(PlaceError::NoProcesses),
+            (Self::Bare(programs), Some(_), _) => Err(programs[processor]
+                .unreadable_linux
+                .clone()
+                .map_or(PlaceError::NoProcesses, PlaceError::Unreadable)),
             (Self::Bare(programs), None, Name::Symbol(name)) => {
                 let program = &programs[processor];
                 let symbol = program.symbols(name).next().ok_or_else(|| PlaceError::NoSymbol(name.clone()))?;
@@ -124,28 +164,33 @@ impl Guest {
                     start: symbol.address,
                     size: Some(symbol.size),
                     translate: Box::new(move |at| program.physical(state, at)),
+                    process: None,
                 })
             }
             (Self::Linux(kernel), pid, name) => {
                 let guest = kernel.guest(state);
-                let found = |space: sysemu_linux::AddressSpace<'a>, start, size| Found {
+                let found = |space: sysemu_linux::AddressSpace<'a>, process: Option<&Process>, start, size| Found {
                     start,
                     size,
                     translate: Box::new(move |at| space.translate(VirtAddr(at))),
+                    process: process.cloned(),
                 };
                 let processes = guest.processes().into_iter().rev().filter(|it| pid.is_none_or(|pid| pid == it.pid));
                 let spaces: Vec<_> = processes.filter_map(|it| Some((guest.address_space(&it)?, it))).collect();
                 match (pid, name, spaces.first()) {
                     (Some(pid), _, None) => Err(PlaceError::NoProcess(pid)),
                     (_, &Name::Address(start), space) => {
-                        Ok(found(space.map_or(guest.kernel_memory(), |it| it.0), start, None))
+                        Ok(found(space.map_or(guest.kernel_memory(), |it| it.0), space.map(|it| &it.1), start, None))
                     }
                     (_, Name::Symbol(name), _) => {
                         let in_program = spaces.iter().find_map(|(space, it)| {
-                            guest.symbol(it, name).map(|(at, size)| found(*space, at.0, Some(size)))
+                            guest.symbol(it, name).map(|(at, size)| found(*space, Some(it), at.0, Some(size)))
                         });
                         let in_kernel = || {
-                            kernel.symbols().get(name).map(|it| found(guest.kernel_memory(), it.address, Some(it.size)))
+                            kernel
+                                .symbols()
+                                .get(name)
+                                .map(|it| found(guest.kernel_memory(), None, it.address, Some(it.size)))
                         };
                         in_program.or_else(in_kernel).ok_or_else(|| PlaceError::NoSymbol(name.clone()))
                     }

@@ -10,19 +10,26 @@ use sysemu_symbols::{Binary, Symbol, SymbolKind, SymbolTable, demangle};
 
 use crate::owner::{Holder, Owner, OwnerKind, Region};
 use crate::stack_scan::{StackScan, Word};
-use sysemu_linux::Frame;
+use sysemu_linux::{Frame, Gap};
 
 /// A bare kernel or a mote's firmware.
 pub struct Program {
     pub(crate) mote: Option<u32>,
+    /// If it is a Linux after all, why it is not read as one.
+    pub(crate) unreadable_linux: Option<Gap>,
     architecture: Arc<dyn Architecture>,
     binary: Option<Arc<Binary>>,
 }
 
 impl Program {
-    pub(crate) fn new(machine: &dyn Machine, processor: usize, binary: Option<Arc<Binary>>) -> Self {
+    pub(crate) fn new(
+        machine: &dyn Machine,
+        processor: usize,
+        binary: Option<Arc<Binary>>,
+        unreadable_linux: Option<Gap>,
+    ) -> Self {
         let mote = Network::of(machine).map(|network| network.motes[processor].id.into());
-        Self { mote, architecture: machine.processors()[processor].architecture().clone(), binary }
+        Self { mote, unreadable_linux, architecture: machine.processors()[processor].architecture().clone(), binary }
     }
 
     fn symbol_table(&self) -> Option<&SymbolTable> {

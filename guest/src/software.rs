@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use sysemu_core::{Machine, State};
-use sysemu_linux::{Frame, Kernel};
+use sysemu_linux::{Frame, Kernel, NotIntrospectable};
 use sysemu_replay::{Recording, ReplayError};
 use sysemu_symbols::Binary;
 
@@ -39,15 +39,17 @@ impl Guest {
 
     /// Recognises Linux on `machine`. Any other guest is described by `binaries`, one for each processor.
     pub fn of_machine(machine: &dyn Machine, binaries: Vec<Option<Arc<Binary>>>) -> Self {
-        if let Some(kernel) = machine.memories().first().and_then(|memory| Kernel::find(memory.bytes()).ok()) {
-            return Self::Linux(Arc::new(kernel));
-        }
+        let gap = match machine.memories().first().map(|memory| Kernel::find(memory.bytes())) {
+            Some(Ok(kernel)) => return Self::Linux(Arc::new(kernel)),
+            Some(Err(NotIntrospectable::Unreadable(gap))) => Some(gap),
+            Some(Err(NotIntrospectable::NotLinux)) | None => None,
+        };
         let binaries = binaries.into_iter().chain(std::iter::repeat(None));
         Self::Bare(
             binaries
                 .take(machine.processors().len())
                 .enumerate()
-                .map(|(index, binary)| Program::new(machine, index, binary))
+                .map(|(index, binary)| Program::new(machine, index, binary, gap.clone()))
                 .collect(),
         )
     }

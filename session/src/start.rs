@@ -3,14 +3,16 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sysemu_core::Nanos;
 use sysemu_guest::{Guest, attach_programs};
 use sysemu_images::{BootOptions, Initrd, Kernel, LinuxGuest};
+use sysemu_linux::{has_nvme_driver, version};
 use sysemu_pc::{Pc, PcConfig};
 use sysemu_replay::{Board, Description, Point, RecordOptions, Recorder, Recording, Rules, Spacing};
 use sysemu_symbols::{Binary, Kallsyms};
 use sysemu_taint::Cut;
+use sysemu_text::Escaped;
 
 use crate::config::{Hardware, OwnKernel, RunOptions};
 use crate::motes::{self, Motes};
@@ -34,6 +36,15 @@ impl Boot {
         let kernel = Kernel::read(&own.kernel)?;
         let initrd = own.initrd.as_deref().map(Initrd::read).transpose()?;
         let root = hardware.root_device()?.map_or(String::new(), |device| format!(" root={device} rw rootwait"));
+        if !root.is_empty() && initrd.is_none() && own.command_line.is_none() {
+            // It would wait for its root for ever.
+            ensure!(
+                Kallsyms::find(kernel.elf()).is_none_or(|table| has_nvme_driver(&table.symbols)),
+                "Linux {} has no built-in NVMe driver, so it cannot see --disk; pass its initrd with --initrd, or use \
+                 a kernel that has one, such as Debian's for the cloud",
+                Escaped(version(kernel.elf()).unwrap_or_default())
+            );
+        }
         let usual = if kernel.is_linux() { linux_command_line() + &root } else { String::new() };
         Ok(Self { kernel, initrd, command_line: own.command_line.clone().unwrap_or(usual) })
     }
@@ -61,7 +72,7 @@ pub fn power_on(hardware: &Hardware, boot: &Boot, run_options: &RunOptions) -> R
     // A 64-bit kernel with BTF is explained from its RAM. Any other has only its file to offer.
     let has_own_symbols =
         kallsyms.as_ref().is_some_and(|table| table.is_64_bit && table.symbols.get("__start_BTF").is_some());
-    let cuts = kallsyms.as_ref().map(cuts_in).unwrap_or_default();
+    let cuts = kallsyms.as_ref().map_or_else(|| cuts_in_file(boot), cuts_in);
     let guest = || Ok(Guest::of_machine(&*machine, vec![Binary::parse(boot.kernel.elf()).ok().map(Arc::new)]));
     let rules = rules(run_options.taint.clone(), cuts, guest)?;
     let mut recorder = Recorder::new(description, machine, options(run_options, rules))?;
@@ -87,6 +98,14 @@ pub fn power_on_motes(motes: &Motes, run_options: &RunOptions) -> Result<Recorde
 fn cuts_in(kernel: &Kallsyms) -> Vec<Cut> {
     let cuts = Cut::in_linux(|name| Some(kernel.symbols.get(name)?.range()));
     if kernel.is_64_bit { cuts } else { cuts.into_iter().map(Cut::narrowed).collect() }
+}
+
+/// The cuts of a Linux without kallsyms. Its file's symbols hold unless KASLR has moved it.
+fn cuts_in_file(boot: &Boot) -> Vec<Cut> {
+    let stays = boot.kernel.is_linux() && boot.command_line.split_whitespace().any(|word| word == "nokaslr");
+    let Some(file) = stays.then(|| Binary::parse(boot.kernel.elf()).ok()).flatten() else { return Vec::new() };
+    let cuts = Cut::in_linux(|name| Some(file.symbols().get(name)?.range()));
+    cuts.into_iter().map(|cut| if u32::try_from(cut.code.start).is_ok() { cut.narrowed() } else { cut }).collect()
 }
 
 /// The machine of `recording` at `point`.

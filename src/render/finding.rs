@@ -181,6 +181,7 @@ pub fn write_rules(out: &mut dyn Write, tracking: &Tracking) -> io::Result<()> {
     if !tracking.cuts.is_empty() {
         writeln!(out, "Taint is cut at {}.", tracking.cuts.iter().map(describe).collect::<Vec<_>>().join(", "))?;
     }
+    tracking.unreadable.iter().try_for_each(|gap| writeln!(out, "sysemu {gap}."))?;
     let Some(runaway) = &tracking.runaway else { return Ok(()) };
     writeln!(out, "\nTaint ran away, so derived findings mean little. It began at {}:", At(runaway.began))?;
     writeln!(out, "the instruction at {:#x} {}.", runaway.address, runaway.cause)?;

@@ -97,9 +97,7 @@ impl<'a> Inspection<'a> {
     pub fn read(&self, place: &Place, length: Option<u64>) -> Result<MemoryContents> {
         let machine = self.replayer.machine();
         let guest = Guest::of_recording(self.recording, machine)?;
-        let parts = guest.locate(machine, self.processor, place, length, DEFAULT_LENGTH)?;
-        let memory = machine.memories()[self.processor].bytes();
-        let bytes: Vec<u8> = parts.into_iter().flat_map(|part| &memory[part]).copied().collect();
+        let (bytes, _) = guest.read(machine, self.processor, place, length, DEFAULT_LENGTH)?;
         Ok(MemoryContents {
             at: self.instant(),
             length: bytes.len(),

@@ -14,6 +14,7 @@ mod futures;
 mod gdb;
 mod host_folders;
 mod host_secrets;
+mod kernels;
 mod legacy;
 mod limits;
 mod linux;

@@ -13,7 +13,7 @@ use crate::runaway::runaway;
 use crate::survey::Survey;
 use crate::traffic::sent_frames;
 use crate::why::chain;
-use sysemu_guest::{Guest, Instant};
+use sysemu_guest::{Gap, Guest, Instant};
 
 /// A recording under some taint rules, seen from one moment.
 pub struct Investigation {
@@ -67,6 +67,11 @@ impl Investigation {
     /// Whether a source delivers a tainted byte anywhere in the recording. If not, an empty answer proves nothing.
     pub fn source_ever_delivers(&self) -> bool {
         self.input.start.is_some()
+    }
+
+    /// What the guest's kernel does not let us read.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.guest.gaps(self.replayer.machine(), &self.replayer.replay().taint_rules().cuts)
     }
 
     /// Every tainted range, with its form and its owner. This replays only a run that used the network, to add what
@@ -129,6 +134,7 @@ impl Investigation {
             policy: settings.policy.to_string(),
             delivered_bytes: self.delivered_bytes,
             cuts: built_in.chain(declassified).collect(),
+            unreadable: self.gaps(),
             runaway: runaway(&mut self.replayer, &self.guest, &self.input.secrets, span)?,
         })
     }

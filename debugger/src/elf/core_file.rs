@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use object::elf;
-use sysemu_core::{PAGE_BYTES, State, VirtAddr};
+use sysemu_core::{Machine, PAGE_BYTES, State, VirtAddr};
+use sysemu_guest::swapped_page;
 use sysemu_linux::{Kernel, Mapping, UserContext};
 use sysemu_x86::bits::efer;
 use sysemu_x86::mapped_ranges;
@@ -32,11 +33,17 @@ pub(crate) fn write_machine_core(state: &State, output: &mut dyn Write) -> io::R
     write(output, class, &notes, segments.collect(), &[state.memory.bytes()])
 }
 
-/// Writes the threads of a process, and the pages that it has in RAM. gdb finds the rest in its files.
-pub(crate) fn write_process_core(kernel: &Kernel, state: &State, pid: u32, output: &mut dyn Write) -> io::Result<()> {
+/// Writes the threads of a process, and the pages that it has in RAM or swap. gdb finds the rest in its files.
+pub(crate) fn write_process_core(
+    kernel: &Kernel,
+    machine: &dyn Machine,
+    pid: u32,
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    let state = &machine.processors()[0].state;
     let guest = kernel.guest(state);
     let process = guest.process(pid).ok_or_else(|| io::Error::other(format!("no process has the ID {pid}")))?;
-    let (mappings, resident) = (guest.mappings(&process), guest.resident_pages(&process));
+    let (mappings, touched) = (guest.mappings(&process), guest.touched_pages(&process));
     let (mut segments, mut pages) = (Vec::new(), Vec::new());
     // gdb reads the vDSO from the core, and needs the pages that the process has not touched too.
     let vdso = guest.loaded_files(&process).into_iter().find(|file| file.path == "[vdso]");
@@ -63,7 +70,7 @@ pub(crate) fn write_process_core(kernel: &Kernel, state: &State, pid: u32, outpu
             continue;
         }
         let mut done = addresses.start;
-        let own = &resident[resident.partition_point(|page| page.0 < addresses.start)..];
+        let own = &touched[touched.partition_point(|page| page.0 < addresses.start)..];
         for VirtAddr(page) in
             own.iter().copied().take_while(|page| page.0 < addresses.end).chain([VirtAddr(addresses.end)])
         {
@@ -72,7 +79,9 @@ pub(crate) fn write_process_core(kernel: &Kernel, state: &State, pid: u32, outpu
                 add(done, page - done, None);
             }
             if page < addresses.end
-                && let Some(contents) = guest.user_page(&process, VirtAddr(page))
+                && let Some(contents) = guest
+                    .user_page(&process, VirtAddr(page))
+                    .or_else(|| Some(swapped_page(machine, guest, &process, VirtAddr(page))?.0))
             {
                 add(page, PAGE, Some(contents));
             }

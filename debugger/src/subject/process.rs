@@ -93,7 +93,8 @@ impl Subject for LinuxProcess {
 
     fn read(&self, cursor: &Cursor, address: u64) -> Option<Vec<u8>> {
         let ((guest, process), address) = (self.find(cursor.cpu())?, VirtAddr(address));
-        Some(guest.user_page(&process, address)?[address.page_offset()..].to_vec())
+        let swapped = || Some(sysemu_guest::swapped_page(cursor.timeline.machine(), guest, &process, address)?.0);
+        Some(guest.user_page(&process, address).or_else(swapped)?[address.page_offset()..].to_vec())
     }
 
     fn executable(&self, processor: &Processor) -> Option<String> {

@@ -17,13 +17,19 @@ impl DiskImage {
     /// The number that Linux gives the largest partition with an ext4 file system. None if the disk is not partitioned.
     /// An MBR's logical partitions do not count.
     pub fn root_partition(&self) -> Option<usize> {
-        let holds_ext = |first_sector: u64| {
-            let offset = first_sector.saturating_mul(SECTOR_SIZE).saturating_add(EXT_MAGIC.0);
-            self.read(offset, 2).is_ok_and(|magic| magic == EXT_MAGIC.1)
-        };
-        let extents = self.partitions().filter(|_| !holds_ext(0))?;
-        let with_ext = (1..).zip(extents).filter(|&(_, (first, _))| holds_ext(first));
+        let extents = self.partitions().filter(|_| !self.holds_ext(0))?;
+        let with_ext = (1..).zip(extents).filter(|&(_, (first, _))| self.holds_ext(first));
         with_ext.max_by_key(|&(_, (_, sectors))| sectors).map(|(number, _)| number)
+    }
+
+    /// Whether the whole disk or one of its partitions holds ext2, ext3 or ext4.
+    pub fn has_ext_file_system(&self) -> bool {
+        self.holds_ext(0) || self.root_partition().is_some()
+    }
+
+    fn holds_ext(&self, first_sector: u64) -> bool {
+        let offset = first_sector.saturating_mul(SECTOR_SIZE).saturating_add(EXT_MAGIC.0);
+        self.read(offset, 2).is_ok_and(|magic| magic == EXT_MAGIC.1)
     }
 
     /// Each slot of the table. Unused ones start at sector zero.

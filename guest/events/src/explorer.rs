@@ -153,9 +153,7 @@ impl Explorer {
     }
 
     fn read_place(&self, place: &Place, length: Option<u64>) -> Result<(Vec<u8>, Vec<u8>), EventError> {
-        let parts = self.guest.locate(self.timeline.machine(), self.processor, place, length, WORD_BYTES)?;
-        let gather = |layer: &[u8]| parts.iter().flat_map(|part| &layer[part.clone()]).copied().collect();
-        Ok((gather(self.state().memory.bytes()), gather(self.state().memory.tags())))
+        Ok(self.guest.read(self.timeline.machine(), self.processor, place, length, WORD_BYTES)?)
     }
 
     /// Reads what the running code has at `addresses`, or `length` bytes from their start.
@@ -177,7 +175,15 @@ impl Explorer {
                 let (guest, process) = linux.as_ref()?;
                 Some((guest.user_page(process, VirtAddr(address))?[VirtAddr(address).page_offset()], 0))
             };
-            resident.map(|index| (state.memory.bytes()[index], state.memory.tags()[index])).or_else(untouched)
+            let swapped = || {
+                let ((guest, process), address) = (linux.as_ref()?, VirtAddr(address));
+                let (bytes, tags) = sysemu_guest::swapped_page(self.timeline.machine(), *guest, process, address)?;
+                Some((bytes[address.page_offset()], tags[address.page_offset()]))
+            };
+            resident
+                .map(|index| (state.memory.bytes()[index], state.memory.tags()[index]))
+                .or_else(untouched)
+                .or_else(swapped)
         };
         let wanted = length.unwrap_or(size).min(state.memory.bytes().len() as u64);
         let (bytes, tags): (Vec<_>, _) =

@@ -80,19 +80,8 @@ impl<'a> Vmi<'a> {
         Some(saved.elements().map_while(|word| word.value()).flat_map(u64::to_le_bytes).collect())
     }
 
-    /// The start of each page that a process has in RAM, in order.
-    pub fn resident_pages(&self, process: &Process) -> Vec<VirtAddr> {
-        let mut pages = Vec::new();
-        if let Some(space) = self.address_space(process) {
-            space.for_each_user_page(&mut |address, leaf| {
-                pages.extend(matches!(leaf, Leaf::Resident(_)).then_some(address))
-            });
-        }
-        pages
-    }
-
     /// The page at `address` as the process would find it, even if it has not touched it yet. `None` if it is not
-    /// mapped, is in swap, or is part of a file that the guest has not read.
+    /// mapped, is [in swap](Self::swapped_page), or is part of a file that the guest has not read.
     pub fn user_page(&self, process: &Process, address: VirtAddr) -> Option<&'a [u8]> {
         static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
         let (space, start) = (self.address_space(process)?, address.page_start());

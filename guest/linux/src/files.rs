@@ -6,6 +6,8 @@ use crate::raw::{Object, PAGE_SIZE, Pages, xarray_load};
 use crate::tainted_names::file_name;
 
 const MAX_PATH_STEPS: usize = 256;
+/// The default of `fs.mount-max`.
+const MAX_MOUNTS: usize = 100_000;
 const MAX_FILE_SIZE: u64 = 2 << 30;
 /// In place of the namespace of a mount that the kernel made for itself: the error `EINVAL` as a pointer.
 const INTERNAL_MOUNT: u64 = -22_i64 as u64;
@@ -31,10 +33,22 @@ pub fn file_path<'a>(file: Object<'a>) -> Option<String> {
 
 /// A path of an inode, through the first mount that shows it.
 pub fn inode_path(inode: Object) -> Option<String> {
-    let entry = inode.field("i_dentry")?.list("dentry", "d_u.d_alias").next()?;
-    let mounts = inode.field("i_sb->s_mounts").into_iter().flat_map(|head| head.list("mount", "mnt_instance"));
+    let aliases = inode.field("i_dentry")?;
+    let entry = ["d_u.d_alias", "d_alias"].into_iter().find_map(|member| aliases.list("dentry", member).next())?;
+    let mounts = mounts(inode.field("i_sb->s_mounts")?).into_iter();
     let mounts = mounts.filter(|mount| mount.number("mnt_ns") != Some(INTERNAL_MOUNT));
     mounts.map(Some).chain([None]).find_map(|mount| path(entry, mount))
+}
+
+/// The mounts of a file system, oldest first. Since Linux 6.18 they are a chain that starts with the newest.
+fn mounts(head: Object) -> Vec<Object> {
+    if !head.space.types.btf.is_pointer(head.type_id) {
+        return head.list("mount", "mnt_instance").collect();
+    }
+    let chain = std::iter::successors(head.target(), |mount| mount.follow("mnt_next_for_sb"));
+    let mut mounts: Vec<_> = chain.take(MAX_MOUNTS).collect();
+    mounts.reverse();
+    mounts
 }
 
 /// `None` if `entry` is outside the part of its file system that `mount` shows.

@@ -3,22 +3,28 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use memchr::memmem;
 use rustc_hash::FxHashMap;
 use sysemu_core::PhysAddr;
-use sysemu_symbols::{Binary, Btf, Kallsyms, OrcFormat, SymbolTable};
+use sysemu_symbols::{Binary, Btf, Kallsyms, OrcEntry, OrcFormat, OrcTable, SymbolTable};
 
+use crate::gaps::{Feature, Gap};
 use crate::raw::{AddressSpace, KernelSpace, Types};
 use crate::tainted_names::TaintedNames;
+use crate::requirements;
 
 const IMAGE_ALIGNMENT: usize = 2 << 20;
+const BANNER: &[u8] = b"Linux version ";
+/// The size of a field of `struct new_utsname`.
+const MAX_VERSION_BYTES: usize = 65;
 
 /// Why a guest's memory cannot be explained.
 #[derive(Debug, thiserror::Error)]
 pub enum NotIntrospectable {
-    #[error("the guest is not a 64-bit Linux with kallsyms")]
+    #[error("the guest is not Linux")]
     NotLinux,
-    #[error("the guest's kernel was built without {0}; the kernels of Debian 11 and later have it")]
-    BuiltWithout(&'static str),
+    #[error("{0}")]
+    Unreadable(Gap),
 }
 
 /// Tells files apart: an inode's address, number, size and count of cached pages.
@@ -27,6 +33,8 @@ pub(crate) type FileKey = [u64; 4];
 /// A guest's kernel, and the programs seen in it so far. Threads may share it.
 #[derive(Debug)]
 pub struct Kernel {
+    version: String,
+    gaps: Vec<Gap>,
     symbols: SymbolTable,
     types: Types,
     /// The virtual addresses of its code and variables.
@@ -34,7 +42,8 @@ pub struct Kernel {
     /// What to add to a virtual address in the image to get the physical one.
     to_physical: u64,
     page_table: PhysAddr,
-    pub(crate) orc_format: Option<OrcFormat>,
+    /// That of the image. A kernel with frame pointers has none.
+    pub(crate) orc: Option<OrcTable>,
     binaries: Mutex<FxHashMap<FileKey, Option<Arc<Binary>>>>,
     tainted_names: TaintedNames,
 }
@@ -42,35 +51,64 @@ pub struct Kernel {
 impl Kernel {
     /// Finds the kernel in a guest's RAM, at any moment from its first instruction on.
     pub fn find(ram: &[u8]) -> Result<Self, NotIntrospectable> {
-        let Kallsyms { symbols, offset, .. } =
-            Kallsyms::find(ram).filter(|table| table.is_64_bit).ok_or(NotIntrospectable::NotLinux)?;
-        let address = |name, option| symbols.address(name).ok_or(NotIntrospectable::BuiltWithout(option));
-        let [text, banner, page_table] =
-            ["_text", "linux_banner", "init_top_pgt"].map(|name| address(name, "CONFIG_KALLSYMS_ALL"));
-        let (text, banner, page_table) = (text?, banner?, page_table?);
+        let unknown = |cause: &str| version(ram).map(|it| Gap::unknown_layout(Feature::Processes, &it, cause));
+        let without = |option| version(ram).map(|it| Gap::built_without(Feature::Processes, &it, option));
+        let refuse = |gap: Option<Gap>| gap.map_or(NotIntrospectable::NotLinux, NotIntrospectable::Unreadable);
+
+        let Some(Kallsyms { symbols, offset, is_64_bit }) = Kallsyms::find(ram) else {
+            return Err(refuse(unknown("it was built without CONFIG_KALLSYMS, or has that table in a new form")));
+        };
+        if !is_64_bit {
+            return Err(refuse(unknown("it is a 32-bit kernel")));
+        }
+        let address = |name, option| symbols.address(name).ok_or_else(|| refuse(without(option)));
+        let variable = |name| address(name, "CONFIG_KALLSYMS_ALL");
+        let (text, banner, page_table) = (variable("_text")?, variable("linux_banner")?, variable("init_top_pgt")?);
 
         let at =
             |address: u64, to_physical: u64| ram.get(address.wrapping_add(to_physical) as usize..).unwrap_or_default();
-        let mut candidates = (0..offset).step_by(IMAGE_ALIGNMENT).rev().map(|start| (start as u64).wrapping_sub(text));
-        let to_physical = candidates
-            .find(|&shift| at(banner, shift).starts_with(b"Linux version "))
-            .ok_or(NotIntrospectable::NotLinux)?;
+        let (to_physical, version) = (0..offset)
+            .step_by(IMAGE_ALIGNMENT)
+            .rev()
+            .map(|start| (start as u64).wrapping_sub(text))
+            .find_map(|shift| Some((shift, version_in(at(banner, shift))?)))
+            .ok_or_else(|| refuse(unknown("its image is not where its symbols say")))?;
 
-        let btf = address("__start_BTF", "CONFIG_DEBUG_INFO_BTF")?;
-        let btf = Btf::parse(at(btf, to_physical)).ok_or(NotIntrospectable::BuiltWithout("CONFIG_DEBUG_INFO_BTF"))?;
-        let orc_format = OrcFormat::of(&btf).filter(|_| symbols.get("__start_orc_unwind").is_some());
-        let page_table = PhysAddr(page_table.wrapping_add(to_physical));
-        let image = text..symbols.address("_end").unwrap_or(text);
+        let btf = Btf::parse(at(address("__start_BTF", "CONFIG_DEBUG_INFO_BTF")?, to_physical))
+            .ok_or_else(|| refuse(unknown("its BTF is in a new form")))?;
+        let gap = |(feature, name)| Gap::unknown_layout(feature, &version, format!("it has no {name}"));
+        let mut gaps: Vec<_> = requirements::unmet(&symbols, &btf).into_iter().map(gap).collect();
+        if let Some(gap) = gaps.iter().find(|gap| gap.feature == Feature::Processes) {
+            return Err(NotIntrospectable::Unreadable(gap.clone()));
+        }
+        let orc = orc_table(&symbols, &btf, |address, buffer| {
+            at(address, to_physical).get(..buffer.len()).map(|bytes| buffer.copy_from_slice(bytes))
+        });
+        if orc.is_none() && symbols.get("__start_orc_unwind").is_some() {
+            gaps.push(Gap::unknown_layout(Feature::KernelStacks, &version, "its ORC tables are in a new form"));
+        }
         Ok(Self {
+            version,
+            gaps,
+            image: text..symbols.address("_end").unwrap_or(text),
             symbols,
             types: Types::new(btf),
-            image,
             to_physical,
-            page_table,
-            orc_format,
+            page_table: PhysAddr(page_table.wrapping_add(to_physical)),
+            orc,
             binaries: Mutex::default(),
             tainted_names: TaintedNames::default(),
         })
+    }
+
+    /// As `uname -r` prints it.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// What cannot be read from this kernel.
+    pub fn gaps(&self) -> &[Gap] {
+        &self.gaps
     }
 
     /// The kernel's functions and variables, at the addresses that it runs at.
@@ -109,4 +147,29 @@ impl Kernel {
         let mut binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
         binaries.entry(key).or_insert_with(|| Binary::parse(read()?).ok().map(Arc::new)).clone()
     }
+}
+
+/// The version of the Linux in `memory`, which may be RAM or an unpacked kernel file, and need not be readable.
+pub fn version(memory: &[u8]) -> Option<String> {
+    memmem::find_iter(memory, BANNER).find_map(|start| version_in(&memory[start..]))
+}
+
+/// Whether a kernel can see the PC's drives without loading a module.
+pub fn has_nvme_driver(symbols: &SymbolTable) -> bool {
+    symbols.get("nvme_probe").is_some()
+}
+
+fn version_in(banner: &[u8]) -> Option<String> {
+    let rest = banner.strip_prefix(BANNER).filter(|rest| rest.first().is_some_and(u8::is_ascii_digit))?;
+    let length = rest.iter().take(MAX_VERSION_BYTES).position(|byte| !byte.is_ascii_graphic())?;
+    Some(str::from_utf8(&rest[..length]).ok()?.into())
+}
+
+fn orc_table(symbols: &SymbolTable, btf: &Btf, read: impl Fn(u64, &mut [u8]) -> Option<()>) -> Option<OrcTable> {
+    let (instructions, entries) = (symbols.address("__start_orc_unwind_ip")?, symbols.address("__start_orc_unwind")?);
+    let count = symbols.address("__stop_orc_unwind_ip")?.checked_sub(instructions)? / 4;
+    let function = symbols.address("do_exit")?;
+    OrcFormat::candidates(btf)
+        .map(|format| OrcTable { instructions, entries, count, format })
+        .find(|table| table.lookup(function, &read) == Some(OrcEntry::FUNCTION_START))
 }

@@ -8,6 +8,7 @@
 mod debugging;
 mod disk;
 mod files;
+mod gaps;
 mod guest;
 mod hooks;
 mod kernel;
@@ -17,15 +18,17 @@ mod process;
 mod process_choice;
 mod programs;
 mod raw;
+mod requirements;
 mod stack;
 mod syscall;
 mod tainted_names;
 
 pub use debugging::UserContext;
-pub use disk::DiskOwners;
+pub use disk::{DiskOwners, SwappedPage};
+pub use gaps::{Feature, Gap};
 pub use guest::Vmi;
 pub use hooks::{Exit, Hook};
-pub use kernel::{Kernel, NotIntrospectable};
+pub use kernel::{Kernel, NotIntrospectable, has_nvme_driver, version};
 pub use mappings::Mapping;
 pub use owners::{Owner, OwnerKind, Owners, Region};
 pub use process::{Process, Thread, is_user_address};

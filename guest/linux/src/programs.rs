@@ -81,11 +81,13 @@ impl<'a> Vmi<'a> {
     pub(crate) fn loaded_file_at(&self, process: &Process, areas: &[Area<'a>], address: u64) -> Option<LoadedFile> {
         let index = areas.iter().position(|area| area.addresses.contains(&address))?;
         if self.memory_descriptor(process)?.number("context.vdso") == Some(areas[index].addresses.start) {
-            let image = if address >> 32 == 0 { "vdso_image_32" } else { "vdso_image_64" };
+            // They were renamed in Linux 7.0.
+            let names =
+                if address >> 32 == 0 { ["vdso_image_32", "vdso32_image"] } else { ["vdso_image_64", "vdso64_image"] };
             return Some(LoadedFile {
                 path: "[vdso]".into(),
                 bias: areas[index].addresses.start,
-                binary: self.vdso(image),
+                binary: names.into_iter().find_map(|name| self.vdso(name)),
             });
         }
         let file = areas[index].file.or_else(|| areas[index.checked_sub(1)?].file)?;

@@ -12,6 +12,11 @@ pub fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
+/// A pointer of `size` bytes, which is four or eight.
+pub fn word_at(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
+    if size == 8 { u64_at(bytes, offset) } else { u32_at(bytes, offset).map(u64::from) }
+}
+
 /// The string at `offset`, without the zero that ends it.
 pub fn string_at(bytes: &[u8], offset: usize) -> Option<&[u8]> {
     let rest = bytes.get(offset..)?;

@@ -6,26 +6,55 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
+use super::archive::{Archive, KERNEL_PREFIX, fetch_preferred};
 use super::error::GuestError;
-use super::package::{BUSYBOX_PACKAGE, KERNEL_META_PACKAGES, kernel_packages};
 use super::progress::Progress;
 use super::store::Files;
+use crate::boot::Kernel;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-pub fn fetch(scratch: &Path, progress: &mut dyn FnMut(Progress)) -> Result<Files, GuestError> {
+pub fn fetch(
+    scratch: &Path,
+    is_preferred: &dyn Fn(&Kernel) -> bool,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Files, GuestError> {
     let mut apt = Apt { downloads: scratch.join("packages"), options: Vec::new() };
-    let fetched = apt.download(progress).or_else(|_| {
+    fs::create_dir(&apt.downloads).map_err(|cause| GuestError::Cache { path: scratch.into(), cause })?;
+    match fetch_preferred(&apt, is_preferred, progress) {
         // The host's lists may be absent (as in a container), stale, or for another architecture.
-        apt.use_own_lists(scratch)?;
-        apt.download(progress)
-    });
-    fetched.map_err(GuestError::NoSource)
+        Err(GuestError::NoSource(_)) => {
+            progress(Progress::Searching);
+            apt.use_own_lists(scratch).map_err(GuestError::NoSource)?;
+            fetch_preferred(&apt, is_preferred, progress)
+        }
+        fetched => fetched,
+    }
 }
 
 struct Apt {
     downloads: PathBuf,
     options: Vec<String>,
+}
+
+impl Archive for Apt {
+    fn kernels(&self) -> Vec<String> {
+        self.run("apt-cache", &["pkgnames", KERNEL_PREFIX]).unwrap_or_default().lines().map(String::from).collect()
+    }
+
+    fn dependencies(&self, package: &str) -> Vec<String> {
+        let listing = self.run("apt-cache", &["depends", &format!("{package}:amd64")]).unwrap_or_default();
+        let names = listing.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
+        names.map(|name| name.trim_end_matches(":amd64").to_owned()).collect()
+    }
+
+    fn download(&self, packages: &[String], progress: &mut dyn FnMut(Progress)) -> Result<Files, GuestError> {
+        self.download_with_apt(packages, progress).map_err(GuestError::NoSource)
+    }
+
+    fn error(&self, problem: String) -> GuestError {
+        GuestError::NoSource(problem)
+    }
 }
 
 impl Apt {
@@ -48,31 +77,15 @@ impl Apt {
         ];
         // One broken source fails the update, though the others may have all that we need.
         match self.run("apt-get", &["update"]) {
-            Err(cause) if self.packages().is_err() => Err(cause),
+            Err(cause) if self.kernels().is_empty() => Err(cause),
             _ => Ok(()),
         }
     }
 
-    fn packages(&self) -> Result<Vec<String>, String> {
-        let dependencies = |package: &str| {
-            let listing = self.run("apt-cache", &["depends", &format!("{package}:amd64")]).unwrap_or_default();
-            let names = listing.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
-            names.map(|name| name.trim_end_matches(":amd64").to_owned()).collect()
-        };
-        let mut packages = KERNEL_META_PACKAGES
-            .into_iter()
-            .map(|root| kernel_packages(root, dependencies).split_off(1))
-            .find(|packages| !packages.is_empty())
-            .ok_or_else(|| format!("apt knows neither {}", KERNEL_META_PACKAGES.join(" nor ")))?;
-        packages.push(BUSYBOX_PACKAGE.into());
-        Ok(packages.into_iter().map(|name| name + ":amd64").collect())
-    }
-
-    fn download(&self, progress: &mut dyn FnMut(Progress)) -> Result<Files, String> {
-        progress(Progress::Searching);
+    fn download_with_apt(&self, packages: &[String], progress: &mut dyn FnMut(Progress)) -> Result<Files, String> {
         fs::remove_dir_all(&self.downloads).ok();
         fs::create_dir(&self.downloads).map_err(|cause| cause.to_string())?;
-        let packages = self.packages()?;
+        let packages: Vec<_> = packages.iter().map(|name| format!("{name}:amd64")).collect();
         let arguments: Vec<&str> = ["download"].into_iter().chain(packages.iter().map(String::as_str)).collect();
 
         // Each line is: 'URI' FILE SIZE CHECKSUM.

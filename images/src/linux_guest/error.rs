@@ -16,9 +16,15 @@ pub enum GuestError {
     NoSource(String),
     #[error(
         "cannot fetch the Linux guest from {url}: {cause}\n\
-         A mirror is the URL of the folder that holds `dists` and `pool`, optionally followed by a suite"
+         A mirror is the URL of the folder that holds `dists` and `pool`, optionally followed by a suite and a \
+         kernel's package"
     )]
     Mirror { url: String, cause: String },
+    #[error(
+        "cannot trust the release file of {suite} at {url}: {cause}\n\
+         Use another mirror, or name its keys with --mirror \"[signed-by=KEYRING] URL\"; [trusted=yes] skips the check"
+    )]
+    Signature { url: String, suite: String, cause: String },
     #[error("{0} does not match its checksum; try again, or use another mirror")]
     Checksum(String),
     #[error("cannot unpack {package}: {cause}")]

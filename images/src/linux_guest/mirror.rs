@@ -1,68 +1,146 @@
-//! Fetches packages from a Debian mirror: the release file vouches for the index, and the index for each package.
+//! A Debian mirror: a signature vouches for the release file, that for the index, and the index for each package.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
+use super::archive::{Archive, KERNEL_PREFIX};
 use super::error::GuestError;
-use super::package::{BUSYBOX_PACKAGE, KERNEL_META_PACKAGES, kernel_packages};
+use super::mirror_line::MirrorLine;
+use super::package::files_in;
 use super::progress::Progress;
-use super::store::{Files, sha256};
+use super::signature::{ReleaseFile, Trust};
+use super::store::Files;
+use super::transport::Transport;
 use crate::compression::Compression;
 
 /// The release that we test with, then whichever is current.
 const DEFAULT_SUITES: [&str; 2] = ["bookworm", "stable"];
-const RELEASE_FILES: [&str; 2] = ["InRelease", "Release"];
+/// The endings of suites that hold only some packages, and leave the rest to the suite that they are named after.
+const PARTIAL_SUITES: [&str; 3] = ["-backports", "-proposed-updates", "-updates"];
 const INDICES: [&str; 3] =
     ["main/binary-amd64/Packages.xz", "main/binary-amd64/Packages.gz", "main/binary-amd64/Packages"];
-const MAX_FILE_SIZE: u64 = 1 << 30;
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
-const BODY_TIMEOUT: Duration = Duration::from_secs(3600);
+const KEYRING_PACKAGE: &str = "debian-archive-keyring";
 
-/// `source` is a URL or a folder, optionally followed by a suite, as in a line of `sources.list`.
-pub fn fetch(source: &str, progress: &mut dyn FnMut(Progress)) -> Result<Files, GuestError> {
-    let (url, suites) = match source.trim().rsplit_once(' ') {
-        Some((url, suite)) if !suite.contains('/') && !Path::new(source).is_dir() => (url.trim(), vec![suite]),
-        _ => (source.trim(), DEFAULT_SUITES.to_vec()),
-    };
-    let mirror = Mirror::new(url);
-    progress(Progress::Searching);
-    let index = mirror.index(&suites)?;
-
-    let dependencies = |package: &str| {
-        let list = field(&index, package, "Depends").unwrap_or_default();
-        list.split(',').filter_map(|choice| choice.split_whitespace().next()).map(String::from).collect()
-    };
-    let mut names = kernel_packages(KERNEL_META_PACKAGES[0], dependencies).split_off(1);
-    if names.is_empty() {
-        return Err(mirror.error(format!("it has no package {}", KERNEL_META_PACKAGES[0])));
-    }
-    names.push(BUSYBOX_PACKAGE.into());
-    let locate = |name: &String| {
-        let [path, size, checksum] = ["Filename", "Size", "SHA256"].map(|key| field(&index, name, key));
-        let found = || Some((path?, size?.parse::<u32>().ok()?, checksum?));
-        found().ok_or_else(|| mirror.error(format!("it has no package {name}")))
-    };
-    let wanted = names.iter().map(locate).collect::<Result<Vec<_>, _>>()?;
-
-    let (mut done, total) = (0, wanted.iter().map(|&(_, size, _)| u64::from(size)).sum());
-    let mut count = |bytes: u64| {
-        done += bytes;
-        progress(Progress::Downloading { done, total });
-    };
-    let download = |&(path, _, checksum): &(&str, u32, &str)| {
-        let package = mirror.get_checked(path, checksum, &mut count)?;
-        Ok((path.to_owned(), package.ok_or_else(|| mirror.error(format!("it lacks {path}")))?))
-    };
-    wanted.iter().map(download).collect()
+pub struct Mirror<'a> {
+    transport: Transport<'a>,
+    /// The indices of its suites, joined. Of several paragraphs on one package, the last counts.
+    index: String,
 }
 
-/// A field of a package's paragraph in the index. Of several versions, archives list the newest last.
-fn field<'a>(index: &'a str, package: &str, key: &str) -> Option<&'a str> {
-    let heading = format!("Package: {package}\n");
-    let paragraph = index.split("\n\n").filter(|paragraph| paragraph.starts_with(&heading)).last()?;
-    paragraph.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(": "))
+/// A suite whose index has been read.
+struct Suite {
+    name: String,
+    release: ReleaseFile,
+    index_path: &'static str,
+    index_checksum: String,
+}
+
+impl<'a> Mirror<'a> {
+    /// Reads the lists of packages, and checks who has signed them. Works in the folder `scratch`.
+    pub fn open(line: &MirrorLine<'a>, scratch: &Path) -> Result<Self, GuestError> {
+        let mut mirror = Self { transport: Transport::new(line.url), index: String::new() };
+        let base = line.suite.and_then(|suite| PARTIAL_SUITES.iter().find_map(|ending| suite.strip_suffix(ending)));
+        let mut suites = Vec::from_iter(base.map(|base| mirror.add_first_of(&[base])).transpose()?);
+        suites.push(mirror.add_first_of(&line.suite.map_or(DEFAULT_SUITES.to_vec(), |suite| vec![suite]))?);
+
+        let refuse =
+            |suite: &Suite, cause| GuestError::Signature { url: line.url.into(), suite: suite.name.clone(), cause };
+        let keyring = match line.trust {
+            Trust::Unchecked => return Ok(mirror),
+            Trust::Keyring(path) => fs::read(path).map_err(|cause| format!("cannot read {}: {cause}", path.display())),
+            Trust::Debian => mirror.own_keyring()?.ok_or_else(|| format!("the mirror has no {KEYRING_PACKAGE}")),
+        };
+        let keyring = keyring.map_err(|cause| refuse(&suites[0], cause))?;
+        for suite in &suites {
+            let signed =
+                suite.release.signed_text(&keyring, line.trust, scratch).map_err(|cause| refuse(suite, cause))?;
+            if listed_checksum(&String::from_utf8_lossy(&signed), suite.index_path) != Some(&suite.index_checksum) {
+                return Err(refuse(suite, "its signature does not cover the list of packages".into()));
+            }
+        }
+        Ok(mirror)
+    }
+
+    /// Adds the index of the first of these suites that the mirror has.
+    fn add_first_of(&mut self, names: &[&str]) -> Result<Suite, GuestError> {
+        for name in names {
+            let Some(release) = self.release_file(name)? else { continue };
+            let text = String::from_utf8_lossy(&release.bytes).into_owned();
+            for (path, checksum) in INDICES.into_iter().filter_map(|path| Some((path, listed_checksum(&text, path)?))) {
+                let found = self.transport.get_checked(&format!("dists/{name}/{path}"), checksum, &mut |_| {})?;
+                let Some(mut index) = found else { continue };
+                if let Some(format) = Compression::detect(&index) {
+                    index = format.unpack(&index).map_err(|cause| self.error(format!("{path}: {cause}")))?;
+                }
+                self.index += String::from_utf8_lossy(&index).trim();
+                self.index += "\n\n";
+                return Ok(Suite { name: (*name).into(), release, index_path: path, index_checksum: checksum.into() });
+            }
+        }
+        Err(self.error(format!("it has no list of amd64 packages for {}", names.join(" or "))))
+    }
+
+    fn release_file(&self, suite: &str) -> Result<Option<ReleaseFile>, GuestError> {
+        let get = |name| self.transport.get(&format!("dists/{suite}/{name}"), &mut |_| {});
+        if let Some(bytes) = get("InRelease")? {
+            return Ok(Some(ReleaseFile { bytes, detached_signature: None }));
+        }
+        let Some(bytes) = get("Release")? else { return Ok(None) };
+        Ok(Some(ReleaseFile { bytes, detached_signature: Some(get("Release.gpg")?.unwrap_or_default()) }))
+    }
+
+    /// The keys that the mirror claims to be Debian's.
+    fn own_keyring(&self) -> Result<Option<Vec<u8>>, GuestError> {
+        if self.field(KEYRING_PACKAGE, "Filename").is_none() {
+            return Ok(None);
+        }
+        let is_keyring = |path: &str| Path::new(path).file_stem().is_some_and(|stem| stem == KEYRING_PACKAGE);
+        let packages = self.download(&[KEYRING_PACKAGE.into()], &mut |_| {})?;
+        Ok(files_in(&packages, |path| is_keyring(path).then(String::new))?.into_values().next())
+    }
+
+    /// A field of a package's paragraph in the index. Of several versions, archives list the newest last.
+    fn field(&self, package: &str, key: &str) -> Option<&str> {
+        let heading = format!("Package: {package}\n");
+        let paragraph = self.index.rsplit("\n\n").find(|paragraph| paragraph.starts_with(&heading))?;
+        paragraph.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(": "))
+    }
+}
+
+impl Archive for Mirror<'_> {
+    fn kernels(&self) -> Vec<String> {
+        let names = self.index.lines().filter_map(|line| line.strip_prefix("Package: "));
+        names.filter(|name| name.starts_with(KERNEL_PREFIX)).map(String::from).collect()
+    }
+
+    fn dependencies(&self, package: &str) -> Vec<String> {
+        let list = self.field(package, "Depends").unwrap_or_default();
+        list.split(',').filter_map(|choice| choice.split_whitespace().next()).map(String::from).collect()
+    }
+
+    fn download(&self, packages: &[String], progress: &mut dyn FnMut(Progress)) -> Result<Files, GuestError> {
+        let locate = |name: &String| {
+            let [path, size, checksum] = ["Filename", "Size", "SHA256"].map(|key| self.field(name, key));
+            let found = || Some((path?, size?.parse::<u32>().ok()?, checksum?));
+            found().ok_or_else(|| self.error(format!("it has no package {name}")))
+        };
+        let wanted = packages.iter().map(locate).collect::<Result<Vec<_>, _>>()?;
+
+        let (mut done, total) = (0, wanted.iter().map(|&(_, size, _)| u64::from(size)).sum());
+        let mut count = |bytes: u64| {
+            done += bytes;
+            progress(Progress::Downloading { done, total });
+        };
+        let download = |&(path, _, checksum): &(&str, u32, &str)| {
+            let package = self.transport.get_checked(path, checksum, &mut count)?;
+            Ok((path.to_owned(), package.ok_or_else(|| self.error(format!("it lacks {path}")))?))
+        };
+        wanted.iter().map(download).collect()
+    }
+
+    fn error(&self, problem: String) -> GuestError {
+        self.transport.error(problem)
+    }
 }
 
 /// The SHA-256 checksum that a release file gives for `path`.
@@ -73,86 +151,4 @@ fn listed_checksum<'a>(release: &'a str, path: &str) -> Option<&'a str> {
         [checksum, _size, name] if name == path => Some(checksum),
         _ => None,
     })
-}
-
-struct Mirror<'a> {
-    url: &'a str,
-    agent: ureq::Agent,
-}
-
-impl<'a> Mirror<'a> {
-    fn new(url: &'a str) -> Self {
-        #[expect(deprecated, reason = "it lacks post-quantum secrecy, and these downloads are public")]
-        let ciphers = rustls::crypto::ring::default_provider().into();
-        let settings = ureq::Agent::config_builder()
-            .tls_config(ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(ciphers).build())
-            .timeout_connect(Some(ANSWER_TIMEOUT))
-            .timeout_recv_response(Some(ANSWER_TIMEOUT))
-            .timeout_recv_body(Some(BODY_TIMEOUT));
-        Self { url: url.trim_end_matches('/'), agent: settings.build().into() }
-    }
-
-    fn error(&self, cause: String) -> GuestError {
-        GuestError::Mirror { url: self.url.into(), cause }
-    }
-
-    /// The list of packages of the first suite that the mirror has.
-    fn index(&self, suites: &[&str]) -> Result<String, GuestError> {
-        for (suite, name) in suites.iter().flat_map(|suite| RELEASE_FILES.map(|name| (suite, name))) {
-            let Some(release) = self.get(&format!("dists/{suite}/{name}"), &mut |_| {})? else { continue };
-            let release = String::from_utf8_lossy(&release);
-            for (path, checksum) in INDICES.iter().filter_map(|path| Some((path, listed_checksum(&release, path)?))) {
-                let Some(mut index) = self.get_checked(&format!("dists/{suite}/{path}"), checksum, &mut |_| {})? else {
-                    continue;
-                };
-                if let Some(format) = Compression::detect(&index) {
-                    index = format.unpack(&index).map_err(|cause| self.error(format!("{path}: {cause}")))?;
-                }
-                return Ok(String::from_utf8_lossy(&index).into_owned());
-            }
-        }
-        Err(self.error(format!("it has no list of amd64 packages for {}", suites.join(" or "))))
-    }
-
-    fn get_checked(
-        &self,
-        path: &str,
-        checksum: &str,
-        count: &mut dyn FnMut(u64),
-    ) -> Result<Option<Vec<u8>>, GuestError> {
-        match self.get(path, count)? {
-            Some(bytes) if sha256(&bytes) != checksum => Err(GuestError::Checksum(format!("{}/{path}", self.url))),
-            found => Ok(found),
-        }
-    }
-
-    /// `None` if the mirror has no such file.
-    fn get(&self, path: &str, count: &mut dyn FnMut(u64)) -> Result<Option<Vec<u8>>, GuestError> {
-        let mut read = || {
-            let (mut body, mut bytes) = (self.open(path)?.take(MAX_FILE_SIZE), Vec::new());
-            loop {
-                match body.by_ref().take(1 << 16).read_to_end(&mut bytes)? {
-                    0 => return io::Result::Ok(bytes),
-                    length => count(length as u64),
-                }
-            }
-        };
-        match read() {
-            Ok(bytes) => Ok(Some(bytes)),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(cause) => Err(self.error(format!("{path}: {cause}"))),
-        }
-    }
-
-    fn open(&self, path: &str) -> io::Result<Box<dyn Read>> {
-        let url = format!("{}/{path}", self.url);
-        if let Some(file) = url.strip_prefix("file:").or((!url.contains("://")).then_some(&url)) {
-            return Ok(Box::new(File::open(file)?));
-        }
-        match self.agent.get(&url).call() {
-            Ok(response) => Ok(Box::new(response.into_body().into_reader())),
-            Err(ureq::Error::StatusCode(404 | 410)) => Err(io::ErrorKind::NotFound.into()),
-            Err(cause) => Err(io::Error::other(cause)),
-        }
-    }
 }

@@ -13,55 +13,55 @@ use crate::compression::Compression;
 pub const KERNEL_FILE: &str = "vmlinuz";
 pub const BUSYBOX_FILE: &str = "busybox";
 pub const MODULE_SUFFIX: &str = ".ko";
+/// Starts the file name of a module that only a machine with drives loads. No module's own name has a hyphen.
+pub const DRIVE_MODULE_PREFIX: &str = "drive-";
 
-pub const BUSYBOX_PACKAGE: &str = "busybox-static";
-/// Packages that depend on the current kernel: Debian's, then Ubuntu's.
-pub const KERNEL_META_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-virtual"];
-const WANTED_MODULES: [&str; 4] = ["virtio_pci", "virtio_net", "virtiofs", "overlay"];
-
-/// `root`, and every package with a part of the kernel that it depends on, however indirectly.
-pub fn kernel_packages(root: &str, mut dependencies: impl FnMut(&str) -> Vec<String>) -> Vec<String> {
-    let is_kernel_part =
-        |name: &str| ["linux-image-", "linux-binary-", "linux-modules-"].iter().any(|prefix| name.starts_with(prefix));
-    let mut packages = vec![root.to_owned()];
-    let mut visited = 0;
-    while let Some(package) = packages.get(visited) {
-        for name in dependencies(package) {
-            if is_kernel_part(&name) && !packages.contains(&name) {
-                packages.push(name);
-            }
-        }
-        visited += 1;
-    }
-    packages
-}
+const MODULES: [&str; 4] = ["virtio_pci", "virtio_net", "virtiofs", "overlay"];
+const DRIVE_MODULES: [&str; 2] = ["nvme", "ext4"];
 
 /// The kernel, busybox, and the modules in the order in which they load.
 pub fn guest_files(packages: &Files) -> Result<Files, GuestError> {
-    let mut found = HashMap::new();
-    for (name, package) in packages {
-        collect(package, &mut found).map_err(|cause| GuestError::Package { package: name.clone(), cause })?;
-    }
+    let mut found = files_in(packages, stored_name)?;
     let mut files = Files::new();
     for (name, description) in [(KERNEL_FILE, "kernel"), (BUSYBOX_FILE, "busybox")] {
         files.push((name.into(), found.remove(name).ok_or(GuestError::Missing(description))?));
     }
-    for name in WANTED_MODULES {
-        add_module(name, &mut found, &mut files)
-            .map_err(|cause| GuestError::Package { package: name.into(), cause })?;
+    for (prefix, names) in [("", &MODULES[..]), (DRIVE_MODULE_PREFIX, &DRIVE_MODULES)] {
+        let mut modules = Files::new();
+        for &name in names {
+            add_module(name, &mut found, &mut modules)
+                .map_err(|cause| GuestError::Package { package: name.into(), cause })?;
+        }
+        files.extend(modules.into_iter().map(|(name, module)| (format!("{prefix}{name}"), module)));
     }
     Ok(files)
 }
 
+/// The regular files in `packages` to whose path `rename` gives a name.
+pub fn files_in(
+    packages: &Files,
+    rename: impl Fn(&str) -> Option<String>,
+) -> Result<HashMap<String, Vec<u8>>, GuestError> {
+    let mut found = HashMap::new();
+    for (name, package) in packages {
+        collect(package, &rename, &mut found).map_err(|cause| GuestError::Package { package: name.clone(), cause })?;
+    }
+    Ok(found)
+}
+
 /// A package is an `ar` archive, with the files in its member `data.tar`, which may be compressed.
-fn collect(package: &[u8], found: &mut HashMap<String, Vec<u8>>) -> io::Result<()> {
+fn collect(
+    package: &[u8],
+    rename: impl Fn(&str) -> Option<String>,
+    found: &mut HashMap<String, Vec<u8>>,
+) -> io::Result<()> {
     let archive = ArchiveFile::parse(package).map_err(io::Error::other)?;
     let member = archive.members().map_while(Result::ok).find(|member| member.name().starts_with(b"data.tar"));
     let data = member.ok_or_else(|| io::Error::other("it has no data"))?.data(package).map_err(io::Error::other)?;
     let reader = Compression::detect(data).map_or(Ok(Box::new(data) as Box<dyn Read>), |format| format.reader(data))?;
     for entry in tar::Archive::new(reader).entries()? {
         let mut entry = entry?;
-        let name = stored_name(&String::from_utf8_lossy(&entry.path_bytes()));
+        let name = rename(&String::from_utf8_lossy(&entry.path_bytes()));
         if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
             let mut contents = Vec::new();
             entry.read_to_end(&mut contents)?;
@@ -96,11 +96,20 @@ fn add_module(name: &str, found: &mut HashMap<String, Vec<u8>>, files: &mut File
     }
     let elf = object::File::parse(&module[..]).map_err(io::Error::other)?;
     let information = elf.section_by_name(".modinfo").and_then(|section| section.data().ok()).unwrap_or_default();
-    for list in information.split(|&byte| byte == 0).filter_map(|field| field.strip_prefix(b"depends=")) {
-        for dependency in String::from_utf8_lossy(list).split(',') {
-            add_module(dependency, found, files)?;
-        }
+    for dependency in String::from_utf8_lossy(information).split('\0').flat_map(dependencies) {
+        add_module(&dependency, found, files)?;
     }
     files.push((file, module));
     Ok(())
+}
+
+/// The modules that a field of `.modinfo` asks for. A soft dependency names an algorithm, such as `crypto-crc32c`, whose
+/// portable module ends in `_generic`.
+fn dependencies(field: &str) -> Vec<String> {
+    if let Some(names) = field.strip_prefix("softdep=pre:") {
+        let earlier = names.split_whitespace().take_while(|&name| name != "post:");
+        earlier.flat_map(|name| [name.into(), format!("{}_generic", name.trim_start_matches("crypto-"))]).collect()
+    } else {
+        field.strip_prefix("depends=").into_iter().flat_map(|names| names.split(',')).map(String::from).collect()
+    }
 }

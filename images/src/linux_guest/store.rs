@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 use super::error::GuestError;
 use super::progress::Progress;
 
-pub const FOLDER: &str = "linux-guest";
 const MANIFEST: &str = "manifest";
 const LOCK: &str = "lock";
 const SCRATCH: &str = "partial";
@@ -33,11 +32,10 @@ impl Store {
     /// Opens the store. If it is incomplete, `fetch` supplies the files, with a scratch folder to work in.
     /// Of several processes that try at once, one fetches and the others wait for it.
     pub fn open_or_fill(
-        cache: &Path,
+        folder: PathBuf,
         progress: &mut dyn FnMut(Progress),
         fetch: impl FnOnce(&Path, &mut dyn FnMut(Progress)) -> Result<Files, GuestError>,
     ) -> Result<Self, GuestError> {
-        let folder = cache.join(FOLDER);
         let unusable = |cause| GuestError::Cache { path: folder.clone(), cause };
         if let Some(store) = Self::open(&folder) {
             return Ok(store);
@@ -57,7 +55,7 @@ impl Store {
     }
 
     /// Checks sizes only. Checksums wait until a file is read, which a start from the boot cache never does.
-    fn open(folder: &Path) -> Option<Self> {
+    pub fn open(folder: &Path) -> Option<Self> {
         let entry = |line: &str| {
             let [checksum, size, name] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
             let is_whole = fs::metadata(folder.join(name)).ok()?.len() == size.parse::<u64>().ok()?;
@@ -93,8 +91,12 @@ impl Store {
         self.entries.iter().map(|entry| entry.name.as_str())
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
     pub fn read(&self, name: &str) -> Result<Vec<u8>, GuestError> {
-        let path = self.folder.join(name);
+        let path = self.path(name);
         let contents = fs::read(&path).map_err(|cause| GuestError::Cache { path: path.clone(), cause })?;
         let checksum = sha256(&contents);
         if !self.entries.iter().any(|entry| entry.name == name && entry.checksum == checksum) {

@@ -16,10 +16,10 @@ const INSTRUCTIONS_PER_PAGE: u64 = 50_000;
 /// The fewest instructions between two checkpoints, and the most, which bound the cost of a seek.
 const INSTRUCTIONS: RangeInclusive<u64> = 40_000_000..=200_000_000;
 
-/// A machine's first instructions are a boot, which runs most of its code only once and so replays slowly. Within so
-/// many, the most between two checkpoints is lower.
-const BOOT_INSTRUCTIONS: u64 = 500_000_000;
-const MOST_IN_BOOT: u64 = 70_000_000;
+/// A run starts with code that is new, and so replays slowly, for however long its software takes to settle. The most
+/// between two checkpoints therefore starts lower, and grows as this fraction of the run so far.
+const MOST_AT_FIRST: u64 = 70_000_000;
+const RUN_PER_STRETCH: u64 = 8;
 
 /// A checkpoint before a secret must spare at least this many instructions.
 const INSTRUCTIONS_BEFORE_SECRET: u64 = 500_000;
@@ -58,10 +58,28 @@ impl Spacing {
         match self {
             Self::Automatic => {
                 let (then, now) = (last.total().instructions, now.total().instructions);
-                let most = if then < BOOT_INSTRUCTIONS { MOST_IN_BOOT } else { *INSTRUCTIONS.end() };
+                let most = (then / RUN_PER_STRETCH).clamp(MOST_AT_FIRST, *INSTRUCTIONS.end());
                 now - then >= *INSTRUCTIONS.start() && now - then >= most.min(repeats() as u64 * INSTRUCTIONS_PER_PAGE)
             }
             Self::Every(span) => now.time.0 - last.time.0 >= span.0,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sysemu_core::Counts;
+
+    use super::*;
+
+    #[test]
+    fn the_longest_stretch_grows_with_the_run_and_has_no_step() {
+        let at = |millions: u64| Position {
+            counts: vec![Counts { instructions: millions * 1_000_000, ..Counts::default() }],
+            ..Position::default()
+        };
+        let longest =
+            |start| (0..).find(|length| Spacing::Automatic.is_due(&at(start), &at(start + length), || 1 << 20));
+        assert_eq!([0, 560, 800, 1600, 90_000].map(longest), [70, 70, 100, 200, 200].map(Some));
     }
 }

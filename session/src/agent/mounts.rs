@@ -55,6 +55,11 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         self.call(Call::new(Syscall::Symlink).text(target.as_os_str().as_bytes()).text(name)).map(drop)
     }
 
+    /// Whether anything is at `path`.
+    pub fn has_file(&mut self, path: &str) -> Result<bool> {
+        Ok(self.attempt(Call::new(Syscall::Access).text(path.as_bytes()).value(0))?.value().is_ok())
+    }
+
     /// Mounts the ext4 file system on `device`.
     pub fn mount_ext4(&mut self, device: &str, folder: &str) -> Result<()> {
         self.make_folder(folder.as_ref())?;

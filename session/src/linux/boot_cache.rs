@@ -10,6 +10,7 @@ use sysemu_images::{Initramfs, Initrd, LinuxGuest};
 use sysemu_replay::{Destination, Digest, Recorder, Recording, ReplayError, build_identity};
 use sysemu_text::{Escaped, Size};
 
+use super::drives;
 use crate::agent::{self, Agent};
 use crate::cache;
 use crate::config::{Hardware, RunOptions};
@@ -118,7 +119,8 @@ fn boot(
 ) -> Result<()> {
     let mut files = own_files();
     files.file("/bin/busybox", 0o755, guest.busybox()?);
-    for (index, module) in guest.modules()?.into_iter().enumerate() {
+    let drive_modules = if drives::devices(hardware)?.is_empty() { Vec::new() } else { guest.drive_modules()? };
+    for (index, module) in guest.modules()?.into_iter().chain(drive_modules).enumerate() {
         files.file(&format!("/modules/{index:02}-{}.ko", module.name), 0o644, module.bytes);
     }
     let boot = Boot { kernel: guest.kernel()?, initrd: Some(Initrd::from(&files)), command_line: linux_command_line() };
@@ -135,5 +137,6 @@ fn boot(
         let (memory, last_words) = (Size(hardware.memory_bytes), Escaped(live.transcript.excerpt()));
         format!("Linux did not boot with {memory} of --memory; its last words were \"{last_words}\"")
     })?;
+    drives::wait_for(&mut live, hardware)?;
     Ok(live.recorder.finish()?)
 }

@@ -1,6 +1,7 @@
 //! The ready Linux guest: booted once, then started from the cache and set up through its agent.
 
 mod boot_cache;
+mod drives;
 mod folders;
 
 use std::env;
@@ -8,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use sysemu_guest::Guest;
 use sysemu_host::GuestMount;
-use sysemu_images::{GuestError, LinuxGuest};
-use sysemu_pc::PcConfig;
-use sysemu_taint::{Source, Sources};
+use sysemu_images::{BootOptions, GuestError, Kernel, LinuxGuest};
+use sysemu_pc::{Pc, PcConfig};
+use sysemu_taint::{Cut, Source, Sources};
 
 use crate::agent::{Agent, Contents, GuestFile, Launch, Streams};
 use crate::cache;
@@ -25,8 +27,6 @@ use crate::peripherals::Peripherals;
 
 pub use folders::shares;
 
-/// Where the ready guest mounts a disk.
-const DISK_FOLDER: &str = "/mnt";
 /// What the guest needs, and where it has its own for when the host's folders do not.
 const STAND_INS: [(&str, &str); 4] = [
     ("/bin/busybox", "/busybox/busybox"),
@@ -38,9 +38,20 @@ const STAND_INS: [(&str, &str); 4] = [
 /// Finds the kernel and busybox in the cache, or fetches them.
 pub fn obtain(options: &LinuxOptions, frontend: &mut dyn Frontend) -> Result<LinuxGuest> {
     let report = &mut |progress| frontend.activity(Activity::Fetching(progress));
-    let guest = LinuxGuest::obtain(&cache::folder()?, options.mirror.as_deref(), report);
+    let guest = LinuxGuest::obtain_preferring(&is_readable, &cache::folder()?, options.mirror.as_deref(), report);
     frontend.activity(Activity::Idle);
     Ok(guest?)
+}
+
+/// Whether every answer can be given about a machine that runs `kernel`.
+fn is_readable(kernel: &Kernel) -> bool {
+    let config = PcConfig::default();
+    let options = BootOptions { memory_size: config.memory_bytes, initrd: None, command_line: "", seed: 0 };
+    let (Ok(mut pc), Ok(image)) = (Pc::new(&config), kernel.boot_image(&options)) else { return false };
+    let guest = pc.boot(&image).map(|()| Guest::of_machine(&pc, Vec::new()));
+    let Ok(guest @ Guest::Linux(kernel)) = &guest else { return false };
+    let cuts = Cut::in_linux(|name| Some(kernel.symbols().get(name)?.range()));
+    kernel.gaps().is_empty() && guest.gaps(&pc, &cuts).is_empty()
 }
 
 /// The ready guest's kernel as a file, if it has been fetched.
@@ -112,25 +123,11 @@ fn prepare(
     agent.graft(grafts)?;
     let link = |(path, target): (&str, &str)| GuestFile { path: path.into(), contents: Contents::Link(target.into()) };
     agent.install(&STAND_INS.map(link))?;
-    start_drives(live, hardware)?;
+    drives::start(live, hardware)?;
     live.frontend.activity(Activity::Copying);
     let installed = Agent(&mut *live).install(files);
     live.frontend.activity(Activity::Idle);
     installed
-}
-
-/// Mounts the disk and switches swap on.
-fn start_drives(live: &mut Live, hardware: &Hardware) -> Result<()> {
-    let has_disk = hardware.disk.is_some();
-    if let Some(device) = hardware.root_device()?
-        && Agent(&mut *live).mount_ext4(&device, DISK_FOLDER).is_err()
-    {
-        live.frontend.remark(&format!("{device} is not an ext4 file system, so {DISK_FOLDER} is empty"));
-    }
-    if hardware.swap_bytes != 0 {
-        Agent(live).swap_on(if has_disk { "/dev/nvme0n2" } else { "/dev/nvme0n1" })?;
-    }
-    Ok(())
 }
 
 /// Starts a shell on each of `consoles`. Leaving one ends the run.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use sysemu_audit::{Redact, Redactor};
 use sysemu_flows::Investigation;
-use sysemu_guest::Place;
+use sysemu_guest::{Feature, Place};
 use sysemu_replay::{Point, Recording};
 use sysemu_session::{Activity, TaintChoice, replay_with_tags};
 
@@ -64,6 +64,8 @@ impl TaintQuery {
             note(format_args!(
                 "inconclusive: `{sources}` never delivered a tainted byte; --taint names another source"
             ));
+        } else if let Some(gap) = investigation.gaps().iter().find(|gap| gap.feature == Feature::TaintCuts) {
+            note(format_args!("inconclusive: {gap}"));
         } else {
             return Ok(if expect_clean && is_tainted { Status::Found } else { Status::Fine });
         }

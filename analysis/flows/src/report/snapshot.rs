@@ -1,7 +1,7 @@
 //! Every tainted byte at one moment.
 
 use serde::Serialize;
-use sysemu_guest::{Frame, Instant};
+use sysemu_guest::{Feature, Frame, Gap, Instant};
 use sysemu_taint::CutKind;
 
 use super::finding::Finding;
@@ -44,6 +44,16 @@ pub struct Tracking {
     pub cuts: Vec<CutReport>,
     /// Present if taint ran away.
     pub runaway: Option<Runaway>,
+    /// What the guest's kernel does not let us read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unreadable: Vec<Gap>,
+}
+
+impl Tracking {
+    /// Why taint is not cut where it must be. Tags then spread to bytes that say nothing of the secret.
+    pub fn missing_cut(&self) -> Option<&Gap> {
+        self.unreadable.iter().find(|gap| gap.feature == Feature::TaintCuts)
+    }
 }
 
 /// The answer to `query --where-tainted`.

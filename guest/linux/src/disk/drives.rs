@@ -75,8 +75,10 @@ impl<'a> DiskOwners<'a> {
             .global_word("blockdev_superblock")
             .and_then(|all| space.object("super_block", all)?.field("s_inodes"));
         let disk_size = move |inode: Object| {
-            let whole = block_device(inode)?.number("bd_disk->part0")?;
-            space.container("bdev_inode", "bdev", whole)?.number("vfs_inode.i_size")
+            let whole = block_device(inode)?.field("bd_disk->part0")?;
+            // Before Linux 5.11, a partition is a structure of its own.
+            let size = whole.number("nr_sects").map(|sectors| sectors.wrapping_mul(SECTOR_SIZE));
+            size.or_else(|| space.container("bdev_inode", "bdev", whole.value()?)?.number("vfs_inode.i_size"))
         };
         let inodes = head.into_iter().flat_map(|head| head.list("inode", "i_sb_list"));
         inodes.filter(move |&inode| disk_size(inode) == Some(self.image_size))
@@ -84,7 +86,10 @@ impl<'a> DiskOwners<'a> {
 
     fn file_system(&self, inode: Object<'a>) -> Option<FileSystem> {
         let (device, pages) = (block_device(inode)?, Pages::new(self.guest.space)?);
-        let start = device.number("bd_start_sect")?.checked_mul(SECTOR_SIZE)?;
+        let start = device
+            .number("bd_start_sect")
+            .or_else(|| device.number("bd_part->start_sect"))?
+            .checked_mul(SECTOR_SIZE)?;
         let mut mounted = self.guest.space.global("list_head", "super_blocks")?.list("super_block", "s_list");
         let mounted = mounted.find(|mounted| mounted.number("s_bdev") == Some(device.address));
         // While a file system is mounted, its metadata on the disk is older than that in the cache.

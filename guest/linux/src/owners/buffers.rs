@@ -10,6 +10,7 @@ use crate::raw::{KernelSpace, Object, PAGE_SIZE};
 use crate::stack::{KERNEL_STACK_SIZE, saved_registers};
 
 const VIRTUAL_CONSOLES: u64 = 63;
+const MAX_SPARE_PAGES: u64 = 2;
 const MAX_CHAIN: usize = 1 << 12;
 
 pub fn survey(guest: Vmi) -> Landmarks {
@@ -47,8 +48,10 @@ impl<'a> Survey<'a> {
     fn task(&mut self, task: Object<'a>) {
         self.marks.structure(saved_registers(task), "saved registers");
         self.marks.buffer(task.number("stack"), Some(KERNEL_STACK_SIZE), "kernel stack");
-        let vector_registers = task.field("thread.fpu.fpstate->regs").or_else(|| task.field("thread.fpu.state"));
-        let size = task.number("thread.fpu.fpstate->size").or_else(|| vector_registers?.size());
+        // Since Linux 6.16 this structure follows the task's.
+        let fpu = task.field("thread.fpu").or_else(|| self.space.object("fpu", task.neighbour(1)?.address));
+        let vector_registers = fpu.and_then(|fpu| fpu.field("fpstate->regs").or_else(|| fpu.field("state")));
+        let size = fpu.and_then(|fpu| fpu.number("fpstate->size")).or_else(|| vector_registers?.size());
         self.marks.buffer(vector_registers.map(|area| area.address), size, "saved vector registers");
         self.marks.in_pages(
             task.number("task_frag.page"),
@@ -85,8 +88,10 @@ impl<'a> Survey<'a> {
         {
             self.marks.in_pages(buffer.number("page"), 0, PAGE_SIZE, "pipe buffer");
         }
-        let spare = pipe.field("tmp_page")?;
-        for address in (0..spare.size()?.min(16)).step_by(8).map(|offset| spare.address.wrapping_add(offset)) {
+        // One spare page became two in Linux 6.15, and a counted pool in 7.3.
+        let spares = pipe.field("tmp_page").or_else(|| pipe.field("prealloc.pages"))?;
+        let count = (spares.size()? / 8).min(pipe.number("prealloc.count").unwrap_or(MAX_SPARE_PAGES));
+        for address in (0..count).map(|index| spares.address.wrapping_add(8 * index)) {
             self.marks.in_pages(self.space.memory.word(address), 0, PAGE_SIZE, "pipe buffer, already read");
         }
         Some(())

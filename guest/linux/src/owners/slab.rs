@@ -40,7 +40,7 @@ pub fn owner(head: Page, address: PhysAddr) -> Option<Owner> {
     Some(Owner { symbol, ..Owner::new(OwnerKind::Kernel, format!("slab {name}{state}")) })
 }
 
-/// Whether `object` is on the slab's free list, or on the processor's.
+/// Whether `object` is on the slab's free list or the processor's, or in a sheaf.
 fn is_free(slab: Object, cache: Object, object: PhysAddr) -> bool {
     let space = slab.space;
     let own = cache.number("cpu_slab").and_then(|pointer| space.object("kmem_cache_cpu", space.per_cpu(pointer)));
@@ -50,8 +50,27 @@ fn is_free(slab: Object, cache: Object, object: PhysAddr) -> bool {
         // A hardened kernel scrambles each link with a key and the link's own address.
         Some(space.memory.word(link)? ^ key.map_or(0, |key| key ^ link.swap_bytes()))
     };
-    [Some(slab), own].into_iter().flatten().any(|holder| {
+    let is_object = |free: u64| space.memory.translate(VirtAddr(free)).map(|free| free == object);
+    let is_listed = [Some(slab), own].into_iter().flatten().any(|holder| {
         let list = std::iter::successors(holder.number("freelist"), next).take(MAX_OBJECTS);
-        list.map_while(|free| space.memory.translate(VirtAddr(free))).any(|free| free == object)
-    })
+        list.map_while(is_object).any(|is_same| is_same)
+    });
+    is_listed || sheaves(cache).filter_map(sheaf_objects).flatten().any(|free| is_object(free) == Some(true))
+}
+
+/// The arrays in which Linux 6.18 and later keep freed objects: the processor's, and those in the only node's barn.
+fn sheaves(cache: Object) -> impl Iterator<Item = Object> {
+    let space = cache.space;
+    let pointer = cache.number("cpu_sheaves").filter(|&pointer| pointer != 0);
+    let own = pointer.and_then(|pointer| space.object("slub_percpu_sheaves", space.per_cpu(pointer)));
+    let first = |array| cache.field(array)?.elements().next();
+    let barn = first("per_node").or_else(|| first("node")?.target()).and_then(|node| node.follow("barn"));
+    let full = barn.and_then(|barn| barn.field("sheaves_full")).map(|head| head.list("slab_sheaf", "barn_list"));
+    let held = [(own, "main"), (own, "spare"), (own, "rcu_free"), (barn, "sheaf_partial")];
+    held.into_iter().filter_map(|(holder, name)| holder?.follow(name)).chain(full.into_iter().flatten())
+}
+
+fn sheaf_objects(sheaf: Object) -> Option<impl Iterator<Item = u64>> {
+    let (first, count) = (sheaf.field("objects")?.address, sheaf.number("size")?.min(MAX_OBJECTS as u64));
+    Some((0..count).map_while(move |index| sheaf.space.memory.word(first.wrapping_add(8 * index))))
 }

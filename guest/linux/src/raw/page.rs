@@ -35,8 +35,10 @@ impl<'a> Pages<'a> {
 
     /// The first page of the compound page that `page` belongs to, which describes all of it.
     pub fn head(self, page: Page<'a>) -> Page<'a> {
-        let link = page.object.number("compound_head").filter(|link| link & 1 != 0);
-        link.and_then(|link| self.by_pointer(link - 1)).filter(|head| head.address <= page.address).unwrap_or(page)
+        let link = page.object.number("compound_head").or_else(|| page.object.number("compound_info"));
+        // Since Linux 7.1 it may be a mask for the page's own address, in place of a pointer.
+        let follow = |link: u64| self.by_pointer(link - 1).or_else(|| self.by_pointer(page.object.address & link));
+        link.filter(|link| link & 1 != 0).and_then(follow).filter(|head| head.address <= page.address).unwrap_or(page)
     }
 }
 

@@ -59,6 +59,12 @@ pub fn caller(registers: &FrameRegisters, memory: AddressSpace) -> Option<FrameR
     after_tail_call
 }
 
+/// Whether the next instruction is a `pop`.
+pub fn is_at_pop(registers: &FrameRegisters, memory: AddressSpace) -> bool {
+    let next = registers.instruction_pointer().and_then(|address| decode(memory, address));
+    next.is_some_and(|instruction| instruction.mnemonic() == Mnemonic::Pop)
+}
+
 fn decode(memory: AddressSpace, address: u64) -> Option<Instruction> {
     let mut bytes = [0; MAX_LENGTH];
     // The next page may not have been touched yet.

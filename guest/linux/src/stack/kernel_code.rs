@@ -1,6 +1,6 @@
 //! Tells the kernel's own code from its modules', and finds their unwind tables.
 
-use sysemu_symbols::{OrcFormat, OrcTable};
+use sysemu_symbols::OrcTable;
 
 use super::frame::Origin;
 use crate::guest::Vmi;
@@ -11,9 +11,8 @@ const MAX_NAME: u64 = 512;
 impl<'a> Vmi<'a> {
     /// What holds the kernel code at `address`, and its ORC table.
     pub(super) fn kernel_code(&self, address: u64) -> Option<(Origin, Option<OrcTable>)> {
-        let format = self.kernel.orc_format;
         if self.kernel.is_in_image(address) {
-            return Some((Origin::Kernel, format.and_then(|format| self.own_orc_table(format))));
+            return Some((Origin::Kernel, self.kernel.orc));
         }
         let mut modules = self.space.global("list_head", "modules")?.list("module", "list");
         let module =
@@ -23,17 +22,10 @@ impl<'a> Vmi<'a> {
                 instructions: module.number("arch.orc_unwind_ip")?,
                 entries: module.number("arch.orc_unwind")?,
                 count: module.number("arch.num_orcs")?,
-                format: format?,
+                format: self.kernel.orc?.format,
             })
         };
         Some((Origin::KernelModule { name: module.text("name")?, function: function_at(module, address) }, table()))
-    }
-
-    fn own_orc_table(&self, format: OrcFormat) -> Option<OrcTable> {
-        let address = |name| self.space.symbols.address(name);
-        let instructions = address("__start_orc_unwind_ip")?;
-        let count = address("__stop_orc_unwind_ip")?.checked_sub(instructions)? / 4;
-        Some(OrcTable { instructions, entries: address("__start_orc_unwind")?, count, format })
     }
 }
 

@@ -3,15 +3,17 @@
 use sysemu_core::VirtAddr;
 use sysemu_symbols::{FrameRegisters, OrcBase, OrcEntry, OrcKind};
 
+use super::code_walk;
 use super::frame::CodeAddress;
 use super::pt_regs::{frame_registers, is_from_user_mode, saved_registers};
-use super::user_stack::{MAX_FRAMES, along_frame_pointer};
+use super::user_stack::MAX_FRAMES;
 use crate::guest::Vmi;
+use crate::raw::Object;
 
 /// The entry points of devices' and timers' interrupts.
 const INTERRUPT_ENTRIES: [&str; 3] = ["asm_common_interrupt", "asm_sysvec_", "asm_spurious_interrupt"];
 
-enum Caller {
+pub(super) enum Caller {
     /// It is at a return address.
     Call(FrameRegisters),
     /// An exception in the kernel stopped it at an instruction.
@@ -19,11 +21,18 @@ enum Caller {
     User(FrameRegisters),
 }
 
+impl Caller {
+    /// The code whose `registers` entry code has stored in `saved`.
+    pub(super) fn interrupted(saved: Object, registers: FrameRegisters) -> Self {
+        if is_from_user_mode(saved) { Self::User(registers) } else { Self::Exception(registers) }
+    }
+}
+
 impl Vmi<'_> {
     /// The ORC entries of the kernel's image, by address. An entry of `None` is the end of a stack.
     pub fn unwind_entries(&self) -> Vec<(u64, Option<OrcEntry>)> {
-        let table = self.space.symbols.address("_text").and_then(|text| self.kernel_code(text)?.1);
-        table
+        self.kernel
+            .orc
             .map(|table| table.entries(|address, buffer| self.space.memory.read(VirtAddr(address), buffer)))
             .unwrap_or_default()
     }
@@ -43,7 +52,7 @@ impl Vmi<'_> {
                 Some(table) => table
                     .lookup(instruction, |address, buffer| self.space.memory.read(VirtAddr(address), buffer))
                     .and_then(|entry| self.orc_step(entry, &registers, &live)),
-                None => along_frame_pointer(&registers, self.space.memory).map(Caller::Call),
+                None => self.frame_pointer_step(&registers, is_return_address),
             };
             (registers, is_return_address) = match caller {
                 Some(Caller::Call(caller)) => (caller, true),
@@ -52,10 +61,19 @@ impl Vmi<'_> {
                 None => break,
             };
         }
-        // Entry code has no unwind information while it saves the registers, most of which are then still live.
-        let saved = self.current_task().and_then(saved_registers).and_then(frame_registers);
-        let user = saved.map(|saved| if stack.len() == 1 { live.resumed_at(&saved) } else { saved });
+        let user = self.user_registers_beyond(&live, stack.len() == 1);
         (stack, user)
+    }
+
+    /// The registers of the user code that entered the kernel, for when unwinding does not reach them.
+    fn user_registers_beyond(&self, live: &FrameRegisters, is_in_entry_code: bool) -> Option<FrameRegisters> {
+        let task = self.current_task()?;
+        let saved = saved_registers(task)?;
+        // Until entry code has pushed them all, and again once it has popped them, most registers are live.
+        let is_pushed = (task.number("stack")?..=saved.address).contains(&live.stack_pointer()?)
+            || code_walk::is_at_pop(live, self.space.memory);
+        let saved = frame_registers(saved)?;
+        Some(if is_in_entry_code && !is_pushed { live.resumed_at(&saved) } else { saved })
     }
 
     fn orc_step(&self, entry: OrcEntry, registers: &FrameRegisters, live: &FrameRegisters) -> Option<Caller> {
@@ -88,6 +106,6 @@ impl Vmi<'_> {
         };
         let caller = frame_registers(saved)?;
         let caller = if entry.kind == OrcKind::InterruptFrame { live.resumed_at(&caller) } else { caller };
-        Some(if is_from_user_mode(saved) { Caller::User(caller) } else { Caller::Exception(caller) })
+        Some(Caller::interrupted(saved, caller))
     }
 }

@@ -2,6 +2,7 @@
 
 mod code_walk;
 mod frame;
+mod frame_pointers;
 mod kernel_code;
 mod kernel_stack;
 mod pt_regs;

@@ -1,4 +1,5 @@
-// Leaves a marker of its own in each kind of memory, says "ready", and spins.
+// Leaves a marker of its own in each kind of memory, says "ready", and spins. With an argument, it leaves out those
+// that need drives, threads or a network.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
@@ -6,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum { MARKER_SIZE = 24 };
@@ -14,6 +16,7 @@ int without_tables(int count);
 
 char global_buffer[64];
 char large_global[1 << 16];
+volatile char wants_fault;
 static char scratch[MARKER_SIZE];
 
 // Byte by byte, so that the program's file holds no marker: "<<NAME>>", padded with dots.
@@ -41,6 +44,9 @@ __attribute__((noinline)) static void *sleeper(void *unused) {
     char thread_buffer[MARKER_SIZE];
     mark(thread_buffer, "thread");
     mark(malloc(100), "arena");
+    char vector[MARKER_SIZE];
+    mark(vector, "vector");
+    __asm__ volatile("movups %0, %%xmm15" : : "m"(vector) : "xmm15");
     pause();
     return unused;
 }
@@ -48,6 +54,12 @@ __attribute__((noinline)) static void *sleeper(void *unused) {
 __attribute__((noinline)) static void leave_dead_frame(void) {
     char dead_buffer[1 << 15];
     mark(dead_buffer, "dead");
+}
+
+// Has the kernel write to a page that is not there yet.
+__attribute__((noinline)) static void fault(void) {
+    uname((struct utsname *)map(MAP_PRIVATE));
+    wants_fault = 0;
 }
 
 __attribute__((noinline)) void hold(void) {
@@ -60,10 +72,10 @@ __attribute__((noinline)) void hold(void) {
     munmap(given_back, 4096);
     puts("ready");
     fflush(stdout);
-    for (;;) without_tables(3);
+    for (;;) wants_fault ? fault() : (void)without_tables(3);
 }
 
-int main(void) {
+__attribute__((noinline)) static void hoard(void) {
     int ends[2];
     pthread_t thread;
     pthread_create(&thread, NULL, sleeper, NULL);
@@ -76,8 +88,14 @@ int main(void) {
     send_marker(open("/tmp/notes.txt", O_WRONLY | O_CREAT, 0600), "file");
     if (pipe(ends) != 0) abort();
     send_marker(ends[1], "pipe");
+    if (pipe(ends) != 0) abort();
+    send_marker(ends[1], "drained");
+    if (read(ends[0], scratch, MARKER_SIZE) != MARKER_SIZE) abort();
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
     send_marker(ends[1], "socket");
+    socketpair(AF_UNIX, SOCK_DGRAM, 0, ends);
+    send_marker(ends[1], "received");
+    int receiver = ends[0];
     int terminal = posix_openpt(O_RDWR);
     unlockpt(terminal);
     open(ptsname(terminal), O_RDWR | O_NOCTTY);
@@ -94,5 +112,10 @@ int main(void) {
     close(deleted);
     unlink("/mnt/deleted");
     usleep(100000);
+    if (read(receiver, scratch, MARKER_SIZE) != MARKER_SIZE) abort();
+}
+
+int main(int count, char **arguments) {
+    if (count == 1) hoard();
     hold();
 }

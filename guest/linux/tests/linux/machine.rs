@@ -1,4 +1,4 @@
-//! One boot, with KASLR, which all tests share.
+//! One boot of each kernel, with KASLR, which all tests share.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,7 +6,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, fs};
 
 use sysemu_core::{Channel, Input, Machine, Nanos, Stop, Until};
-use sysemu_images::{BootOptions, Initramfs, Initrd, LinuxGuest};
+use sysemu_fuzz::quick_or_long;
+use sysemu_images::{self as images, BootOptions, Initramfs, Initrd, LinuxGuest};
 use sysemu_linux::{Kernel, Process, Vmi};
 use sysemu_pc::{DiskRequest, Pc, PcConfig};
 
@@ -14,9 +15,11 @@ const INIT: &str = "#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc proc /proc; mount -t devtmpfs dev /dev; mount -t tmpfs tmp /tmp
 mkdir /dev/pts; mount -t devpts pts /dev/pts
+for module in /modules/*; do insmod $module; done
+uname -r | sed 's/^/@version /'
 until [ -e /dev/nvme0n2 ]; do sleep 0.01; done
 swapon /dev/nvme0n2; mount -t ext4 /dev/nvme0n1 /mnt; mkdir /mnt/folder
-insmod /overlay.ko; mkdir /tmp/empty /layers; mount -t overlay -o lowerdir=/tmp/empty:/bin layers /layers
+mkdir /tmp/empty /layers; mount -t overlay -o lowerdir=/tmp/empty:/bin layers /layers
 /layers/busybox sleep 1000 &
 sleep 0.1
 sed 's/^/@map /' /proc/$!/maps
@@ -24,6 +27,8 @@ cut -d ' ' -f 1,2,4 /proc/1/stat /proc/2/stat /proc/$!/stat | sed 's/^/@process 
 grep -w -e vfs_read -e jiffies_64 -e _stext /proc/kallsyms | sed 's/^/@symbol /'
 hoarder
 ";
+const INIT_WITHOUT_DRIVES: &str = "#!/bin/busybox sh\nexec /bin/hoarder without-drives";
+const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts");
 const BUILD: &str = "gcc -O2 -fno-asynchronous-unwind-tables -c $0/tests/linux/no_tables.c
 gcc -O2 -g -pthread -Wl,-z,now $0/tests/linux/hoarder.c no_tables.o -o hoarder
 PATH=$PATH:/usr/sbin mke2fs -q -t ext4 -b 4096 disk 16M";
@@ -39,9 +44,32 @@ pub struct Booted {
 }
 
 impl Booted {
+    /// The default kernel.
     pub fn shared() -> MutexGuard<'static, Self> {
         static BOOTED: OnceLock<Mutex<Booted>> = OnceLock::new();
-        BOOTED.get_or_init(|| Mutex::new(boot())).lock().unwrap_or_else(PoisonError::into_inner)
+        lock(BOOTED.get_or_init(|| boot(&ready_guest(env::var("SYSEMU_MIRROR").ok().as_deref()), None)))
+    }
+
+    /// That, and in a long test the kernel of each Debian suite.
+    pub fn each() -> impl Iterator<Item = MutexGuard<'static, Self>> {
+        static BOOTED: OnceLock<Vec<Mutex<Booted>>> = OnceLock::new();
+        let others = BOOTED.get_or_init(|| {
+            let mirrors = quick_or_long(false, true).then(|| shell(&format!("{SCRIPTS}/debian-kernels"), ".".as_ref()));
+            mirrors.iter().flat_map(|list| list.lines()).map(|mirror| boot(&ready_guest(Some(mirror)), None)).collect()
+        });
+        std::iter::once_with(Self::shared).chain(others.iter().map(lock))
+    }
+
+    /// In a long test, a kernel without ORC. It is built once, and has no drivers.
+    pub fn with_frame_pointers() -> impl Iterator<Item = MutexGuard<'static, Self>> {
+        static BOOTED: OnceLock<Mutex<Booted>> = OnceLock::new();
+        let build_and_boot = || {
+            let folder = cache().join("frame-pointer-kernel");
+            fs::create_dir_all(&folder).unwrap();
+            shell(&format!("[ -f bzImage ] || {SCRIPTS}/build-frame-pointer-kernel"), &folder);
+            boot(&ready_guest(None), Some(images::Kernel::read(&folder.join("bzImage")).unwrap()))
+        };
+        (0..quick_or_long(0, 1)).map(move |_| lock(BOOTED.get_or_init(build_and_boot)))
     }
 
     pub fn guest(&self) -> Vmi<'_> {
@@ -69,21 +97,41 @@ impl Booted {
     }
 }
 
-fn boot() -> Booted {
+fn lock(booted: &'static Mutex<Booted>) -> MutexGuard<'static, Booted> {
+    let booted = booted.lock().unwrap_or_else(PoisonError::into_inner);
+    println!("on Linux {}", booted.kernel.version());
+    booted
+}
+
+fn shell(script: &str, folder: &Path) -> String {
+    let output =
+        Command::new("sh").args(["-ec", script, env!("CARGO_MANIFEST_DIR")]).current_dir(folder).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn cache() -> PathBuf {
+    env::var_os("SYSEMU_CACHE").map_or_else(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"), PathBuf::from)
+}
+
+fn ready_guest(mirror: Option<&str>) -> LinuxGuest {
+    LinuxGuest::obtain(&cache(), mirror, &mut |_| {}).unwrap()
+}
+
+fn boot(linux: &LinuxGuest, without_drives: Option<images::Kernel>) -> Mutex<Booted> {
     let folder = tempfile::tempdir().unwrap();
-    let build =
-        Command::new("sh").args(["-ec", BUILD, env!("CARGO_MANIFEST_DIR")]).current_dir(&folder).output().unwrap();
-    assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
+    shell(BUILD, folder.path());
     let disk = fs::read(folder.path().join("disk")).unwrap();
 
-    let cache =
-        env::var_os("SYSEMU_CACHE").map_or_else(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"), PathBuf::from);
-    let linux = LinuxGuest::obtain(&cache, env::var("SYSEMU_MIRROR").ok().as_deref(), &mut |_| {}).unwrap();
+    let (image, init) =
+        without_drives.map_or_else(|| (linux.kernel().unwrap(), INIT), |image| (image, INIT_WITHOUT_DRIVES));
     let mut files = Initramfs::default();
-    files.file("init", 0o755, INIT).file("bin/busybox", 0o755, linux.busybox().unwrap());
+    files.file("init", 0o755, init).file("bin/busybox", 0o755, linux.busybox().unwrap());
     files.file("bin/hoarder", 0o755, fs::read(folder.path().join("hoarder")).unwrap());
-    let overlay = linux.modules().unwrap().into_iter().find(|module| module.name == "overlay").unwrap().bytes;
-    files.file("overlay.ko", 0o644, overlay);
+    let overlay = linux.modules().unwrap().into_iter().filter(|module| module.name == "overlay");
+    for (index, module) in overlay.chain(linux.drive_modules().unwrap()).enumerate() {
+        files.file(&format!("modules/{index:02}.ko"), 0o644, module.bytes);
+    }
     for path in ["proc", "dev", "tmp", "mnt"] {
         files.directory(path, 0o755);
     }
@@ -96,7 +144,7 @@ fn boot() -> Booted {
     let options =
         BootOptions { memory_size: config.memory_bytes, initrd: Some(&Initrd::from(&files)), command_line, seed: 1 };
     let mut pc = Pc::new(&config).unwrap();
-    pc.boot(&linux.kernel().unwrap().boot_image(&options).unwrap()).unwrap();
+    pc.boot(&image.boot_image(&options).unwrap()).unwrap();
     sysemu_jit::install(pc.processors_mut()[0], sysemu_jit::Settings::for_machine(1));
     let kernel = Kernel::find(pc.processor().state.memory.bytes()).unwrap();
 
@@ -115,5 +163,5 @@ fn boot() -> Booted {
         }
     }
     pc.run(Until::time(Nanos(pc.now().0 + STEP)), None);
-    Booted { pc, kernel, console }
+    Mutex::new(Booted { pc, kernel, console })
 }

@@ -1,13 +1,14 @@
 //! Finds and unpacks an x86 kernel's own symbol table. Nothing points to it, so it is recognised by its shape.
 //!
-//! Its arrays are aligned to a word, and lie in one of two orders:
+//! Its arrays are aligned to a word, or since Linux 7.0 to four bytes, and lie in one of two orders:
 //!
 //! - before Linux 6.4: offsets, base, count, names, markers, (an index by name,) tokens, token index;
-//! - since: count, names, markers, tokens, token index, offsets, base.
+//! - since: count, names, markers, tokens, token index, offsets, and until 7.0 the base.
 
 use memchr::memmem;
 
-use crate::bytes::{string_at, u16_at, u32_at, u64_at};
+use super::kallsyms_addresses::{Addresses, from_base, from_own_place};
+use crate::bytes::{string_at, u16_at, u32_at, word_at};
 use crate::table::{Symbol, SymbolKind, SymbolTable};
 
 /// A character that occurs in any name is its own token, so the digits stand in a row.
@@ -20,9 +21,6 @@ const MAX_NAMES_SIZE: usize = 16 << 20;
 const MAX_NAME_LENGTH: usize = 512;
 /// So that memory full of look-alikes cannot stall the search.
 const MAX_CANDIDATES: usize = 64;
-const KERNEL_MAP: u64 = 0xffff_ffff_8000_0000;
-const KERNEL_MAP_32: u64 = 0x4000_0000;
-const KERNEL_ALIGNMENT: u64 = 2 << 20;
 
 /// A Linux kernel's symbols.
 #[derive(Clone, Debug)]
@@ -42,12 +40,8 @@ impl Kallsyms {
         let candidates = memmem::find_iter(memory, DIGIT_TOKENS).flat_map(tables_around);
         candidates.take(MAX_CANDIDATES).find_map(|tokens| {
             let (count_offset, names) = find_names(memory, &tokens)?;
-            let addresses = addresses(memory, count_offset, &tokens, names.len())?;
-            Some(Self {
-                symbols: expand(&names, &tokens, addresses),
-                offset: tokens.start,
-                is_64_bit: tokens.word == 8,
-            })
+            let Addresses { values, word } = addresses(memory, count_offset, &tokens, names.len())?;
+            Some(Self { symbols: expand(&names, &tokens, values), offset: tokens.start, is_64_bit: word == 8 })
         })
     }
 }
@@ -57,7 +51,7 @@ struct Tokens<'a> {
     start: usize,
     /// The end of the token index.
     end: usize,
-    /// The size of a pointer in the kernel.
+    /// What the arrays are aligned to.
     word: usize,
 }
 
@@ -77,17 +71,14 @@ impl<'a> Tokens<'a> {
         let text = |token| str::from_utf8(string_at(&memory[start..end], position(token)?)?).ok();
         Some(Self { texts: (0..TOKENS).map(text).collect::<Option<_>>()?, start, end: index + 2 * TOKENS, word })
     }
-
-    fn word_at(&self, memory: &[u8], offset: usize) -> Option<u64> {
-        if self.word == 8 { u64_at(memory, offset) } else { u32_at(memory, offset).map(u64::from) }
-    }
 }
 
 /// Looks backwards for a count that is followed by as many names, and then by markers that agree with them.
 fn find_names<'a>(memory: &'a [u8], tokens: &Tokens) -> Option<(usize, Vec<&'a [u8]>)> {
     let memory = &memory[..tokens.start];
     let offsets = (tokens.start.saturating_sub(MAX_NAMES_SIZE)..tokens.start).step_by(tokens.word).rev();
-    let counts = offsets.filter_map(|offset| Some((offset, usize::try_from(tokens.word_at(memory, offset)?).ok()?)));
+    let counts =
+        offsets.filter_map(|offset| Some((offset, usize::try_from(word_at(memory, offset, tokens.word)?).ok()?)));
     // Many four-byte words look like counts, but few are followed by short names, as the real one is.
     let skip_name =
         |at: usize, _| memory.get(at).filter(|length| (1..0x40).contains(*length)).map(|&it| at + 1 + usize::from(it));
@@ -116,25 +107,12 @@ fn find_names<'a>(memory: &'a [u8], tokens: &Tokens) -> Option<(usize, Vec<&'a [
     })
 }
 
-fn addresses(memory: &[u8], count_offset: usize, tokens: &Tokens, count: usize) -> Option<Vec<u64>> {
+fn addresses(memory: &[u8], count_offset: usize, tokens: &Tokens, count: usize) -> Option<Addresses> {
     let size = (4 * count).next_multiple_of(tokens.word);
-    let orders = [Some(tokens.end), count_offset.checked_sub(size + tokens.word)];
-    let lowest = if tokens.word == 8 { KERNEL_MAP } else { KERNEL_MAP_32 };
-    let (start, base) = orders.into_iter().flatten().find_map(|start| {
-        let base =
-            tokens.word_at(memory, start + size).filter(|&base| base >= lowest && base % KERNEL_ALIGNMENT == 0)?;
-        Some((start, base))
-    })?;
-    let offsets: Vec<i32> =
-        (0..count).map(|index| Some(u32_at(memory, start + 4 * index)? as i32)).collect::<Option<_>>()?;
-    // Before Linux 6.15, per-CPU variables have absolute values, and all other symbols negative offsets.
-    let has_absolute_values = offsets.iter().any(|&offset| offset < 0);
-    let address = |offset: i32| match offset {
-        0.. if has_absolute_values => offset as u64,
-        0.. => base.wrapping_add(offset as u64),
-        _ => base.wrapping_add(!offset as u64),
-    };
-    Some(offsets.into_iter().map(address).collect())
+    let mut starts = [Some(tokens.end), count_offset.checked_sub(size + tokens.word)].into_iter().flatten();
+    starts
+        .find_map(|start| from_base(memory, start, count, tokens.word))
+        .or_else(|| from_own_place(memory, tokens.end, count))
 }
 
 fn expand(names: &[&[u8]], tokens: &Tokens, addresses: Vec<u64>) -> SymbolTable {

@@ -2,6 +2,7 @@
 
 mod btf;
 mod kallsyms;
+mod kallsyms_addresses;
 mod orc;
 
 pub use btf::{Btf, Field, TypeId};

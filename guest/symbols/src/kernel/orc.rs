@@ -7,18 +7,40 @@ const ENTRY_SIZE: u64 = 6;
 /// Several times what the largest kernels have.
 const MAX_ENTRIES: u64 = 1 << 22;
 
-/// How an entry's kind is encoded, which changed in Linux 6.4.
+/// What the numbers of registers in an entry mean, from 1 on: at first, and since Linux 7.1.
+const NUMBERINGS: [&[OrcBase]; 2] = {
+    use OrcBase::*;
+    [
+        &[PreviousStackPointer, General(2), General(7), Rbp, Rsp, General(10), General(13), RbpIndirect, RspIndirect],
+        &[
+            General(0),
+            General(2),
+            Rsp,
+            Rbp,
+            General(7),
+            General(10),
+            General(13),
+            PreviousStackPointer,
+            RspIndirect,
+            RbpIndirect,
+        ],
+    ]
+};
+
+/// How a kernel encodes its entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OrcFormat {
-    TwoBitKind,
-    ThreeBitKind,
+pub struct OrcFormat {
+    /// Linux 6.4 put two kinds for the end of a stack before the others.
+    has_three_bit_kind: bool,
+    bases: &'static [OrcBase],
 }
 
 impl OrcFormat {
-    /// The format of the kernel that `btf` describes, if it has ORC at all.
-    pub fn of(btf: &Btf) -> Option<Self> {
-        let (_, width) = btf.field(btf.structure("orc_entry")?, "type")?.bits?;
-        Some(if width == 2 { Self::TwoBitKind } else { Self::ThreeBitKind })
+    /// The formats that the kernel which `btf` describes may have. Its types do not say how registers are numbered, but
+    /// only the right format gives [`OrcEntry::FUNCTION_START`] at the start of a function.
+    pub fn candidates(btf: &Btf) -> impl Iterator<Item = Self> + use<> {
+        let bits = btf.structure("orc_entry").and_then(|entry| btf.field(entry, "type")?.bits);
+        bits.into_iter().flat_map(|(_, width)| NUMBERINGS.map(|bases| Self { has_three_bit_kind: width > 2, bases }))
     }
 }
 
@@ -56,6 +78,12 @@ pub struct OrcEntry {
     pub stack_pointer: (OrcBase, i16),
     /// Where the caller's `rbp` is saved, if it has changed.
     pub frame_pointer: Option<(OrcBase, i16)>,
+}
+
+impl OrcEntry {
+    /// What holds at a function's first instruction.
+    pub const FUNCTION_START: Self =
+        Self { kind: OrcKind::Call, stack_pointer: (OrcBase::Rsp, 8), frame_pointer: None };
 }
 
 /// The two parallel arrays of the kernel or of a module, by their virtual addresses.
@@ -99,21 +127,12 @@ impl OrcTable {
     fn entry(&self, index: u64, read: &impl Fn(u64, &mut [u8]) -> Option<()>) -> Option<OrcEntry> {
         let mut bytes = [0; ENTRY_SIZE as usize];
         read(self.entries.wrapping_add(index.wrapping_mul(ENTRY_SIZE)), &mut bytes)?;
-        let kind = match self.format {
-            OrcFormat::TwoBitKind => bytes[5] & 3,
-            OrcFormat::ThreeBitKind => (bytes[5] & 7).checked_sub(2)?,
-        };
+        let kind = if self.format.has_three_bit_kind { (bytes[5] & 7).checked_sub(2)? } else { bytes[5] & 3 };
+        let base = |number: u8| self.format.bases.get(usize::from(number.checked_sub(1)?)).copied();
         Some(OrcEntry {
             kind: *[OrcKind::Call, OrcKind::Registers, OrcKind::InterruptFrame].get(usize::from(kind))?,
             stack_pointer: (base(bytes[4] & 0xf)?, u16_at(&bytes, 0)? as i16),
             frame_pointer: base(bytes[4] >> 4).zip(u16_at(&bytes, 2).map(|offset| offset as i16)),
         })
     }
-}
-
-fn base(number: u8) -> Option<OrcBase> {
-    use OrcBase::*;
-    let bases =
-        [PreviousStackPointer, General(2), General(7), Rbp, Rsp, General(10), General(13), RbpIndirect, RspIndirect];
-    bases.get(usize::from(number.checked_sub(1)?)).copied()
 }

@@ -4,11 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use object::{Object, ObjectSection};
-use sysemu_fuzz::{edgy, fuzz, mutate, overwrite};
+use sysemu_fuzz::{KALLSYMS_BASE, edgy, fuzz, kallsyms_samples, mutate, overwrite};
 use sysemu_symbols::{Btf, Kallsyms};
-
-const SYMBOLS: usize = 300;
-const BASE: u64 = 0xffff_ffff_8100_0000;
 
 const TYPES: &str = "
     typedef const volatile unsigned long word;
@@ -20,33 +17,19 @@ const TYPES: &str = "
         int (*handler)(struct task *); char rest[];
     } first_task;";
 
-/// A table in which each byte is its own token, in the order of Linux 6.4 or in the one before.
-fn kallsyms(addresses_last: bool) -> Vec<u8> {
-    let names: Vec<_> = (0..SYMBOLS).map(|index| format!("\x06Tf{index:04}")).collect();
-    let markers = [0, names[..256].concat().len() as u32].map(u32::to_le_bytes).concat();
-    let tokens = (0..=255u8).flat_map(|byte| [if byte.is_ascii_graphic() { byte } else { b'_' }, 0]).collect();
-    let index = (0..256u16).flat_map(|token| (2 * token).to_le_bytes()).collect();
-    let offsets = (0..SYMBOLS as u32).flat_map(|index| (16 * index).to_le_bytes()).collect();
-    let count = (SYMBOLS as u64).to_le_bytes().into();
-    let mut arrays = [offsets, BASE.to_le_bytes().into(), count, names.concat().into(), markers, tokens, index];
-    arrays.rotate_left(if addresses_last { 2 } else { 0 });
-    arrays.iter_mut().for_each(|array: &mut Vec<u8>| array.resize(array.len().next_multiple_of(8), 0));
-    arrays.concat()
-}
-
 #[test]
 fn kallsyms_tables() {
-    let samples = [false, true].map(kallsyms);
+    let samples = kallsyms_samples();
     for sample in &samples {
-        assert_eq!(Kallsyms::find(sample).unwrap().symbols.address("f0299"), Some(BASE + 16 * 299));
+        assert_eq!(Kallsyms::find(sample).unwrap().symbols.address("f0299"), Some(KALLSYMS_BASE + 16 * 299));
     }
     fuzz(3000, |random| {
-        let mut memory = samples[random.usize(..2)].clone();
+        let mut memory = samples[random.usize(..samples.len())].clone();
         let from = random.usize(..memory.len()) & !7;
         overwrite(random, &mut memory[from..]);
         let memory = if random.u8(..4) == 0 { mutate(random, &memory) } else { memory };
         let Some(Kallsyms { symbols, .. }) = Kallsyms::find(&memory) else { return false };
-        for address in [BASE.wrapping_add(edgy(random)), edgy(random)] {
+        for address in [KALLSYMS_BASE.wrapping_add(edgy(random)), edgy(random)] {
             assert!(symbols.containing(address).is_none_or(|symbol| symbol.address <= address));
         }
         true

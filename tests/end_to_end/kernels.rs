@@ -1,0 +1,145 @@
+//! The same answers on each kernel, and none that is wrong in silence on a kernel that cannot be read.
+
+use memchr::memmem;
+use serde_json::json;
+use sysemu_fuzz::quick_or_long;
+use sysemu_images::LinuxGuest;
+
+use crate::support::{Folder, Outcome, ROOT, SYSEMU, cache};
+
+/// Builds an unsigned archive in which the kernel `new` is the current one, and `old` is there too.
+const BUILD_ARCHIVE: &str = r#"
+mkdir -p mirror/pool mirror/dists/stable/main/binary-amd64
+package() {
+    rm -rf files; mkdir -p -m 755 files/DEBIAN; mkdir files/bin
+    printf 'Package: %s\nVersion: 1\nArchitecture: amd64\nDepends: %s\n' $1 $2 | tee files/DEBIAN/control
+    [ -z "$3" ] || cp $3 files/bin/$4
+    dpkg-deb -Znone --build files mirror/pool/$1.deb > /dev/null
+    printf 'Filename: pool/%s.deb\nSize: 1\nSHA256: %s\n\n' $1 $(sha256sum < mirror/pool/$1.deb | cut -c-64)
+}
+index=mirror/dists/stable/main/binary-amd64/Packages
+{
+    package linux-image-cloud-amd64 linux-image-9.0-cloud-amd64
+    package linux-image-9.0-cloud-amd64 linux-modules-any new vmlinuz
+    package linux-image-8.0-cloud-amd64 linux-modules-any old vmlinuz
+    package linux-modules-any kmod "$(echo *.ko)"
+    package busybox-static libc6 busybox
+} > $index
+printf 'SHA256:\n %s 0 main/binary-amd64/Packages\n' $(sha256sum < $index | cut -c-64) > mirror/dists/stable/Release
+"#;
+
+/// The options that choose each kernel: the default one, and in a long test those of Debian's suites.
+fn kernels() -> Vec<Vec<String>> {
+    let list = quick_or_long(None, Some(format!("{ROOT}/scripts/debian-kernels")));
+    let mirrors = list.map(|script| Folder::new().shell(&script)).unwrap_or_default();
+    [Vec::new()].into_iter().chain(mirrors.lines().map(|mirror| vec!["--mirror".into(), mirror.into()])).collect()
+}
+
+fn ready_guest() -> LinuxGuest {
+    LinuxGuest::obtain(&cache(), None, &mut drop).unwrap()
+}
+
+/// The ready guest's version, and its kernel with each of the byte strings changed wherever it occurs.
+fn altered_kernel(changes: &[(&[u8], &[u8])]) -> (String, Vec<u8>) {
+    let mut file = ready_guest().kernel().unwrap().elf().to_vec();
+    for (old, new) in changes {
+        let starts: Vec<_> = memmem::find_iter(&file, old).collect();
+        assert!(!starts.is_empty(), "{}", old.escape_ascii());
+        starts.into_iter().for_each(|start| file[start..][..new.len()].copy_from_slice(new));
+    }
+    (format!("Linux {}", sysemu_linux::version(&file).unwrap()), file)
+}
+
+#[test]
+fn each_kernel_gives_the_same_answers() {
+    for kernel in kernels() {
+        println!("{kernel:?}");
+        let folder = Folder::new();
+        folder.shell("mke2fs -q -t ext4 disk 16M");
+        let machine = ["--disk", "disk", "--swap", "8M", "--memory", "192M"];
+        let options: Vec<&str> = kernel.iter().map(String::as_str).chain(machine).collect();
+        audits_find_each_copy(&folder, &options);
+        swapped_out_pages_are_read(&folder, &options);
+    }
+}
+
+fn audits_find_each_copy(folder: &Folder, options: &[&str]) {
+    let clean = folder.audit(&folder.compile("wiped.c", false), options, &[]);
+    clean.assert_verdict("clean");
+    assert!(!clean.report.to_string().contains("\"unreadable\""), "{clean}");
+
+    let audit = folder.audit(&folder.compile("strewn.c", false), options, &[]);
+    let verbatim = |space, owner| audit.leak(json!({"form": "verbatim", "space": space, "owner": owner}));
+    let on_stack = verbatim("ram", json!({"process": "strewn", "region": "stack", "symbol": "password"}));
+    assert_eq!(audit.writer(on_stack, "main")["line"], 11);
+    audit.writer(on_stack, "vfs_read");
+    verbatim("ram", json!({"kind": "file", "path": "/mnt/kept"}));
+    verbatim("disk", json!({"kind": "file", "path": "/mnt/kept"}));
+    verbatim("disk", json!({"kind": "swap", "process": "strewn", "region": "anonymous"}));
+}
+
+fn swapped_out_pages_are_read(folder: &Folder, options: &[&str]) {
+    let program = folder.compile("paged-out.c", false).display().to_string();
+    folder.write("script", format!("wait \"# \"\nsend \"{program} /dev/nvme0n2\\n\"\nwait \"pages of\"\nsleep 50ms\n"));
+    let record = ["record", "--console", "serial", "--include", &program, "--script", "script"];
+    let printed = folder.sysemu(&[&record, options].concat()).exits(0).stdout;
+    let (pid, address) = printed.split_once("pages of ").unwrap().1.trim().split_once(" at ").unwrap();
+    folder.run(&format!("query --read {pid}:{address}")).exits(0).prints("|private text");
+
+    folder.run("dump --core core --process paged-out").exits(0);
+    let print = r#"-ex 'printf "[%s, %s, %s, %d]\n", private, shared, cached, zeros[100]'"#;
+    for target in ["core".into(), format!("-ex 'target remote | {} replay --gdb - --pid {pid} t=end'", SYSEMU)] {
+        let shown = folder.shell(&format!("gdb -batch paged-out {target} {print}"));
+        assert!(shown.contains("[private text, shared text, cached text, 0]"), "{shown}");
+    }
+}
+
+#[test]
+fn a_kernel_that_cannot_be_read_is_passed_over_or_else_named() {
+    let (folder, guest) = (Folder::new(), ready_guest());
+    let nvme_class: (&[u8], &[u8]) = (b"\x02\x08\x01\0\xff\xff\xff\0", b"\x7f");
+    let (version, new) = altered_kernel(&[(b"\0per_cpu_pages\0", b"\0PER"), nvme_class]);
+    folder.write("new", new);
+    folder.write("old", guest.kernel().unwrap().elf());
+    folder.write("busybox", guest.busybox().unwrap());
+    guest.modules().unwrap().iter().for_each(|module| folder.write(&format!("{}.ko", module.name), &module.bytes));
+    folder.shell(BUILD_ARCHIVE);
+    folder.compile("wiped.c", false);
+    let audit = |mirror: &str, options: &[&str]| {
+        let mut command = folder.command(SYSEMU);
+        command.args(["audit", "--mirror", mirror]).args(options).args(["--", "./wiped"]);
+        Outcome::from(command.env("SYSEMU_CACHE", folder.path("cache")).output().unwrap())
+    };
+
+    audit("./mirror", &[]).fails_with(&["cannot trust", "signed-by"]);
+    audit("[trusted=yes] ./mirror", &[]).exits(0);
+    let newest = "[trusted=yes] ./mirror linux-image-cloud-amd64";
+    audit(newest, &[])
+        .exits(3)
+        .prints(&format!("owners of pages in {version}"))
+        .prints("per_cpu_pages")
+        .prints("--mirror");
+    audit(newest, &["--swap", "8M"]).fails_with(&[&version, "no driver for /dev/nvme0n1", "--mirror"]);
+}
+
+#[test]
+fn a_query_without_the_taint_cuts_is_inconclusive() {
+    let folder = Folder::new();
+    let (version, kernel) = altered_kernel(&[(b"0\x001\x002\x003\x004\x005\x006\x007\x008\x009\0", b"O")]);
+    folder.write("kernel", kernel);
+    folder.write("script", "send \"secret\"\nsleep 1ms\n");
+    folder.run("record --kernel kernel --script script --taint serial").exits(0);
+    let answer = folder.run("query --where-tainted --json").exits(3).remarks(&version).remarks("must be cut").json();
+    let features: Vec<_> = answer["unreadable"].as_array().unwrap().iter().map(|gap| &gap["feature"]).collect();
+    assert_eq!(features, ["taint-cuts", "processes"]);
+    folder.run("query --processes").fails_with(&[&version, "CONFIG_KALLSYMS", "--mirror"]);
+}
+
+#[test]
+fn a_disk_that_the_kernel_cannot_use_is_an_error() {
+    let folder = Folder::new();
+    // A feature that no kernel knows.
+    folder.shell("mke2fs -q -t ext4 disk 16M; debugfs -w -R 'feature FEATURE_I30' disk");
+    let audit = folder.sysemu(&["audit", "--disk", "disk", "--", folder.compile("wiped.c", false).to_str().unwrap()]);
+    audit.fails_with(&["cannot mount", "--disk"]);
+}
