@@ -20,6 +20,8 @@ pub enum Via {
     Network,
     /// In the environment variable of this name.
     Environment(String),
+    /// In the program's arguments, where they say `{secret}`.
+    Argument,
     /// In a file that the guest gets at this path.
     File(PathBuf),
     /// It is made inside the program: whatever this function returns or fills in.
@@ -68,10 +70,11 @@ impl FromStr for Via {
             ("pipe", None) => Ok(Self::Pipe),
             ("keyboard", None) => Ok(Self::Keyboard),
             ("network", None) => Ok(Self::Network),
+            ("argument", None) => Ok(Self::Argument),
             ("env", Some(name)) if !name.contains('=') => Ok(Self::Environment(name)),
             ("file", Some(path)) => Ok(Self::File(path.into())),
             ("return", Some(function)) => Ok(Self::Return(function)),
-            _ => Err("use stdin, pipe, keyboard, network, env:NAME, file:PATH or return:FUNCTION"),
+            _ => Err("use stdin, pipe, keyboard, network, argument, env:NAME, file:PATH or return:FUNCTION"),
         }
     }
 }
@@ -83,6 +86,7 @@ impl fmt::Display for Via {
             Self::Pipe => f.write_str("pipe"),
             Self::Keyboard => f.write_str("keyboard"),
             Self::Network => f.write_str("network"),
+            Self::Argument => f.write_str("argument"),
             Self::Environment(name) => write!(f, "env:{name}"),
             Self::File(path) => write!(f, "file:{}", path.display()),
             Self::Return(function) => write!(f, "return:{function}"),

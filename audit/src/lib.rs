@@ -27,9 +27,8 @@ pub use report::recorded_secrets::Redact;
 pub use report::redaction::Redactor;
 pub use sysemu_linux::ProcessChoice;
 
-use config::rules;
+use config::inputs::Inputs;
 use judge::{attribution, verdict};
-use launch::delivery;
 use launch::run::Outcome;
 use sysemu_session::{Activity, Frontend, rules_for};
 
@@ -61,18 +60,24 @@ pub fn audit(config: &AuditConfig, frontend: &mut dyn Frontend) -> Result<Audit>
     let temporary = TemporaryRecording::new(run_options.tag_folder())?;
     let path = run_options.destination.get_or_insert(temporary.destination()).path.clone();
 
-    let outcome = launch::run::run(config, &mut run_options, frontend)?;
+    let inputs = Inputs::new(config, frontend)?;
+    let outcome = launch::run::run(config, &inputs, &mut run_options, frontend)?;
     frontend.activity(Activity::Replaying);
     let recording = Recording::open(&path)?;
     let rules = rules_for(&recording, run_options.taint.clone())?;
     let replay = Replay::new(&recording).engine(run_options.engine).rules(rules, run_options.tag_folder().as_deref());
-    let (report, redactor) = conclude(config, outcome, &replay)?;
+    let (report, redactor) = conclude(config, &inputs, outcome, &replay)?;
     frontend.activity(Activity::Idle);
     Ok(Audit { report, replay, redactor, _temporary: temporary })
 }
 
-fn conclude(config: &AuditConfig, outcome: Outcome, replay: &Replay) -> Result<(AuditReport, Redactor)> {
-    let Outcome { mut evidence, releases, redactor, output, secret_file, at } = outcome;
+fn conclude(
+    config: &AuditConfig,
+    inputs: &Inputs,
+    outcome: Outcome,
+    replay: &Replay,
+) -> Result<(AuditReport, Redactor)> {
+    let Outcome { mut evidence, releases, redactor, output, own_copies, at } = outcome;
     let end = replay.recording().end().point();
     let mut investigation = Investigation::new(replay, end, 0)?;
     let mut tracking = investigation.tracking()?;
@@ -86,11 +91,11 @@ fn conclude(config: &AuditConfig, outcome: Outcome, replay: &Replay) -> Result<(
     if let Some(limit) = config.rules.max_lifetime {
         attribution::add_outlived(&mut evidence, limit, end, &mut investigation)?;
     }
-    evidence.copies.iter_mut().for_each(|copy| delivery::disown_input(&mut copy.finding));
-    evidence.copies.retain(|copy| !rules::is_our_own(&copy.finding, secret_file.as_deref()));
+    evidence.copies.retain(|copy| !own_copies.holds(&copy.finding));
 
     let secret_bytes = evidence.secrets.iter().map(Vec::len).max().map_or(tracking.delivered_bytes, |most| most as u64);
-    let min_bytes = config.rules.threshold(secret_bytes);
+    let min_bytes =
+        config.rules.threshold(inputs.secrets.iter().map(|it| it.len() as u64).min().unwrap_or(secret_bytes));
     let ran_away = tracking.runaway.is_some() || tracking.missing_cut().is_some();
     let judgement = verdict::judge(&evidence, &config.rules, &redactor, min_bytes, ran_away);
     evidence.doubts.iter_mut().for_each(|doubt| redactor.hide_names(doubt));
@@ -101,7 +106,7 @@ fn conclude(config: &AuditConfig, outcome: Outcome, replay: &Replay) -> Result<(
         exit: evidence.exit,
         output,
         cpu: config.hardware.cpu.to_string(),
-        via: config.via.to_string(),
+        via: inputs.ways_in_words(),
         secret_bytes,
         secret: evidence.secrets.first().filter(|_| config.show_secret).map(|it| it.escape_ascii().to_string()),
         scope: config.rules.scope,

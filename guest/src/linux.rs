@@ -5,9 +5,18 @@ use sysemu_linux::{self as linux, Frame, Kernel};
 use sysemu_pc::Pc;
 
 use crate::owner::{Holder, Owner, OwnerKind};
+use crate::python;
 
 /// What copies a page that a process shares and then writes to. Which one does depends on the CPU.
 const PAGE_COPIERS: [&str; 5] = ["copy_page", "copy_mc_enhanced_fast_string", "memcpy", "__memcpy", "memcpy_erms"];
+
+/// The handlers through which Linux takes input from the keyboard, the serial line and the network card.
+const INPUT_HANDLERS: [&str; 3] = ["i8042_interrupt", "serial8250_rx_chars", "virtnet_poll"];
+
+/// Whether `stack` is that of a driver which takes input from its device, before any program has asked for it.
+pub fn receives_input(stack: &[Frame]) -> bool {
+    stack.iter().any(|frame| INPUT_HANDLERS.contains(&frame.function.as_str()))
+}
 
 pub(crate) fn holders(kernel: &Kernel, state: &State, addresses: &[u64]) -> Vec<Holder> {
     let owners = kernel.guest(state).owners();
@@ -30,7 +39,10 @@ pub(crate) fn running(kernel: &Kernel, state: &State) -> Owner {
 }
 
 pub(crate) fn call_stack(kernel: &Kernel, state: &State) -> Vec<Frame> {
-    kernel.guest(state).call_stack().iter().flat_map(|code| kernel.describe(code)).collect()
+    let guest = kernel.guest(state);
+    let mut stack = guest.call_stack().iter().flat_map(|code| kernel.describe(code)).collect();
+    python::add_script_frames(guest, state, &mut stack);
+    stack
 }
 
 pub(crate) fn is_page_copier(kernel: &Kernel, pc: u64) -> bool {
@@ -38,10 +50,10 @@ pub(crate) fn is_page_copier(kernel: &Kernel, pc: u64) -> bool {
 }
 
 fn holder(owner: linux::Owner) -> Holder {
-    let linux::Owner { kind, processes, address, region, symbol, path, detail, .. } = owner;
+    let linux::Owner { kind, processes, address, region, symbol, path, detail, state, .. } = owner;
     let mut processes = processes.into_iter();
     let (pid, process) = processes.next().map(|process| (process.pid, process.name)).unzip();
     let shared_with = processes.map(|process| process.pid).collect();
-    let owner = Owner { kind, process, pid, shared_with, region, symbol, path, detail };
+    let owner = Owner { kind, process, pid, shared_with, region, symbol, path, detail, state };
     Holder { owner, virtual_address: address.map(|address| address.0) }
 }

@@ -1,7 +1,7 @@
 //! Whose memory a finding lies in.
 
 use serde::{Deserialize, Serialize};
-pub use sysemu_linux::{OwnerKind, Region};
+pub use sysemu_linux::{MemoryState, OwnerKind, Region};
 
 /// The owner of some bytes. For a free page, the other fields describe its last owner.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct Owner {
     pub path: Option<String>,
     /// What else is known, in words: "slab kmalloc-512", "pipe buffer".
     pub detail: Option<String>,
+    /// Whether it is in use, locked and dumped.
+    #[serde(skip)]
+    pub state: MemoryState,
 }
 
 /// Who owns a byte, and at what address the owner sees it.

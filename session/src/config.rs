@@ -65,6 +65,10 @@ pub struct LinuxOptions {
     pub sysroot: Option<PathBuf>,
     /// A Debian mirror, in place of the host's package sources.
     pub mirror: Option<String>,
+    /// A kernel of the user's own, in place of the distribution's.
+    pub kernel: Option<PathBuf>,
+    /// More for the kernel's command line.
+    pub append: Option<String>,
 }
 
 /// A kernel of the user's own.

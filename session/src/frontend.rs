@@ -48,6 +48,11 @@ pub trait Frontend {
     /// Says something that is not the guest's own output.
     fn remark(&mut self, _text: &str) {}
 
+    /// What was piped into the command, if anything. More than `limit` bytes are an error.
+    fn piped_input(&mut self, _limit: u64) -> io::Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
     /// Is called before a recording is begun. From then on, a signal must only ask for an end.
     fn defer_signals(&mut self) -> io::Result<()> {
         Ok(())

@@ -15,6 +15,7 @@ mod live;
 mod motes;
 mod peripherals;
 pub mod play;
+pub mod program;
 mod recordings;
 mod run;
 pub mod script;

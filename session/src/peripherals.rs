@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use sysemu_core::{Channel, Input, Nanos, Output};
-use sysemu_host::{DiskImage, FolderServer, Network, Shares};
+use sysemu_host::{DiskImage, FolderServer, Network, PartedMessage, Shares};
 use sysemu_pc::{DiskRequest, tcp_payload};
 use sysemu_replay::Recorder;
 use sysemu_taint::Source;
 
+use crate::agent::Piece;
 use crate::config::Hardware;
 use crate::throttle::Throttle;
 
@@ -22,8 +23,8 @@ pub struct Peripherals {
     folders: FolderServer,
     disk: Option<DiskImage>,
     network: Network,
-    /// The source of what arrives over TCP, if it is not simply the network.
-    network_source: Option<Source>,
+    /// What has been sent to the guest, with the source of each part.
+    messages: Vec<(PartedMessage, Vec<Option<Source>>)>,
     throttle: Option<Throttle>,
     /// If present, gets a copy of all that the guest reads from the host's folders and disk.
     pub tap: Option<Vec<Vec<u8>>>,
@@ -43,10 +44,11 @@ impl Peripherals {
         if self.network.is_listening() { NETWORK_SLICE } else { Duration::MAX }
     }
 
-    /// Connects to an address in the guest and sends `bytes`. From now on, all that arrives counts as from `source`.
-    pub fn send(&mut self, address: SocketAddrV4, bytes: Vec<u8>, source: Source) {
-        self.network_source = Some(source);
-        self.network.send(address, bytes);
+    /// Connects to an address in the guest, and sends `pieces` as one message.
+    pub fn send(&mut self, address: SocketAddrV4, pieces: &[Piece]) {
+        let port = self.network.send(address, pieces.iter().flat_map(|piece| &piece.bytes).copied().collect());
+        let message = PartedMessage::new(port, pieces.iter().map(|piece| piece.bytes.len()));
+        self.messages.push((message, pieces.iter().map(|piece| piece.source.clone()).collect()));
     }
 
     /// Answers the requests among `outputs`, and passes frames both ways.
@@ -69,8 +71,17 @@ impl Peripherals {
         }
         self.keep_throttle(now);
         for frame in self.network.poll(Duration::from_nanos(now.0)) {
-            let source = tcp_payload(&frame).map(|_| self.network_source.clone().unwrap_or(Source::Network));
-            input(Channel::Network, frame, source)?;
+            match self.messages.iter_mut().find_map(|(message, sources)| Some((message.split(&frame)?, sources))) {
+                Some((frames, sources)) => {
+                    for (part, frame) in frames {
+                        input(Channel::Network, frame, sources[part].clone())?;
+                    }
+                }
+                None => {
+                    let source = tcp_payload(&frame).map(|_| Source::Network);
+                    input(Channel::Network, frame, source)?;
+                }
+            }
         }
         Ok(())
     }

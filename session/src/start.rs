@@ -52,7 +52,8 @@ impl Boot {
 
 /// The ready guest's command line.
 pub fn linux_command_line() -> String {
-    format!("console=ttyS0 {}", LinuxGuest::COMMAND_LINE)
+    // Before Linux 6.5, `memfd_secret` is off unless it is asked for.
+    format!("console=ttyS0 secretmem.enable=1 {}", LinuxGuest::COMMAND_LINE)
 }
 
 /// A PC at power-on, with its kernel loaded.

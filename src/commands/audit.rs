@@ -1,19 +1,18 @@
 //! `sysemu audit`
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use glob::Pattern;
-use sysemu_audit::{At, Audit, AuditConfig, Baseline, ProcessChoice, Rules, Scope, Secret, Verdict, Via, audit};
+use sysemu_audit::{At, Audit, AuditConfig, Baseline, ProcessChoice, Rules, Scope, Verdict, audit};
 use sysemu_flows::Form;
-use sysemu_session::{Activity, Frontend};
+use sysemu_session::{Activity, Frontend, LinuxOptions};
 use sysemu_taint::Settings;
 use sysemu_text::{parse_duration, parse_size};
 
-use crate::options::{PcOptions, RuleOptions, RunArguments};
+use crate::options::{PcOptions, ProgramArguments, RuleOptions, RunArguments, SecretOptions};
 use crate::output::{Format, Kind, OutputFile, Outputs, Status};
 use crate::render::{Page, write_sarif};
 use crate::terminal::{StreamSetup, Terminal};
@@ -25,6 +24,7 @@ Exit status: 0 clean, 1 leak, 2 an error, 3 inconclusive.
 
 Examples:
   sysemu audit -- ./login
+  sysemu audit --via file:app.conf -- ./server app.conf    # app.conf holds {secret}
   sysemu audit --via env:TOKEN --at return:logout --sarif audit.sarif -- ./client --once")]
 pub struct Args {
     /// The program and its arguments
@@ -33,6 +33,9 @@ pub struct Args {
 
     #[command(flatten)]
     secret: SecretOptions,
+
+    #[command(flatten)]
+    program: ProgramArguments,
 
     #[command(flatten)]
     verdict: VerdictOptions,
@@ -46,24 +49,16 @@ pub struct Args {
     #[command(flatten, next_help_heading = "Machine")]
     pc: PcOptions,
 
+    /// A Linux kernel in place of the distribution's, with its modules in ../lib/modules
+    #[arg(long, value_name = "FILE", help_heading = "Machine")]
+    kernel: Option<PathBuf>,
+
+    /// Add this to the kernel's command line
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Machine")]
+    append: Option<String>,
+
     #[command(flatten)]
     run_options: RunArguments,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Secret")]
-struct SecretOptions {
-    /// The secret [default: a generated password]
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    secret: Option<OsString>,
-
-    /// Take the secret from this file
-    #[arg(long, value_name = "FILE", conflicts_with = "secret")]
-    secret_file: Option<PathBuf>,
-
-    /// How it reaches the program: stdin, pipe, keyboard, network, env:NAME, file:PATH or return:FUNCTION
-    #[arg(long, value_name = "WAY", default_value = "stdin")]
-    via: Via,
 }
 
 #[derive(clap::Args)]
@@ -72,6 +67,10 @@ struct VerdictOptions {
     /// When to judge: exit, call:FUNCTION, return:FUNCTION, output:TEXT or mark:NAME [default: exit]
     #[arg(long, value_name = "MOMENT")]
     at: Vec<At>,
+
+    /// The program has done its work if it exits with this status [default: 0]
+    #[arg(long, value_name = "N")]
+    expect_status: Vec<u8>,
 
     /// What counts: program, or system for kernel buffers, registers and output too
     #[arg(long, default_value = "program")]
@@ -140,30 +139,26 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
 
 impl Args {
     pub fn config(self, outputs: &Outputs) -> Result<(AuditConfig, ReportOptions)> {
-        let Args { command, secret, mut verdict, taint, reports, pc, run_options } = self;
+        let Args { command, secret, program, mut verdict, taint, reports, pc, kernel, append, run_options } = self;
         let destination = reports.output.as_ref().map(|file| outputs.destination(file));
         let (run_options, script) = run_options.split(taint.choice().over(Settings::default()), destination)?;
         let (hardware, linux) = pc.split();
         let config = AuditConfig {
             command,
-            via: secret.via.clone(),
-            secret: secret.choice(),
+            program: program.options()?,
+            secrets: secret.values.0,
+            template: secret.template,
+            via: secret.via,
+            expected_statuses: std::mem::take(&mut verdict.expect_status),
             at: std::mem::take(&mut verdict.at),
             script,
             rules: verdict.rules()?,
             show_secret: reports.show_secret,
             hardware,
-            linux,
+            linux: LinuxOptions { kernel, append, ..linux },
             run_options,
         };
         Ok((config, reports))
-    }
-}
-
-impl SecretOptions {
-    fn choice(self) -> Secret {
-        let given = self.secret.map(|text| Secret::Given(text.into_vec()));
-        given.or(self.secret_file.map(Secret::File)).unwrap_or_default()
     }
 }
 

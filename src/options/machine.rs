@@ -104,7 +104,15 @@ impl PcOptions {
             swap_bytes: self.swap.unwrap_or(usual.swap_bytes),
             forwards: self.forward,
         };
-        (hardware, LinuxOptions { include: self.include, sysroot: self.sysroot, mirror: self.mirror })
+        (
+            hardware,
+            LinuxOptions {
+                include: self.include,
+                sysroot: self.sysroot,
+                mirror: self.mirror,
+                ..LinuxOptions::default()
+            },
+        )
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod escapes;
 mod keys;
+mod piped;
 mod screen;
 mod signals;
 
@@ -103,6 +104,10 @@ impl Frontend for Terminal {
             (None, Some(_)) => note(format_args!("\r\n[{text}]\r")),
             (None, None) => self.progress.above(|| note(text)),
         }
+    }
+
+    fn piped_input(&mut self, limit: u64) -> io::Result<Option<Vec<u8>>> {
+        piped::read(limit, |text| self.remark(text))
     }
 
     fn defer_signals(&mut self) -> io::Result<()> {

@@ -1,7 +1,9 @@
 //! The command as its users run it.
 
 mod analyses;
+mod audit_advice;
 mod audit_cases;
+mod audit_inputs;
 mod audit_options;
 mod audit_redaction;
 mod audit_reports;

@@ -46,7 +46,8 @@ impl TaintedInput {
                     start.get_or_insert(here);
                     let continues =
                         |it: &&mut Delivery| (it.processor, &it.source, it.tag) == (processor, &source, tag);
-                    if channel == Channel::Radio {
+                    // A frame stands alone, and so does each secret that the agent hands over.
+                    if channel == Channel::Radio || (channel, &source) == (Channel::Transfer, &Source::Secret) {
                         closed.push(Delivery { processor, source, tag, bytes });
                     } else if let Some(stream) = open.iter_mut().find(continues) {
                         stream.bytes.extend(bytes);

@@ -1,7 +1,6 @@
 //! Which findings count against the program.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Duration;
 
 use glob::Pattern;
@@ -12,7 +11,6 @@ use sysemu_linux::ProcessChoice;
 use crate::choices::Scope;
 use crate::report::fingerprint::Baseline;
 use crate::report::model::Excuse;
-use sysemu_session::agent;
 
 /// What counts, and how much of it is a leak.
 #[derive(Clone, Debug, Default)]
@@ -77,12 +75,4 @@ pub fn is_programs(finding: &Finding) -> bool {
             OwnerKind::Free => was_programs,
             OwnerKind::Kernel | OwnerKind::Device | OwnerKind::Unknown => false,
         }
-}
-
-/// Whether the audit itself made the copy, in the agent or as the file of `--via file:`.
-pub fn is_our_own(finding: &Finding, secret_file: Option<&Path>) -> bool {
-    let owner = &finding.owner;
-    let in_secret_file =
-        owner.region.is_none() && owner.path.as_deref().is_some_and(|path| Some(Path::new(path)) == secret_file);
-    owner.pid == Some(agent::PID) || in_secret_file
 }

@@ -47,7 +47,7 @@ pub fn judge(evidence: &Evidence, rules: &Rules, redactor: &Redactor, threshold:
             culprit: culprit(&shown.written_by).cloned(),
             excuse,
             outlived: *outlived,
-            advice: advice_for(finding),
+            advice: advice_for(finding, &evidence.setup),
             finding: Finding { counted: Some(excuse.is_none()), ..shown },
         });
     }

@@ -1,189 +1,132 @@
-//! Starts the program, and gets the secret to it.
+//! Starts the program, with the secrets that it gets at its start.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
-use sysemu_flows::Finding;
-use sysemu_guest::{Owner, OwnerKind};
+use sysemu_session::agent::{Agent, Descriptor, Launch, Piece, Streams};
+use sysemu_session::script::Step;
+use sysemu_session::{Console, Host, absolute};
 use sysemu_taint::{LabelledSource, Source, Sources};
 
-use super::program::Program;
-use super::search_path::folders_in;
+use super::own_copies::OwnCopies;
 use crate::choices::Via;
+use crate::config::inputs::{Inputs, Message};
+use crate::config::options::AuditConfig;
+use crate::config::template::Template;
 use crate::observe::auditor::Auditor;
 use crate::observe::output::OutputReader;
-use sysemu_session::agent::{Agent, Contents, Descriptor, Launch, Piece, Streams};
-use sysemu_session::linux::working_folder;
-use sysemu_session::script::DEFAULT_TIMEOUT;
-use sysemu_session::{Console, FileSet, Runner, absolute, play};
 
-/// A program that has not run for this long is taken to wait for its input.
-const QUIET_MILLISECONDS: u32 = 300;
-const LISTEN_POLL: Duration = Duration::from_millis(10);
-const END_OF_FILE_KEY: &[u8] = b"\x04";
 /// The file behind standard input.
 const INPUT_FILE: &str = "/.sysemu/stdin";
 
-/// A secret and its way into the guest.
-pub struct Delivery {
-    pub via: Via,
-    /// Absent for a key that the program makes.
-    pub secret: Option<Vec<u8>>,
+/// The program's inputs, and their ways into the guest.
+pub struct Delivery<'i> {
+    pub inputs: &'i Inputs,
     /// The program's terminal, if it has one.
     pub terminal: Option<Console>,
+    /// Whether a script decides with `taint on` which of the keys that it types are tracked.
+    pub script_tags_keys: bool,
+    is_scripted: bool,
+    /// The guest's files that hold secrets, with their contents.
+    files: Vec<(PathBuf, Vec<Piece>)>,
 }
 
-impl Delivery {
-    pub fn new(via: &Via, secret: Option<Vec<u8>>, is_scripted: bool) -> Result<Self> {
-        let terminal =
-            if *via == Via::Keyboard { Some(Console::Screen) } else { is_scripted.then_some(Console::Serial) };
-        let via = if let Via::File(path) = via { Via::File(absolute(path)?) } else { via.clone() };
-        Ok(Self { via, secret, terminal })
+impl<'i> Delivery<'i> {
+    pub fn new(config: &AuditConfig, inputs: &'i Inputs, host: &Host) -> Result<Self> {
+        let is_scripted = config.script.is_some();
+        let screen = inputs.ways.contains(&Via::Keyboard).then_some(Console::Screen);
+        let mut lines = config.script.iter().flat_map(|script| &script.lines);
+        let script_tags_keys = screen.is_some() && lines.any(|line| matches!(line.step, Step::TaintOn { .. }));
+        let terminal = screen.or(is_scripted.then_some(Console::Serial));
+        let mut delivery = Self { inputs, terminal, script_tags_keys, is_scripted, files: Vec::new() };
+        for message in &inputs.messages {
+            if let Via::File(path) = &message.via {
+                delivery.files.push((host.follow_links(&absolute(path)?), delivery.pieces(message)));
+            }
+        }
+        Ok(delivery)
+    }
+
+    /// The value of `--taint` that tracks the secrets.
+    pub fn sources(&self) -> Result<Sources> {
+        let source = |via| if self.is_typed(via) { self.typed_source() } else { Source::Secret };
+        let labelled = |via| LabelledSource { label: "secret".into(), source: source(via) };
+        Ok(Sources::new(self.inputs.ways.iter().map(labelled))?)
     }
 
     /// Typed keys are scan codes, which the analyses decode only if they come from the keyboard.
-    fn source(&self) -> Source {
-        if self.via == Via::Keyboard { Source::Keyboard } else { Source::Secret }
+    pub fn typed_source(&self) -> Source {
+        if self.terminal == Some(Console::Screen) { Source::Keyboard } else { Source::Secret }
     }
 
-    /// The value of `--taint` that tracks the secret.
-    pub fn sources(&self) -> Result<Sources> {
-        Ok(Sources::new([LabelledSource { label: "secret".into(), source: self.source() }])?)
+    /// Whether what comes this way is entered at the terminal.
+    pub fn is_typed(&self, via: &Via) -> bool {
+        *via == Via::Keyboard || self.is_scripted && matches!(via, Via::Stdin | Via::Pipe)
     }
 
-    fn piece(&self) -> Piece {
-        Piece { bytes: self.secret.clone().unwrap_or_default(), source: Some(self.source()) }
+    /// The inputs that are given while the program runs, in order.
+    pub fn later(&self) -> Vec<&'i Message> {
+        self.inputs.messages.iter().filter(|it| self.is_typed(&it.via) || it.via == Via::Network).collect()
     }
 
-    /// The guest's file that holds the secret, if it comes in one.
-    pub fn file(&self, file_set: &FileSet) -> Option<(PathBuf, Contents)> {
-        let Via::File(path) = &self.via else { return None };
-        Some((file_set.host.follow_links(path), Contents::Regular { data: self.piece(), permissions: 0o600 }))
+    /// Whether the guest gets a secret at `path`, in place of the host's file.
+    pub fn replaces(&self, path: &Path) -> bool {
+        self.files.iter().any(|(own, _)| own == path)
     }
 
-    /// Starts the program with whatever of the secret it gets at its start, and returns its process ID.
-    pub fn launch(&self, auditor: &mut Auditor, program: Program, arguments: Vec<OsString>) -> Result<u32> {
-        let mut environment = Vec::new();
-        if let Via::Environment(name) = &self.via {
-            environment.push(vec![Piece::clean(format!("{name}=")), self.piece()]);
+    /// The bytes of an input that is not typed.
+    pub fn pieces(&self, message: &Message) -> Vec<Piece> {
+        [self.fill(&message.template), vec![Piece::clean(message.line_end)]].concat()
+    }
+
+    fn fill(&self, template: &Template) -> Vec<Piece> {
+        template.fill(&self.inputs.secrets, &Source::Secret)
+    }
+
+    /// Completes `launch` and starts it. Returns the process ID, and what getting the secrets there has left.
+    pub fn launch(&self, auditor: &mut Auditor, mut launch: Launch) -> Result<(u32, OwnCopies)> {
+        launch.arguments = self.inputs.arguments.iter().map(|argument| self.fill(argument)).collect();
+        for message in &self.inputs.messages {
+            if let Via::Environment(name) = &message.via {
+                launch.environment.insert(name.clone(), self.pieces(message));
+            }
         }
-        if let Some(folders) =
-            std::env::join_paths(folders_in("LD_LIBRARY_PATH")).ok().filter(|folders| !folders.is_empty())
-        {
-            environment.push(vec![Piece::clean([b"LD_LIBRARY_PATH=", folders.as_bytes()].concat())]);
-        }
-        let Program { path: program, search_path } = program;
-        let launch =
-            |streams| Launch { program, arguments, environment, search_path, folder: working_folder(), streams };
         let mut agent = Agent(&mut *auditor);
-        if let Some(console) = self.terminal {
-            let pid = agent.spawn(launch(Streams::Terminal(console)))?;
-            agent.dismiss()?;
-            auditor.live().capture_console(console);
-            if console == Console::Screen {
-                auditor.live().recorder.taint_off()?;
-            }
-            return Ok(pid);
+        for (path, contents) in &self.files {
+            agent.private_file(path, contents, launch.user.as_ref())?;
         }
-        let (input, [drain, output]) = (self.standard_input(&mut agent)?, agent.pipe(0)?);
-        let pid = agent.spawn(launch(Streams::Files { input, output }))?;
-        agent.close(input)?;
-        agent.close(output)?;
-        auditor.reader = Some(OutputReader::start(auditor.live(), drain)?);
-        Ok(pid)
+        let input = self.standard_input(&mut agent)?;
+        let [drain, output] = if self.terminal.is_none() { agent.pipe(0)?.map(Some) } else { [None; 2] };
+        let paths = self.files.iter().map(|(path, _)| path.clone()).chain([INPUT_FILE.into()]);
+        let own_copies = OwnCopies::new(agent.0.live.machine().memories()[0], paths.collect());
+
+        launch.streams = Streams { terminal: self.terminal, files: [input, output, output] };
+        let pid = agent.spawn(launch)?;
+        input.into_iter().chain(output).try_for_each(|descriptor| agent.close(descriptor))?;
+        match drain {
+            Some(drain) => auditor.reader = Some(OutputReader::start(&mut auditor.live, drain)?),
+            None => agent.dismiss()?,
+        }
+        self.terminal.into_iter().for_each(|console| auditor.live.capture_console(console));
+        if self.script_tags_keys {
+            auditor.live.recorder.taint_off()?;
+        }
+        Ok((pid, own_copies))
     }
 
-    /// Opens the program's input, which holds the secret if that comes this way.
-    fn standard_input(&self, agent: &mut Agent<Auditor>) -> Result<Descriptor> {
-        let secret = self.piece();
-        let [input, feed] = match self.via {
-            Via::Stdin => agent.scratch_file(Path::new(INPUT_FILE))?,
-            _ => agent.pipe(secret.bytes.len() + 1)?,
+    /// Opens the program's input, with the secrets that come this way, unless it is the terminal.
+    fn standard_input(&self, agent: &mut Agent<Auditor>) -> Result<Option<Descriptor>> {
+        let is_fed = |it: &&Message| matches!(it.via, Via::Stdin | Via::Pipe) && !self.is_typed(&it.via);
+        let pieces: Vec<_> = self.inputs.messages.iter().filter(is_fed).flat_map(|it| self.pieces(it)).collect();
+        if pieces.is_empty() && self.terminal.is_some() {
+            return Ok(None);
+        }
+        let [input, feed] = match pieces.is_empty() || self.inputs.ways.contains(&Via::Pipe) {
+            true => agent.pipe(pieces.iter().map(|piece| piece.bytes.len()).sum())?,
+            false => agent.scratch_file(Path::new(INPUT_FILE))?,
         };
-        if matches!(self.via, Via::Stdin | Via::Pipe) {
-            agent.write(feed, &secret)?;
-            agent.write(feed, &Piece::clean("\n"))?;
-        }
+        pieces.iter().try_for_each(|piece| agent.write(feed, piece))?;
         agent.close(feed)?;
-        Ok(input)
+        Ok(Some(input))
     }
-
-    /// Enters `text` at the program's terminal, untainted unless a script has said otherwise.
-    pub fn enter(&self, auditor: &mut Auditor, text: &[u8]) -> Result<()> {
-        let channel = self.terminal.unwrap_or(Console::Serial).input();
-        play::enter(auditor, channel, |live| live.enter(channel, text, None))
-    }
-
-    /// Enters the secret at the program's terminal, and then `line_end`.
-    pub fn enter_secret(&self, auditor: &mut Auditor, line_end: &[u8]) -> Result<()> {
-        let channel = self.terminal.unwrap_or(Console::Serial).input();
-        play::enter(auditor, channel, |live| {
-            let was_on = live.recorder.tagger().is_on();
-            live.recorder.taint_on(None)?;
-            live.enter(channel, &self.piece().bytes, Some(self.source()))?;
-            if !was_on {
-                live.recorder.taint_off()?;
-            }
-            if line_end.is_empty() { Ok(()) } else { live.enter(channel, line_end, None) }
-        })
-    }
-
-    /// Connects to the program once it listens, and sends the secret.
-    pub fn send_secret(&self, auditor: &mut Auditor) -> Result<()> {
-        while auditor.live.ending().is_none() {
-            // The run goes on for a moment after the call to `listen` is seen, so that it has returned.
-            let address = auditor.probe.listeners.first;
-            let next = auditor.live.after(LISTEN_POLL);
-            auditor.run_until(next)?;
-            if let Some(address) = address {
-                auditor.live.peripherals.send(address, self.piece().bytes, self.source());
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Does what a person would, for a program on the keyboard that no script drives.
-    pub fn type_unprompted(&self, auditor: &mut Auditor) -> Result<()> {
-        if !await_quiet(auditor)? {
-            return Ok(());
-        }
-        let printed = auditor.live.captured.bytes.len();
-        self.enter_secret(auditor, b"\n")?;
-        if await_quiet(auditor)? && asks_for_password(&auditor.live.captured.bytes[printed..]) {
-            self.enter_secret(auditor, b"\n")?;
-        }
-        if await_quiet(auditor)? {
-            self.enter(auditor, END_OF_FILE_KEY)?;
-        }
-        Ok(())
-    }
-}
-
-/// The file behind standard input is not one that the program wrote. Like a pipe, it is a buffer of the kernel.
-pub fn disown_input(finding: &mut Finding) {
-    if finding.owner.path.as_deref() == Some(INPUT_FILE) {
-        let detail = Some("page cache of standard input".into());
-        finding.owner = Owner { kind: OwnerKind::Kernel, detail, ..Owner::default() };
-    }
-}
-
-/// Whether `output` ends in a prompt such as `Enter same passphrase again: `.
-fn asks_for_password(output: &[u8]) -> bool {
-    let last_line = output.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-    String::from_utf8_lossy(last_line).to_lowercase().contains("pass")
-}
-
-/// Runs until nothing in the guest has work to do, and says whether the run goes on.
-fn await_quiet(auditor: &mut Auditor) -> Result<bool> {
-    let (deadline, mut quiet) = (auditor.live().after(DEFAULT_TIMEOUT), 0);
-    while quiet < QUIET_MILLISECONDS && auditor.live().now() < deadline && auditor.live().ending().is_none() {
-        let next = auditor.live().after(Duration::from_millis(1));
-        auditor.run_until(next)?;
-        quiet = if auditor.is_idle() { quiet + 1 } else { 0 };
-    }
-    Ok(auditor.live().ending().is_none())
 }

@@ -1,7 +1,10 @@
 //! Puts the program and its secret into the guest, and runs it.
 
 pub mod delivery;
+mod dialogue;
+mod doubts;
 pub mod libraries;
+pub mod own_copies;
 pub mod program;
 pub mod run;
 pub mod search_path;

@@ -18,6 +18,7 @@ use super::output::OutputReader;
 use super::preexisting::Preexisting;
 use super::probe::{AuditProbe, ProgramEvent};
 use crate::choices::At;
+use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
 use crate::report::model::Exit;
 use crate::report::redaction::Redactor;
@@ -54,20 +55,20 @@ pub struct Auditor<'a> {
 
 impl<'a> Auditor<'a> {
     /// Starts on a guest that has the program's files, and nothing of the secret yet.
-    pub fn new(mut live: Live<'a>, config: &AuditConfig, secret: Option<&[u8]>) -> Result<Self> {
+    pub fn new(mut live: Live<'a>, config: &AuditConfig, inputs: &Inputs) -> Result<Self> {
         let moments = if config.at.is_empty() { vec![At::Exit] } else { config.at.clone() };
         live.peripherals.tap = Some(Vec::new());
         let ram = live.machine().memories()[0].bytes();
         let (kernel, mut preexisting, mut evidence) =
             (Arc::new(Kernel::find(ram)?), Preexisting::default(), Evidence::default());
         let mut redactor = Redactor::new(config.show_secret);
-        if let Some(secret) = secret {
+        for secret in &inputs.secrets {
             preexisting.learn(ram, secret);
             redactor.learn_secret(secret);
-            evidence.secrets.push(secret.into());
+            evidence.secrets.push(secret.clone());
         }
         Ok(Self {
-            probe: AuditProbe::new(Arc::clone(&kernel), &config.via, &moments, &config.run_options.taint.declassify)?,
+            probe: AuditProbe::new(Arc::clone(&kernel), &inputs.ways, &moments, &config.run_options.taint.declassify)?,
             live,
             evidence,
             redactor,
@@ -213,6 +214,13 @@ impl<'a> Auditor<'a> {
         if self.moments.contains(&At::Exit) {
             self.check(At::Exit.to_string());
             self.probe.releases.judged = self.main;
+        }
+        // A daemon may say that it is ready long after its parent has gone.
+        if has_descendants
+            && !self.moments.contains(&At::Exit)
+            && self.moments.iter().any(|at| matches!(at, At::Output(_)))
+        {
+            return;
         }
         if has_descendants {
             self.grace_ends = Some(self.live.after(DAEMON_GRACE));

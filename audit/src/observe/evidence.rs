@@ -6,6 +6,7 @@ use sysemu_flows::{Finding, Space};
 use sysemu_guest::{Frame, Instant, Owner};
 use sysemu_replay::Point;
 
+use crate::report::advice::Setup;
 use crate::report::model::Exit;
 
 /// Past either limit the audit stops, and is inconclusive unless it has found a leak.
@@ -43,6 +44,7 @@ pub struct Evidence {
     pub key_maker: Vec<Frame>,
     /// The last name of each process.
     pub process_names: BTreeMap<u32, String>,
+    pub setup: Setup,
     known: HashMap<(Space, u64, Owner, Vec<u8>), usize>,
 }
 

@@ -69,7 +69,7 @@ pub struct AuditProbe {
 }
 
 impl AuditProbe {
-    pub fn new(kernel: Arc<Kernel>, via: &Via, moments: &[At], declassified: &[String]) -> Result<Self> {
+    pub fn new(kernel: Arc<Kernel>, ways: &[Via], moments: &[At], declassified: &[String]) -> Result<Self> {
         let (mut functions, mut triggers, mut texts) = (NamedFunctions::default(), Vec::new(), Vec::new());
         for name in declassified.iter().filter(|name| kernel.symbols().get(name).is_none()) {
             functions.follow(name, Need::Entry);
@@ -100,7 +100,7 @@ impl AuditProbe {
             listeners: Listeners::default(),
             lookups: Lookups::default(),
             // The kernel itself puts the environment into the process.
-            secret_arrived: matches!(via, Via::Environment(_)),
+            secret_arrived: ways.iter().any(|via| matches!(via, Via::Environment(_) | Via::Argument)),
             process_names: BTreeSet::new(),
             last_names: BTreeMap::new(),
             out_of_memory: Vec::new(),
@@ -111,7 +111,7 @@ impl AuditProbe {
             key_maker,
             key_calls: Vec::new(),
             texts,
-            awaits_tainted_write: *via == Via::Keyboard,
+            awaits_tainted_write: ways.contains(&Via::Keyboard),
         })
     }
 

@@ -10,4 +10,4 @@ mod partitions;
 
 pub use disk::{DiskError, DiskImage};
 pub use folders::{FolderServer, GuestMount, ShareError, Shares};
-pub use network::{Forward, Network, NetworkError, PcapWriter, summarise};
+pub use network::{Forward, Network, NetworkError, PartedMessage, PcapWriter, summarise};

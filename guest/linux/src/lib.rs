@@ -30,7 +30,7 @@ pub use guest::Vmi;
 pub use hooks::{Exit, Hook};
 pub use kernel::{Kernel, NotIntrospectable, has_nvme_driver, version};
 pub use mappings::Mapping;
-pub use owners::{Owner, OwnerKind, Owners, Region};
+pub use owners::{MemoryState, Owner, OwnerKind, Owners, Region};
 pub use process::{Process, Thread, is_user_address};
 pub use process_choice::ProcessChoice;
 pub use programs::LoadedFile;

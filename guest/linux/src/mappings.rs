@@ -13,6 +13,8 @@ const READABLE: u64 = 1;
 const WRITABLE: u64 = 2;
 const EXECUTABLE: u64 = 4;
 const MAY_SHARE: u64 = 0x80;
+const LOCKED: u64 = 0x2000;
+const NOT_DUMPED: u64 = 0x400_0000;
 /// The default of `vm.max_map_count`.
 const MAX_MAPPINGS: usize = 65_530;
 
@@ -49,6 +51,14 @@ impl<'a> Area<'a> {
 
     pub fn is_guard(&self) -> bool {
         self.flags & (READABLE | WRITABLE | EXECUTABLE) == 0
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.flags & LOCKED != 0
+    }
+
+    pub fn is_dumped(&self) -> bool {
+        self.flags & NOT_DUMPED == 0
     }
 
     pub fn is_executable(&self) -> bool {

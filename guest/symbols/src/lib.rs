@@ -6,6 +6,7 @@ mod binary;
 mod bytes;
 mod kernel;
 mod names;
+mod sources;
 mod table;
 
 pub use binary::{
@@ -14,4 +15,5 @@ pub use binary::{
 pub use binary::{RunningFrame, Storage, ValueKind, Variable};
 pub use kernel::{Btf, Field, Kallsyms, OrcBase, OrcEntry, OrcFormat, OrcKind, OrcTable, TypeId};
 pub use names::{demangle, short_name};
+pub use sources::is_library_code;
 pub use table::{Symbol, SymbolKind, SymbolTable};

@@ -43,6 +43,12 @@ pub(crate) fn is_named(name: &str, wanted: &str) -> bool {
     name == wanted || ends_in_wanted(&demangled) || ends_in_wanted(&path)
 }
 
+/// The linker's `name` as a user would write it in full, without its result type.
+pub(crate) fn path_of(name: &str) -> String {
+    let path = without_brackets(&demangle(name));
+    path.rsplit(' ').next().unwrap_or_default().into()
+}
+
 /// `ns::f<int>(char) const` becomes `ns::f`, and `<a::B as c::D>::f` becomes `a::B::f`.
 fn without_brackets(demangled: &str) -> String {
     let text = demangled.replace("(anonymous namespace)::", "");

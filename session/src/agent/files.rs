@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::call::BUFFER_BYTES;
-use super::{Agent, Call, Descriptor, Piece, Syscall};
+use super::{Agent, Call, Descriptor, Piece, Syscall, User};
 use crate::live::Runner;
 
 const O_RDONLY: u64 = 0;
@@ -68,6 +68,20 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
                 self.close(descriptor)
             }
         }
+    }
+
+    /// Makes a file that only root, or else `owner`, can read.
+    pub fn private_file(&mut self, path: &Path, contents: &[Piece], owner: Option<&User>) -> Result<()> {
+        let empty = Contents::Regular { data: Piece::default(), permissions: 0o600 };
+        self.install(&[GuestFile { path: path.into(), contents: empty }])?;
+        let file = self.open(path.as_os_str().as_bytes(), O_RDWR, 0)?;
+        contents.iter().try_for_each(|piece| self.write(file, piece))?;
+        owner.into_iter().try_for_each(|owner| self.give(file, owner))?;
+        self.close(file)
+    }
+
+    pub(super) fn give(&mut self, file: Descriptor, owner: &User) -> Result<()> {
+        self.call(Call::new(Syscall::Fchown).value(file.0).value(owner.id.into()).value(owner.group.into())).map(drop)
     }
 
     /// Makes an empty file, and returns a descriptor that reads it and one that writes it.

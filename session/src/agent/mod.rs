@@ -18,7 +18,7 @@ use sysemu_text::Span;
 
 pub use call::{BUFFER, Call, Piece, Syscall};
 pub use files::{Contents, GuestFile};
-pub use process::{Descriptor, Launch, Streams};
+pub use process::{Descriptor, Launch, Streams, User};
 pub use program::executable;
 
 use crate::live::{Live, Runner};

@@ -1,14 +1,13 @@
 //! Starting programs in the guest.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::files::O_RDWR;
-use super::{Agent, BUFFER, Call, Piece, Syscall};
+use super::{Agent, BUFFER, Call, Contents, GuestFile, Piece, Syscall};
 use crate::console::Console;
 use crate::live::Runner;
 
@@ -19,25 +18,48 @@ const USUAL_PATH: [&str; 6] = ["/usr/local/bin", "/usr/bin", "/usr/sbin", "/bin"
 pub struct Descriptor(pub u64);
 
 /// Where a program's standard streams lead.
-#[derive(Clone, Copy, Debug)]
-pub enum Streams {
-    /// All three to its controlling terminal.
-    Terminal(Console),
-    /// Standard output and standard error share one.
-    Files { input: Descriptor, output: Descriptor },
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Streams {
+    /// Its controlling terminal.
+    pub terminal: Option<Console>,
+    /// Standard input, output and error. Without a file, a stream is the terminal.
+    pub files: [Option<Descriptor>; 3],
+}
+
+/// Whom a program runs as.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User {
+    /// Absent if `/etc/passwd` has no entry.
+    pub name: Option<String>,
+    pub id: u32,
+    pub group: u32,
+    pub other_groups: Vec<u32>,
+    pub home: PathBuf,
 }
 
 /// A program to start.
 pub struct Launch {
     pub program: PathBuf,
     /// From `argv[0]` on.
-    pub arguments: Vec<OsString>,
-    /// Each `NAME=VALUE`, beside the usual variables.
-    pub environment: Vec<Vec<Piece>>,
-    /// The folders that come first in its `PATH`.
-    pub search_path: Vec<PathBuf>,
+    pub arguments: Vec<Vec<Piece>>,
+    /// `TERM` is added if it is missing.
+    pub environment: BTreeMap<String, Vec<Piece>>,
     pub folder: PathBuf,
+    /// Without one, it runs as root.
+    pub user: Option<User>,
     pub streams: Streams,
+}
+
+impl Launch {
+    /// With the usual environment and no arguments. `search_path` comes first in its `PATH`.
+    pub fn new(program: PathBuf, search_path: &[PathBuf], folder: PathBuf) -> Result<Self> {
+        let mut seen = HashSet::new();
+        let folders = search_path.iter().cloned().chain(USUAL_PATH.map(PathBuf::from));
+        let folders = std::env::join_paths(folders.filter(|folder| seen.insert(folder.clone())))?;
+        let usual = [("PATH", folders.as_bytes()), ("HOME", b"/root")];
+        let environment = usual.map(|(name, value)| (name.into(), vec![Piece::clean(value)])).into();
+        Ok(Self { program, arguments: Vec::new(), environment, folder, user: None, streams: Streams::default() })
+    }
 }
 
 impl<'a, S: Runner<'a>> Agent<'_, S> {
@@ -56,33 +78,43 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
 
     /// Starts a program in a session of its own, and returns its process ID.
     pub fn spawn(&mut self, launch: Launch) -> Result<u32> {
+        let Launch { program, arguments, mut environment, folder, user, streams } = launch;
         // The child answers from here on. Once it has become the program, the parent answers with its ID.
         self.call(Call::new(Syscall::Vfork))?;
         self.call(Call::new(Syscall::Setsid))?;
-        let (input, output, terminal_type) = match launch.streams {
-            Streams::Files { input, output } => (input, output, "dumb"),
-            Streams::Terminal(console) => {
-                let (device, kind) =
-                    if console == Console::Screen { ("/dev/tty1", "linux") } else { ("/dev/ttyS0", "vt100") };
-                let terminal = self.open(device.as_bytes(), O_RDWR, 0)?;
-                (terminal, terminal, kind)
-            }
+        let (device, terminal_type) = match streams.terminal {
+            Some(Console::Screen) => ("/dev/tty1", "linux"),
+            Some(Console::Serial) => ("/dev/ttyS0", "vt100"),
+            None => ("/dev/null", "dumb"),
         };
-        for (number, descriptor) in (0..).zip([input, output, output]) {
-            self.call(Call::new(Syscall::Dup2).value(descriptor.0).value(number))?;
+        let terminal = self.open(device.as_bytes(), O_RDWR, 0)?;
+        for (number, file) in (0..).zip(streams.files) {
+            self.call(Call::new(Syscall::Dup2).value(file.unwrap_or(terminal).0).value(number))?;
         }
         self.call(Call::new(Syscall::CloseRange).value(3).value(u32::MAX.into()))?;
-        self.call(Call::new(Syscall::Chdir).text(launch.folder.as_os_str().as_bytes()))?;
+        self.call(Call::new(Syscall::Chdir).text(folder.as_os_str().as_bytes()))?;
+        user.iter().try_for_each(|user| self.become_user(user, &folder))?;
 
-        let arguments: Vec<_> = launch.arguments.iter().map(|it| vec![Piece::clean(it.as_bytes())]).collect();
-        let mut seen = HashSet::new();
-        let folders = launch.search_path.into_iter().chain(USUAL_PATH.map(PathBuf::from));
-        let folders = std::env::join_paths(folders.filter(|folder| seen.insert(folder.clone())))?;
-        let usual =
-            [[b"PATH=", folders.as_bytes()].concat(), "HOME=/root".into(), format!("TERM={terminal_type}").into()];
-        let environment = [launch.environment, usual.map(|variable| vec![Piece::clean(variable)]).into()].concat();
-        let path = launch.program.as_os_str().as_bytes();
-        let reply = self.attempt(Call::new(Syscall::Execve).text(path).texts(&arguments).texts(&environment))?;
-        Ok(reply.value().with_context(|| format!("the guest cannot start {}", launch.program.display()))? as u32)
+        environment.entry("TERM".into()).or_insert_with(|| vec![Piece::clean(terminal_type)]);
+        let variable = |(name, value)| [vec![Piece::clean(format!("{name}="))], value].concat();
+        let environment: Vec<_> = environment.into_iter().map(variable).collect();
+        let call = Call::new(Syscall::Execve).text(program.as_os_str().as_bytes());
+        let reply = self.attempt(call.texts(&arguments).texts(&environment))?;
+        Ok(reply.value().with_context(|| format!("the guest cannot start {}", program.display()))? as u32)
+    }
+
+    /// The user gets what a login would give: the streams, which `/dev/stdout` opens anew, a home and a working folder.
+    fn become_user(&mut self, user: &User, working_folder: &Path) -> Result<()> {
+        (0..3).try_for_each(|stream| self.give(Descriptor(stream), user))?;
+        let (id, group) = (user.id.into(), user.group.into());
+        // A system account's home may be any folder, such as /usr/sbin.
+        for folder in user.home.starts_with("/home").then_some(&*user.home).into_iter().chain([working_folder]) {
+            self.install(&[GuestFile { path: folder.into(), contents: Contents::Folder }])?;
+            self.call(Call::new(Syscall::Chown).text(folder.as_os_str().as_bytes()).value(id).value(group))?;
+        }
+        let groups: Vec<_> = user.other_groups.iter().flat_map(|group| group.to_le_bytes()).collect();
+        self.call(Call::new(Syscall::Setgroups).value(user.other_groups.len() as u64).data(Piece::clean(groups)))?;
+        self.call(Call::new(Syscall::Setgid).value(group))?;
+        self.call(Call::new(Syscall::Setuid).value(id)).map(drop)
     }
 }

@@ -27,11 +27,13 @@ const BOOTS_KEPT: usize = 12;
 pub fn resume(
     guest: &LinuxGuest,
     hardware: &Hardware,
+    append: Option<&str>,
     run_options: &RunOptions,
     frontend: &mut dyn Frontend,
 ) -> Result<Recorder> {
     let folder = cache::folder()?.join("boots");
-    let path = folder.join(key(guest, hardware)?);
+    let command_line = linux_command_line() + &append.map_or(String::new(), |text| format!(" {text}"));
+    let path = folder.join(key(guest, hardware, &command_line)?);
     let recording = match open(&path) {
         Ok(recording) => recording,
         Err(_) => {
@@ -41,7 +43,7 @@ pub fn resume(
             // Whoever held the lock may have made it.
             if open(&path).is_err() {
                 let partial = folder.join("partial");
-                boot(guest, hardware, run_options, &partial, frontend)?;
+                boot(guest, hardware, command_line, run_options, &partial, frontend)?;
                 fs::rename(partial, &path).and_then(|()| delete_oldest(&folder)).with_context(unusable)?;
             }
             frontend.activity(Activity::Idle);
@@ -53,14 +55,14 @@ pub fn resume(
 }
 
 /// Names everything that shapes the boot. The build stands for changes that have no revision yet.
-fn key(guest: &LinuxGuest, hardware: &Hardware) -> Result<String> {
+fn key(guest: &LinuxGuest, hardware: &Hardware, command_line: &str) -> Result<String> {
     // The kernel reads the partition table as it boots.
     let disk = hardware
         .disk
         .as_ref()
         .map(|path| (path.canonicalize().ok(), fs::metadata(path).and_then(|it| it.modified()).ok()));
     let hardware = (hardware.pc()?, disk);
-    let facts = (build_identity(), guest.identity(), hardware, linux_command_line());
+    let facts = (build_identity(), guest.identity(), hardware, command_line);
     let Digest(digest) = Digest::of(&[format!("{facts:?}").into_bytes(), own_files().pack()].concat());
     Ok(format!("{digest:016x}.rec"))
 }
@@ -102,7 +104,7 @@ fn own_files() -> Initramfs {
         .directory("/tmp", 0o1777)
         .directory("/var/tmp", 0o1777)
         .character_device("/dev/console", 5, 1)
-        .file("/.sysemu/passwd", 0o644, "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n")
+        .file("/.sysemu/passwd", 0o644, super::OWN_USERS)
         .file("/.sysemu/group", 0o644, "root:x:0:\nnogroup:x:65534:\n")
         .file("/etc/hosts", 0o644, "127.0.0.1 localhost sysemu\n")
         .file("/init", 0o755, include_str!("init.sh"))
@@ -113,6 +115,7 @@ fn own_files() -> Initramfs {
 fn boot(
     guest: &LinuxGuest,
     hardware: &Hardware,
+    command_line: String,
     run_options: &RunOptions,
     path: &Path,
     frontend: &mut dyn Frontend,
@@ -123,7 +126,7 @@ fn boot(
     for (index, module) in guest.modules()?.into_iter().chain(drive_modules).enumerate() {
         files.file(&format!("/modules/{index:02}-{}.ko", module.name), 0o644, module.bytes);
     }
-    let boot = Boot { kernel: guest.kernel()?, initrd: Some(Initrd::from(&files)), command_line: linux_command_line() };
+    let boot = Boot { kernel: guest.kernel()?, initrd: Some(Initrd::from(&files)), command_line };
     let destination = Some(Destination { path: path.into(), replace: true });
     let recorder = start::power_on(
         hardware,

@@ -7,7 +7,12 @@ PATH=/busybox
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
-mkdir /dev/pts /dev/shm
+mkdir -p /dev/pts /dev/shm /media /mnt /srv /run/lock /run/user/0
+mkdir -p /var/cache /var/empty /var/lib /var/local /var/log /var/mail /var/opt /var/spool
+chmod 1777 /run/lock
+ln -s /run /var/run
+ln -s /run/lock /var/lock
+mount -t tmpfs tmpfs /dev/shm
 mount -t devpts devpts /dev/pts
 ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin

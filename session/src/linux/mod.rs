@@ -15,7 +15,7 @@ use sysemu_images::{BootOptions, GuestError, Kernel, LinuxGuest};
 use sysemu_pc::{Pc, PcConfig};
 use sysemu_taint::{Cut, Source, Sources};
 
-use crate::agent::{Agent, Contents, GuestFile, Launch, Streams};
+use crate::agent::{Agent, Contents, GuestFile, Launch, Piece, Streams};
 use crate::cache;
 use crate::config::{Hardware, LinuxOptions, RunOptions};
 use crate::console::Console;
@@ -27,6 +27,8 @@ use crate::peripherals::Peripherals;
 
 pub use folders::shares;
 
+/// The guest's `/etc/passwd`, for when the host's folders have none.
+pub(crate) const OWN_USERS: &str = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n";
 /// What the guest needs, and where it has its own for when the host's folders do not.
 const STAND_INS: [(&str, &str); 4] = [
     ("/bin/busybox", "/busybox/busybox"),
@@ -92,7 +94,8 @@ pub fn start<'a>(
     let shares = shares(options)?;
     let grafts = shares.grafts();
     let peripherals = Peripherals::open(hardware, shares)?;
-    let mut resume = || boot_cache::resume(&obtain(options, frontend)?, hardware, run_options, frontend);
+    let mut resume =
+        || boot_cache::resume(&obtain(options, frontend)?, hardware, options.append.as_deref(), run_options, frontend);
     // Damage to a cached file shows only when it is read, which has the next attempt fetch it anew.
     let recorder = resume().or_else(|error| match error.downcast_ref() {
         Some(GuestError::Damaged(_)) => resume(),
@@ -135,12 +138,9 @@ pub fn start_shells(live: &mut Live, consoles: &[Console]) -> Result<()> {
     let mut agent = Agent(live);
     for &console in consoles {
         agent.spawn(Launch {
-            program: "/busybox/busybox".into(),
-            arguments: ["sh", "-c", "/busybox/sh; /busybox/reboot -f"].map(Into::into).into(),
-            environment: Vec::new(),
-            search_path: Vec::new(),
-            folder: working_folder(),
-            streams: Streams::Terminal(console),
+            arguments: ["sh", "-c", "/busybox/sh; /busybox/reboot -f"].map(|word| vec![Piece::clean(word)]).into(),
+            streams: Streams { terminal: Some(console), ..Streams::default() },
+            ..Launch::new("/busybox/busybox".into(), &[], working_folder())?
         })?;
     }
     agent.dismiss()

@@ -65,11 +65,14 @@ impl Network {
     }
 
     /// Connects to what is bound to `address` in the guest, and sends `message` and then an end of file.
-    pub fn send(&mut self, mut address: SocketAddrV4, message: Vec<u8>) {
+    /// Returns the port that it leaves from.
+    pub fn send(&mut self, mut address: SocketAddrV4, message: Vec<u8>) -> u16 {
         if address.ip().is_unspecified() {
             address.set_ip(GUEST_ADDRESS);
         }
+        let port = self.next_port;
         self.connect(address, Peer::Message(message.into()));
+        port
     }
 
     /// Takes a frame that the guest sent. The next `poll` handles it.

@@ -18,6 +18,8 @@ use crate::raw::{Object, PAGE_SIZE, Page, Pages};
 
 const VIDEO_MEMORY: Range<u64> = 0xa_0000..0xc_0000;
 const PACKET_BLOCK: u64 = 32 << 10;
+/// The file system of `memfd_secret`.
+const SECRET_MEMORY_MAGIC: u64 = 0x5345_434d;
 
 /// The owners of physical memory at one moment. It builds its indices as questions need them, so ask one many times.
 pub struct Owners<'a> {
@@ -115,7 +117,8 @@ impl<'a> Owners<'a> {
         }
         let is_unlinked = inode.number("i_nlink") == Some(0);
         // Shared anonymous memory is a file that never had a name.
-        let shared = is_unlinked.then(|| self.user_memory().owner(address)).flatten();
+        let is_memory = is_unlinked || inode.number("i_sb->s_magic") == Some(SECRET_MEMORY_MAGIC);
+        let shared = is_memory.then(|| self.user_memory().owner(address)).flatten();
         let detail = if is_unlinked { "page cache of a deleted file" } else { "page cache" };
         shared.unwrap_or_else(|| Owner { path: inode_path(inode), detail: Some(detail.into()), ..file })
     }

@@ -10,4 +10,4 @@ mod slab;
 mod user_memory;
 
 pub use lookup::Owners;
-pub use owner::{Owner, OwnerKind, Region};
+pub use owner::{MemoryState, Owner, OwnerKind, Region};

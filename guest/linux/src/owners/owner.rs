@@ -39,6 +39,17 @@ pub enum Region {
     Anonymous,
 }
 
+/// What is known about a byte, beside whose it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct MemoryState {
+    /// Whether it lies in a stack frame that has returned, or in an object that the kernel has freed.
+    pub is_dead: bool,
+    /// Whether `mlock` or its kin keep it out of swap.
+    pub is_locked: bool,
+    /// Whether a core dump of any process would hold it.
+    pub is_dumped: bool,
+}
+
 /// The owner of a byte. Two bytes of one object differ only in `address` and `file_offset`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Owner {
@@ -56,6 +67,7 @@ pub struct Owner {
     pub file_offset: Option<u64>,
     /// What else is known, in words: "slab kmalloc-512", "pipe buffer".
     pub detail: Option<String>,
+    pub state: MemoryState,
 }
 
 impl Owner {

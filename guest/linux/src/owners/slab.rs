@@ -2,7 +2,7 @@
 
 use sysemu_core::{PhysAddr, VirtAddr};
 
-use super::owner::{Owner, OwnerKind};
+use super::owner::{MemoryState, Owner, OwnerKind};
 use crate::raw::{Object, Page};
 
 /// Caches that are not named after the structure they hold.
@@ -28,7 +28,7 @@ pub fn owner(head: Page, address: PhysAddr) -> Option<Owner> {
     let cache = slab.follow("slab_cache")?;
     let name = cache.text("name")?;
     let offset = (address.0 - head.address.0).checked_rem(cache.number("size")?)?;
-    let state = if is_free(slab, cache, PhysAddr(address.0 - offset)) { ", freed object" } else { "" };
+    let state = MemoryState { is_dead: is_free(slab, cache, PhysAddr(address.0 - offset)), ..MemoryState::default() };
 
     let structure =
         STRUCTURES.iter().find(|(cache, _)| *cache == name).map_or(name.as_str(), |(_, structure)| structure);
@@ -37,7 +37,8 @@ pub fn owner(head: Page, address: PhysAddr) -> Option<Owner> {
     let is_merged = cache.number("refcount").is_some_and(|count| count as i32 > 1);
     let field = btf.structure(structure).filter(|_| !is_merged).and_then(|type_id| btf.field_at(type_id, offset));
     let symbol = field.map(|field| format!("{structure}.{field}"));
-    Some(Owner { symbol, ..Owner::new(OwnerKind::Kernel, format!("slab {name}{state}")) })
+    let detail = format!("slab {name}{}", if state.is_dead { ", freed object" } else { "" });
+    Some(Owner { symbol, state, ..Owner::new(OwnerKind::Kernel, detail) })
 }
 
 /// Whether `object` is on the slab's free list or the processor's, or in a sheaf.

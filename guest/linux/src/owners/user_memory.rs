@@ -7,7 +7,7 @@ use sysemu_core::{PhysAddr, VirtAddr};
 use sysemu_symbols::{FrameRegisters, LocalVariable, demangle};
 
 use super::allocator::is_allocated;
-use super::owner::{Owner, OwnerKind, Region};
+use super::owner::{MemoryState, Owner, OwnerKind, Region};
 use crate::guest::Vmi;
 use crate::mappings::Area;
 use crate::process::Process;
@@ -18,6 +18,9 @@ use crate::stack::UserFrame;
 const RED_ZONE: u64 = 128;
 /// How far from its pointer a stack of unknown bounds is taken to reach.
 const STACK_REACH: u64 = 16 << 10;
+const DEAD_FRAME: &str = "below the stack pointer";
+/// The flags of an `mm_struct` that `PR_SET_DUMPABLE` clears.
+const DUMPABLE: u64 = 3;
 
 pub struct UserMemory<'a> {
     guest: Vmi<'a>,
@@ -36,6 +39,7 @@ struct Layout<'a> {
     arguments: Range<u64>,
     environment: Range<u64>,
     stacks: Vec<Stack>,
+    is_dumpable: bool,
 }
 
 struct Stack {
@@ -76,15 +80,24 @@ impl<'a> UserMemory<'a> {
         let mut processes: Vec<_> = users.iter().map(|&(index, _)| self.processes[index].0.clone()).collect();
         processes.dedup();
         let place = self.place(first, address.0).unwrap_or_default();
-        Some(Owner { kind: OwnerKind::Process, processes, address: Some(address), ..place })
+        let mut state = MemoryState { is_dead: place.detail.as_deref() == Some(DEAD_FRAME), ..MemoryState::default() };
+        for (layout, area) in users.iter().filter_map(|&(index, address)| self.area(index, address.0)) {
+            state.is_locked |= area.is_locked();
+            state.is_dumped |= layout.is_dumpable && area.is_dumped();
+        }
+        Some(Owner { kind: OwnerKind::Process, processes, address: Some(address), state, ..place })
+    }
+
+    fn area(&self, index: usize, address: u64) -> Option<(&Layout<'a>, &Area<'a>)> {
+        let (process, layout) = &self.processes[index];
+        let layout = layout.get_or_init(|| self.layout(process)).as_ref()?;
+        Some((layout, layout.areas.iter().find(|area| area.addresses.contains(&address))?))
     }
 
     /// The region, symbol, path and detail of an address.
     fn place(&self, index: usize, address: u64) -> Option<Owner> {
-        let (process, layout) = &self.processes[index];
-        let layout = layout.get_or_init(|| self.layout(process)).as_ref()?;
+        let (process, (layout, area)) = (&self.processes[index].0, self.area(index, address)?);
         let region = |region| Owner { region: Some(region), ..Owner::default() };
-        let area = layout.areas.iter().find(|area| area.addresses.contains(&address))?;
         if layout.heap.contains(&address) {
             return Some(region(Region::Heap));
         }
@@ -123,7 +136,7 @@ impl<'a> UserMemory<'a> {
     /// The variable at an address of a thread's stack, and what to say about it.
     fn on_stack(&self, process: &Process, stack: &Stack, address: u64) -> Option<(Option<String>, Option<String>)> {
         let top = stack.registers.stack_pointer()?;
-        let dead = Some((None, Some("below the stack pointer".into())));
+        let dead = Some((None, Some(DEAD_FRAME.into())));
         if address < top.saturating_sub(RED_ZONE) {
             return dead;
         }
@@ -152,6 +165,7 @@ impl<'a> UserMemory<'a> {
         Some(Layout {
             areas: self.guest.areas(process),
             heap: descriptor.number("start_brk")?..descriptor.number("brk")?.checked_next_multiple_of(PAGE_SIZE)?,
+            is_dumpable: descriptor.number("flags").is_none_or(|flags| flags & DUMPABLE != 0),
             first_stack: descriptor.number("start_stack")?,
             arguments: range("arg_start", "arg_end")?,
             environment: range("env_start", "env_end")?,

@@ -76,6 +76,16 @@ impl DebugInfo {
         frames.collect()
     }
 
+    /// The compiler of each unit, with its options.
+    pub fn producers(&self) -> impl Iterator<Item = String> {
+        let mut headers = self.dwarf.units();
+        std::iter::from_fn(move || headers.next().ok()?).filter_map(|header| {
+            let unit = self.dwarf.unit(header).ok()?;
+            let root = unit.entries().next_dfs().ok()??.1.offset();
+            inherited_text(unit.unit_ref(&self.dwarf), root, gimli::DW_AT_producer)
+        })
+    }
+
     pub fn line_table(&self) -> Vec<SourceLine> {
         let lines = self.lines();
         let rows = lines.find_location_range(0, u64::MAX).into_iter().flatten();

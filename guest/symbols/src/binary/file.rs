@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 
 use super::debug_info::{DebugInfo, SourceFrame, SourceLine};
 use super::expression::FrameContext;
-use super::inlined::{self, InlinedCall};
 use super::locals::{self, LocalVariable};
 use super::registers::FrameRegisters;
 use super::types::{self, ValueKind};
@@ -27,35 +26,6 @@ const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
 #[derive(Debug, thiserror::Error)]
 #[error("not a usable ELF file: {0}")]
 pub struct ElfError(#[from] object::Error);
-
-/// Where the code of a function is.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct FunctionCode {
-    /// The first instruction of each copy that is really called.
-    pub entries: Vec<u64>,
-    /// Each place where it was inlined.
-    pub inlined: Vec<InlinedCall>,
-    /// For an indirect function, the resolvers that pick the real one at load time.
-    pub resolvers: Vec<u64>,
-}
-
-impl FunctionCode {
-    /// As far as `symbols`, which all name it, tell.
-    pub fn of_symbols<'a>(symbols: impl Iterator<Item = Symbol<'a>>) -> Self {
-        let mut code = Self::default();
-        // The cold part of a function is jumped to, not called.
-        for symbol in symbols.filter(|symbol| !symbol.name.contains(".cold")) {
-            match symbol.kind {
-                SymbolKind::Function => code.entries.push(symbol.address),
-                SymbolKind::Resolver => code.resolvers.push(symbol.address),
-                _ => {}
-            }
-        }
-        code.entries.dedup();
-        code.resolvers.dedup();
-        code
-    }
-}
 
 /// An ELF file. All addresses are those that it is linked at.
 pub struct Binary {
@@ -154,11 +124,10 @@ impl Binary {
         self.own_debug_info().map(|info| atomics::find(info.dwarf())).unwrap_or_default()
     }
 
-    /// Finds a function by its name, which may lack its modules, generic arguments and parameters.
-    pub fn function(&self, name: &str) -> Option<FunctionCode> {
-        let mut code = FunctionCode::of_symbols(self.symbols().matching(name));
-        code.inlined = self.own_debug_info().map(|info| inlined::find(info.dwarf(), name)).unwrap_or_default();
-        (code != FunctionCode::default()).then_some(code)
+    /// Whether its DWARF records that some part of it was compiled with an option that starts like this.
+    pub fn was_compiled_with(&self, option: &str) -> bool {
+        let has_option = |producer: String| producer.split(' ').any(|word| word.starts_with(option));
+        self.own_debug_info().is_some_and(|info| info.producers().any(has_option))
     }
 
     /// Steps out of the x86-64 frame that executes `address`. `read` fetches a word of the stack.
@@ -231,7 +200,7 @@ impl Binary {
         self.stabs.get_or_init(|| stabs::line_table(&self.file))
     }
 
-    fn own_debug_info(&self) -> Option<&DebugInfo> {
+    pub(super) fn own_debug_info(&self) -> Option<&DebugInfo> {
         self.own_debug_info.get_or_init(|| DebugInfo::load(&self.file)).as_ref()
     }
 

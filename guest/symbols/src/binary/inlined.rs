@@ -17,16 +17,17 @@ pub struct InlinedCall {
     pub ranges: Vec<Range<u64>>,
 }
 
-pub fn find(dwarf: &Dwarf<Reader>, name: &str) -> Vec<InlinedCall> {
+/// The inlined copies of every function that `name` fits, each with that function's name.
+pub fn find(dwarf: &Dwarf<Reader>, name: &str) -> Vec<(String, InlinedCall)> {
     let mut headers = dwarf.units();
     let units: Vec<_> =
         std::iter::from_fn(|| headers.next().ok()?).filter_map(|header| dwarf.unit(header).ok()).collect();
     // With link-time optimisation, the function may be described in another unit.
-    let is_wanted = |origin: UnitSectionOffset| {
+    let name_if_wanted = |origin: UnitSectionOffset| {
         let unit = &units[units.partition_point(|unit| unit.header.offset() <= origin).checked_sub(1)?];
-        Some(is_named(&function_name(unit.unit_ref(dwarf), origin.to_unit_offset(unit)?)?, name))
+        function_name(unit.unit_ref(dwarf), origin.to_unit_offset(unit)?).filter(|found| is_named(found, name))
     };
-    let (mut verdicts, mut calls) = (FxHashMap::default(), Vec::new());
+    let (mut names, mut calls) = (FxHashMap::default(), Vec::new());
     for unit in units.iter().map(|unit| unit.unit_ref(dwarf)) {
         let mut entries = unit.entries();
         while let Ok(Some((_, entry))) = entries.next_dfs() {
@@ -38,9 +39,7 @@ pub fn find(dwarf: &Dwarf<Reader>, name: &str) -> Vec<InlinedCall> {
                 Ok(Some(AttributeValue::DebugInfoRef(offset))) => offset.into(),
                 _ => continue,
             };
-            if *verdicts.entry(origin).or_insert_with(|| is_wanted(origin)) != Some(true) {
-                continue;
-            }
+            let Some(found) = names.entry(origin).or_insert_with(|| name_if_wanted(origin)) else { continue };
             // The linker leaves the entries of code that it discards, at address zero.
             let ranges: Vec<_> = ranges(unit, entry).into_iter().filter(|range| range.start != 0).collect();
             let stated = entry
@@ -50,7 +49,7 @@ pub fn find(dwarf: &Dwarf<Reader>, name: &str) -> Vec<InlinedCall> {
                 .and_then(|value| unit.attr_address(value).ok()?);
             let stated = stated.filter(|address| ranges.iter().any(|range| range.contains(address)));
             if let Some(entry) = stated.or(ranges.first().map(|range| range.start)) {
-                calls.push(InlinedCall { entry, ranges });
+                calls.push((found.clone(), InlinedCall { entry, ranges }));
             }
         }
     }

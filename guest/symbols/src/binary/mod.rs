@@ -4,6 +4,7 @@ mod atomics;
 mod debug_info;
 mod expression;
 mod file;
+mod functions;
 mod inlined;
 mod locals;
 mod registers;
@@ -14,7 +15,8 @@ mod unwind;
 mod variables;
 
 pub use debug_info::{SourceFrame, SourceLine};
-pub use file::{Binary, ElfError, FunctionCode};
+pub use file::{Binary, ElfError};
+pub use functions::FunctionCode;
 pub use inlined::InlinedCall;
 pub use locals::LocalVariable;
 pub use registers::FrameRegisters;

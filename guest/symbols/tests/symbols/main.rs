@@ -82,6 +82,24 @@ fn rust_names_are_demangled_in_both_schemes() {
 }
 
 #[test]
+fn a_short_name_means_the_programs_real_function() {
+    let source = "use std::sync::atomic::*; static KEY: AtomicU8 = AtomicU8::new(0);
+        mod cache { #[inline(always)] pub fn load() { println!() } }
+        #[inline(never)] fn load() -> u8 { KEY.load(Ordering::SeqCst) }
+        #[inline(always)] fn store(key: u8) { println!(); KEY.store(key, Ordering::SeqCst) }
+        fn main() { store(1); cache::load(); std::process::exit(load().into()) }";
+    for options in ["-O", "", "-O -C symbol-mangling-version=v0"] {
+        let (_folder, binary) =
+            build(&format!("echo '{source}' | rustc -g -C prefer-dynamic {options} --crate-name program -"));
+        let (load, store) = (binary.function("load").unwrap(), binary.function("store").unwrap());
+        assert_eq!((load.entries.len(), load.inlined.len()), (1, 0), "{options}");
+        assert_eq!(names_at(&binary, load.entries[0]).pop().unwrap(), "program::load");
+        assert_eq!((store.entries.len(), store.inlined.len()), (0, 1), "{options}");
+        assert_eq!(binary.function("cache::load").unwrap().inlined.len(), 1, "{options}");
+    }
+}
+
+#[test]
 fn a_stripped_program_has_no_names_but_still_unwinds() {
     let (folder, full) = build(CPP);
     shell(folder.path(), "strip program");

@@ -1,0 +1,42 @@
+//! What is piped into a command that does not need its standard input.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use sysemu_text::Span;
+
+/// Some CI runners leave a pipe open and never write to it, so the wait for the first byte has an end.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// All of standard input, unless that is a terminal or empty. More than `limit` bytes are an error.
+pub fn read(limit: u64, remark: impl FnOnce(&str)) -> io::Result<Option<Vec<u8>>> {
+    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    if input.metadata()?.file_type().is_char_device() {
+        return Ok(None);
+    }
+    let (begun, beginning) = mpsc::channel::<()>();
+    let reader = thread::spawn(move || {
+        let mut bytes = Vec::new();
+        (&input).take(1).read_to_end(&mut bytes)?;
+        drop(begun);
+        input.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+    });
+    if beginning.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+        remark(&format!(
+            "nothing came on standard input for {}, so the secret is generated; to wait for it, add --secret-file \
+             /dev/stdin, and not to wait at all, add </dev/null",
+            Span(PATIENCE)
+        ));
+        return Ok(None);
+    }
+    let bytes = reader.join().expect("reading does not panic")?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other("standard input is too large for a secret, which is under 1 MiB"));
+    }
+    Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
+}
