@@ -1,7 +1,8 @@
 //! Gives a program a secret in the Linux guest, and judges what it leaves behind.
 //!
-//! [`launch`] runs the program, recorded, while [`observe`] lists the copies of the secret at each check. [`judge`] then
-//! asks the recording who wrote them, and weighs them by the user's [`Rules`]. [`report`] holds the result.
+//! [`launch`] runs the program, recorded, while [`observe`] lists the copies of the secret at each check. [`twins`] runs
+//! it again with other secrets, to find what taint missed. [`judge`] then asks the recording who wrote the copies,
+//! and weighs them by the user's [`Rules`]. [`report`] holds the result.
 
 mod choices;
 mod config;
@@ -9,6 +10,7 @@ mod judge;
 mod launch;
 mod observe;
 mod report;
+mod twins;
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -20,17 +22,21 @@ pub use choices::{At, Scope, Via};
 pub use config::options::AuditConfig;
 pub use config::rules::Rules;
 pub use config::secret::Secret;
-pub use report::fingerprint::Baseline;
+pub use report::baseline::{Baseline, Fixed};
 pub use report::frames::{is_own_source, is_system};
-pub use report::model::{Advice, AuditReport, Check, Excuse, Exit, Judged, Verdict};
+pub use report::model::{Advice, AuditReport, Check, Excuse, Exit, Judged, TwinSummary, Verdict};
 pub use report::recorded_secrets::Redact;
 pub use report::redaction::Redactor;
 pub use sysemu_linux::ProcessChoice;
 
 use config::inputs::Inputs;
+use judge::harmless::Harmless;
 use judge::{attribution, verdict};
 use launch::run::Outcome;
+use observe::evidence::Evidence;
+use observe::snapshot::PagePool;
 use sysemu_session::{Activity, Frontend, rules_for};
+use twins::{Comparison, TwinRuns};
 
 /// A finished audit.
 pub struct Audit {
@@ -56,17 +62,21 @@ impl Audit {
 
 /// Runs the program and judges it.
 pub fn audit(config: &AuditConfig, frontend: &mut dyn Frontend) -> Result<Audit> {
+    // A twin run must have the same date.
+    let mut config = config.clone();
+    config.run_options.date = Some(config.run_options.guest_date());
+    let (config, pool) = (&config, PagePool::default());
     let mut run_options = config.run_options.clone();
     let temporary = TemporaryRecording::new(run_options.tag_folder())?;
     let path = run_options.destination.get_or_insert(temporary.destination()).path.clone();
 
     let inputs = Inputs::new(config, frontend)?;
-    let outcome = launch::run::run(config, &inputs, &mut run_options, frontend)?;
+    let outcome = launch::run::run(config, &inputs, None, &pool, &mut run_options, frontend)?;
     frontend.activity(Activity::Replaying);
     let recording = Recording::open(&path)?;
     let rules = rules_for(&recording, run_options.taint.clone())?;
     let replay = Replay::new(&recording).engine(run_options.engine).rules(rules, run_options.tag_folder().as_deref());
-    let (report, redactor) = conclude(config, &inputs, outcome, &replay)?;
+    let (report, redactor) = conclude(config, &inputs, outcome, &replay, &pool, frontend)?;
     frontend.activity(Activity::Idle);
     Ok(Audit { report, replay, redactor, _temporary: temporary })
 }
@@ -76,8 +86,11 @@ fn conclude(
     inputs: &Inputs,
     outcome: Outcome,
     replay: &Replay,
+    pool: &PagePool,
+    frontend: &mut dyn Frontend,
 ) -> Result<(AuditReport, Redactor)> {
-    let Outcome { mut evidence, releases, redactor, output, own_copies, at } = outcome;
+    let Outcome { mut evidence, releases, mut redactor, mut output, own_copies, at } = outcome;
+    let drop_our_own = |evidence: &mut Evidence| evidence.copies.retain(|copy| !own_copies.holds(&copy.finding));
     let end = replay.recording().end().point();
     let mut investigation = Investigation::new(replay, end, 0)?;
     let mut tracking = investigation.tracking()?;
@@ -87,17 +100,34 @@ fn conclude(
     let gaps = tracking.unreadable.iter().filter(|gap| gap.feature.decides_owners()).chain(tracking.missing_cut());
     gaps.for_each(|gap| evidence.doubt(format!("sysemu {gap}")));
     attribution::add_releases(&mut evidence, &releases, &mut investigation)?;
-    attribution::name_writers(&mut evidence, &mut investigation)?;
+    investigation.move_to(end, 0)?;
+    drop_our_own(&mut evidence);
+    let (runs, mut harmless) = (TwinRuns::new(config, inputs, &evidence, pool, frontend), Harmless::new(&evidence.secrets));
+    let twins = Comparison {
+        config,
+        runs,
+        evidence: &mut evidence,
+        harmless: &mut harmless,
+        investigation: &mut investigation,
+    }
+    .run()?;
+    attribution::name_writers(&mut evidence, &config.rules, &mut investigation)?;
     if let Some(limit) = config.rules.max_lifetime {
         attribution::add_outlived(&mut evidence, limit, end, &mut investigation)?;
     }
-    evidence.copies.retain(|copy| !own_copies.holds(&copy.finding));
+    // Only now do the free pages have the names that they once had.
+    drop_our_own(&mut evidence);
+    harmless.excuse(&mut evidence);
+    for copy in evidence.copies.iter().filter(|copy| copy.finding.untagged && copy.finding.physical.is_none()) {
+        redactor.learn_name(&copy.finding.bytes);
+    }
+    redactor.hide_names(&mut output);
 
     let secret_bytes = evidence.secrets.iter().map(Vec::len).max().map_or(tracking.delivered_bytes, |most| most as u64);
     let min_bytes =
         config.rules.threshold(inputs.secrets.iter().map(|it| it.len() as u64).min().unwrap_or(secret_bytes));
     let ran_away = tracking.runaway.is_some() || tracking.missing_cut().is_some();
-    let judgement = verdict::judge(&evidence, &config.rules, &redactor, min_bytes, ran_away);
+    let judgement = verdict::judge(&mut evidence, &config.rules, &redactor, min_bytes, ran_away);
     evidence.doubts.iter_mut().for_each(|doubt| redactor.hide_names(doubt));
     tracking.runaway.iter_mut().for_each(|runaway| redactor.hide_in_stack(&mut runaway.stack));
     let report = AuditReport {
@@ -113,8 +143,10 @@ fn conclude(
         min_bytes,
         at,
         tracking,
+        twins,
         checks: judgement.checks,
         findings: judgement.findings,
+        fixed: judgement.fixed,
         reasons: evidence.doubts,
     };
     Ok((report, redactor))

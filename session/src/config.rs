@@ -1,7 +1,7 @@
 //! What to run, and how.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use sysemu_host::{DiskImage, Forward};
@@ -118,6 +118,8 @@ pub struct RunOptions {
     pub taint: Settings,
     /// Decides all entropy. With one, the guest's date is fixed too.
     pub seed: Option<u64>,
+    /// The ready guest's date, as the time since 1970, in place of today's or the one that comes with a seed.
+    pub date: Option<Duration>,
     /// A limit in guest time.
     pub limit: Option<Duration>,
     /// A spacing in guest time, in place of the automatic one.
@@ -129,6 +131,12 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    /// The date at which the ready guest would start now.
+    pub fn guest_date(&self) -> Duration {
+        let today = SystemTime::UNIX_EPOCH.elapsed().ok().filter(|_| self.seed.is_none());
+        self.date.or(today).unwrap_or(Duration::from_secs(PcConfig::default().date))
+    }
+
     pub fn tag_folder(&self) -> Option<PathBuf> {
         self.tag_cache.clone().or_else(cache::tags)
     }

@@ -88,7 +88,7 @@ struct VerdictOptions {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     max_lifetime: Option<Duration>,
 
-    /// The forms that count, of verbatim, fragment, strided and derived [default: all]
+    /// The forms that count, of verbatim, decoded, fragment, strided and derived [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     forms: Vec<Form>,
 
@@ -147,6 +147,7 @@ impl Args {
             command,
             program: program.options()?,
             secrets: secret.values.0,
+            other_secrets: secret.other_secret_file,
             template: secret.template,
             via: secret.via,
             expected_statuses: std::mem::take(&mut verdict.expect_status),

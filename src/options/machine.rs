@@ -143,8 +143,15 @@ impl RunArguments {
     pub fn split(self, taint: Settings, destination: Option<Destination>) -> Result<(RunOptions, Option<Script>)> {
         let Self { script, limit, seed, checkpoint_every, engine } = self;
         ensure!(checkpoint_every != Some(Duration::ZERO), "--checkpoint-every must be more than zero");
-        let run_options =
-            RunOptions { engine: engine.engine(), taint, seed, limit, checkpoint_every, destination, tag_cache: None };
+        let run_options = RunOptions {
+            engine: engine.engine(),
+            taint,
+            seed,
+            limit,
+            checkpoint_every,
+            destination,
+            ..RunOptions::default()
+        };
         Ok((run_options, script.as_deref().map(Script::load).transpose()?))
     }
 }

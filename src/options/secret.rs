@@ -13,6 +13,10 @@ pub struct SecretOptions {
     #[command(flatten)]
     pub values: InOrder,
 
+    /// A second valid secret for the twin runs, if the program refuses made-up ones
+    #[arg(long, value_name = "FILE")]
+    pub other_secret_file: Vec<PathBuf>,
+
     /// How it reaches the program: stdin, pipe, keyboard, network, argument, env:NAME, file:PATH or return:FUNCTION.
     /// Each further one brings another secret [default: where {secret} stands, or else stdin]
     #[arg(long, value_name = "WAY")]

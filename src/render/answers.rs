@@ -93,8 +93,7 @@ fn tally(findings: &[Finding]) -> String {
 fn write_findings(out: &mut dyn Write, findings: &[Finding], show_secret: bool) -> io::Result<()> {
     let mut was_minor = false;
     for finding in findings.iter().take(LISTED) {
-        let is_minor =
-            finding.form == Form::Derived || finding.form == Form::Fragment && finding.tainted_bytes < SMALL_FRAGMENT;
+        let is_minor = !finding.is_copy() || finding.form == Form::Fragment && finding.tainted_bytes < SMALL_FRAGMENT;
         if !std::mem::replace(&mut was_minor, is_minor) || !is_minor {
             writeln!(out)?;
         }

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use sysemu_audit::{AuditReport, Judged, Verdict, is_own_source, is_system};
+use sysemu_audit::{AuditReport, Fixed, Judged, TwinSummary, Verdict, is_own_source, is_system};
+use sysemu_flows::Finding;
 use sysemu_guest::Frame;
 use sysemu_text::{Count, Escaped};
 
@@ -28,7 +29,9 @@ impl Report for AuditReport {
         let (counted, others) = counted_and_others(self);
         write_counted(out, &counted, self.secret.is_some())?;
         write_uncounted(out, &others)?;
+        write_fixed(out, &self.fixed)?;
         writeln!(out, "\n{}", circumstances(self))?;
+        writeln!(out, "{}", twin_runs(self.twins))?;
         write_rules(out, &self.tracking)
     }
 }
@@ -63,6 +66,41 @@ pub fn circumstances(report: &AuditReport) -> String {
     let secret = report.secret.as_ref().map_or(Bytes(report.secret_bytes).to_string(), |value| format!("\"{value}\""));
     let end = report.exit.map_or("was still running".into(), |exit| exit.to_string());
     format!("The secret ({secret}) came via {}. The program {end}, on an {cpu} CPU.", Escaped(via))
+}
+
+/// Whether the runs with other secrets followed the audited one.
+fn twin_runs(TwinSummary { identical, alike, parted }: TwinSummary) -> String {
+    let courses = [
+        (identical, "followed the same path"),
+        (alike, "took other branches to the same end"),
+        (parted, "went another way"),
+    ];
+    let taken: Vec<_> = courses.into_iter().filter(|&(count, _)| count > 0).collect();
+    match taken[..] {
+        [] => "There was nothing for a twin run to check.".into(),
+        [(1, course)] => format!("A twin run with another secret {course}."),
+        [(count, course)] => format!("{count} twin runs with other secrets {course}."),
+        _ => {
+            let parts: Vec<_> = taken.iter().map(|(count, course)| format!("{count} {course}")).collect();
+            format!("Of the twin runs with other secrets, {}.", parts.join(", and "))
+        }
+    }
+}
+
+fn write_fixed(out: &mut dyn Write, fixed: &[Fixed]) -> io::Result<()> {
+    if !fixed.is_empty() {
+        writeln!(out, "\nFixed since the baseline:")?;
+    }
+    fixed.iter().take(OTHERS_LISTED).try_for_each(|fixed| write_line(out, &fixed.finding))?;
+    match fixed.len().saturating_sub(OTHERS_LISTED) {
+        0 => Ok(()),
+        more => writeln!(out, "  and {} more; --json lists all", Count(more as u64)),
+    }
+}
+
+fn write_line(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+    write!(out, "  {:<8} {:>9}  {}", finding.form_name(), Bytes(finding.tainted_bytes), Whose(&finding.owner))?;
+    if finding.repeats > 0 { writeln!(out, ", {} times", Count(1 + finding.repeats)) } else { writeln!(out) }
 }
 
 fn write_output(out: &mut dyn Write, output: &str) -> io::Result<()> {
@@ -102,15 +140,23 @@ fn write_counted(out: &mut dyn Write, counted: &[&Judged], show_secret: bool) ->
     for _ in 0..COUNTED_LISTED {
         let Some(&judged @ Judged { finding, .. }) = rest.first() else { break };
         let is_alike = |other: &mut &Judged| other.fingerprint == judged.fingerprint && other.culprit == judged.culprit;
-        let alike: Vec<_> = rest.extract_if(.., is_alike).skip(1).collect();
+        let alike: Vec<_> = rest.extract_if(.., is_alike).collect();
+        let more = alike.iter().map(|judged| 1 + judged.finding.repeats).sum::<u64>() - 1;
         let (size, owner) = (Bytes(finding.tainted_bytes), Whose(&finding.owner));
-        write!(out, "\n{size}, {}: {owner}", finding.form)?;
+        write!(out, "\n{size}, {}: {owner}", finding.form_name())?;
         end_heading(out, finding, show_secret)?;
         write!(out, "  {:>14} {}", "at", Location(finding))?;
-        if !alike.is_empty() {
-            write!(out, ", and {} more like it with {}", Count(alike.len() as u64), total(&alike))?;
+        if more > 0 {
+            write!(out, ", and {} more like it with {}", Count(more), Bytes(total(&alike).0 - finding.tainted_bytes))?;
         }
         writeln!(out)?;
+        if finding.untagged {
+            writeln!(
+                out,
+                "  {:>14} twin runs: it changes with the secret, though taint did not follow it there",
+                "found by"
+            )?;
+        }
         write_writers(out, judged)?;
         if judged.outlived {
             write_life(out, finding)?;
@@ -158,15 +204,13 @@ fn is_plumbing(function: &str) -> bool {
 }
 
 fn total(findings: &[&Judged]) -> Bytes {
-    Bytes(findings.iter().map(|judged| judged.finding.tainted_bytes).sum())
+    Bytes(findings.iter().map(|judged| judged.finding.total_bytes()).sum())
 }
 
 fn write_uncounted(out: &mut dyn Write, others: &[&Judged]) -> io::Result<()> {
     for group in others.chunk_by(|a, b| a.excuse == b.excuse) {
         group[0].excuse.iter().try_for_each(|excuse| writeln!(out, "\nNot counted ({excuse}):"))?;
-        for Judged { finding, .. } in group.iter().take(OTHERS_LISTED) {
-            writeln!(out, "  {:<8} {:>9}  {}", finding.form, Bytes(finding.tainted_bytes), Whose(&finding.owner))?;
-        }
+        group.iter().take(OTHERS_LISTED).try_for_each(|judged| write_line(out, &judged.finding))?;
         write_remainder(out, group, OTHERS_LISTED)?;
     }
     Ok(())

@@ -112,11 +112,14 @@ pub fn write_heading(out: &mut dyn Write, finding: &Finding, show_secret: bool) 
     write!(
         out,
         "{:<8} {size:>9}  {}  {}  [{}]",
-        finding.form,
+        finding.form_name(),
         Location(finding),
         Whose(&finding.owner),
         Escaped(labels)
     )?;
+    if finding.repeats > 0 {
+        write!(out, "  and {} more like it", Count(finding.repeats))?;
+    }
     end_heading(out, finding, show_secret)
 }
 

@@ -1,12 +1,13 @@
 //! The questions that can be asked about one moment of a recording.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use sysemu_replay::{Point, Replay, ReplayError, Replayer, Rules};
 use sysemu_taint::{Cut, CutKind, Labels};
 
 use crate::declassify;
-use crate::history::{blame, lifetime};
+use crate::history::{Sighting, blame, lifetime, split_by_writer};
 use crate::input::TaintedInput;
 use crate::report::{Chain, CutReport, Finding, Lifetime, Snapshot, Tracking};
 use crate::runaway::runaway;
@@ -14,6 +15,9 @@ use crate::survey::Survey;
 use crate::traffic::sent_frames;
 use crate::why::chain;
 use sysemu_guest::{Gap, Guest, Instant};
+
+/// So many findings of a query, by rank, get a writer.
+const MAX_BLAMED: usize = 2_000;
 
 /// A recording under some taint rules, seen from one moment.
 pub struct Investigation {
@@ -84,21 +88,60 @@ impl Investigation {
         let mut findings = survey.findings(replayer.machine());
         findings.extend(sent.iter().flat_map(|frame| survey.in_sent_frame(frame)));
         Finding::rank(&mut findings);
-        let tainted_bytes = findings.iter().map(|finding| finding.tainted_bytes).sum();
+        let tainted_bytes = findings.iter().map(Finding::total_bytes).sum();
         Ok(Snapshot { at: self.at, tracking: self.tracking()?, tainted_bytes, findings })
     }
 
     /// Adds the writer and the birth to ranked `findings` of this moment, and the last owner to those in free pages.
     pub fn name_writers(&mut self, findings: &mut [Finding]) -> Result<(), ReplayError> {
-        let span = self.span();
-        blame(&mut self.replayer, &self.guest, span, findings)
+        self.name_all_writers(vec![(self.point, findings.iter_mut().take(MAX_BLAMED).collect())])
+    }
+
+    /// Likewise for any number of findings, of `moments` up to this one in the order of time.
+    pub fn name_all_writers(&mut self, moments: Vec<Sighting>) -> Result<(), ReplayError> {
+        let start = self.span().start;
+        blame(&mut self.replayer, &self.guest, start, moments)
+    }
+
+    /// One finding for each writer of the repeats of `finding`, which is there at `point`. At most `most` are traced.
+    pub fn split_by_writer(
+        &mut self,
+        finding: Finding,
+        point: Point,
+        most: usize,
+    ) -> Result<Vec<Finding>, ReplayError> {
+        let start = self.span().start;
+        split_by_writer(&mut self.replayer, &self.guest, start..point, finding, most)
+    }
+
+    /// What the physical `ranges`, in ascending order, hold at `point`, as if they were tainted.
+    pub fn untagged_findings(&mut self, point: Point, ranges: &[Range<u64>]) -> Result<Vec<Finding>, ReplayError> {
+        self.replayer.seek(point)?;
+        let (replayer, survey) = self.parts();
+        Ok(survey.untagged(&replayer.machine().processors()[0].state, ranges))
+    }
+
+    /// What tells the forms of the secret, and names the tags.
+    pub fn survey(&mut self) -> Survey<'_> {
+        self.parts().1
     }
 
     /// Every copy that memory has held up to this moment.
     pub fn lifetime(&mut self) -> Result<Lifetime, ReplayError> {
+        self.history(None)
+    }
+
+    /// Those of them that have lived longer than `limit`. Each has its owner and its writer, however many there are.
+    pub fn lifetimes_over(&mut self, limit: Duration) -> Result<Lifetime, ReplayError> {
+        let (now, limit) = ((self.at.seconds * 1e9).round() as u64, limit.as_nanos());
+        let life = |it: &Finding| Some(it.died_ns.unwrap_or(now).saturating_sub(it.born_ns?).into());
+        self.history(Some(&|finding| life(finding) > Some(limit)))
+    }
+
+    fn history(&mut self, wanted: Option<&dyn Fn(&Finding) -> bool>) -> Result<Lifetime, ReplayError> {
         let (span, tracking) = (self.span(), self.tracking()?);
         let (replayer, survey) = self.parts();
-        let history = lifetime(replayer, survey, span)?;
+        let history = lifetime(replayer, survey, span, wanted)?;
         Ok(Lifetime { at: self.at, tracking, ..history })
     }
 

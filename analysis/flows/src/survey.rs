@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use sysemu_core::{Machine, Memory, Output, PAGE_BYTES, PhysAddr, Region};
+use sysemu_core::{Machine, Memory, Output, PAGE_BYTES, PhysAddr, Region, State};
 use sysemu_host::summarise;
 use sysemu_taint::Labels;
 
-use crate::forms::{Cluster, Clusters, Piece, Secrets, carve};
-use crate::report::{Finding, Form, Space};
+use crate::forms::{Cluster, Clusters, Piece, Repeated, Secrets, carve, group};
+use crate::report::{Finding, Form, Occurrence, Space};
 use sysemu_guest::{Guest, Holder, Owner, OwnerKind};
 
 /// Up to this many tainted bytes, the owner of each is looked up. Past it, that of each page.
@@ -66,6 +66,21 @@ impl Survey<'_> {
         findings
     }
 
+    /// What the physical `ranges` of the first processor hold, as if they were tainted.
+    pub(crate) fn untagged(&self, state: &State, ranges: &[Range<u64>]) -> Vec<Finding> {
+        let mut clusters = Clusters::default();
+        for range in ranges {
+            let bytes =
+                state.memory.read(PhysAddr(range.start), (range.end - range.start) as usize).unwrap_or_default();
+            clusters.scan(range.start, bytes, &vec![1; bytes.len()]);
+        }
+        let found = self.in_clusters(Space::Ram, &clusters.finish());
+        let mut found = self.with_owners(found, |addresses| self.guest.holders(0, state, addresses));
+        found.iter_mut().for_each(|it| (it.untagged, it.physical) = (true, Some(it.address)));
+        self.join_across_pages(&mut found);
+        found
+    }
+
     /// The tainted bytes in a frame that the guest has sent. Each address is an offset into the frame.
     pub fn in_sent_frame(&self, frame: &Output) -> Vec<Finding> {
         let (symbol, detail) = (Some("network".into()), Some(format!("sent in {}", summarise(&frame.bytes))));
@@ -90,7 +105,11 @@ impl Survey<'_> {
         let (bytes, tags) = (&cluster.bytes[piece.range.clone()], &cluster.tags[piece.range.clone()]);
         let address = cluster.address + piece.range.start as u64;
         let mut finding = Finding { space, address, form: piece.form, ..Finding::default() };
-        finding.stride = piece.stride.map(|stride| stride as u64);
+        (finding.stride, finding.encoding, finding.whole) =
+            (piece.stride.map(u64::from), piece.encoding, piece.is_whole);
+        let (before, after) = (&cluster.bytes[..piece.range.start], &cluster.bytes[piece.range.end..]);
+        finding.neighbours[0].iter_mut().rev().zip(before.iter().rev()).for_each(|(to, from)| *to = *from);
+        finding.neighbours[1].iter_mut().zip(after).for_each(|(to, from)| *to = *from);
         self.fill(&mut finding, bytes, tags);
         finding
     }
@@ -112,14 +131,21 @@ impl Survey<'_> {
     fn in_clusters(&self, space: Space, clusters: &[Cluster]) -> Vec<Finding> {
         let pieces =
             clusters.iter().flat_map(|cluster| carve(cluster, self.secrets).into_iter().map(move |it| (cluster, it)));
-        pieces.map(|(cluster, piece)| self.finding(space, cluster, &piece)).collect()
+        let finding = |Repeated { cluster, piece, repeats }| Finding {
+            repeats: repeats.len() as u64,
+            repeated_at: repeats.into_iter().map(|address| Occurrence { address, virtual_address: None }).collect(),
+            ..self.finding(space, cluster, &piece)
+        };
+        group(pieces).into_iter().map(finding).collect()
     }
 
     /// Names each finding's owner, and splits those that have several. A copy of the whole secret stays whole.
-    fn with_owners(&self, findings: Vec<Finding>, holders: impl FnOnce(&[u64]) -> Vec<Holder>) -> Vec<Finding> {
+    fn with_owners(&self, findings: Vec<Finding>, holders: impl Fn(&[u64]) -> Vec<Holder>) -> Vec<Finding> {
+        let (repeated, findings): (Vec<_>, Vec<_>) = findings.into_iter().partition(|finding| finding.repeats > 0);
+        let mut owned: Vec<_> = repeated.iter().flat_map(|finding| repeats_by_owner(finding, &holders)).collect();
         let bytewise = findings.iter().map(|finding| finding.bytes.len()).sum::<usize>() <= BYTEWISE_OWNERS;
         let samples = |finding: &Finding| -> Vec<u64> {
-            let splits = matches!(finding.form, Form::Derived | Form::Fragment);
+            let splits = !finding.whole && finding.form != Form::Strided;
             let mut addresses: Vec<_> = finding
                 .tainted_offsets()
                 .map(|offset| finding.address + offset)
@@ -132,7 +158,6 @@ impl Survey<'_> {
         };
         let samples: Vec<_> = findings.iter().map(samples).collect();
         let mut holders = holders(&samples.concat()).into_iter();
-        let mut owned = Vec::new();
         for (finding, addresses) in findings.iter().zip(samples) {
             let mut parts: Vec<_> = addresses.into_iter().zip(&mut holders).collect();
             parts.dedup_by(|next, first| next.1.owner == first.1.owner);
@@ -149,8 +174,11 @@ impl Survey<'_> {
     fn part(&self, finding: &Finding, addresses: Range<u64>) -> Finding {
         let [start, end] = [addresses.start, addresses.end].map(|address| (address - finding.address) as usize);
         let end = finding.tags[..end].iter().rposition(|&tag| tag != 0).map_or(start, |last| last + 1);
-        let Finding { space, form, stride, .. } = *finding;
-        let mut part = Finding { space, address: addresses.start, form, stride, ..Finding::default() };
+        let Finding { space, form, stride, encoding, whole, .. } = *finding;
+        let mut part = Finding { space, address: addresses.start, form, stride, encoding, whole, ..Finding::default() };
+        if end - start == finding.bytes.len() {
+            part.neighbours = finding.neighbours;
+        }
         self.fill(&mut part, &finding.bytes[start..end], &finding.tags[start..end]);
         part
     }
@@ -161,7 +189,7 @@ impl Survey<'_> {
             let candidates = findings
                 .iter()
                 .enumerate()
-                .filter(|(_, it)| it.form != Form::Verbatim && it.length < PAGE_BYTES as u64);
+                .filter(|(_, it)| it.form != Form::Verbatim && it.repeats == 0 && it.length < PAGE_BYTES as u64);
             let edges = candidates
                 .filter_map(|(index, it)| Some(((it.owner.pid?, it.virtual_address?.wrapping_add(edge(it))), index)));
             edges.filter(|((_, address), _)| address.is_multiple_of(PAGE_BYTES as u64)).collect()
@@ -171,10 +199,35 @@ impl Survey<'_> {
             let Some(&second) = starts.get(&place) else { continue };
             let joined = [findings[first].bytes.as_slice(), &findings[second].bytes].concat();
             if self.secrets.whole_at_start(&joined).is_some_and(|length| length > findings[first].bytes.len()) {
-                (findings[first].form, findings[second].form) = (Form::Verbatim, Form::Verbatim);
+                for half in [first, second] {
+                    (findings[half].form, findings[half].encoding, findings[half].whole) = (Form::Verbatim, None, true);
+                }
             }
         }
     }
+}
+
+/// One finding for each owner of some of the repeats. Where the first and the last in a page have one owner, all do.
+fn repeats_by_owner(finding: &Finding, holders: impl Fn(&[u64]) -> Vec<Holder>) -> Vec<Finding> {
+    let addresses: Vec<_> = finding.occurrences().map(|it| it.address).collect();
+    let pages: Vec<_> = addresses.chunk_by(|&a, &b| PhysAddr(a).page_number() == PhysAddr(b).page_number()).collect();
+    let ends = holders(&pages.iter().flat_map(|page| [page[0], page[page.len() - 1]]).collect::<Vec<_>>());
+    let mut by_owner = HashMap::<Owner, Vec<Occurrence>>::new();
+    for (page, [first, last]) in pages.into_iter().zip(ends.as_chunks().0) {
+        if first.owner == last.owner {
+            let seen_at = |address: u64| first.virtual_address.map(|start| start.wrapping_add(address - page[0]));
+            let occurrences = page.iter().map(|&address| Occurrence { address, virtual_address: seen_at(address) });
+            by_owner.entry(first.owner.clone()).or_default().extend(occurrences);
+            continue;
+        }
+        for (&address, Holder { owner, virtual_address }) in page.iter().zip(holders(page)) {
+            by_owner.entry(owner).or_default().push(Occurrence { address, virtual_address });
+        }
+    }
+    by_owner
+        .into_iter()
+        .filter_map(|(owner, occurrences)| Some(Finding { owner, ..finding.at(&occurrences)? }))
+        .collect()
 }
 
 /// The clusters in a part of `memory`.
@@ -192,7 +245,12 @@ pub(crate) fn clusters_in(memory: &Memory, part: Range<usize>) -> Vec<Cluster> {
 /// Turns a finding's offset into the memory of `region` into the address by which a user knows it.
 fn place_in(region: &Region, finding: &mut Finding) {
     finding.physical = (region.memory == region.processor).then_some(finding.address);
-    finding.address = finding.address - region.bytes.start as u64 + region.first_address;
+    let known_as = |offset: u64| offset - region.bytes.start as u64 + region.first_address;
+    finding.address = known_as(finding.address);
+    if finding.repeats > 0 {
+        finding.repeated_at =
+            finding.repeated_at.iter().map(|&it| Occurrence { address: known_as(it.address), ..it }).collect();
+    }
     finding.space = region.space;
 }
 

@@ -9,7 +9,8 @@ use sysemu_session::script::Step;
 
 use super::options::AuditConfig;
 use super::places::{Given, Places};
-use super::secret::MAX_SECRET_BYTES;
+use super::secret::{self, MAX_SECRET_BYTES, Value};
+use super::twin::Twin;
 use super::template::{Template, has_placeholder};
 use crate::choices::Via;
 
@@ -18,6 +19,8 @@ use crate::choices::Via;
 pub struct Inputs {
     /// The values. There are none if the program makes its own key.
     pub secrets: Vec<Vec<u8>>,
+    /// Other valid values, if the user has named any.
+    pub other_secrets: Vec<Vec<u8>>,
     /// Each way by which a secret comes.
     pub ways: Vec<Via>,
     /// What is given in a file, a variable or a stream.
@@ -63,8 +66,17 @@ impl Inputs {
             }
         }
         inputs.secrets = values.into_iter().map(|value| value.bytes).collect();
+        for path in &config.other_secrets {
+            inputs.other_secrets.push(Value::saved(&secret::read(path)?).bytes);
+        }
         inputs.validate()?;
         Ok(inputs)
+    }
+
+    /// What `twin` is given.
+    pub fn of_twin(&self, twin: &Twin) -> Self {
+        let secrets = self.secrets.iter().enumerate().map(|(index, secret)| twin.secret(index, secret)).collect();
+        Self { secrets, ..self.clone() }
     }
 
     /// Finds every place that takes a secret, in the order in which they take the given ones.
@@ -121,11 +133,15 @@ impl Inputs {
         let arguments = config.command.iter().map(|word| places.parse(word.as_bytes())).collect();
         let typed = typed().map(|text| (text.clone(), places.parse(text))).collect();
         ways.dedup();
-        Ok((Self { secrets: Vec::new(), ways, messages, arguments, typed }, places))
+        Ok((Self { secrets: Vec::new(), other_secrets: Vec::new(), ways, messages, arguments, typed }, places))
     }
 
     fn validate(&self) -> Result<()> {
         ensure!(!self.secrets.iter().any(Vec::is_empty), "the secret is empty");
+        let (own, others) = (&self.secrets, &self.other_secrets);
+        ensure!(!others.iter().any(Vec::is_empty), "the secret in --other-secret-file is empty");
+        ensure!(others.len() <= own.len().max(1), "--other-secret-file is given more often than there are secrets");
+        ensure!(others.is_empty() || !own.starts_with(others), "--other-secret-file holds the secret itself; it needs another");
         let key_makers = self.ways.iter().filter(|via| matches!(via, Via::Return(_))).count();
         ensure!(key_makers <= 1, "--via return: can be given only once");
         let arguments = self.arguments.iter().map(|template| (&Via::Argument, template));

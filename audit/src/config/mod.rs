@@ -6,3 +6,4 @@ mod places;
 pub mod rules;
 pub mod secret;
 pub mod template;
+pub mod twin;

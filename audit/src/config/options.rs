@@ -18,6 +18,8 @@ pub struct AuditConfig {
     pub program: ProgramOptions,
     /// One for each place that takes a secret. If empty: the host's files of `via`, piped input, or generated passwords.
     pub secrets: Vec<Secret>,
+    /// Files with other valid secrets, in the same order, for a program that refuses made-up ones.
+    pub other_secrets: Vec<PathBuf>,
     /// A file with the input that holds `{secret}`.
     pub template: Option<PathBuf>,
     /// If empty: wherever `{secret}` stands, or else standard input.

@@ -9,7 +9,7 @@ use sysemu_guest::OwnerKind;
 use sysemu_linux::ProcessChoice;
 
 use crate::choices::Scope;
-use crate::report::fingerprint::Baseline;
+use crate::report::baseline::Baseline;
 use crate::report::model::Excuse;
 
 /// What counts, and how much of it is a leak.
@@ -45,11 +45,17 @@ impl Rules {
             Some(Excuse::Scope)
         } else if owner.process.is_some() && !self.process.as_ref().is_none_or(is_held_by) {
             Some(Excuse::Process)
-        } else if !self.forms.is_empty() && !self.forms.contains(&finding.form) {
+        } else if !self.has_form(finding.form) {
             Some(Excuse::Forms)
         } else {
             self.allows(finding).then_some(Excuse::Allow)
         }
+    }
+
+    /// What is decoded is derived too.
+    fn has_form(&self, form: Form) -> bool {
+        let is_named = |form| self.forms.contains(&form);
+        self.forms.is_empty() || is_named(form) || form == Form::Decoded && is_named(Form::Derived)
     }
 
     fn allows(&self, finding: &Finding) -> bool {
@@ -64,15 +70,15 @@ impl Rules {
     }
 }
 
-/// Whether it is in the program's memory, in what the program gave back, or in a file. Nothing else runs in the guest.
+/// Whether it is in the program's memory, in what the program gave back, or in a file, or may be.
 pub fn is_programs(finding: &Finding) -> bool {
     let owner = &finding.owner;
     let is_stored = !matches!(finding.space, Space::Register | Space::Device);
     let was_programs = owner.region.is_some() || owner.path.is_some() || finding.space == Space::Disk;
     is_stored
         && match owner.kind {
-            OwnerKind::Process | OwnerKind::File | OwnerKind::Swap => true,
+            OwnerKind::Process | OwnerKind::File | OwnerKind::Swap | OwnerKind::Unknown => true,
             OwnerKind::Free => was_programs,
-            OwnerKind::Kernel | OwnerKind::Device | OwnerKind::Unknown => false,
+            OwnerKind::Kernel | OwnerKind::Device => false,
         }
 }

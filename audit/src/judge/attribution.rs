@@ -1,5 +1,6 @@
 //! Completes the evidence from the recording: pages that were given back, writers and lifetimes.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,19 +9,19 @@ use sysemu_flows::{Finding, Investigation, Space};
 use sysemu_guest::OwnerKind;
 use sysemu_replay::Point;
 
-use crate::config::rules::is_programs;
+use crate::config::rules::{Rules, is_programs};
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::observe::releases::Release;
+use crate::observe::snapshot::Snapshot;
 
-/// Each moment from which writers are sought costs a replay. Findings without a writer are never excused by one.
-const MAX_BLAMED_MOMENTS: usize = 32;
+/// Of more identical copies than this, only so many are traced, unless a rule asks who wrote each.
+const TRACED_REPEATS: usize = 30_000;
 
 /// Adds what was in the released pages. It counts at every check from then on, whatever became of the page.
 pub fn add_releases(evidence: &mut Evidence, releases: &[Release], investigation: &mut Investigation) -> Result<()> {
     for Release { instructions, pages } in releases {
-        let checks = evidence.checks.iter().enumerate().filter(|(_, check)| check.at.instructions > *instructions);
-        let checks: Vec<_> = checks.map(|(index, _)| index).collect();
-        if checks.is_empty() || evidence.is_full() {
+        let checks = evidence.checks_after(*instructions);
+        if checks.is_empty() {
             break;
         }
         let point = Point::Instruction { processor: 0, count: *instructions };
@@ -34,7 +35,7 @@ pub fn add_releases(evidence: &mut Evidence, releases: &[Release], investigation
                 copy.checks.retain(|check| !checks.contains(check));
             }
             finding.owner.kind = OwnerKind::Free;
-            evidence.copies.push(ObservedCopy { finding, point, checks: checks.clone(), outlived: false });
+            evidence.add_copy(ObservedCopy::new(finding, point, checks.clone()));
         }
     }
     if !evidence.checks.is_empty() {
@@ -43,56 +44,71 @@ pub fn add_releases(evidence: &mut Evidence, releases: &[Release], investigation
     Ok(())
 }
 
-/// Names the writers, first at the moments that have copies in the program.
-pub fn name_writers(evidence: &mut Evidence, investigation: &mut Investigation) -> Result<()> {
-    let (programs, others): (Vec<_>, Vec<_>) = evidence.copies.iter().partition(|it| is_programs(&it.finding));
-    let mut points = Vec::new();
-    for ObservedCopy { point, .. } in programs.into_iter().chain(others) {
-        if points.len() < MAX_BLAMED_MOMENTS && !points.contains(point) {
-            points.push(*point);
-        }
+/// Names the writer of every copy. The investigation must stand at the end of the run.
+pub fn name_writers(evidence: &mut Evidence, rules: &Rules, investigation: &mut Investigation) -> Result<()> {
+    let most = if rules.allow.is_empty() && rules.baseline.is_empty() { TRACED_REPEATS } else { usize::MAX };
+    let repeated: Vec<_> = evidence.copies.extract_if(.., |copy| copy.finding.repeats > 0).collect();
+    for mut copy in repeated {
+        let findings = investigation.split_by_writer(std::mem::take(&mut copy.finding), copy.point, most)?;
+        evidence.copies.extend(findings.into_iter().map(|finding| ObservedCopy { finding, ..copy.clone() }));
     }
-    for point in points {
-        let mut copies: Vec<_> = evidence.copies.iter_mut().filter(|copy| copy.point == point).collect();
-        copies.sort_by_key(|copy| !is_programs(&copy.finding));
-        let mut findings: Vec<_> = copies.iter().map(|copy| copy.finding.clone()).collect();
-        investigation.move_to(point, 0)?;
-        investigation.name_writers(&mut findings)?;
-        for (copy, mut named) in copies.into_iter().zip(findings) {
-            // The owner that a page had when it was released says more than the one that it had when written.
-            let released = &copy.finding.owner;
-            if released.kind == OwnerKind::Free && is_programs(&copy.finding) && named.owner.symbol.is_none() {
-                named.owner = released.clone();
-            }
-            // The copies that the function made before it returned were tagged where they lay.
-            if named.written_by.is_empty() && named.space == Space::Ram {
-                named.written_by.clone_from(&evidence.key_maker);
-            }
-            copy.finding = named;
+
+    let instructions = |point| match point {
+        Point::Instruction { count, .. } => count,
+        Point::Time { time, .. } => {
+            let is_earlier = |it: &Snapshot| matches!(it.point, Point::Time { time: then, .. } if then < time);
+            let at = evidence.snapshots.partition_point(is_earlier).min(evidence.snapshots.len() - 1);
+            evidence.snapshots[at].instructions
+        }
+    };
+    evidence.copies.sort_by_cached_key(|copy| instructions(copy.point));
+    // The owner that a page had when it was released says more than the one that it had when written.
+    let is_released = |it: &Finding| it.owner.kind == OwnerKind::Free && is_programs(it);
+    let released: Vec<_> =
+        evidence.copies.iter().map(|it| is_released(&it.finding).then(|| it.finding.owner.clone())).collect();
+    let moments = evidence.copies.chunk_by_mut(|a, b| a.point == b.point);
+    investigation.name_all_writers(
+        moments
+            .map(|all| {
+                (
+                    Point::Instruction { processor: 0, count: instructions(all[0].point) },
+                    all.iter_mut().map(|it| &mut it.finding).collect(),
+                )
+            })
+            .collect(),
+    )?;
+    for (ObservedCopy { finding, .. }, released) in evidence.copies.iter_mut().zip(released) {
+        if let Some(owner) = released.filter(|_| finding.owner.symbol.is_none()) {
+            finding.owner = owner;
+        }
+        // The copies that the function made before it returned were tagged where they lay.
+        if finding.written_by.is_empty() && finding.space == Space::Ram {
+            finding.written_by.clone_from(&evidence.key_maker);
         }
     }
     Ok(())
 }
 
-/// Adds every copy that lived longer than `limit`, up to the investigation's moment.
+/// Adds every copy that lived longer than `limit`. The investigation must stand at `end`.
 pub fn add_outlived(
     evidence: &mut Evidence,
     limit: Duration,
     end: Point,
     investigation: &mut Investigation,
 ) -> Result<()> {
-    investigation.move_to(end, 0)?;
-    let history = investigation.lifetime()?;
+    let history = investigation.lifetimes_over(limit)?;
     if !history.complete {
         evidence.doubt("there were too many tainted writes to measure every lifetime".into());
     }
-    let end_ns = (history.at.seconds * 1e9).round() as u64;
-    let life = |it: &Finding| Some(Duration::from_nanos(it.died_ns.unwrap_or(end_ns).saturating_sub(it.born_ns?)));
-    for finding in history.findings.into_iter().filter(|finding| life(finding) > Some(limit)) {
-        let identity = |it: &Finding| (it.space, it.address, it.born);
-        match evidence.copies.iter_mut().find(|copy| identity(&copy.finding) == identity(&finding)) {
-            Some(copy) => copy.outlived = true,
-            None => evidence.copies.push(ObservedCopy { finding, point: end, checks: Vec::new(), outlived: true }),
+    let identity = |it: &Finding| (it.space, it.address, it.born);
+    let seen: HashMap<_, _> =
+        evidence.copies.iter().enumerate().map(|(index, it)| (identity(&it.finding), index)).collect();
+    for finding in history.findings {
+        match seen.get(&identity(&finding)) {
+            Some(&index) => evidence.copies[index].outlived = true,
+            None => {
+                evidence.copies.push(ObservedCopy { outlived: true, ..ObservedCopy::new(finding, end, Vec::new()) })
+            }
         }
     }
     Ok(())

@@ -1,4 +1,5 @@
 //! Weighs the evidence.
 
 pub mod attribution;
+pub mod harmless;
 pub mod verdict;

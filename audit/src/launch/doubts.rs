@@ -57,7 +57,7 @@ fn about_ending(auditor: &Auditor, config: &AuditConfig) -> Result<Option<String
             ))
         }
         Some(Ending::ProgramExited | Ending::ScriptDone | Ending::TimeLimit) | None => {
-            if let Some(missing) = auditor.probe.calls.missing().filter(|_| auditor.evidence.doubts.is_empty()) {
+            if let Some(missing) = auditor.probe.missing_function().filter(|_| auditor.evidence.doubts.is_empty()) {
                 bail!(missing);
             }
             None

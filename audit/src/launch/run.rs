@@ -7,6 +7,7 @@ use sysemu_core::Nanos;
 use sysemu_guest::Instant;
 use sysemu_pc::keyboard;
 use sysemu_replay::Moment;
+use sysemu_session::agent::Agent;
 use sysemu_session::script::{DEFAULT_TIMEOUT, Script, Step};
 use sysemu_session::{Activity, Console, Ending, Frontend, RunOptions, Runner, linux};
 use sysemu_taint::Sources;
@@ -20,9 +21,11 @@ use super::program;
 use super::search_path::SearchPath;
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
+use crate::config::twin::Twin;
 use crate::observe::auditor::Auditor;
 use crate::observe::evidence::Evidence;
 use crate::observe::releases::Release;
+use crate::observe::snapshot::PagePool;
 use crate::report::advice::Setup;
 use crate::report::model::Exit;
 use crate::report::redaction::Redactor;
@@ -43,9 +46,13 @@ pub struct Outcome {
 }
 
 /// Runs the program on `inputs`, and closes the recording. `run_options` gets the secrets' sources.
+///
+/// A `twin` may go another way, so what the program does is never an error in one.
 pub fn run(
     config: &AuditConfig,
     inputs: &Inputs,
+    twin: Option<&Twin>,
+    pool: &PagePool,
     run_options: &mut RunOptions,
     frontend: &mut dyn Frontend,
 ) -> Result<Outcome> {
@@ -70,15 +77,22 @@ pub fn run(
     live.frontend.activity(Activity::Running);
     // Questions about the secret then need not replay the copying of the files.
     live.recorder.checkpoint()?;
-    live.limit_to(Some(run_options.limit.unwrap_or(DEFAULT_TIMEOUT)));
-    let mut auditor = Auditor::new(live, config, inputs)?;
+    let mut auditor = Auditor::new(live, config, inputs, twin, pool)?;
     auditor.evidence.setup = setup;
+    Agent(&mut auditor.live).fix_addresses()?;
+    if let Some(&Twin::Delayed(delay)) = twin {
+        let end = auditor.live.after(delay);
+        auditor.live.run_until(end)?;
+    }
+    let start = auditor.live.now();
+    auditor.live.limit_to(Some(run_options.limit.unwrap_or(DEFAULT_TIMEOUT)));
     let outcome = delivery.launch(&mut auditor, launch).and_then(|(pid, own_copies)| {
         auditor.main = Some(pid);
         drive(&mut auditor, config, &delivery)?;
         finish(&mut auditor, config, inputs).map(|()| own_copies)
     });
 
+    auditor.finish(start, outcome.is_err());
     let output = auditor.output();
     let Auditor { mut live, probe, evidence, redactor, .. } = auditor;
     let has_failed = !probe.secret_arrived || evidence.exit.is_some_and(|exit| exit != Exit::Status(0));
@@ -88,7 +102,7 @@ pub fn run(
     }
     let at = Moment::of(live.machine(), 0).into();
     let closed = redactor.attach_to(&mut live.recorder).and_then(|()| live.recorder.finish());
-    let own_copies = outcome?;
+    let own_copies = outcome.or_else(|error| twin.map(|_| OwnCopies::default()).ok_or(error))?;
     closed?;
     Ok(Outcome { evidence, releases: probe.releases.done, redactor, output, own_copies, at })
 }

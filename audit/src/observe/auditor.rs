@@ -5,21 +5,24 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use sysemu_core::{Nanos, State};
-use sysemu_flows::{Finding, Secrets, Space, Survey};
-use sysemu_guest::{Guest, Instant, Owner, OwnerKind};
+use sysemu_flows::{Finding, Secrets, Survey};
+use sysemu_guest::{Guest, Instant};
 use sysemu_linux::{Kernel, Process};
 use sysemu_replay::Moment;
 use sysemu_taint::Source;
 use sysemu_text::Escaped;
 
 use super::evidence::{CheckMoment, Evidence};
+use super::key_swap::KeySwap;
 use super::made_key::CallEntry;
 use super::output::OutputReader;
 use super::preexisting::Preexisting;
 use super::probe::{AuditProbe, ProgramEvent};
+use super::snapshot::{Occasion, PagePool, Snapshot};
 use crate::choices::At;
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
+use crate::config::twin::Twin;
 use crate::report::model::Exit;
 use crate::report::redaction::Redactor;
 use sysemu_session::{Ending, Live, Runner, TaggedBytes, agent, excerpt};
@@ -28,6 +31,8 @@ use sysemu_session::{Ending, Live, Runner, TaggedBytes, agent, excerpt};
 const SEARCHED_CHECKS: usize = 16;
 /// A shorter secret turns up in RAM by chance.
 const CHANCE_BYTES: usize = 4;
+/// The name of the channel of all that the program prints.
+const OUTPUT: &str = "output";
 /// How long the descendants of a program are watched after it has exited. The secret may be on its way to them.
 const DAEMON_GRACE: Duration = Duration::from_secs(1);
 
@@ -43,6 +48,11 @@ pub struct Auditor<'a> {
     /// Whether any check came after the secret had arrived.
     pub checked_in_time: bool,
     kernel: Arc<Kernel>,
+    /// Present in a twin run, of which only the snapshots are wanted.
+    twin: Option<Twin>,
+    pool: PagePool,
+    /// The index of the secrets in the evidence.
+    secrets: Secrets,
     moments: Vec<At>,
     preexisting: Preexisting,
     /// When the descendants are judged, if the program has left any.
@@ -55,7 +65,13 @@ pub struct Auditor<'a> {
 
 impl<'a> Auditor<'a> {
     /// Starts on a guest that has the program's files, and nothing of the secret yet.
-    pub fn new(mut live: Live<'a>, config: &AuditConfig, inputs: &Inputs) -> Result<Self> {
+    pub fn new(
+        mut live: Live<'a>,
+        config: &AuditConfig,
+        inputs: &Inputs,
+        twin: Option<&Twin>,
+        pool: &PagePool,
+    ) -> Result<Self> {
         let moments = if config.at.is_empty() { vec![At::Exit] } else { config.at.clone() };
         live.peripherals.tap = Some(Vec::new());
         let ram = live.machine().memories()[0].bytes();
@@ -63,12 +79,17 @@ impl<'a> Auditor<'a> {
             (Arc::new(Kernel::find(ram)?), Preexisting::default(), Evidence::default());
         let mut redactor = Redactor::new(config.show_secret);
         for secret in &inputs.secrets {
-            preexisting.learn(ram, secret);
+            if twin.is_none() {
+                preexisting.learn(ram, secret);
+            }
             redactor.learn_secret(secret);
             evidence.secrets.push(secret.clone());
         }
         Ok(Self {
             probe: AuditProbe::new(Arc::clone(&kernel), &inputs.ways, &moments, &config.run_options.taint.declassify)?,
+            twin: twin.cloned(),
+            pool: pool.clone(),
+            secrets: Secrets::new(&[], &evidence.secrets),
             live,
             evidence,
             redactor,
@@ -115,6 +136,7 @@ impl<'a> Auditor<'a> {
             return;
         }
         self.checked_in_time |= self.probe.secret_arrived;
+        self.snapshot(Occasion::Check(self.evidence.checks.len()));
         self.gather(Some(CheckMoment { name, at: self.instant() }));
         if self.evidence.checks.len() <= SEARCHED_CHECKS {
             self.search();
@@ -130,19 +152,43 @@ impl<'a> Auditor<'a> {
         self.evidence.add(check, self.live.recorder.position().point(), self.findings());
     }
 
+    /// Keeps what the program holds now, or at an exit what that process does.
+    fn snapshot(&mut self, occasion: Occasion) {
+        let state = self.state();
+        let guest = self.kernel.guest(state);
+        let mut snapshot = Snapshot::new(occasion, self.live.recorder.position().point(), state.counts.instructions);
+        let exiting = if let Occasion::Exit(pid) = occasion { Some(pid) } else { None };
+        for process in guest.processes().iter().filter(|it| exiting.map_or(it.pid != agent::PID, |pid| pid == it.pid)) {
+            snapshot.add_process(guest, &state.memory, process, &self.pool);
+        }
+        if exiting.is_none() {
+            snapshot.add_files(guest, &state.memory, &self.pool);
+        }
+        for (name, sent) in self.evidence.published.iter().filter(|_| occasion == Occasion::End) {
+            snapshot.add_channel(name, &sent.bytes, &sent.tags, &self.pool);
+        }
+        self.evidence.snapshots.push(snapshot);
+    }
+
+    /// Completes the evidence of a run that is over, and whose program started at `start`.
+    pub fn finish(&mut self, start: Nanos, has_failed: bool) {
+        self.evidence.publish(OUTPUT, &self.live.captured.bytes, &self.live.captured.tags);
+        self.evidence.secret_arrived = self.probe.secret_arrived;
+        self.evidence.was_cut_short = has_failed || self.live.ending().is_some_and(Ending::cuts_short);
+        self.evidence.duration = Duration::from_nanos(self.live.now().0 - start.0);
+        self.snapshot(Occasion::End);
+    }
+
     /// What is tainted now, in the machine and in the program's output.
     fn findings(&self) -> Vec<Finding> {
-        let (guest, secrets) = (Guest::Linux(Arc::clone(&self.kernel)), Secrets::new(&[], &self.evidence.secrets));
-        let survey = Survey { guest: &guest, labels: self.live.recorder.tagger().labels(), secrets: &secrets };
+        if self.twin.is_some() {
+            return Vec::new();
+        }
+        let guest = Guest::Linux(Arc::clone(&self.kernel));
+        let survey = Survey { guest: &guest, labels: self.live.recorder.tagger().labels(), secrets: &self.secrets };
         let mut findings = survey.findings(self.live.machine());
-        let owner = Owner {
-            kind: OwnerKind::Device,
-            symbol: Some("output".into()),
-            detail: Some("printed by the program".into()),
-            ..Owner::default()
-        };
-        let printed = survey.in_buffer(Space::Device, &self.live.captured.bytes, &self.live.captured.tags);
-        findings.extend(printed.into_iter().map(|finding| Finding { owner: owner.clone(), ..finding }));
+        let TaggedBytes { bytes, tags, .. } = &self.live.captured;
+        findings.extend(Evidence::findings_in_channel(survey, OUTPUT, bytes, tags));
         findings.extend(self.live.peripherals.tainted_frames.iter().flat_map(|frame| survey.in_sent_frame(frame)));
         findings
     }
@@ -159,7 +205,7 @@ impl<'a> Auditor<'a> {
     /// Searches RAM for copies of the secret that have no tag.
     pub fn search(&mut self) {
         let now = self.state().counts.instructions;
-        if self.searched_at.replace(now) == Some(now) {
+        if self.twin.is_some() || self.searched_at.replace(now) == Some(now) {
             return;
         }
         let (state, secrets) = (self.state(), &self.evidence.secrets);
@@ -181,11 +227,15 @@ impl<'a> Auditor<'a> {
     }
 
     fn take_key(&mut self, call: &CallEntry) -> Result<()> {
-        let key = call.key(self.kernel.guest(self.state()), self.live.machine().processors()[0]);
+        let mut key = call.key(self.kernel.guest(self.state()), self.live.machine().processors()[0]);
         if !key.places.is_empty() {
+            if let Some(twin) = &self.twin {
+                self.live.step(Nanos::NEVER, Some(&mut KeySwap::new(&mut key, twin)))?;
+            }
             self.probe.secret_arrived = true;
             key.values.iter().for_each(|value| self.redactor.learn_secret(value));
             self.evidence.secrets.extend(key.values);
+            self.secrets = Secrets::new(&[], &self.evidence.secrets);
             self.evidence.key_maker.clone_from(&call.stack);
             self.live.recorder.tag(0, key.places, Source::Secret)?;
         }
@@ -198,6 +248,9 @@ impl<'a> Auditor<'a> {
         if exit.is_fault() || is_main && exit.is_signal() {
             let who = if is_main { "the program".into() } else { format!("its descendant {}", Escaped(&process.name)) };
             self.evidence.doubt(format!("{who} crashed: it {exit}"));
+        }
+        if self.probe.secret_arrived && !(is_main && self.moments.contains(&At::Exit)) {
+            self.snapshot(Occasion::Exit(process.pid));
         }
         if !is_main {
             return;
@@ -233,6 +286,7 @@ impl<'a> Auditor<'a> {
     fn end_grace(&mut self) {
         if self.evidence.checks.last().is_some_and(|check| check.name == At::Exit.to_string()) {
             self.checked_in_time |= self.probe.secret_arrived;
+            self.snapshot(Occasion::Grace(self.evidence.checks.len() - 1));
             self.evidence.prolong_check(self.instant(), self.live.recorder.position().point(), self.findings());
         } else {
             self.hit(&At::Exit);

@@ -1,13 +1,17 @@
 //! What an audit gathers while the program runs, to be judged afterwards.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
 
-use sysemu_flows::{Finding, Space};
-use sysemu_guest::{Frame, Instant, Owner};
+use sysemu_flows::{Finding, Space, Survey};
+use sysemu_guest::{Frame, Instant, Owner, OwnerKind};
 use sysemu_replay::Point;
+use sysemu_session::TaggedBytes;
 
+use super::snapshot::Snapshot;
 use crate::report::advice::Setup;
-use crate::report::model::Exit;
+use crate::report::model::{Excuse, Exit};
 
 /// Past either limit the audit stops, and is inconclusive unless it has found a leak.
 const MAX_CHECKS: usize = 10_000;
@@ -20,14 +24,29 @@ pub struct CheckMoment {
 }
 
 /// Tainted bytes that stayed the same over one or more checks.
+#[derive(Clone)]
 pub struct ObservedCopy {
     pub finding: Finding,
-    /// A point at which they were there, and so from which their writer can be sought.
+    /// An instruction, or the point of a snapshot, at which they were there. Their writer is sought from it.
     pub point: Point,
     /// Indexes into [`Evidence::checks`].
     pub checks: Vec<usize>,
     /// Whether they lived longer than `--max-lifetime`.
     pub outlived: bool,
+    /// Why they give nothing away, whatever the user's rules.
+    pub excuse: Option<Excuse>,
+}
+
+impl ObservedCopy {
+    pub fn new(finding: Finding, point: Point, checks: Vec<usize>) -> Self {
+        Self { finding, point, checks, outlived: false, excuse: None }
+    }
+
+    /// What two sightings of one copy have in common.
+    fn identity(&self) -> impl Hash + Eq {
+        let Finding { space, address, owner, bytes, repeats, .. } = &self.finding;
+        (space, address, owner, bytes, repeats)
+    }
 }
 
 /// The checks, the copies seen at them, and all that speaks against trusting them.
@@ -45,7 +64,18 @@ pub struct Evidence {
     /// The last name of each process.
     pub process_names: BTreeMap<u32, String>,
     pub setup: Setup,
-    known: HashMap<(Space, u64, Owner, Vec<u8>), usize>,
+    /// All that the program sent out, tainted or not, by the name of the channel. Its files are in the snapshots.
+    pub published: BTreeMap<String, TaggedBytes>,
+    /// In the order of time. The last is of the end of the run.
+    pub snapshots: Vec<Snapshot>,
+    /// Whether the secret reached the program.
+    pub secret_arrived: bool,
+    /// Whether the time limit or a failed step of the script ended the run.
+    pub was_cut_short: bool,
+    /// The guest time from the program's start to the end of the run.
+    pub duration: Duration,
+    /// The index that a copy had when it was added, by the hash of its identity.
+    known: HashMap<u64, usize>,
 }
 
 impl Evidence {
@@ -67,14 +97,41 @@ impl Evidence {
     }
 
     fn copy(&mut self, number: Option<usize>, point: Point, findings: Vec<Finding>) {
-        for finding in findings {
-            let key = (finding.space, finding.address, finding.owner.clone(), finding.bytes.clone());
-            let index = *self.known.entry(key).or_insert_with(|| {
-                self.copies.push(ObservedCopy { finding, point, checks: Vec::new(), outlived: false });
-                self.copies.len() - 1
-            });
-            self.copies[index].checks.extend(number);
+        findings.into_iter().for_each(|it| self.add_copy(ObservedCopy::new(it, point, number.into_iter().collect())));
+    }
+
+    /// Notes a copy, which counts at its checks. If it is known already, it only gains those checks.
+    pub fn add_copy(&mut self, copy: ObservedCopy) {
+        let hash = self.known.hasher().hash_one(copy.identity());
+        let known = self.known.get(&hash).and_then(|&index| self.copies.get_mut(index));
+        if let Some(known) = known.filter(|known| known.identity() == copy.identity()) {
+            let last = known.checks.last().copied();
+            known.checks.extend(copy.checks.into_iter().filter(|&check| Some(check) > last));
+        } else {
+            self.known.insert(hash, self.copies.len());
+            self.copies.push(copy);
         }
+    }
+
+    /// Notes that the program sent `bytes` out on `channel`. The one-way values among them count nowhere.
+    pub fn publish(&mut self, channel: &str, bytes: &[u8], tags: &[u8]) {
+        self.published.entry(channel.into()).or_default().append(bytes, tags);
+    }
+
+    /// The findings in some of what was sent out on `channel`.
+    pub fn findings_in_channel(survey: Survey, channel: &str, bytes: &[u8], tags: &[u8]) -> Vec<Finding> {
+        let (symbol, detail) = (Some(channel.into()), Some("printed by the program".into()));
+        let owner = Owner { kind: OwnerKind::Device, symbol, detail, ..Owner::default() };
+        survey
+            .in_buffer(Space::Device, bytes, tags)
+            .into_iter()
+            .map(|it| Finding { owner: owner.clone(), ..it })
+            .collect()
+    }
+
+    /// The indexes of the checks that came after so many instructions.
+    pub fn checks_after(&self, instructions: u64) -> Vec<usize> {
+        (self.checks.partition_point(|check| check.at.instructions <= instructions)..self.checks.len()).collect()
     }
 
     /// Whether no further check can be kept.

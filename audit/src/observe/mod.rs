@@ -3,6 +3,7 @@
 pub mod auditor;
 pub mod evidence;
 pub mod functions;
+pub mod key_swap;
 pub mod listeners;
 pub mod lookups;
 pub mod made_key;
@@ -11,3 +12,4 @@ pub mod preexisting;
 pub mod probe;
 pub mod releases;
 pub mod user_memory;
+pub mod snapshot;

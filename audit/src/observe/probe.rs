@@ -82,7 +82,8 @@ impl AuditProbe {
                 At::Exit | At::Mark(_) => {}
             }
         }
-        let key_maker = if let Via::Return(name) = via { Some(functions.follow(name, Need::Returns)) } else { None };
+        let key_maker = ways.iter().find_map(|via| if let Via::Return(name) = via { Some(name) } else { None });
+        let key_maker = key_maker.map(|name| functions.follow(name, Need::Returns));
         let subscription = Subscription {
             exits: true,
             system_calls: true,

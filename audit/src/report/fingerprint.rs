@@ -1,12 +1,6 @@
 //! Names a finding by what a rebuild leaves alone.
 
-use std::collections::HashMap;
-use std::path::Path;
-
-use anyhow::{Context, Result};
-use serde::Deserialize;
-use sysemu_core::PAGE_BYTES;
-use sysemu_flows::{Finding, Form};
+use sysemu_flows::Finding;
 use sysemu_guest::Frame;
 
 use super::frames::is_system;
@@ -36,39 +30,6 @@ fn without_suffix(name: &str) -> &str {
     name.split(['.', '+']).next().unwrap_or(name)
 }
 
-/// The findings of an earlier report: for each fingerprint, how many whole copies had it.
-#[derive(Clone, Debug, Default)]
-pub struct Baseline(HashMap<String, usize>);
-
-impl Baseline {
-    /// Reads a `--json` report.
-    pub fn load(path: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Earlier {
-            findings: Vec<Finding>,
-        }
-        let earlier: Earlier = serde_json::from_str(&sysemu_text::read_file(path)?)
-            .with_context(|| format!("{} is not a report from `sysemu audit --json`", path.display()))?;
-        let mut baseline = Self::default();
-        for finding in &earlier.findings {
-            *baseline.0.entry(fingerprint(finding)).or_default() += whole_copies(finding);
-        }
-        Ok(baseline)
-    }
-
-    /// Whether it holds `finding`. Each whole copy excuses only one, while scraps vary in number from run to run.
-    pub(crate) fn claim(&mut self, finding: &Finding) -> bool {
-        let Some(left) = self.0.get_mut(&fingerprint(finding)) else { return false };
-        left.checked_sub(whole_copies(finding)).inspect(|&fewer| *left = fewer).is_some()
-    }
-}
-
-/// A copy that straddles two pages is two findings, and counts by the second.
-fn whole_copies(finding: &Finding) -> usize {
-    let ends_page = finding.address.wrapping_add(finding.length).is_multiple_of(PAGE_BYTES as u64);
-    usize::from(finding.form == Form::Verbatim && !ends_page)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -82,14 +43,6 @@ mod tests {
             ..Frame::default()
         };
         fingerprint(&Finding { address, written_by: frames.iter().map(frame).collect(), ..Finding::default() })
-    }
-
-    #[test]
-    fn a_second_copy_of_a_known_kind_is_new() {
-        let copy = Finding { address: 64, length: 8, form: Form::Verbatim, ..Finding::default() };
-        let scrap = Finding { form: Form::Derived, ..copy.clone() };
-        let mut baseline = Baseline([(fingerprint(&copy), 1), (fingerprint(&scrap), 0)].into());
-        assert_eq!([&copy, &copy, &scrap, &scrap].map(|it| baseline.claim(it)), [true, false, true, true]);
     }
 
     #[test]

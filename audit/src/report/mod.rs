@@ -1,6 +1,7 @@
 //! What an audit says, and what it hides.
 
 pub mod advice;
+pub mod baseline;
 pub mod encodings;
 pub mod fingerprint;
 pub mod frames;

@@ -6,6 +6,7 @@ use serde::Serialize;
 use sysemu_flows::{Finding, Tracking};
 use sysemu_guest::{Frame, Instant};
 
+use super::baseline::Fixed;
 use crate::choices::Scope;
 
 /// The answer.
@@ -42,6 +43,16 @@ pub enum Excuse {
     Forms,
     /// It belongs to another process than `--process`.
     Process,
+    /// It is a hash, a signature or a ciphertext that the program published.
+    Published,
+    /// The program published it, and nothing shows whether it is one-way.
+    Undecided,
+    /// It is the armour, the structure or the public key of a key file.
+    Public,
+    /// It is what a computation left in a dead stack frame.
+    Scrap,
+    /// With other secrets it is the same, or one of a few values.
+    Choice,
     /// It was there when the run ended, and no check had come.
     Unchecked,
     /// It is outside `--scope`.
@@ -55,6 +66,11 @@ impl fmt::Display for Excuse {
             Self::Baseline => "in the baseline",
             Self::Forms => "left out by --forms",
             Self::Process => "outside --process",
+            Self::Published => "one-way, and published by the program",
+            Self::Undecided => "published, and perhaps one-way",
+            Self::Public => "a public part of the key file",
+            Self::Scrap => "scraps of computation in dead stack frames",
+            Self::Choice => "a constant or a choice, as twin runs show",
             Self::Unchecked => "there when the run ended",
             Self::Scope => "counts under --scope system",
         })
@@ -151,6 +167,17 @@ impl fmt::Display for Exit {
     }
 }
 
+/// How many runs with other secrets there were, by how closely they followed the audited one.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct TwinSummary {
+    /// They ran as many instructions to the same end.
+    pub identical: usize,
+    /// They took other branches, and came through the same checks to the same end.
+    pub alike: usize,
+    /// They went another way, as when a program refuses a secret.
+    pub parted: usize,
+}
+
 /// The result of an audit. It holds the secret's value only if that was asked for.
 #[derive(Clone, Debug, Serialize)]
 pub struct AuditReport {
@@ -176,7 +203,10 @@ pub struct AuditReport {
     pub at: Instant,
     #[serde(flatten)]
     pub tracking: Tracking,
+    pub twins: TwinSummary,
     pub checks: Vec<Check>,
     /// Those that count come first, ranked.
     pub findings: Vec<Judged>,
+    /// The entries of the baseline that are gone.
+    pub fixed: Vec<Fixed>,
 }

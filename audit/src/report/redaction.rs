@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use memchr::memmem;
-use sysemu_flows::Finding;
+use sysemu_flows::{Finding, in_digits};
 use sysemu_guest::Frame;
 use sysemu_text::Escaped;
 
-use super::encodings::{in_digits, percent_encoded};
 use super::recorded_secrets::Learnt;
+use super::encodings::percent_encoded;
 
 const BLANK: &str = "[secret]";
 /// So many consecutive characters of an encoding or a name are taken for it.
@@ -53,7 +53,7 @@ impl Redactor {
             self.wholes.insert(line.into());
             self.learn_whole_name(line);
         }
-        in_digits(secret).for_each(|text| self.learn_windows(&text));
+        in_digits(secret).for_each(|(_, text)| self.learn_windows(&text));
     }
 
     /// Takes `name` for secret. A copy that is made while the kernel renames a process has only a part of it.

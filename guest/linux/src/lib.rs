@@ -5,6 +5,7 @@
 //! and DWARF from the page cache. A guest may be caught in the middle of an update, or be corrupt, so every walk is
 //! bounded and every answer optional.
 
+mod contents;
 mod debugging;
 mod disk;
 mod files;
@@ -23,6 +24,7 @@ mod stack;
 mod syscall;
 mod tainted_names;
 
+pub use contents::{CachedFile, ResidentPage};
 pub use debugging::UserContext;
 pub use disk::{DiskOwners, SwappedPage};
 pub use gaps::{Feature, Gap};

@@ -91,6 +91,13 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         Ok([self.open(path, O_RDONLY, 0)?, writer])
     }
 
+    /// Has the kernel put each program at the same addresses in every run.
+    pub fn fix_addresses(&mut self) -> Result<()> {
+        let setting = self.open(b"/proc/sys/kernel/randomize_va_space", O_RDWR, 0)?;
+        self.write(setting, &Piece::clean("0"))?;
+        self.close(setting)
+    }
+
     /// Writes all of `data`.
     pub fn write(&mut self, to: Descriptor, data: &Piece) -> Result<()> {
         for chunk in data.bytes.chunks(BUFFER_BYTES) {

@@ -6,13 +6,12 @@ mod folders;
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use sysemu_guest::Guest;
 use sysemu_host::GuestMount;
 use sysemu_images::{BootOptions, GuestError, Kernel, LinuxGuest};
-use sysemu_pc::{Pc, PcConfig};
+use sysemu_pc::Pc;
 use sysemu_taint::{Cut, Source, Sources};
 
 use crate::agent::{Agent, Contents, GuestFile, Launch, Piece, Streams};
@@ -119,10 +118,8 @@ fn prepare(
     files: &[GuestFile],
     run_options: &RunOptions,
 ) -> Result<()> {
-    let today = SystemTime::UNIX_EPOCH.elapsed().ok().filter(|_| run_options.seed.is_none());
-    let date = today.unwrap_or(Duration::from_secs(PcConfig::default().date));
     let mut agent = Agent(&mut *live);
-    agent.personalise(date, run_options.seed.unwrap_or_default())?;
+    agent.personalise(run_options.guest_date(), run_options.seed.unwrap_or_default())?;
     agent.graft(grafts)?;
     let link = |(path, target): (&str, &str)| GuestFile { path: path.into(), contents: Contents::Link(target.into()) };
     agent.install(&STAND_INS.map(link))?;

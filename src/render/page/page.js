@@ -2,7 +2,7 @@
 // Names come from the guest, so they only ever enter the page as text nodes.
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const FORMS = ["verbatim", "fragment", "strided", "derived"];
+const FORMS = ["verbatim", "decoded", "fragment", "strided", "derived"];
 const WIDTH = 1040, LEFT = 290, RIGHT = WIDTH - 10;
 const MAX_ROWS = 50;
 

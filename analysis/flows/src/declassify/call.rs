@@ -103,7 +103,7 @@ impl CallEffects {
         }
         let input: Vec<_> = self.input.into_iter().collect();
         let runs = input.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| run.iter().map(|&(_, byte)| byte).collect());
-        let given = Secrets::new(&[], &runs.chain(self.arguments).collect::<Vec<_>>());
+        let given = Secrets::new(&[], &runs.chain(self.arguments).collect::<Vec<_>>()).literal();
 
         let mut written = Clusters::default();
         for address in self.output.iter() {

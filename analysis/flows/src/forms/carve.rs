@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::cluster::{Cluster, MAX_STRIDE};
 use super::secrets::Secrets;
-use crate::report::Form;
+use super::spellings::Match;
+use crate::report::{Encoding, Form};
 
 /// Among other tainted bytes, a shorter match than this is taken for chance.
 const MIN_MATCH: usize = 4;
@@ -18,7 +19,33 @@ const COMPUTED_PER_CHANCE_MATCH: usize = 32;
 pub(crate) struct Piece {
     pub range: Range<usize>,
     pub form: Form,
-    pub stride: Option<usize>,
+    pub stride: Option<u8>,
+    pub encoding: Option<Encoding>,
+    /// Whether it is all of a secret in some form, or all of a private key in one.
+    pub is_whole: bool,
+}
+
+impl Piece {
+    fn new(range: Range<usize>, form: Form) -> Self {
+        Self { range, form, stride: None, encoding: None, is_whole: form == Form::Verbatim }
+    }
+
+    /// Whether it was computed from the secret in no way that has a name.
+    fn is_computed(&self) -> bool {
+        self.form == Form::Derived && self.encoding.is_none()
+    }
+}
+
+impl Secrets {
+    /// For each of `bytes`, whether it is in a copy of four or more bytes of a secret, in any form that has a name.
+    pub fn copies_in(&self, bytes: &[u8]) -> Vec<bool> {
+        let (cluster, mut copied) =
+            (Cluster { address: 0, bytes: bytes.into(), tags: vec![1; bytes.len()] }, vec![false; bytes.len()]);
+        for piece in carve(&cluster, self).into_iter().filter(|it| !it.is_computed() && it.range.len() >= MIN_MATCH) {
+            copied[piece.range].fill(true);
+        }
+        copied
+    }
 }
 
 impl Cluster {
@@ -46,7 +73,7 @@ pub(crate) fn carve(cluster: &Cluster, secrets: &Secrets) -> Vec<Piece> {
             run = at..at + cluster.tags[at..].iter().take_while(|&&tag| tag != 0).count();
         }
         let piece = copy_at(cluster, at, &run, secrets);
-        let piece = piece.unwrap_or(Piece { range: at..at + 1, form: Form::Derived, stride: None });
+        let piece = piece.unwrap_or(Piece::new(at..at + 1, Form::Derived));
         at = piece.range.end;
         match pieces.last_mut() {
             Some(last) if continues(cluster, last, &piece) => last.range.end = at,
@@ -59,7 +86,7 @@ pub(crate) fn carve(cluster: &Cluster, secrets: &Secrets) -> Vec<Piece> {
 /// A computed byte between two of `zero-output`'s holes seems to stand alone, and now and then equals a byte of the
 /// secret. This joins it to the computed data on both its sides.
 fn without_chance_matches(cluster: &Cluster, pieces: &[Piece]) -> Vec<Piece> {
-    let is_derived = |piece: &Piece| piece.form == Form::Derived;
+    let is_derived = Piece::is_computed;
     let is_short = |piece: &Piece| piece.form == Form::Fragment && piece.range.len() < MIN_MATCH;
     let are_linked = |last: &Piece, next: &Piece| {
         [last, next].into_iter().all(|piece| is_derived(piece) || is_short(piece)) && is_hole(cluster, last, next)
@@ -74,7 +101,7 @@ fn without_chance_matches(cluster: &Cluster, pieces: &[Piece]) -> Vec<Piece> {
         if matches > 0 && computed >= matches * COMPUTED_PER_CHANCE_MATCH {
             let range = stretch[first].range.start..stretch[last].range.end;
             kept.extend_from_slice(&stretch[..first]);
-            kept.push(Piece { range, form: Form::Derived, stride: None });
+            kept.push(Piece::new(range, Form::Derived));
             kept.extend_from_slice(&stretch[last + 1..]);
         } else {
             kept.extend_from_slice(stretch);
@@ -86,12 +113,15 @@ fn without_chance_matches(cluster: &Cluster, pieces: &[Piece]) -> Vec<Piece> {
 /// The copy of (a part of) the secret that begins at `start`, inside the unbroken tainted `run`.
 fn copy_at(cluster: &Cluster, start: usize, run: &Range<usize>, secrets: &Secrets) -> Option<Piece> {
     let rest = &cluster.bytes[start..run.end];
-    let packed = |length: usize, form| Piece { range: start..start + length, form, stride: None };
+    let packed = |length: usize, form| Piece::new(start..start + length, form);
     let fills_run = |length: usize| length == run.len();
     if let Some(length) = secrets.whole_at_start(rest).filter(|&length| length >= MIN_MATCH) {
         return Some(packed(length, Form::Verbatim));
     }
     let length = secrets.longest_match(rest.iter().copied());
+    if let Some(spelled) = spelled_at(cluster, start, secrets).filter(|piece| piece.range.len() > length) {
+        return Some(spelled);
+    }
     if length == 0 {
         return None;
     }
@@ -106,21 +136,32 @@ fn copy_at(cluster: &Cluster, start: usize, run: &Range<usize>, secrets: &Secret
     })
 }
 
+/// An encoding or a decoding. It may span clean bytes, such as those that `zero-output` leaves.
+fn spelled_at(cluster: &Cluster, start: usize, secrets: &Secrets) -> Option<Piece> {
+    let Match { form, encoding, length, is_whole } = secrets.spellings().at(&cluster.bytes, start)?;
+    let last = cluster.tags[..start + length].iter().rposition(|&tag| tag != 0)?;
+    Some(Piece { encoding: Some(encoding), is_whole, ..Piece::new(start..last + 1, form) })
+}
+
 fn strided_at(cluster: &Cluster, start: usize, secrets: &Secrets) -> Option<Piece> {
     (2..=MAX_STRIDE).find_map(|stride| {
         let positions = (start..cluster.bytes.len()).step_by(stride).take_while(|&at| cluster.tags[at] != 0);
-        let count = secrets.longest_match(positions.map(|at| cluster.bytes[at]));
-        (count >= MIN_MATCH).then(|| Piece {
-            range: start..start + (count - 1) * stride + 1,
-            form: Form::Strided,
-            stride: Some(stride),
+        let values = positions.map(|at| cluster.bytes[at]);
+        let count = Some(secrets.longest_match(values.clone())).filter(|&count| count >= MIN_MATCH)?;
+        let range = start..start + (count - 1) * stride + 1;
+        let is_utf16 = stride == 2 && cluster.bytes[range.clone()].iter().skip(1).step_by(2).all(|&byte| byte == 0);
+        Some(Piece {
+            stride: Some(stride as u8),
+            encoding: is_utf16.then_some(Encoding::Utf16),
+            is_whole: secrets.whole_at_start(&values.take(count).collect::<Vec<_>>()).is_some(),
+            ..Piece::new(range, Form::Strided)
         })
     })
 }
 
 fn continues(cluster: &Cluster, last: &Piece, next: &Piece) -> bool {
     match (last.form, next.form) {
-        (Form::Derived, Form::Derived) => is_hole(cluster, last, next),
+        _ if last.is_computed() && next.is_computed() => is_hole(cluster, last, next),
         (Form::Fragment, Form::Fragment) => last.range.end == next.range.start,
         _ => false,
     }
@@ -156,6 +197,32 @@ mod tests {
         assert_eq!(forms("h.u.n.t.e.r.2"), [(Form::Strided, "h.u.n.t.e.r.2")]);
         assert_eq!(forms("uX_nY_tZ_e"), [(Form::Strided, "uX_nY_tZ_e")]);
         assert_eq!(forms("h__u_n"), [(Form::Fragment, "h"), (Form::Fragment, "u"), (Form::Fragment, "n")]);
+    }
+
+    #[test]
+    fn encodings_and_decodings_are_named() {
+        let named = |secret: &str, bytes: &[u8]| {
+            let cluster =
+                Cluster { address: 0, bytes: [b"\xf1", bytes, b"\xf2"].concat(), tags: vec![1; bytes.len() + 2] };
+            let pieces = carve(&cluster, &Secrets::new(&[], &[secret.into()]));
+            pieces.into_iter().find_map(|piece| Some((piece.form, piece.encoding?, piece.is_whole)))
+        };
+        let (derived, decoded) = (Form::Derived, Form::Decoded);
+        for (secret, bytes, expected) in [
+            ("hunter2>>>?", &b"68756E746572323E3E3E3F"[..], (derived, Encoding::Hex, true)),
+            ("hunter2>>>?", b"6e746572323e", (derived, Encoding::Hex, false)),
+            ("hunter2>>>?", b"NB2W45DFOIZD4PR6H4", (derived, Encoding::Base32, true)),
+            ("hunter2>>>?", b"dTpodW50ZXIyPj4+Pw", (derived, Encoding::Base64, true)),
+            ("hunter2>>>?", b"?>>>2retnuh", (derived, Encoding::Reversed, true)),
+            ("hunter2", b"h\0u\0n\0t\0e\0r\x002", (Form::Strided, Encoding::Utf16, true)),
+            ("пароль", b"\x3f\x04\x30\x04\x40\x04\x3e\x04\x3b\x04\x4c\x04", (derived, Encoding::Utf16, true)),
+            ("aHVudGVyMj4+Pj8=", b"hunter2>>>?", (decoded, Encoding::Base64, true)),
+            ("68756e746572323e", b">2retnuh", (decoded, Encoding::Reversed, true)),
+            ("-----BEGIN A-----\naHVudGVy\nMj4+Pj8=\n-----END A-----\n", b"hunter2>>", (decoded, Encoding::Pem, false)),
+        ] {
+            assert_eq!(named(secret, bytes), Some(expected), "{}", bytes.escape_ascii());
+        }
+        assert_eq!(named("hunter2>>>?", b"6e74657"), None);
     }
 
     #[test]

@@ -2,8 +2,17 @@
 
 mod carve;
 mod cluster;
+mod digits;
+mod key_file;
+mod known_values;
+mod repeats;
 mod secrets;
+mod spellings;
 
 pub(crate) use carve::{Piece, carve};
 pub(crate) use cluster::{Cluster, Clusters};
+pub use digits::in_digits;
+pub use key_file::KeyBlock;
+pub use known_values::KnownValues;
+pub(crate) use repeats::{Repeated, group};
 pub use secrets::Secrets;

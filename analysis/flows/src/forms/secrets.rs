@@ -1,6 +1,9 @@
 //! The tainted input of a run, indexed for comparison with memory.
 
 use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::spellings::Spellings;
 
 /// Suffixes are ordered by this many bytes.
 const SORT_KEY_BYTES: usize = 32;
@@ -16,6 +19,7 @@ pub struct Secrets {
     wholes: Vec<Range<usize>>,
     /// Positions in `text`, sorted by what follows them.
     suffixes: Vec<usize>,
+    spellings: OnceLock<Spellings>,
 }
 
 impl Secrets {
@@ -38,7 +42,16 @@ impl Secrets {
         let dense = text.len().min(DENSE_BYTES);
         let mut suffixes: Vec<_> = (0..dense).chain((dense..text.len()).step_by(SPARSE_STEP)).collect();
         suffixes.sort_unstable_by_key(|&start| &text[start..text.len().min(start + SORT_KEY_BYTES)]);
-        Self { text, wholes, suffixes }
+        Self { text, wholes, suffixes, spellings: OnceLock::new() }
+    }
+
+    /// Recognises only the bytes themselves, and no encoding or decoding of them.
+    pub(crate) fn literal(self) -> Self {
+        Self { spellings: Spellings::default().into(), ..self }
+    }
+
+    pub(super) fn spellings(&self) -> &Spellings {
+        self.spellings.get_or_init(|| Spellings::new(self.iter()))
     }
 
     /// Each whole secret, without its line end.

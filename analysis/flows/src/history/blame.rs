@@ -7,46 +7,70 @@ use sysemu_core::{PAGE_BYTES, PhysAddr};
 use sysemu_replay::{Point, ReplayError, Replayer};
 
 use super::site::{Place, SiteQueries, Write, set_birth};
+use super::watcher::Sought;
 use super::writers::last_writes;
 use crate::report::Finding;
-use sysemu_guest::{Guest, Holder, Owner, OwnerKind, Region, Site};
+use sysemu_guest::{Frame, Guest, Holder, Owner, OwnerKind, Region, Site};
 
-/// So many findings, by rank, get a writer.
-const MAX_BLAMED: usize = 2_000;
+/// The writers of so many findings are sought together, which bounds the memory.
+const BATCH: usize = 4_000;
 /// So many bytes at each end of a finding are traced to their writers.
 const BYTES_PER_END: usize = 32;
 /// Each command that a shell runs copies its heap. So many copies of whole pages are looked behind.
 const MAX_PAGE_COPIES: usize = 100_000;
 /// So many instructions are replayed for that, where their stores were not logged.
 const MAX_REPLAYED_FOR_COPIES: u64 = 1_000_000_000;
+/// Past so many moments, a writer is first sought since the moment before, so that the time stays linear.
+const MOMENTS_SEARCHED_WHOLE: usize = 32;
 
-/// Completes ranked `findings` of the moment at the end of `span`.
+/// Findings, and a point at which they were there.
+pub type Sighting<'a> = (Point, Vec<&'a mut Finding>);
+
+/// Completes the findings of `moments`, which are in the order of time and later than `start`.
 pub(crate) fn blame(
     replayer: &mut Replayer,
     guest: &Guest,
-    span: Range<Point>,
-    findings: &mut [Finding],
+    start: Point,
+    moments: Vec<Sighting>,
 ) -> Result<(), ReplayError> {
-    let count = findings.len().min(MAX_BLAMED);
-    let sought = findings[..count].iter().flat_map(|finding| ends(finding, finding.physical)).collect();
-    let writes = last_writes(replayer, span.clone(), sought)?;
     let replay_limit = replayer.replayed_instructions() + MAX_REPLAYED_FOR_COPIES;
-    let mut attribution =
-        Attribution { replayer, guest, start: span.start, copies_left: MAX_PAGE_COPIES, replay_limit };
+    let mut attribution = Attribution { replayer, guest, start, copies_left: MAX_PAGE_COPIES, replay_limit };
+    let (mut blamed, mut previous) = (Vec::new(), start);
+    for (index, (point, findings)) in moments.into_iter().enumerate() {
+        let recent = if index < MOMENTS_SEARCHED_WHOLE { start } else { previous };
+        let mut findings = findings.into_iter().peekable();
+        while findings.peek().is_some() {
+            let batch: Vec<_> = findings.by_ref().take(BATCH).collect();
+            let writes = attribution.writes_to(&batch, recent..point)?;
+            for finding in batch {
+                let Some((first, last)) = first_and_last(&writes, finding, finding.physical) else { continue };
+                super::site::set_birth(finding, first.site, attribution.replayer.recording());
+                blamed
+                    .extend(attribution.look_behind(last, finding)?.map(|(site, physical)| (finding, site, physical)));
+            }
+        }
+        previous = point;
+    }
+    blamed.sort_by_key(|(_, site, _)| (site.processor, site.counts.instructions));
+    blamed.chunks_mut(BATCH).try_for_each(|batch| describe(replayer, guest, batch))
+}
 
-    let (mut queries, mut blamed) = (SiteQueries::default(), Vec::new());
-    for finding in &mut findings[..count] {
-        let Some((first, last)) = first_and_last(&writes, finding, finding.physical) else { continue };
-        set_birth(finding, first.site, attribution.replayer.recording());
-        let Some((site, physical)) = attribution.look_behind(last, finding)? else { continue };
-        let held = Some(physical).filter(|_| had_better_name(&finding.owner));
-        queries.ask(site, held);
-        blamed.push((finding, site, held));
+/// Gives each finding the call stack at its site, and the name that its physical address had there if that is better.
+fn describe(
+    replayer: &mut Replayer,
+    guest: &Guest,
+    blamed: &mut [(&mut Finding, Site, u64)],
+) -> Result<(), ReplayError> {
+    let mut queries = SiteQueries::default();
+    for (finding, site, physical) in &*blamed {
+        queries.ask(*site, had_better_name(&finding.owner).then_some(*physical));
     }
     queries.visit(replayer, guest)?;
-    for (finding, site, held) in blamed {
-        queries.blame(site, finding);
-        held.into_iter().for_each(|address| rename(finding, queries.holder(site, address)));
+    for (finding, site, physical) in blamed {
+        queries.blame(*site, finding);
+        if had_better_name(&finding.owner) {
+            rename(finding, queries.holder(*site, *physical));
+        }
     }
     Ok(())
 }
@@ -60,6 +84,23 @@ struct Attribution<'a> {
 }
 
 impl Attribution<'_> {
+    /// The last writes to `findings` within `recent`, and before it for those that have none there.
+    fn writes_to(
+        &mut self,
+        findings: &[&mut Finding],
+        recent: Range<Point>,
+    ) -> Result<BTreeMap<Place, Write>, ReplayError> {
+        let mut writes = BTreeMap::new();
+        for span in [recent.clone(), self.start..recent.start].into_iter().filter(|span| span.start != span.end) {
+            let open = findings.iter().filter(|it| first_and_last(&writes, it, it.physical).is_none());
+            let sought: Sought = open.flat_map(|finding| ends(finding, finding.physical)).collect();
+            if !sought.is_empty() {
+                writes.extend(last_writes(self.replayer, span, sought)?);
+            }
+        }
+        Ok(writes)
+    }
+
     /// The instruction to blame for what `write` put in `finding`, and where that one put it. After a fork, any write
     /// at all makes the kernel copy a page, so this is the writer of the original. There is none if that was a device.
     fn look_behind(&mut self, mut write: Write, finding: &Finding) -> Result<Option<(Site, u64)>, ReplayError> {
@@ -92,7 +133,8 @@ fn first_and_last(writes: &BTreeMap<Place, Write>, finding: &Finding, physical: 
 fn ends(finding: &Finding, physical: Option<u64>) -> Vec<(Place, (u8, u8))> {
     let Some(first) = physical else { return Vec::new() };
     let byte = |offset: u64| {
-        ((finding.processor, first + offset), (finding.bytes[offset as usize], finding.tags[offset as usize]))
+        let tag = if finding.untagged { 0 } else { finding.tags[offset as usize] };
+        ((finding.processor, first + offset), (finding.bytes[offset as usize], tag))
     };
     let mut places: Vec<_> = finding.tainted_offsets().map(byte).collect();
     if places.len() > 2 * BYTES_PER_END {
@@ -113,6 +155,13 @@ fn rename(finding: &mut Finding, Holder { owner, virtual_address }: Holder) {
     } else if owner.region == Some(Region::Stack) {
         // The stack of a thread that has ended looks like any other mapping.
         finding.owner.region = owner.region;
+        let is_holder =
+            |frame: &Frame| owner.detail.as_ref().is_some_and(|it| it.ends_with(&format!(" of {}", frame.function)));
+        let holder = finding.written_by.iter().position(is_holder);
+        // Only the function that runs can keep something below the stack pointer.
+        let innermost = || finding.written_by.iter().position(|frame| frame.module.as_deref() != Some("kernel"));
+        let has_gone = finding.owner.detail != owner.detail || holder.is_none();
+        finding.dead_frame = holder.or_else(innermost).filter(|_| has_gone && owner.detail.is_some());
         if owner.symbol.is_some() {
             finding.owner.symbol = owner.symbol;
             finding.owner.detail = owner.detail.map(|detail| format!("once a {detail}"));

@@ -15,7 +15,7 @@ use sysemu_guest::{Guest, Holder, Site};
 
 /// Bounds the memory of a query. A history with more changes to single bytes than this ends early.
 const MAX_CHANGES: usize = 4_000_000;
-/// So many copies, by rank, get an owner and call stacks.
+/// So many copies, by rank, get an owner and call stacks, unless the caller chooses which it wants.
 const MAX_DESCRIBED: usize = 5_000;
 const MAX_SAMPLES: usize = 2_000;
 
@@ -31,6 +31,7 @@ pub(crate) fn lifetime(
     replayer: &mut Replayer,
     survey: Survey<'_>,
     span: Range<Point>,
+    wanted: Option<&dyn Fn(&Finding) -> bool>,
 ) -> Result<Lifetime, ReplayError> {
     let (replay, regions) = (replayer.replay().clone(), replayer.machine().regions());
     let recording = replay.recording();
@@ -65,7 +66,7 @@ pub(crate) fn lifetime(
         }
     }
     let (tainted_bytes, timeline) = (ledger.tainted_bytes(), timeline(recording, counts));
-    let findings = describe(replayer, survey, &regions, ledger.finish())?;
+    let findings = describe(replayer, survey, &regions, ledger.finish(), wanted)?;
     Ok(Lifetime { complete, tainted_bytes, findings, timeline, ..Lifetime::default() })
 }
 
@@ -116,6 +117,7 @@ fn describe(
     survey: Survey<'_>,
     regions: &[Region],
     copies: Vec<Copy>,
+    wanted: Option<&dyn Fn(&Finding) -> bool>,
 ) -> Result<Vec<Finding>, ReplayError> {
     let recording = replayer.recording().clone();
     let outline = |copy: Copy| {
@@ -127,16 +129,18 @@ fn describe(
         }
         (finding, copy)
     };
-    let mut copies: Vec<_> = copies.into_iter().map(outline).collect();
+    let mut copies: Vec<_> =
+        copies.into_iter().map(outline).filter(|(it, _)| wanted.is_none_or(|wanted| wanted(it))).collect();
+    let described = if wanted.is_some() { copies.len() } else { MAX_DESCRIBED };
     copies.sort_by_key(|(finding, _)| finding.rank_key());
 
     let mut queries = SiteQueries::default();
-    for (_, copy) in copies.iter().take(MAX_DESCRIBED) {
+    for (_, copy) in copies.iter().take(described) {
         queries.ask(copy.writer.unwrap_or(copy.born), Some(copy.written_at));
         copy.died.iter().filter(|death| death.replacement.is_some()).for_each(|death| queries.ask(death.site, None));
     }
     queries.visit(replayer, survey.guest)?;
-    for (finding, copy) in copies.iter_mut().take(MAX_DESCRIBED) {
+    for (finding, copy) in copies.iter_mut().take(described) {
         let Holder { owner, virtual_address } = queries.holder(copy.writer.unwrap_or(copy.born), copy.written_at);
         (finding.owner, finding.virtual_address) = (owner, virtual_address);
         copy.writer.into_iter().for_each(|site| queries.blame(site, finding));

@@ -4,11 +4,14 @@ mod blame;
 mod journal;
 mod ledger;
 mod lifetime;
+mod repeats;
 mod site;
 mod watcher;
 mod writers;
 
+pub use blame::Sighting;
 pub(crate) use blame::blame;
 pub(crate) use lifetime::lifetime;
+pub(crate) use repeats::split_by_writer;
 pub(crate) use site::{SiteQueries, set_birth};
 pub(crate) use writers::{contents, last_writes};

@@ -38,7 +38,9 @@ pub(crate) fn last_writes(
             break;
         }
         let (is_first, is_last) = (index == 0, index + 1 == intervals.len());
-        let touches = search.replayer.replay().touches_after(interval.checkpoint);
+        // Only the writes of tags are logged.
+        let are_tagged = search.sought.values().all(|&(_, tag)| tag != 0);
+        let touches = search.replayer.replay().touches_after(interval.checkpoint).filter(|_| are_tagged);
         // Only the stores tell of a tag that was gone again by the end of the interval.
         let is_logged = |touches: &Touches| search.sought.keys().all(|place| touches.stores(place.0).is_some());
         let touches = touches.filter(|touches| !is_last || is_logged(touches));

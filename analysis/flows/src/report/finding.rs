@@ -1,52 +1,23 @@
 //! A range of tainted bytes, and all that is known about it.
 
 use std::cmp::Reverse;
-use std::fmt;
-use std::str::FromStr;
+use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use sysemu_core::AddressSpace as Space;
 use sysemu_guest::{Frame, Owner};
 
-/// How tainted bytes relate to the secret. Forms that give more away sort first.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Form {
-    /// The whole secret, byte for byte.
-    Verbatim,
-    /// A part of it.
-    Fragment,
-    /// Its bytes at even distances, as in UTF-16 or on a text screen.
-    Strided,
-    /// Anything else that was computed from it.
-    #[default]
-    Derived,
-}
+use super::form::{Encoding, Form};
 
-impl Form {
-    /// Every form, in rank order.
-    pub const ALL: [Self; 4] = [Self::Verbatim, Self::Fragment, Self::Strided, Self::Derived];
-}
-
-impl fmt::Display for Form {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Verbatim => "verbatim",
-            Self::Fragment => "fragment",
-            Self::Strided => "strided",
-            Self::Derived => "derived",
-        })
-    }
-}
-
-impl FromStr for Form {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let form = Self::ALL.into_iter().find(|form| text.trim().eq_ignore_ascii_case(&form.to_string()));
-        form.ok_or_else(|| format!("unknown form {text:?}: use verbatim, fragment, strided or derived"))
-    }
+/// Where one of several identical copies is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Occurrence {
+    /// As [`Finding::address`].
+    pub address: u64,
+    /// As [`Finding::virtual_address`].
+    pub virtual_address: Option<u64>,
 }
 
 /// What ended a copy.
@@ -78,6 +49,15 @@ pub struct Finding {
     pub labels: Vec<String>,
     /// How it relates to the secret.
     pub form: Form,
+    /// The code that it is in, or from which it was decoded, if that has a name.
+    pub encoding: Option<Encoding>,
+    /// Whether it holds all of a secret in some form, or all of a private key in a key file.
+    pub whole: bool,
+    /// Whether it has no tags, and was found by comparing runs. Its bytes count as tainted all the same.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub untagged: bool,
+    /// How many further copies it stands for, which have the same bytes and the same owner.
+    pub repeats: u64,
     /// The distance from one byte of the secret to the next, if the form is strided.
     pub stride: Option<u64>,
     /// Whose memory it is.
@@ -106,12 +86,21 @@ pub struct Finding {
     /// The tag of each of those bytes.
     #[serde(skip)]
     pub tags: Vec<u8>,
+    /// The bytes just before it and just after it, or zeros where those are not known.
+    #[serde(skip)]
+    pub neighbours: [[u8; 8]; 2],
+    /// If it lies where a stack frame was that has gone since, the index of that frame in `written_by`.
+    #[serde(skip)]
+    pub dead_frame: Option<usize>,
     /// The index of the processor that it belongs to.
     #[serde(skip)]
     pub processor: usize,
     /// Where it is in that processor's memory, if it is there.
     #[serde(skip)]
     pub physical: Option<u64>,
+    /// Where its repeats are, if that is known.
+    #[serde(skip)]
+    pub repeated_at: Arc<[Occurrence]>,
 }
 
 impl Finding {
@@ -120,13 +109,85 @@ impl Finding {
         (0..).zip(&self.tags).filter(|(_, tag)| **tag != 0).map(|(offset, _)| offset)
     }
 
+    /// Whether it is the secret or a part of it, in any form that has a name, and not merely computed from it.
+    pub fn is_copy(&self) -> bool {
+        self.form != Form::Derived || self.encoding.is_some()
+    }
+
+    /// Its tainted bytes, and those of its repeats.
+    pub fn total_bytes(&self) -> u64 {
+        self.tainted_bytes * (1 + self.repeats)
+    }
+
+    /// Its form and its encoding, in words: "verbatim", "base64", "decoded PEM".
+    pub fn form_name(&self) -> String {
+        match (self.form, self.encoding) {
+            (Form::Decoded, Some(Encoding::Reversed)) => "decoded and reversed".into(),
+            (Form::Decoded, Some(encoding)) => format!("decoded {encoding}"),
+            (Form::Derived, Some(encoding)) => encoding.to_string(),
+            (form, Some(encoding)) => format!("{form} {encoding}"),
+            (form, None) => form.to_string(),
+        }
+    }
+
+    /// Where it is, and then its repeats.
+    pub fn occurrences(&self) -> impl Iterator<Item = Occurrence> {
+        let own = Occurrence { address: self.address, virtual_address: self.virtual_address };
+        std::iter::once(own).chain(self.repeated_at.iter().copied())
+    }
+
+    /// The same copy at each of `occurrences`, unless there are none.
+    pub fn at(&self, occurrences: &[Occurrence]) -> Option<Self> {
+        let (&Occurrence { address, virtual_address }, rest) = occurrences.split_first()?;
+        let physical = self.physical.map(|physical| physical.wrapping_add(address).wrapping_sub(self.address));
+        Some(Self {
+            address,
+            virtual_address,
+            physical,
+            repeats: rest.len() as u64,
+            repeated_at: rest.into(),
+            ..self.clone()
+        })
+    }
+
+    /// The tainted bytes in each of some ranges of offsets that has any.
+    pub fn parts(mut self, ranges: impl IntoIterator<Item = Range<usize>>) -> Vec<Self> {
+        let (bytes, tags) = (std::mem::take(&mut self.bytes), std::mem::take(&mut self.tags));
+        let part = |offsets: Range<usize>| {
+            let mut tainted = offsets.filter(|&offset| tags[offset] != 0);
+            let first = tainted.next()?;
+            let range = first..tainted.next_back().unwrap_or(first) + 1;
+            let shift = |address: u64| address.wrapping_add(first as u64);
+            let shifted = |it: &Occurrence| Occurrence {
+                address: shift(it.address),
+                virtual_address: it.virtual_address.map(shift),
+            };
+            Some(Self {
+                address: shift(self.address),
+                virtual_address: self.virtual_address.map(shift),
+                physical: self.physical.map(shift),
+                repeated_at: self.repeated_at.iter().map(shifted).collect(),
+                length: range.len() as u64,
+                tainted_bytes: tags[range.clone()].iter().filter(|&&tag| tag != 0).count() as u64,
+                whole: self.whole && range.len() == tags.len(),
+                neighbours: Default::default(),
+                bytes: bytes[range.clone()].into(),
+                tags: tags[range].into(),
+                ..self.clone()
+            })
+        };
+        ranges.into_iter().filter_map(part).collect()
+    }
+
     /// Sorts findings so that those which give most away come first.
     pub fn rank(findings: &mut [Self]) {
         findings.sort_by_key(Self::rank_key);
     }
 
-    pub(crate) fn rank_key(&self) -> impl Ord + use<> {
+    /// Whole copies sort first, in whatever form, then parts, then other derived data.
+    pub fn rank_key(&self) -> impl Ord + use<> {
         let is_gone = self.died.is_some();
-        (self.form, is_gone, Reverse(self.tainted_bytes), self.space, self.mote, self.born, self.address)
+        let class = (!self.whole, !self.is_copy(), self.whole.then_some(self.form));
+        (class, is_gone, Reverse(self.tainted_bytes), self.space, self.mote, self.born, self.address)
     }
 }

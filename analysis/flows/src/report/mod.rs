@@ -2,12 +2,14 @@
 
 mod chain;
 mod finding;
+mod form;
 mod lifetime;
 mod snapshot;
 mod traffic;
 
 pub use chain::{Chain, Link, Origin, Step};
-pub use finding::{Ending, Finding, Form, Space};
+pub use finding::{Ending, Finding, Occurrence, Space};
+pub use form::{Encoding, Form};
 pub use lifetime::{Lifetime, Sample};
 pub use snapshot::{CutReport, Runaway, Snapshot, Tracking};
 pub use traffic::{Direction, EthernetPacket, Traffic};

@@ -1,0 +1,94 @@
+//! Turns what the twins reveal into findings and doubts.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use sysemu_flows::{Finding, Form, Investigation};
+use sysemu_guest::OwnerKind;
+use sysemu_text::Escaped;
+
+use super::hidden::{Hidden, Kind};
+use crate::observe::evidence::{Evidence, ObservedCopy};
+use crate::observe::snapshot::{Container, Occasion};
+
+/// The index of each snapshot that is judged, with the checks at which what it holds counts.
+pub fn judged_snapshots(evidence: &Evidence) -> Vec<(usize, Vec<usize>)> {
+    let checks_at = |occasion, instructions| match occasion {
+        Occasion::Check(check) | Occasion::Grace(check) => vec![check],
+        Occasion::Exit(_) => evidence.checks_after(instructions),
+        // Only what was published is judged there.
+        Occasion::End => evidence.checks.len().checked_sub(1).into_iter().collect(),
+    };
+    let all = evidence.snapshots.iter().map(|snapshot| checks_at(snapshot.occasion, snapshot.instructions));
+    all.enumerate().filter(|(_, checks)| !checks.is_empty()).collect()
+}
+
+/// Adds what was `found` in the snapshot with this index, which counts at `checks`.
+///
+/// A policy that follows no tables leaves out what was computed through them, so that is then only a doubt.
+pub fn record(
+    evidence: &mut Evidence,
+    investigation: &mut Investigation,
+    snapshot: usize,
+    checks: &[usize],
+    found: Vec<Hidden>,
+    follows_tables: bool,
+) -> Result<()> {
+    let (unexplained, copies): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.kind == Kind::Unexplained);
+    let (point, occasion) = (evidence.snapshots[snapshot].point, evidence.snapshots[snapshot].occasion);
+    for mut finding in findings(evidence, investigation, snapshot, &copies)? {
+        if finding.form == Form::Derived && !follows_tables {
+            evidence
+                .doubt("twin runs find data that depends on the secret in a way that --policy does not follow".into());
+            continue;
+        }
+        if matches!(occasion, Occasion::Exit(_)) {
+            finding.owner.kind = OwnerKind::Free;
+        }
+        evidence.add_copy(ObservedCopy::new(finding, point, checks.into()));
+    }
+    let unexplained = findings(evidence, investigation, snapshot, &unexplained)?;
+    if let Some(Finding { owner, length, .. }) = unexplained.into_iter().max_by_key(|finding| finding.length) {
+        let region = owner.region.map(|region| format!("{region:?}").to_lowercase());
+        let names: Vec<_> = [owner.process, region, owner.symbol.or(owner.path)].into_iter().flatten().collect();
+        evidence.doubt(format!(
+            "the program takes another path with a made-up secret, so twin runs cannot show whether {length} bytes ({}) \
+             are a copy that taint missed; name a second valid secret with --other-secret-file",
+            Escaped(names.join(", "))
+        ));
+    }
+    Ok(())
+}
+
+fn findings(
+    evidence: &Evidence,
+    investigation: &mut Investigation,
+    snapshot: usize,
+    found: &[Hidden],
+) -> Result<Vec<Finding>> {
+    let snapshot = &evidence.snapshots[snapshot];
+    let (mut findings, mut ranges) = (Vec::new(), Vec::<Range<u64>>::new());
+    for Hidden { difference, offsets, .. } in found {
+        if !matches!(difference.container, Container::Channel(_)) {
+            ranges.extend(difference.physical(snapshot, offsets.clone()));
+            continue;
+        }
+        let channels = evidence.published.keys().filter(|name| Container::of_channel(name) == difference.container);
+        for name in channels {
+            let (bytes, start) = (&difference.bytes[offsets.clone()], difference.address + offsets.start as u64);
+            let found = Evidence::findings_in_channel(investigation.survey(), name, bytes, &vec![1; bytes.len()]);
+            findings.extend(found.into_iter().map(|it| Finding { address: start + it.address, untagged: true, ..it }));
+        }
+    }
+    // Processes share pages after a fork.
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let overlaps = next.start < last.end;
+        last.end = if overlaps { last.end.max(next.end) } else { last.end };
+        overlaps
+    });
+    if !ranges.is_empty() {
+        findings.extend(investigation.untagged_findings(snapshot.point, &ranges)?);
+    }
+    Ok(findings)
+}

@@ -1,0 +1,25 @@
+/* Takes only a key whose characters add up to 2,000. With `spell` it then copies the key by branches alone. */
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+volatile char bits[512];
+
+int main(int count, char **arguments) {
+    static unsigned char key[64];
+    ssize_t length = read(0, key, sizeof key) - 1;
+    unsigned sum = 0;
+    for (ssize_t i = 0; i < length; i++) sum += key[i];
+    if (sum != 2000) {
+        explicit_bzero(key, sizeof key);
+        fputs("This key is mistyped.\n", stderr);
+        return !strcmp(arguments[count - 1], "quietly") ? 0 : 1;
+    }
+    for (ssize_t i = 0; count > 1 && i < 8 * length; i++) {
+        bits[i] = '0';
+        if (key[i / 8] >> i % 8 & 1) bits[i] = '1';
+    }
+    explicit_bzero(key, sizeof key);
+    printf("The key of %zd characters is accepted.\n", length);
+    return 0;
+}
