@@ -36,7 +36,7 @@ pub struct Counts {
 
 impl Counts {
     #[inline]
-    pub(crate) fn add(&mut self, cost: sysemu_ir::Cost) {
+    pub fn add(&mut self, cost: sysemu_ir::Cost) {
         self.ticks += u64::from(cost.ticks);
         self.instructions += u64::from(cost.instructions);
         self.branches += u64::from(cost.branches);

@@ -17,7 +17,7 @@ use super::unwind::{UnwindTables, Unwound};
 use super::variables::{self, RunningFrame, Variable};
 use super::{atomics, relocations, stabs};
 use crate::names::demangle;
-use crate::table::{Symbol, SymbolKind, SymbolTable, elf_symbols};
+use crate::table::{SymbolTable, elf_symbols};
 
 /// Where distributions install debug files, by build ID.
 const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";

@@ -6,7 +6,7 @@ use super::file::Binary;
 use super::inlined::{self, InlinedCall};
 use crate::names::{demangle, is_named, path_of};
 use crate::sources::is_library_code;
-use crate::table::SymbolKind;
+use crate::table::{Symbol, SymbolKind};
 
 /// Where the code of a function is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,8 +15,30 @@ pub struct FunctionCode {
     pub entries: Vec<u64>,
     /// Each place where it was inlined.
     pub inlined: Vec<InlinedCall>,
-    /// Whether the name belongs to a resolver, which picks the real function at load time.
-    pub is_indirect: bool,
+    /// For an indirect function, the resolvers that pick the real one at load time.
+    pub resolvers: Vec<u64>,
+}
+
+impl FunctionCode {
+    /// As far as `symbols`, which all name it, tell.
+    pub fn of_symbols<'a>(symbols: impl Iterator<Item = Symbol<'a>>) -> Self {
+        let mut code = Self::default();
+        for symbol in symbols {
+            match symbol.kind {
+                SymbolKind::Resolver => code.resolvers.push(symbol.address),
+                _ if is_called(&symbol) => code.entries.push(symbol.address),
+                _ => {}
+            }
+        }
+        code.entries.dedup();
+        code.resolvers.dedup();
+        code
+    }
+}
+
+/// The cold part of a function is jumped to, not called.
+fn is_called(symbol: &Symbol) -> bool {
+    symbol.kind == SymbolKind::Function && !symbol.name.contains(".cold")
 }
 
 impl Binary {
@@ -27,8 +49,7 @@ impl Binary {
     pub fn function(&self, name: &str) -> Option<FunctionCode> {
         let (resolvers, mut called): (Vec<_>, Vec<_>) =
             self.symbols().matching(name).partition(|symbol| symbol.kind == SymbolKind::Resolver);
-        // The cold part of a function is jumped to, not called.
-        called.retain(|symbol| symbol.kind == SymbolKind::Function && !symbol.name.contains(".cold"));
+        called.retain(is_called);
         let mut inlined = self.own_debug_info().map(|info| inlined::find(info.dwarf(), name)).unwrap_or_default();
 
         let mut is_own = FxHashMap::default();
@@ -45,10 +66,8 @@ impl Binary {
             inlined.retain(|(name, _)| called.iter().any(|symbol| is_named(symbol.name, &path_of(name))));
         }
 
-        let mut entries: Vec<_> = called.iter().map(|symbol| symbol.address).collect();
-        entries.dedup();
         let inlined = inlined.into_iter().map(|(_, call)| call).collect();
-        let code = FunctionCode { entries, inlined, is_indirect: !resolvers.is_empty() };
+        let code = FunctionCode { inlined, ..FunctionCode::of_symbols(called.into_iter().chain(resolvers)) };
         (code != FunctionCode::default()).then_some(code)
     }
 
