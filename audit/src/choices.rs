@@ -47,10 +47,10 @@ pub enum At {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
-    /// The memory of the program and its descendants, pages that they gave back, and files that they wrote.
+    /// The memory of the program and its descendants, what they gave back, and what they wrote or sent.
     #[default]
     Program,
-    /// Also kernel buffers, registers, devices and the program's output.
+    /// Also kernel buffers, registers and devices.
     System,
 }
 

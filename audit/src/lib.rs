@@ -24,14 +24,14 @@ pub use config::rules::Rules;
 pub use config::secret::Secret;
 pub use report::baseline::{Baseline, Fixed};
 pub use report::frames::{is_own_source, is_system};
-pub use report::model::{Advice, AuditReport, Check, Excuse, Exit, Judged, TwinSummary, Verdict};
+pub use report::model::{Advice, AuditReport, Check, Excuse, Exit, Judged, MemoryUse, TwinSummary, Verdict};
 pub use report::recorded_secrets::Redact;
 pub use report::redaction::Redactor;
 pub use sysemu_linux::ProcessChoice;
 
 use config::inputs::Inputs;
 use judge::harmless::Harmless;
-use judge::{attribution, verdict};
+use judge::{attribution, discards, sent, verdict};
 use launch::run::Outcome;
 use observe::evidence::Evidence;
 use observe::snapshot::PagePool;
@@ -100,6 +100,8 @@ fn conclude(
     let gaps = tracking.unreadable.iter().filter(|gap| gap.feature.decides_owners()).chain(tracking.missing_cut());
     gaps.for_each(|gap| evidence.doubt(format!("sysemu {gap}")));
     attribution::add_releases(&mut evidence, &releases, &mut investigation)?;
+    discards::add_discards(&mut evidence, &mut investigation)?;
+    sent::add_sent(&mut evidence, end, &mut investigation);
     investigation.move_to(end, 0)?;
     drop_our_own(&mut evidence);
     let (runs, mut harmless) = (TwinRuns::new(config, inputs, &evidence, pool, frontend), Harmless::new(&evidence.secrets));
@@ -115,6 +117,8 @@ fn conclude(
     if let Some(limit) = config.rules.max_lifetime {
         attribution::add_outlived(&mut evidence, limit, end, &mut investigation)?;
     }
+    sent::name_senders(&mut evidence, &mut investigation)?;
+    discards::merge_remains(&mut evidence);
     // Only now do the free pages have the names that they once had.
     drop_our_own(&mut evidence);
     harmless.excuse(&mut evidence);
@@ -124,8 +128,9 @@ fn conclude(
     redactor.hide_names(&mut output);
 
     let secret_bytes = evidence.secrets.iter().map(Vec::len).max().map_or(tracking.delivered_bytes, |most| most as u64);
-    let min_bytes =
-        config.rules.threshold(inputs.secrets.iter().map(|it| it.len() as u64).min().unwrap_or(secret_bytes));
+    let shortest = inputs.secrets.iter().map(|it| it.len() as u64).min().unwrap_or(secret_bytes);
+    let min_bytes = config.rules.threshold(shortest);
+    sent::excuse_brief(&mut evidence, shortest);
     let ran_away = tracking.runaway.is_some() || tracking.missing_cut().is_some();
     let judgement = verdict::judge(&mut evidence, &config.rules, &redactor, min_bytes, ran_away);
     evidence.doubts.iter_mut().for_each(|doubt| redactor.hide_names(doubt));

@@ -23,7 +23,7 @@ pub use abi::{CallingConvention, Cpu, Isa, Word, little_endian};
 pub use attachment::{attach_programs, attached_programs};
 pub use firmware::UnguardedStack;
 pub use linux::receives_input;
-pub use owner::{Holder, MemoryState, Owner, OwnerKind, Region};
+pub use owner::{Holder, KEYRING, MemoryState, Owner, OwnerKind, Region};
 pub use place::{Name as PlaceName, Place, PlaceError};
 pub use program::Program;
 pub use python::{SCRIPT_MODULE, interpreter_version};

@@ -1,7 +1,7 @@
 //! Whose memory a finding lies in.
 
 use serde::{Deserialize, Serialize};
-pub use sysemu_linux::{MemoryState, OwnerKind, Region};
+pub use sysemu_linux::{KEYRING, MemoryState, OwnerKind, Region};
 
 /// The owner of some bytes. For a free page, the other fields describe its last owner.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -71,6 +71,7 @@ fn union(first: &Interest, second: &Interest) -> Interest {
         privilege,
         interrupts: first.interrupts || second.interrupts,
         tagged_memory: first.tagged_memory || second.tagged_memory,
+        tagged_stores: first.tagged_stores || second.tagged_stores,
         watches: [&first.watches[..], &second.watches].concat(),
     }
 }

@@ -72,7 +72,7 @@ struct VerdictOptions {
     #[arg(long, value_name = "N")]
     expect_status: Vec<u8>,
 
-    /// What counts: program, or system for kernel buffers, registers and output too
+    /// What counts: program, or system for kernel buffers, registers and devices too
     #[arg(long, default_value = "program")]
     scope: Scope,
 
@@ -92,9 +92,13 @@ struct VerdictOptions {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     forms: Vec<Form>,
 
-    /// Do not count findings whose symbol, path or writer matches
+    /// Do not count findings whose symbol, path or writer matches, or that leave by stdout, stderr, terminal, syslog, socket, disk or keyring
     #[arg(long, value_name = "GLOB")]
     allow: Vec<Pattern>,
+
+    /// Do not count copies in locked memory that is in use, if there are no more than this
+    #[arg(long, value_name = "N", default_value = "0")]
+    allow_locked: u64,
 
     /// Do not count findings that this earlier --json report holds
     #[arg(long, value_name = "FILE")]
@@ -165,10 +169,10 @@ impl Args {
 
 impl VerdictOptions {
     fn rules(self) -> Result<Rules> {
-        let Self { scope, process, min_bytes, max_lifetime, forms, allow, baseline, .. } = self;
+        let Self { scope, process, min_bytes, max_lifetime, forms, allow, allow_locked, baseline, .. } = self;
         ensure!(min_bytes != Some(0), "--min-bytes must be at least 1");
         let baseline = baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
-        Ok(Rules { scope, process: process.map(ProcessChoice::Name), min_bytes, max_lifetime, forms, allow, baseline })
+        Ok(Rules { scope, process: process.map(ProcessChoice::Name), min_bytes, max_lifetime, forms, allow, allow_locked, baseline })
     }
 }
 

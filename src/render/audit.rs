@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use sysemu_audit::{AuditReport, Fixed, Judged, TwinSummary, Verdict, is_own_source, is_system};
-use sysemu_flows::Finding;
+use sysemu_audit::{AuditReport, Fixed, Judged, MemoryUse, TwinSummary, Verdict, is_own_source, is_system};
+use sysemu_flows::{DiscardKind, Discarded, Finding};
 use sysemu_guest::Frame;
 use sysemu_text::{Count, Escaped};
 
@@ -157,7 +157,16 @@ fn write_counted(out: &mut dyn Write, counted: &[&Judged], show_secret: bool) ->
                 "found by"
             )?;
         }
-        write_writers(out, judged)?;
+        judged.memory.iter().try_for_each(|&memory| writeln!(out, "  {:>14} {}", "memory", memory_in_words(memory)))?;
+        write_callers(out, "written by", &finding.written_by, judged.culprit.as_ref())?;
+        if let Some(Discarded { how, by, .. }) = &finding.discarded {
+            let heading = match how {
+                DiscardKind::Free => "freed by",
+                DiscardKind::Realloc => "resized by",
+                DiscardKind::Return => "left by",
+            };
+            write_callers(out, heading, by, judged.discard_culprit.as_ref())?;
+        }
         if judged.outlived {
             write_life(out, finding)?;
         }
@@ -169,18 +178,22 @@ fn write_counted(out: &mut dyn Write, counted: &[&Judged], show_secret: bool) ->
     write_remainder(out, &rest, 0)
 }
 
+fn memory_in_words(MemoryUse { live, locked, dumped }: MemoryUse) -> String {
+    let (state, lock) = (if live { "in use" } else { "freed" }, if locked { "locked" } else { "not locked" });
+    format!("{state}, {lock}, {} core dumps", if dumped { "in" } else { "not in" })
+}
+
 /// The program's own frames get a line each, up to `main`. Those of the kernel or of a library share one.
-fn write_writers(out: &mut dyn Write, Judged { finding, culprit, .. }: &Judged) -> io::Result<()> {
-    let has_source = finding.written_by.iter().any(is_own_source);
+fn write_callers(out: &mut dyn Write, heading: &str, stack: &[Frame], culprit: Option<&Frame>) -> io::Result<()> {
+    let has_source = stack.iter().any(is_own_source);
     let is_own = |frame: &Frame| if has_source { is_own_source(frame) } else { !is_system(frame) };
-    let stack = &finding.written_by[..];
     let main = stack.iter().position(|frame| frame.function == "main" || frame.function.ends_with("::main"));
     let stack = &stack[..main.or_else(|| stack.iter().rposition(is_own)).map_or(stack.len(), |last| last + 1)];
     let groups = stack.chunk_by(|a, b| !is_own(a) && !is_own(b) && a.module == b.module).take(CALLERS_LISTED);
-    let headings = std::iter::once("written by").chain(std::iter::repeat("called from"));
+    let headings = std::iter::once(heading).chain(std::iter::repeat("called from"));
     for (heading, group) in headings.zip(groups) {
         let line = if is_own(&group[0]) { Call(&group[0]).to_string() } else { library_calls(group) };
-        let marker = if has_source && culprit.as_ref() == Some(&group[0]) { "  <-- this line" } else { "" };
+        let marker = if has_source && culprit == Some(&group[0]) { "  <-- this line" } else { "" };
         writeln!(out, "  {heading:>14} {line}{marker}")?;
     }
     Ok(())

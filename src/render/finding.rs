@@ -67,6 +67,7 @@ impl Display for Whose<'_> {
             OwnerKind::Free if process.is_some() || detail.is_some() => Some("free page, formerly"),
             OwnerKind::Free => Some("free page"),
             OwnerKind::Swap => Some("swap"),
+            OwnerKind::Device if process.is_some() => None,
             OwnerKind::Device => Some("device"),
             OwnerKind::Unknown => Some("unknown owner"),
         };

@@ -16,7 +16,7 @@ mod traffic;
 mod why;
 
 pub use declassify::{NoSuchFunction, declassifier};
-pub use forms::{KeyBlock, KnownValues, Secrets, in_digits};
+pub use forms::{KeyBlock, KnownValues, Secrets, Windows, in_digits};
 pub use history::Sighting;
 pub use investigation::Investigation;
 pub use overview::Overview;

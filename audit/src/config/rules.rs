@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use glob::Pattern;
 use sysemu_flows::{Finding, Form, Space};
-use sysemu_guest::OwnerKind;
+use sysemu_guest::{KEYRING, OwnerKind};
 use sysemu_linux::ProcessChoice;
 
 use crate::choices::Scope;
+use crate::observe::channels::Channel;
 use crate::report::baseline::Baseline;
 use crate::report::model::Excuse;
 
@@ -23,8 +24,10 @@ pub struct Rules {
     pub max_lifetime: Option<Duration>,
     /// The forms that count. If there are none, all do.
     pub forms: Vec<Form>,
-    /// Findings whose symbol, path or writer matches do not count.
+    /// Findings whose symbol, path, writer or way out matches do not count.
     pub allow: Vec<Pattern>,
+    /// So many copies in locked memory do not count.
+    pub allow_locked: u64,
     /// Earlier findings, which do not count.
     pub baseline: Baseline,
 }
@@ -62,23 +65,34 @@ impl Rules {
         let writers = finding
             .written_by
             .iter()
+            .chain(finding.discarded.iter().flat_map(|discarded| &discarded.by))
             .flat_map(|frame| [Some(&frame.function), frame.file.as_ref(), frame.module.as_ref()]);
         let names = [finding.owner.symbol.as_ref(), finding.owner.path.as_ref()].into_iter().chain(writers).flatten();
         // `util.c` matches in any folder, and `hash` in any Rust module or C++ namespace.
-        let mut spellings = names.flat_map(|name| [Some(name.as_str()), name.rsplit(['/', ':']).next()]).flatten();
-        spellings.any(|name| self.allow.iter().any(|pattern| pattern.matches(name)))
+        let spellings = names.flat_map(|name| [Some(name.as_str()), name.rsplit(['/', ':']).next()]).flatten();
+        spellings.chain(way_out(finding).iter().copied()).any(|name| self.allow.iter().any(|pattern| pattern.matches(name)))
     }
 }
 
-/// Whether it is in the program's memory, in what the program gave back, or in a file, or may be.
+/// The names of the way by which it left the process, unless that is a file.
+fn way_out(finding: &Finding) -> &'static [&'static str] {
+    match Channel::of(finding) {
+        Some(channel) => channel.names(),
+        None if finding.space == Space::Disk && finding.owner.kind == OwnerKind::Swap => &["disk", "swap"],
+        None if finding.space == Space::Disk => &["disk"],
+        None if finding.owner.detail.as_deref() == Some(KEYRING) => &[KEYRING],
+        None => &[],
+    }
+}
+
+/// Whether it is in the program's memory, in what the program gave back, in a file or on a way out, or may be.
 pub fn is_programs(finding: &Finding) -> bool {
     let owner = &finding.owner;
     let is_stored = !matches!(finding.space, Space::Register | Space::Device);
-    let was_programs = owner.region.is_some() || owner.path.is_some() || finding.space == Space::Disk;
-    is_stored
-        && match owner.kind {
-            OwnerKind::Process | OwnerKind::File | OwnerKind::Swap | OwnerKind::Unknown => true,
-            OwnerKind::Free => was_programs,
-            OwnerKind::Kernel | OwnerKind::Device => false,
-        }
+    let is_held = match owner.kind {
+        OwnerKind::Process | OwnerKind::File | OwnerKind::Swap | OwnerKind::Unknown => true,
+        OwnerKind::Free => owner.region.is_some() || owner.path.is_some(),
+        OwnerKind::Kernel | OwnerKind::Device => false,
+    };
+    is_stored && is_held || !way_out(finding).is_empty()
 }

@@ -9,7 +9,9 @@ use sysemu_flows::{Finding, Investigation, Space};
 use sysemu_guest::OwnerKind;
 use sysemu_replay::Point;
 
+use super::discards::take_untraced;
 use crate::config::rules::{Rules, is_programs};
+use crate::observe::channels::Channel;
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::observe::releases::Release;
 use crate::observe::snapshot::Snapshot;
@@ -47,7 +49,10 @@ pub fn add_releases(evidence: &mut Evidence, releases: &[Release], investigation
 /// Names the writer of every copy. The investigation must stand at the end of the run.
 pub fn name_writers(evidence: &mut Evidence, rules: &Rules, investigation: &mut Investigation) -> Result<()> {
     let most = if rules.allow.is_empty() && rules.baseline.is_empty() { TRACED_REPEATS } else { usize::MAX };
-    let repeated: Vec<_> = evidence.copies.extract_if(.., |copy| copy.finding.repeats > 0).collect();
+    let mut untraced = if rules.allow.is_empty() { take_untraced(evidence) } else { Vec::new() };
+    untraced.extend(evidence.copies.extract_if(.., |copy| Channel::of(&copy.finding).is_some()));
+    let is_repeated = |copy: &mut ObservedCopy| copy.finding.repeats > 0 && copy.finding.discarded.is_none();
+    let repeated: Vec<_> = evidence.copies.extract_if(.., is_repeated).collect();
     for mut copy in repeated {
         let findings = investigation.split_by_writer(std::mem::take(&mut copy.finding), copy.point, most)?;
         evidence.copies.extend(findings.into_iter().map(|finding| ObservedCopy { finding, ..copy.clone() }));
@@ -86,6 +91,7 @@ pub fn name_writers(evidence: &mut Evidence, rules: &Rules, investigation: &mut 
             finding.written_by.clone_from(&evidence.key_maker);
         }
     }
+    evidence.copies.append(&mut untraced);
     Ok(())
 }
 

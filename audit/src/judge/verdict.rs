@@ -2,13 +2,14 @@
 
 use sysemu_flows::Finding;
 
+use super::locked::excuse_locked;
 use crate::config::rules::Rules;
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::report::advice::advice_for;
 use crate::report::baseline::Fixed;
 use crate::report::fingerprint::fingerprint;
 use crate::report::frames::culprit;
-use crate::report::model::{Check, Excuse, Judged, Verdict};
+use crate::report::model::{Check, Excuse, Judged, MemoryUse, Verdict};
 use crate::report::redaction::Redactor;
 
 /// Of a copy, so many bytes are no chance even where taint has run away.
@@ -52,10 +53,13 @@ pub fn judge(evidence: &mut Evidence, rules: &Rules, redactor: &Redactor, thresh
         seen_at.dedup();
         let advice = advice_for(&finding, &evidence.setup);
         redactor.hide_in_finding(&mut finding);
+        let discarded_by = finding.discarded.as_ref().and_then(|discarded| culprit(&discarded.by));
         findings.push(Judged {
             seen_at: seen_at.into_iter().cloned().collect(),
             fingerprint: fingerprint(&finding),
-            culprit: culprit(&finding.written_by).cloned(),
+            culprit: culprit(&finding.written_by).or(discarded_by).cloned(),
+            discard_culprit: discarded_by.cloned(),
+            memory: MemoryUse::of(&finding),
             excuse,
             outlived,
             advice,
@@ -82,6 +86,7 @@ fn excuse(evidence: &mut Evidence, rules: &Rules, redactor: &Redactor) -> (Vec<O
         let unchecked = (copy.checks.is_empty() && !copy.outlived).then_some(Excuse::Unchecked);
         copy.excuse = rules.excuse(&copy.finding, &evidence.process_names).or(copy.excuse).or(unchecked);
     }
+    excuse_locked(&mut copies, rules.allow_locked);
     if rules.baseline.is_empty() {
         return (copies, Vec::new());
     }

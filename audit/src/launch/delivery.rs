@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use sysemu_linux::LOG_SOCKETS;
 use sysemu_session::agent::{Agent, Descriptor, Launch, Piece, Streams};
 use sysemu_session::script::Step;
 use sysemu_session::{Console, Host, absolute};
@@ -14,6 +15,7 @@ use crate::config::inputs::{Inputs, Message};
 use crate::config::options::AuditConfig;
 use crate::config::template::Template;
 use crate::observe::auditor::Auditor;
+use crate::observe::channels::Channel;
 use crate::observe::output::OutputReader;
 
 /// The file behind standard input.
@@ -96,16 +98,25 @@ impl<'i> Delivery<'i> {
             agent.private_file(path, contents, launch.user.as_ref())?;
         }
         let input = self.standard_input(&mut agent)?;
-        let [drain, output] = if self.terminal.is_none() { agent.pipe(0)?.map(Some) } else { [None; 2] };
+        let (mut drains, mut outputs) = (Vec::new(), [None; 2]);
+        for (channel, output) in [Channel::Stdout, Channel::Stderr].into_iter().zip(&mut outputs) {
+            if self.terminal.is_none() {
+                let [drain, feed] = agent.pipe(0)?;
+                drains.push((channel, drain));
+                *output = Some(feed);
+            }
+        }
+        // Without a listener, `syslog` would drop its messages before the kernel sees them.
+        agent.sink_socket(LOG_SOCKETS[0])?;
         let paths = self.files.iter().map(|(path, _)| path.clone()).chain([INPUT_FILE.into()]);
         let own_copies = OwnCopies::new(agent.0.live.machine().memories()[0], paths.collect());
 
-        launch.streams = Streams { terminal: self.terminal, files: [input, output, output] };
+        launch.streams = Streams { terminal: self.terminal, files: [input, outputs[0], outputs[1]] };
         let pid = agent.spawn(launch)?;
-        input.into_iter().chain(output).try_for_each(|descriptor| agent.close(descriptor))?;
-        match drain {
-            Some(drain) => auditor.reader = Some(OutputReader::start(&mut auditor.live, drain)?),
-            None => agent.dismiss()?,
+        outputs.into_iter().chain([input]).flatten().try_for_each(|descriptor| agent.close(descriptor))?;
+        match drains.is_empty() {
+            true => agent.dismiss()?,
+            false => auditor.reader = Some(OutputReader::start(&mut auditor.live, drains)?),
         }
         self.terminal.into_iter().for_each(|console| auditor.live.capture_console(console));
         if self.script_tags_keys {

@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 use memchr::memmem;
 use sysemu_core::Halt;
-use sysemu_session::Ending;
+use sysemu_session::{Ending, Host};
 use sysemu_session::script::{DEFAULT_TIMEOUT, Step};
-use sysemu_text::Span;
+use sysemu_text::{Escaped, Span};
 
-use crate::choices::{At, Scope, Via};
+use crate::choices::{At, Via};
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
 use crate::observe::auditor::Auditor;
@@ -29,13 +29,12 @@ pub fn unreached<'c>(auditor: &Auditor, config: &'c AuditConfig) -> Vec<&'c At> 
 }
 
 /// The doubts about a run that has ended.
-pub fn doubts(auditor: &Auditor, config: &AuditConfig, inputs: &Inputs) -> Result<Vec<String>> {
+pub fn doubts(auditor: &Auditor, config: &AuditConfig, inputs: &Inputs, host: &Host) -> Result<Vec<String>> {
     let mut doubts = Vec::from_iter(about_ending(auditor, config)?);
     doubts.extend(about_status(auditor, config));
     doubts.extend(about_arrival(auditor, inputs));
-    if config.rules.scope == Scope::System && auditor.live.captured.has_lost_tags {
-        doubts.push("the program printed tainted bytes after more output than an audit keeps".into());
-    }
+    doubts.extend(about_environment(auditor, host));
+    doubts.extend(about_limits(auditor));
     doubts.extend(unreached(auditor, config).iter().map(|at| format!("the program never reached --at {at}")));
     if let Some(wanted) = &config.rules.process
         && !auditor.probe.process_names.iter().any(|(pid, name)| wanted.matches(*pid, name))
@@ -79,6 +78,29 @@ fn about_status(auditor: &Auditor, config: &AuditConfig) -> Option<String> {
              if that is meant, add --expect-status {status}"
         ),
     })
+}
+
+/// What the guest lacked, and the host would have had.
+fn about_environment(auditor: &Auditor, host: &Host) -> impl Iterator<Item = String> {
+    let killed = auditor.probe.out_of_memory.first().map(|process| {
+        format!("the kernel killed {} for lack of memory; give the guest more with --memory", Escaped(&process.name))
+    });
+    let missing = auditor.probe.failed_creations.first_on(host).map(|(path, folder)| {
+        let [path, folder] = [path, folder].map(|it| Escaped(it.display().to_string()));
+        format!("the program could not create {path}, since the guest has no {folder}; add --include {folder}")
+    });
+    killed.into_iter().chain(missing)
+}
+
+fn about_limits(auditor: &Auditor) -> impl Iterator<Item = String> {
+    let full = auditor.probe.published.iter().filter(|(_, stream)| stream.contents.has_lost_tags);
+    let sent = full.map(|(channel, _)| {
+        format!("the program sent tainted bytes to {} after more than an audit keeps; give it less work", channel.name())
+    });
+    let freed = auditor.probe.discards.list.has_lost_some.then(|| {
+        "the program freed more blocks of tainted data than an audit keeps; give it less work".into()
+    });
+    sent.chain(freed)
 }
 
 fn about_arrival(auditor: &Auditor, inputs: &Inputs) -> Option<String> {

@@ -9,7 +9,7 @@ use sysemu_pc::keyboard;
 use sysemu_replay::Moment;
 use sysemu_session::agent::Agent;
 use sysemu_session::script::{DEFAULT_TIMEOUT, Script, Step};
-use sysemu_session::{Activity, Console, Ending, Frontend, RunOptions, Runner, linux};
+use sysemu_session::{Activity, Console, Ending, Frontend, Host, RunOptions, Runner, linux};
 use sysemu_taint::Sources;
 use sysemu_text::Span;
 
@@ -89,7 +89,7 @@ pub fn run(
     let outcome = delivery.launch(&mut auditor, launch).and_then(|(pid, own_copies)| {
         auditor.main = Some(pid);
         drive(&mut auditor, config, &delivery)?;
-        finish(&mut auditor, config, inputs).map(|()| own_copies)
+        finish(&mut auditor, config, inputs, &host).map(|()| own_copies)
     });
 
     auditor.finish(start, outcome.is_err());
@@ -166,8 +166,8 @@ fn run_past_last_check(auditor: &mut Auditor, config: &AuditConfig) -> Result<()
 }
 
 /// Completes the evidence of a run that has ended.
-fn finish(auditor: &mut Auditor, config: &AuditConfig, inputs: &Inputs) -> Result<()> {
-    doubts(auditor, config, inputs)?.into_iter().for_each(|doubt| auditor.evidence.doubt(doubt));
+fn finish(auditor: &mut Auditor, config: &AuditConfig, inputs: &Inputs, host: &Host) -> Result<()> {
+    doubts(auditor, config, inputs, host)?.into_iter().for_each(|doubt| auditor.evidence.doubt(doubt));
     if auditor.evidence.checks.is_empty() {
         auditor.gather(None);
     }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use sysemu_core::{Nanos, State};
-use sysemu_flows::{Finding, Secrets, Survey};
+use sysemu_flows::{Finding, Survey};
 use sysemu_guest::{Guest, Instant};
 use sysemu_linux::{Kernel, Process};
 use sysemu_replay::Moment;
 use sysemu_taint::Source;
 use sysemu_text::Escaped;
 
+use super::discards::DiscardWatch;
 use super::evidence::{CheckMoment, Evidence};
 use super::key_swap::KeySwap;
 use super::made_key::CallEntry;
@@ -31,8 +32,6 @@ use sysemu_session::{Ending, Live, Runner, TaggedBytes, agent, excerpt};
 const SEARCHED_CHECKS: usize = 16;
 /// A shorter secret turns up in RAM by chance.
 const CHANCE_BYTES: usize = 4;
-/// The name of the channel of all that the program prints.
-const OUTPUT: &str = "output";
 /// How long the descendants of a program are watched after it has exited. The secret may be on its way to them.
 const DAEMON_GRACE: Duration = Duration::from_secs(1);
 
@@ -51,8 +50,6 @@ pub struct Auditor<'a> {
     /// Present in a twin run, of which only the snapshots are wanted.
     twin: Option<Twin>,
     pool: PagePool,
-    /// The index of the secrets in the evidence.
-    secrets: Secrets,
     moments: Vec<At>,
     preexisting: Preexisting,
     /// When the descendants are judged, if the program has left any.
@@ -85,11 +82,13 @@ impl<'a> Auditor<'a> {
             redactor.learn_secret(secret);
             evidence.secrets.push(secret.clone());
         }
+        let mut discards = DiscardWatch::new(Arc::clone(&kernel), &evidence.secrets, twin.is_none());
+        discards.list.keeps_apart = !config.rules.allow.is_empty();
+        let declassified = &config.run_options.taint.declassify;
         Ok(Self {
-            probe: AuditProbe::new(Arc::clone(&kernel), &inputs.ways, &moments, &config.run_options.taint.declassify)?,
+            probe: AuditProbe::new(Arc::clone(&kernel), &inputs.ways, &moments, declassified, discards)?,
             twin: twin.cloned(),
             pool: pool.clone(),
-            secrets: Secrets::new(&[], &evidence.secrets),
             live,
             evidence,
             redactor,
@@ -138,6 +137,7 @@ impl<'a> Auditor<'a> {
         self.checked_in_time |= self.probe.secret_arrived;
         self.snapshot(Occasion::Check(self.evidence.checks.len()));
         self.gather(Some(CheckMoment { name, at: self.instant() }));
+        self.probe.discards.list.checks += 1;
         if self.evidence.checks.len() <= SEARCHED_CHECKS {
             self.search();
         }
@@ -164,31 +164,31 @@ impl<'a> Auditor<'a> {
         if exiting.is_none() {
             snapshot.add_files(guest, &state.memory, &self.pool);
         }
-        for (name, sent) in self.evidence.published.iter().filter(|_| occasion == Occasion::End) {
-            snapshot.add_channel(name, &sent.bytes, &sent.tags, &self.pool);
+        for (&channel, stream) in self.evidence.published.iter().filter(|_| occasion == Occasion::End) {
+            snapshot.add_channel(channel, &stream.contents.bytes, &stream.contents.tags, &self.pool);
         }
         self.evidence.snapshots.push(snapshot);
     }
 
     /// Completes the evidence of a run that is over, and whose program started at `start`.
     pub fn finish(&mut self, start: Nanos, has_failed: bool) {
-        self.evidence.publish(OUTPUT, &self.live.captured.bytes, &self.live.captured.tags);
+        self.evidence.published = std::mem::take(&mut self.probe.published);
+        self.evidence.discards = self.probe.discards.list.take();
         self.evidence.secret_arrived = self.probe.secret_arrived;
         self.evidence.was_cut_short = has_failed || self.live.ending().is_some_and(Ending::cuts_short);
         self.evidence.duration = Duration::from_nanos(self.live.now().0 - start.0);
         self.snapshot(Occasion::End);
     }
 
-    /// What is tainted now, in the machine and in the program's output.
+    /// What is tainted now, in the machine and in the frames that it has sent.
     fn findings(&self) -> Vec<Finding> {
         if self.twin.is_some() {
             return Vec::new();
         }
         let guest = Guest::Linux(Arc::clone(&self.kernel));
-        let survey = Survey { guest: &guest, labels: self.live.recorder.tagger().labels(), secrets: &self.secrets };
+        let (labels, secrets) = (self.live.recorder.tagger().labels(), &self.probe.discards.index.secrets);
+        let survey = Survey { guest: &guest, labels, secrets };
         let mut findings = survey.findings(self.live.machine());
-        let TaggedBytes { bytes, tags, .. } = &self.live.captured;
-        findings.extend(Evidence::findings_in_channel(survey, OUTPUT, bytes, tags));
         findings.extend(self.live.peripherals.tainted_frames.iter().flat_map(|frame| survey.in_sent_frame(frame)));
         findings
     }
@@ -232,12 +232,11 @@ impl<'a> Auditor<'a> {
             if let Some(twin) = &self.twin {
                 self.live.step(Nanos::NEVER, Some(&mut KeySwap::new(&mut key, twin)))?;
             }
-            self.probe.secret_arrived = true;
             key.values.iter().for_each(|value| self.redactor.learn_secret(value));
             self.evidence.secrets.extend(key.values);
-            self.secrets = Secrets::new(&[], &self.evidence.secrets);
             self.evidence.key_maker.clone_from(&call.stack);
             self.live.recorder.tag(0, key.places, Source::Secret)?;
+            self.probe.learn_keys(&self.evidence.secrets, self.live.machine().processors()[0]);
         }
         Ok(())
     }
@@ -322,7 +321,11 @@ impl<'a> Runner<'a> for Auditor<'a> {
         if self.grace_ends.is_some_and(|end| self.live.now() >= end) {
             self.end_grace();
         }
-        self.reader.as_mut().map_or(Ok(()), |reader| reader.turn(&mut self.live))
+        if let Some((channel, output)) = self.reader.as_mut().map_or(Ok(None), |reader| reader.turn(&mut self.live))? {
+            self.live.captured.append(&output.bytes, &output.tags);
+            self.probe.publish(channel, &output.bytes, &output.tags);
+        }
+        Ok(())
     }
 
     fn last_text(&mut self) -> Vec<u8> {

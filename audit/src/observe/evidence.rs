@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
-use sysemu_flows::{Finding, Space, Survey};
-use sysemu_guest::{Frame, Instant, Owner, OwnerKind};
+use sysemu_flows::Finding;
+use sysemu_guest::{Frame, Instant};
 use sysemu_replay::Point;
-use sysemu_session::TaggedBytes;
 
+use super::channels::{Channel, Stream};
+use super::discards::Discard;
 use super::snapshot::Snapshot;
 use crate::report::advice::Setup;
 use crate::report::model::{Excuse, Exit};
@@ -64,8 +65,10 @@ pub struct Evidence {
     /// The last name of each process.
     pub process_names: BTreeMap<u32, String>,
     pub setup: Setup,
-    /// All that the program sent out, tainted or not, by the name of the channel. Its files are in the snapshots.
-    pub published: BTreeMap<String, TaggedBytes>,
+    /// All that the program sent out. Its files are in the snapshots.
+    pub published: BTreeMap<Channel, Stream>,
+    /// What it let go of unwiped, in the order of time.
+    pub discards: Vec<Discard>,
     /// In the order of time. The last is of the end of the run.
     pub snapshots: Vec<Snapshot>,
     /// Whether the secret reached the program.
@@ -111,22 +114,6 @@ impl Evidence {
             self.known.insert(hash, self.copies.len());
             self.copies.push(copy);
         }
-    }
-
-    /// Notes that the program sent `bytes` out on `channel`. The one-way values among them count nowhere.
-    pub fn publish(&mut self, channel: &str, bytes: &[u8], tags: &[u8]) {
-        self.published.entry(channel.into()).or_default().append(bytes, tags);
-    }
-
-    /// The findings in some of what was sent out on `channel`.
-    pub fn findings_in_channel(survey: Survey, channel: &str, bytes: &[u8], tags: &[u8]) -> Vec<Finding> {
-        let (symbol, detail) = (Some(channel.into()), Some("printed by the program".into()));
-        let owner = Owner { kind: OwnerKind::Device, symbol, detail, ..Owner::default() };
-        survey
-            .in_buffer(Space::Device, bytes, tags)
-            .into_iter()
-            .map(|it| Finding { owner: owner.clone(), ..it })
-            .collect()
     }
 
     /// The indexes of the checks that came after so many instructions.

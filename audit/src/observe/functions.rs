@@ -27,6 +27,10 @@ impl NamedFunctions {
         })
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn subscription(&self) -> Vec<Function> {
         let function = |(name, need): &(String, Need)| Function {
             name: name.clone(),

@@ -1,37 +1,81 @@
-//! Collects what the program writes to its pipe, through the agent.
+//! Collects what the program writes to its standard output and error, through the agent.
 
 use anyhow::Result;
-
 use sysemu_session::Live;
 use sysemu_session::agent::{self, BUFFER, Call, Descriptor, Reply, Syscall};
 
-const READ_BYTES: u64 = 64 << 10;
+use super::channels::Channel;
 
-/// Keeps the agent reading. A read blocks for as long as the program is silent, so the host cannot wait for it.
+const READ_BYTES: u64 = 64 << 10;
+const POLLIN: u64 = 1;
+/// A `struct pollfd` is one word: the descriptor, the events that are wanted, and those that have come.
+const POLL_BYTES: usize = 8;
+const WANTED_SHIFT: u32 = 32;
+const RETURNED_SHIFT: u32 = 48;
+
+/// Keeps the agent reading. It blocks for as long as the program is silent, so the host cannot wait for it.
 pub struct OutputReader {
-    pipe: Descriptor,
-    /// How many bytes the agent has read and is now sending, or none while it reads.
-    fetching: Option<usize>,
+    /// Those that the program has not closed.
+    pipes: Vec<(Channel, Descriptor)>,
+    phase: Phase,
+}
+
+/// What the agent does, and with which pipe.
+#[derive(Clone, Copy)]
+enum Phase {
+    Polling,
+    Reading(usize),
+    /// It sends so many bytes that it has read.
+    Fetching(usize, usize),
 }
 
 impl OutputReader {
-    pub fn start(live: &mut Live, pipe: Descriptor) -> Result<Self> {
-        agent::send(live, Call::new(Syscall::Read).value(pipe.0).value(BUFFER).value(READ_BYTES))?;
-        Ok(Self { pipe, fetching: None })
+    pub fn start(live: &mut Live, pipes: Vec<(Channel, Descriptor)>) -> Result<Self> {
+        let mut reader = Self { pipes, phase: Phase::Polling };
+        reader.begin(live, Phase::Polling)?;
+        Ok(reader)
     }
 
-    /// Answers the agent, if it has replied.
-    pub fn turn(&mut self, live: &mut Live) -> Result<()> {
-        let Some(reply) = Reply::take(live, self.fetching.unwrap_or(0)) else { return Ok(()) };
-        if self.fetching.is_some() {
-            live.captured.append(&reply.bytes, &reply.tags);
-            *self = Self::start(live, self.pipe)?;
-            return Ok(());
+    /// Answers the agent, if it has replied. Returns any output that it has brought.
+    pub fn turn(&mut self, live: &mut Live) -> Result<Option<(Channel, Reply)>> {
+        let Some(reply) = Reply::take(live, self.reply_bytes()) else { return Ok(None) };
+        let next = match (self.phase, reply.value().unwrap_or(0).min(READ_BYTES)) {
+            (Phase::Polling, _) => {
+                let mut entries = reply.bytes.as_chunks().0.iter().map(|&entry| u64::from_le_bytes(entry));
+                entries.position(|entry| entry >> RETURNED_SHIFT != 0).map_or(Phase::Polling, Phase::Reading)
+            }
+            (Phase::Reading(pipe), 0) => {
+                self.pipes.remove(pipe);
+                Phase::Polling
+            }
+            (Phase::Reading(pipe), length) => Phase::Fetching(pipe, length as usize),
+            (Phase::Fetching(pipe, _), _) => {
+                self.begin(live, Phase::Polling)?;
+                return Ok(Some((self.pipes[pipe].0, reply)));
+            }
+        };
+        self.begin(live, next).map(|()| None)
+    }
+
+    fn begin(&mut self, live: &mut Live, phase: Phase) -> Result<()> {
+        self.phase = phase;
+        let call = match phase {
+            // With no pipe left, this never returns.
+            Phase::Polling => {
+                let entries: Vec<_> = self.pipes.iter().map(|(_, pipe)| pipe.0 | POLLIN << WANTED_SHIFT).collect();
+                Call::new(Syscall::Poll).words(&entries).value(entries.len() as u64).value(u64::MAX)
+            }
+            Phase::Reading(pipe) => Call::new(Syscall::Read).value(self.pipes[pipe].1.0).value(BUFFER).value(READ_BYTES),
+            Phase::Fetching(..) => Call::new(Syscall::Getpid),
+        };
+        agent::send(live, call.reply(self.reply_bytes()))
+    }
+
+    fn reply_bytes(&self) -> usize {
+        match self.phase {
+            Phase::Polling => POLL_BYTES * self.pipes.len(),
+            Phase::Reading(_) => 0,
+            Phase::Fetching(_, length) => length,
         }
-        self.fetching = reply.value().ok().filter(|&length| length > 0).map(|length| length.min(READ_BYTES) as usize);
-        agent::send(
-            live,
-            self.fetching.map_or(Call::new(Syscall::Pause), |length| Call::new(Syscall::Getpid).reply(length)),
-        )
     }
 }

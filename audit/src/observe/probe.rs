@@ -6,16 +6,19 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use memchr::memmem;
-use sysemu_core::{Control, Interest, MemoryAccess, Probe, State, Step, VirtAddr};
-use sysemu_guest::tracker::{Call, GuestEvent, Subscription, Tracker};
+use sysemu_core::{Control, Interest, MemoryAccess, Probe, Processor, State, Step, VirtAddr};
+use sysemu_guest::tracker::{Call, Function, GuestEvent, HeapTracking, Subscription, Tracker};
 use sysemu_guest::{Cpu, Guest};
-use sysemu_linux::{Kernel, Process, SystemCall, Vmi};
+use sysemu_linux::{Kernel, Process, Sent, SystemCall, Vmi};
 use sysemu_session::agent;
 
+use super::channels::{Channel, Stream};
+use super::discards::{DiscardWatch, WIPE_FUNCTIONS};
 use super::functions::{NamedFunctions, Need};
 use super::listeners::Listeners;
 use super::lookups::Lookups;
 use super::made_key::CallEntry;
+use super::missing_folders::FailedCreations;
 use super::releases::Releases;
 use super::user_memory::{is_tainted, resident_parts};
 use crate::choices::{At, Via};
@@ -45,6 +48,10 @@ pub enum ProgramEvent {
 pub struct AuditProbe {
     pub events: Vec<ProgramEvent>,
     pub releases: Releases,
+    pub discards: DiscardWatch,
+    /// All that the program has sent out.
+    pub published: BTreeMap<Channel, Stream>,
+    pub failed_creations: FailedCreations,
     pub listeners: Listeners,
     pub lookups: Lookups,
     /// Whether a tainted byte has reached a process.
@@ -66,10 +73,12 @@ pub struct AuditProbe {
     /// Each awaited text, with the end of what has been written.
     texts: Vec<(String, Vec<u8>)>,
     awaits_tainted_write: bool,
+    /// The instruction count at the program's last system call.
+    last_call: u64,
 }
 
 impl AuditProbe {
-    pub fn new(kernel: Arc<Kernel>, ways: &[Via], moments: &[At], declassified: &[String]) -> Result<Self> {
+    pub fn new(kernel: Arc<Kernel>, ways: &[Via], moments: &[At], declassified: &[String], discards: DiscardWatch) -> Result<Self> {
         let (mut functions, mut triggers, mut texts) = (NamedFunctions::default(), Vec::new(), Vec::new());
         for name in declassified.iter().filter(|name| kernel.symbols().get(name).is_none()) {
             functions.follow(name, Need::Entry);
@@ -84,11 +93,14 @@ impl AuditProbe {
         }
         let key_maker = ways.iter().find_map(|via| if let Via::Return(name) = via { Some(name) } else { None });
         let key_maker = key_maker.map(|name| functions.follow(name, Need::Returns));
+        let wiper = |name: &str| Function { name: name.into(), is_symbol: true, returns: false, in_kernel: false };
         let subscription = Subscription {
             exits: true,
             system_calls: true,
-            functions: functions.subscription(),
+            functions: functions.subscription().into_iter().chain(WIPE_FUNCTIONS.map(wiper)).collect(),
+            heap: HeapTracking::Frees,
             freed_pages: true,
+            sends: true,
             ..Subscription::default()
         };
         let tracker = Tracker::new(&Guest::Linux(Arc::clone(&kernel)), 0, subscription);
@@ -98,6 +110,9 @@ impl AuditProbe {
         Ok(Self {
             events: Vec::new(),
             releases: Releases::default(),
+            discards,
+            published: BTreeMap::new(),
+            failed_creations: FailedCreations::default(),
             listeners: Listeners::default(),
             lookups: Lookups::default(),
             // The kernel itself puts the environment into the process.
@@ -113,6 +128,7 @@ impl AuditProbe {
             key_calls: Vec::new(),
             texts,
             awaits_tainted_write: ways.contains(&Via::Keyboard),
+            last_call: 0,
         })
     }
 
@@ -126,6 +142,17 @@ impl AuditProbe {
         self.functions.missing(&self.tracker.symbols)
     }
 
+    /// Notes bytes that the program's last system call has sent on `channel`.
+    pub fn publish(&mut self, channel: Channel, bytes: &[u8], tags: &[u8]) {
+        self.published.entry(channel).or_default().append(self.last_call, bytes, tags);
+    }
+
+    /// Takes on `secrets`, of which the last have just been made and tagged.
+    pub fn learn_keys(&mut self, secrets: &[Vec<u8>], processor: &Processor) {
+        self.secret_arrived = true;
+        self.discards.learn(secrets, Cpu::of(processor), &mut self.tracker);
+    }
+
     /// The current process, if it is the program's.
     fn program(&self, state: &State) -> Option<Process> {
         let process = self.kernel.guest(state).current()?.process;
@@ -134,10 +161,16 @@ impl AuditProbe {
 
     /// Says what the engine must do next.
     fn handle_all(&mut self, events: Vec<GuestEvent>, step: &Step<'_>, state: &State) -> Control {
+        let generation = self.discards.generation();
+        if self.secret_arrived {
+            self.discards.see(step.accesses, &events, self.functions.count(), Cpu::at(step, state), &mut self.tracker);
+        }
         for event in events {
             self.handle(event, step, state);
         }
-        if self.events.is_empty() { self.tracker.control() } else { Control::Stop }
+        let is_same = generation == self.discards.generation();
+        let control = self.tracker.control().max(if is_same { Control::Continue } else { Control::Reconsider });
+        if self.events.is_empty() { control } else { Control::Stop }
     }
 
     fn handle(&mut self, event: GuestEvent, step: &Step<'_>, state: &State) {
@@ -146,9 +179,14 @@ impl AuditProbe {
             GuestEvent::FreePages(pages) => {
                 self.releases.free(&pages, thread, self.tracker.threads.pid(), now, &state.memory);
             }
-            GuestEvent::SystemCallReturn(..) => self.releases.end(thread),
+            GuestEvent::SystemCallReturn(_, result) => {
+                self.releases.end(thread);
+                self.failed_creations.end(thread, result);
+            }
+            GuestEvent::Send(sent) if self.program(state).is_some() => self.see_sent(sent, state),
             GuestEvent::SystemCall(call) if let Some(process) = self.program(state) => {
                 self.releases.begin(thread, now, &state.memory);
+                self.last_call = now;
                 self.see_system_call(&call, process, state);
             }
             GuestEvent::Exit(exit) if let Some(process) = self.program(state) => {
@@ -156,6 +194,7 @@ impl AuditProbe {
                 self.out_of_memory.extend(exit.is_out_of_memory.then(|| process.clone()));
                 self.events.push(ProgramEvent::Exit(process, Exit::from_wait_status(exit.status)));
             }
+            GuestEvent::Call(call) if call.function >= self.functions.count() => {}
             GuestEvent::Call(call) if let Some(process) = self.program(state) => {
                 if self.key_maker == Some(call.function) {
                     let stack = Guest::Linux(Arc::clone(&self.kernel)).call_stack(0, state);
@@ -182,7 +221,12 @@ impl AuditProbe {
         let kernel = Arc::clone(&self.kernel);
         let guest = kernel.guest(state);
         self.listeners.see(call, guest, &caller);
-        call.path(guest, &caller).into_iter().for_each(|path| self.lookups.note(path));
+        if let Some(path) = call.path(guest, &caller) {
+            if call.creates(guest, &caller) {
+                self.failed_creations.begin(self.tracker.threads.current.id, &path);
+            }
+            self.lookups.note(path);
+        }
         if let Some((mut address, name)) = self.secret_arrived.then(|| call.new_name(guest, &caller)).flatten() {
             // Each part of a path is a name.
             for part in name.split(|&byte| byte == b'/') {
@@ -197,17 +241,24 @@ impl AuditProbe {
             self.events.extend((!name.is_empty()).then(|| ProgramEvent::Mark(String::from_utf8_lossy(&name).into())));
         }
         for part in call.written(guest, &caller).into_iter().flat_map(|(_, parts)| parts) {
-            self.see_written(guest, &caller, state, part);
+            self.see_written(guest, &caller, part);
         }
         self.process_names.insert((caller.pid, caller.name.clone()));
         self.last_names.insert(caller.pid, caller.name);
     }
 
-    fn see_written(&mut self, guest: Vmi, caller: &Process, state: &State, part: Range<u64>) {
-        if self.awaits_tainted_write && holds_taint(guest, caller, state, part.clone()) {
-            self.awaits_tainted_write = false;
-            self.events.push(ProgramEvent::TaintedWrite);
+    fn see_sent(&mut self, Sent { destination, parts }: Sent, state: &State) {
+        let (channel, memory) = (Channel::from(destination), &state.memory);
+        for part in parts.iter().filter_map(|part| memory.range(part.start, (part.end.0 - part.start.0) as usize)) {
+            if channel == Channel::Terminal && self.awaits_tainted_write && is_tainted(memory, &part) {
+                self.awaits_tainted_write = false;
+                self.events.push(ProgramEvent::TaintedWrite);
+            }
+            self.publish(channel, &memory.bytes()[part.clone()], &memory.tags()[part]);
         }
+    }
+
+    fn see_written(&mut self, guest: Vmi, caller: &Process, part: Range<u64>) {
         for (text, tail) in &mut self.texts {
             tail.extend(guest.read(caller, part.start, (part.end - part.start) as usize));
             if memmem::find(tail, text.as_bytes()).is_some() {
@@ -226,7 +277,8 @@ fn holds_taint(guest: Vmi, process: &Process, state: &State, addresses: Range<u6
 
 impl Probe for AuditProbe {
     fn interest(&self, _: usize) -> Interest {
-        Interest { tagged_memory: !self.secret_arrived, ..self.tracker.interest() }
+        let Interest { tagged_stores, watches, .. } = self.discards.interest();
+        Interest { tagged_memory: !self.secret_arrived, tagged_stores, watches, ..self.tracker.interest() }
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {

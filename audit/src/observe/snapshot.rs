@@ -8,6 +8,8 @@ use sysemu_linux::{Process, Vmi};
 use sysemu_replay::Point;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::channels::Channel;
+
 /// The bytes of a page, or its tags. Equal ones from one [`PagePool`] are the same allocation.
 pub type Page = Arc<[u8]>;
 
@@ -47,8 +49,8 @@ pub enum Container {
         id: (u64, u64),
         is_linked: bool,
     },
-    /// What was published on a channel, by the hash of its name.
-    Channel(u64),
+    /// What was published there.
+    Channel(Channel),
 }
 
 /// One page of a container.
@@ -93,12 +95,12 @@ impl Snapshot {
         }
     }
 
-    /// Adds what was published on the channel called `name`.
-    pub fn add_channel(&mut self, name: &str, bytes: &[u8], tags: &[u8], pool: &PagePool) {
+    /// Adds what was published on `channel`.
+    pub fn add_channel(&mut self, channel: Channel, bytes: &[u8], tags: &[u8], pool: &PagePool) {
         let pages = bytes.chunks(PAGE_BYTES).zip(tags.chunks(PAGE_BYTES));
         for (offset, (bytes, tags)) in (0..).step_by(PAGE_BYTES).zip(pages) {
             let contents = Contents { bytes: pool.keep(bytes), tags: pool.keep(tags), physical: None };
-            self.pages.insert((Container::of_channel(name), offset), contents);
+            self.pages.insert((Container::Channel(channel), offset), contents);
         }
     }
 
@@ -124,12 +126,6 @@ impl Snapshot {
         let page = word - word % PAGE_BYTES as u64;
         matches!(container, Container::Process(pid)
             if self.pages.contains_key(&(container, page)) || self.mapped_files.contains_key(&(pid, page)))
-    }
-}
-
-impl Container {
-    pub fn of_channel(name: &str) -> Self {
-        Self::Channel(xxh3_128(name.as_bytes()) as u64)
     }
 }
 

@@ -5,16 +5,17 @@ use sysemu_guest::Frame;
 
 use super::frames::is_system;
 
-/// A hash of the finding's form, its kind of place and the program's functions that wrote it.
+/// A hash of the finding's form, its kind of place and the program's functions that wrote it, or that freed it.
 ///
 /// Addresses, lines and the name of the executable stay out, and so do the routines that the kernel and the C
 /// library choose by processor.
 pub fn fingerprint(finding: &Finding) -> String {
     let owner = &finding.owner;
-    let mut functions: Vec<_> = finding.written_by.iter().filter(|it| !is_system(it)).filter_map(stable_name).collect();
+    let freed_by = finding.discarded.as_ref().map(|discarded| &discarded.by);
+    let mut functions: Vec<_> = freed_by.unwrap_or(&finding.written_by).iter().filter(|it| !is_system(it)).filter_map(stable_name).collect();
     functions.dedup();
     let file = owner.path.as_deref().filter(|_| owner.region.is_none());
-    let symbol = owner.symbol.as_deref().map(without_suffix);
+    let symbol = owner.symbol.as_deref().filter(|_| freed_by.is_none()).map(without_suffix);
     let identity = serde_json::json!([finding.space, finding.form, owner.kind, owner.region, symbol, file, functions]);
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(identity.to_string().as_bytes()))
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use serde::Serialize;
-use sysemu_flows::{Finding, Tracking};
-use sysemu_guest::{Frame, Instant};
+use sysemu_flows::{Finding, Space, Tracking};
+use sysemu_guest::{Frame, Instant, OwnerKind};
 
 use super::baseline::Fixed;
 use crate::choices::Scope;
@@ -39,6 +39,8 @@ pub enum Excuse {
     Allow,
     /// The `--baseline` report holds it.
     Baseline,
+    /// It is in locked memory, and there are no more such copies than `--allow-locked` says.
+    Locked,
     /// `--forms` leaves its form out.
     Forms,
     /// It belongs to another process than `--process`.
@@ -53,6 +55,8 @@ pub enum Excuse {
     Scrap,
     /// With other secrets it is the same, or one of a few values.
     Choice,
+    /// It is computed output that is too short to give the secret away.
+    Brief,
     /// It was there when the run ended, and no check had come.
     Unchecked,
     /// It is outside `--scope`.
@@ -64,6 +68,8 @@ impl fmt::Display for Excuse {
         f.pad(match self {
             Self::Allow => "matched by --allow",
             Self::Baseline => "in the baseline",
+            Self::Locked => "within --allow-locked",
+            Self::Brief => "output that is too short to give the secret away",
             Self::Forms => "left out by --forms",
             Self::Process => "outside --process",
             Self::Published => "one-way, and published by the program",
@@ -86,6 +92,25 @@ pub struct Advice {
     pub remedy: &'static str,
 }
 
+/// The state of the memory that holds a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct MemoryUse {
+    /// Whether it is in use, and not freed.
+    pub live: bool,
+    /// Whether it is kept out of swap.
+    pub locked: bool,
+    /// Whether a core dump would hold it.
+    pub dumped: bool,
+}
+
+impl MemoryUse {
+    pub(crate) fn of(finding: &Finding) -> Option<Self> {
+        let (state, is_mapped) = (finding.owner.state, finding.owner.kind == OwnerKind::Process);
+        let (locked, dumped) = (is_mapped && state.is_locked, is_mapped && state.is_dumped);
+        (finding.space == Space::Ram).then_some(Self { live: finding.is_live(), locked, dumped })
+    }
+}
+
 /// A finding, and what the audit makes of it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Judged {
@@ -97,6 +122,11 @@ pub struct Judged {
     pub fingerprint: String,
     /// The writer to blame: the innermost in the program's own source.
     pub culprit: Option<Frame>,
+    /// Likewise among the callers that let go of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discard_culprit: Option<Frame>,
+    /// Absent if it is not in RAM.
+    pub memory: Option<MemoryUse>,
     /// Why it does not count, if it does not.
     pub excuse: Option<Excuse>,
     /// Whether it lived longer than `--max-lifetime`.

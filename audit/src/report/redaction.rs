@@ -117,6 +117,7 @@ impl Redactor {
             .flatten()
             .for_each(|it| self.hide_names(it));
         self.hide_in_stack(&mut finding.written_by);
+        finding.discarded.iter_mut().for_each(|discarded| self.hide_in_stack(&mut discarded.by));
         finding.ended_by.iter_mut().for_each(|ending| self.hide_in_stack(&mut ending.by));
     }
 

@@ -9,6 +9,7 @@ mod hidden;
 mod novelty;
 mod one_way;
 mod record;
+mod recurring;
 mod runs;
 mod variety;
 
@@ -59,11 +60,16 @@ impl Comparison<'_> {
         self.judge_publications(&secrets)?;
         // Where taint has found the secret itself, what else it may be found in changes no verdict.
         let is_copy = |it: &ObservedCopy| {
-            is_programs(&it.finding) && it.finding.is_copy() && it.finding.tainted_bytes >= CHANCE_BYTES
+            it.excuse.is_none() && is_programs(&it.finding) && it.finding.is_copy() && it.finding.tainted_bytes >= CHANCE_BYTES
         };
+        let has_open_question = self.excuse_recurring();
         let has_copy = self.evidence.copies.iter().any(is_copy);
         if !has_copy {
             self.excuse_choices()?;
+        }
+        if !has_copy && has_open_question {
+            self.runs.ensure((0..FAR_TWINS).map(Twin::Far), self.evidence)?;
+            self.excuse_recurring();
         }
         self.find_hidden(&secrets, !has_copy)?;
 
@@ -92,6 +98,11 @@ impl Comparison<'_> {
         }
         publications.iter().for_each(|publication| publication.add_to(self.harmless));
         Ok(())
+    }
+
+    fn excuse_recurring(&mut self) -> bool {
+        let runs = self.runs.of(|twin| matches!(twin, Twin::Far(_) | Twin::Other(_)));
+        recurring::excuse_recurring(self.evidence, self.harmless, &runs)
     }
 
     fn excuse_choices(&mut self) -> Result<()> {

@@ -69,16 +69,13 @@ fn findings(
     let snapshot = &evidence.snapshots[snapshot];
     let (mut findings, mut ranges) = (Vec::new(), Vec::<Range<u64>>::new());
     for Hidden { difference, offsets, .. } in found {
-        if !matches!(difference.container, Container::Channel(_)) {
+        let Container::Channel(channel) = difference.container else {
             ranges.extend(difference.physical(snapshot, offsets.clone()));
             continue;
-        }
-        let channels = evidence.published.keys().filter(|name| Container::of_channel(name) == difference.container);
-        for name in channels {
-            let (bytes, start) = (&difference.bytes[offsets.clone()], difference.address + offsets.start as u64);
-            let found = Evidence::findings_in_channel(investigation.survey(), name, bytes, &vec![1; bytes.len()]);
-            findings.extend(found.into_iter().map(|it| Finding { address: start + it.address, untagged: true, ..it }));
-        }
+        };
+        let (bytes, start) = (&difference.bytes[offsets.clone()], difference.address + offsets.start as u64);
+        let found = channel.findings(investigation.survey(), bytes, &vec![1; bytes.len()]);
+        findings.extend(found.into_iter().map(|it| Finding { address: start + it.address, untagged: true, ..it }));
     }
     // Processes share pages after a fork.
     ranges.sort_by_key(|range| range.start);

@@ -38,6 +38,10 @@ pub struct TwinRun {
     pub course: Course,
     /// By how much guest time it was shorter or longer.
     pub lag: Duration,
+    /// The tainted bytes that it freed, and all that it sent out.
+    pub let_go: Vec<Vec<u8>>,
+    /// Whether it freed a copy of its secret that had no tags.
+    pub has_untagged_discard: bool,
     snapshots: Vec<Snapshot>,
 }
 
@@ -145,7 +149,10 @@ fn run(
         Course::Alike
     };
     let lag = evidence.duration.abs_diff(audited.duration);
-    Ok(TwinRun { twin: twin.clone(), course, lag, snapshots: evidence.snapshots })
+    let has_untagged_discard = evidence.discards.iter().any(|discard| discard.excerpt.is_untagged);
+    let freed = evidence.discards.into_iter().map(|discard| discard.excerpt.bytes);
+    let let_go = freed.chain(evidence.published.into_values().map(|stream| stream.contents.bytes)).collect();
+    Ok(TwinRun { twin: twin.clone(), course, lag, let_go, has_untagged_discard, snapshots: evidence.snapshots })
 }
 
 /// Shows nothing, and passes an interrupt on.

@@ -23,6 +23,8 @@ pub struct Interest {
     pub interrupts: bool,
     /// Instructions that read tagged memory, write tags to memory, or overwrite tagged memory.
     pub tagged_memory: bool,
+    /// Only those that write tags to memory, which is cheaper.
+    pub tagged_stores: bool,
     pub watches: Vec<Watch>,
 }
 
@@ -53,6 +55,11 @@ pub struct MemoryAccess {
 }
 
 impl MemoryAccess {
+    /// Whether it put a tag into memory.
+    pub fn stores_tags(&self) -> bool {
+        self.write && !self.port && self.tags.iter().any(|&tag| tag != 0)
+    }
+
     /// Whether it moved or destroyed a tag.
     pub fn touches_tags(&self) -> bool {
         self.tags.iter().chain(&self.old_tags).any(|&tag| tag != 0)
@@ -62,11 +69,11 @@ impl MemoryAccess {
 impl Interest {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        let Self { addresses, kinds, every_instruction, privilege: _, interrupts, tagged_memory, watches } = self;
+        let Self { addresses, kinds, every_instruction, privilege: _, interrupts, tagged_memory, tagged_stores, watches } = self;
         addresses.is_empty()
             && kinds.is_empty()
             && watches.is_empty()
-            && !(every_instruction | interrupts | tagged_memory)
+            && !(every_instruction | interrupts | tagged_memory | tagged_stores)
     }
 
     /// Whether the instruction is wanted for what it is, whatever it accesses.
@@ -77,6 +84,7 @@ impl Interest {
 
     pub fn wants_access(&self, access: &MemoryAccess) -> bool {
         self.tagged_memory && access.touches_tags()
+            || self.tagged_stores && access.stores_tags()
             || !access.port && self.watches_range(access.address, access.physical, access.bytes.len(), access.write)
     }
 

@@ -93,7 +93,7 @@ impl State {
     /// Whether an instruction that stores a tag must run alone.
     #[inline]
     pub(crate) fn guards_tagged_stores(&self) -> bool {
-        self.guards_tags() || self.store_log.has_room()
+        self.guards_tags() || self.interest.tagged_stores || self.store_log.has_room()
     }
 
     /// Brings the TLB and the code pages up to date with writes that bypassed them.

@@ -141,7 +141,7 @@ fn a_probe_stops_a_run_and_a_timeline_steps_back() {
         privilege: Some(Privilege::User),
         watches: vec![Watch { range: u64::MAX - 1..u64::MAX, physical: false, reads: true, writes: true }],
         tagged_memory: true,
-        interrupts: false,
+        ..Interest::default()
     };
     let end: Point = recording.resolve(&"logged-in".parse().unwrap(), 0).unwrap();
     assert!(recording.live_from().leads_to(recording.end().point()) && !recording.checkpoints().is_empty());

@@ -1,4 +1,4 @@
-//! The kernel functions at which threads and pages come and go, and what their arguments say.
+//! The kernel functions at which threads and pages come and go and data leaves, and what their arguments say.
 
 use sysemu_core::PhysAddr;
 use sysemu_x86::registers::{RDI, RSI};
@@ -34,11 +34,24 @@ pub enum Hook {
     FreePage,
     FreePageList,
     FreeFolios,
+    /// The current thread sends bytes on a socket, by whatever system call: see [`Vmi::sent`].
+    SendMessage,
+    SendPage,
+    /// It writes to the kernel's log.
+    WriteLog,
+    WriteTerminal,
 }
 
 impl Hook {
     /// Every way into the page allocator.
     pub const FREEING: [Self; 3] = [Self::FreePage, Self::FreePageList, Self::FreeFolios];
+    /// Every way out of a process, other than a pipe or a file.
+    pub const SENDING: [Self; 4] = [Self::SendMessage, Self::SendPage, Self::WriteLog, Self::WriteTerminal];
+
+    /// Whether a kernel that lacks it has no such way, so that nothing is missed.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::SendPage | Self::WriteLog)
+    }
 
     /// Its functions in any version of Linux.
     fn functions(self) -> &'static [&'static str] {
@@ -54,6 +67,10 @@ impl Hook {
             Self::FreePage => &["free_unref_page", "free_frozen_pages", "__free_frozen_pages", "__free_pages_ok"],
             Self::FreePageList => &["free_unref_page_list"],
             Self::FreeFolios => &["free_unref_folios"],
+            Self::SendMessage => &["security_socket_sendmsg"],
+            Self::SendPage => &["kernel_sendpage"],
+            Self::WriteLog => &["devkmsg_write"],
+            Self::WriteTerminal => &["n_tty_write"],
         }
     }
 }

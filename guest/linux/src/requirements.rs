@@ -8,7 +8,7 @@ use sysemu_symbols::{Btf, SymbolTable};
 use crate::gaps::Feature;
 
 /// A feature, a function that shows the kernel to have the subsystem in question, and the names read there.
-const REQUIREMENTS: [(Feature, Option<&str>, &str); 13] = [
+const REQUIREMENTS: [(Feature, Option<&str>, &str); 15] = [
     (
         Feature::Processes,
         None,
@@ -60,6 +60,19 @@ const REQUIREMENTS: [(Feature, Option<&str>, &str); 13] = [
          tty_struct.ldisc tty_struct.disc_data tty_struct.driver_data tty_struct.port tty_port.xmit_buf
          tty_port.buf.head tty_port.buf.free tty_buffer.next tty_buffer.free tty_buffer.size tty_buffer.data
          n_tty_data.read_buf",
+    ),
+    (
+        Feature::Buffers,
+        Some("security_socket_sendmsg"),
+        "msghdr.msg_name msghdr.msg_iter iov_iter.iter_type|iov_iter.type iov_iter.iov_offset iov_iter.count iov_iter.kvec
+         iov_iter.bvec iov_iter.nr_segs ITER_BVEC kvec.iov_base kvec.iov_len bio_vec.bv_page bio_vec.bv_offset
+         bio_vec.bv_len sock.__sk_common.skc_family tty_driver.type",
+    ),
+    (
+        Feature::Buffers,
+        Some("key_alloc"),
+        "key_serial_tree rb_root.rb_node rb_node.rb_left rb_node.rb_right key.serial_node key.flags key.usage key.type
+         key.payload.rcu_data0 key_type.name user_key_payload.datalen user_key_payload.data",
     ),
     (Feature::Buffers, Some("vc_allocate"), "vc_cons vc.d vc_data.vc_screenbuf vc_data.vc_screenbuf_size"),
     (

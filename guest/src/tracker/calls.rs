@@ -26,6 +26,16 @@ impl Tracker {
         cpu.read(top, cpu.convention().word_bytes()) == Some(return_address)
     }
 
+    /// Reports the return of a call that is under way in the current thread's user code. Its `return_address` lies at
+    /// `stack_top`.
+    pub fn await_return(&mut self, stack_top: u64, return_address: u64) {
+        self.has_new_interest |= self.threads.process_mut().breakpoints.return_addresses.insert(return_address);
+        let open = self.threads.current.calls.in_frame(stack_top, return_address);
+        if !open.iter().any(|callee| matches!(callee, Callee::Awaited(_))) {
+            open.push(Callee::Awaited(stack_top));
+        }
+    }
+
     pub(super) fn breakpoints(&self, privilege: Privilege) -> &Breakpoints {
         if self.threads.is_in_process(privilege) { &self.threads.process().breakpoints } else { &self.resident }
     }
@@ -64,14 +74,15 @@ impl Tracker {
     }
 
     fn enter_allocator(&mut self, function: HeapFunction, cpu: Cpu, events: &mut Vec<GuestEvent>) {
-        if self.is_in_allocator(cpu) {
+        let keeps_all = self.subscription.heap == HeapTracking::Blocks;
+        let is_paired = keeps_all || !matches!(function, HeapFunction::Free(_));
+        if is_paired && self.is_in_allocator(cpu) {
             return;
         }
-        let keeps_all = self.subscription.heap == HeapTracking::Blocks;
         let code = if keeps_all { self.threads.code(cpu.state, cpu.pc()) } else { Code::unknown(cpu.pc()) };
         let made_by = (code, self.threads.current.stack.node());
         let call = self.threads.process_mut().heap.enter(function, made_by, cpu, events);
-        if keeps_all || !matches!(function, HeapFunction::Free(_)) {
+        if is_paired {
             self.open(cpu).into_iter().zip([call]).for_each(|(open, call)| open.push(Callee::Allocator(call)));
         }
     }
@@ -88,6 +99,7 @@ impl Tracker {
     fn leave(&mut self, callee: Callee, cpu: Cpu, events: &mut Vec<GuestEvent>) {
         match callee {
             Callee::Function(call) => events.push(GuestEvent::Return(call)),
+            Callee::Awaited(stack_top) => events.push(GuestEvent::AwaitedReturn { stack_top }),
             Callee::Resolver(resolver) => {
                 let target = cpu.convention().result(cpu);
                 if self.threads.process_mut().breakpoints.resolved.insert(resolver, target) != Some(target) {

@@ -72,6 +72,7 @@ impl Tracker {
         let batches = [Hook::FreeFolios, Hook::FreePageList];
         wanted
             .iter()
+            .filter(|hook| !hook.is_optional())
             .find_map(|hook| kernel.lacks(if batches.contains(hook) { &batches } else { std::slice::from_ref(hook) }))
     }
 
@@ -206,7 +207,8 @@ impl Tracker {
 
     fn wanted_hooks(&self) -> Vec<Hook> {
         let mut hooks = Vec::new();
-        if self.follows_system_calls() || self.subscription.exits || self.subscription.freed_pages {
+        let Subscription { exits, freed_pages, sends, .. } = self.subscription;
+        if self.follows_system_calls() || exits || freed_pages || sends {
             hooks.extend([
                 Hook::Switch,
                 Hook::Fork,
@@ -216,7 +218,8 @@ impl Tracker {
                 Hook::ThreadDead,
             ]);
         }
-        hooks.extend(Hook::FREEING.into_iter().filter(|_| self.subscription.freed_pages));
+        hooks.extend(Hook::FREEING.into_iter().filter(|_| freed_pages));
+        hooks.extend(Hook::SENDING.into_iter().filter(|_| sends));
         hooks
     }
 
@@ -246,7 +249,7 @@ impl Tracker {
             Hook::FreePage | Hook::FreePageList | Hook::FreeFolios => {
                 return Some(GuestEvent::FreePages(guest.freed_pages(hook)));
             }
-            _ => {}
+            _ => return guest.sent(hook).map(GuestEvent::Send),
         }
         None
     }

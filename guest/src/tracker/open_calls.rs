@@ -17,6 +17,8 @@ pub(super) enum Callee {
     /// The resolver at this address.
     Resolver(u64),
     Allocator(HeapCall),
+    /// Whatever has its return address at this address.
+    Awaited(u64),
 }
 
 /// The calls that share one return address on the stack. There are several after a tail call.

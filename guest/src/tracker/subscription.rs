@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use sysemu_core::PhysAddr;
-use sysemu_linux::{Exit, ProcessChoice, SystemCall};
+use sysemu_linux::{Exit, ProcessChoice, Sent, SystemCall};
 
 /// What to follow. Whatever is left out costs nothing.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,8 @@ pub struct Subscription {
     pub heap: HeapTracking,
     /// Pages that go back to the kernel's allocator.
     pub freed_pages: bool,
+    /// Bytes that go to a socket, a log or a terminal.
+    pub sends: bool,
     /// Only sets [`Threads::is_chosen`](super::Threads::is_chosen). Events come from every process.
     pub process: Option<ProcessChoice>,
 }
@@ -49,7 +51,8 @@ pub struct Variable {
 pub enum HeapTracking {
     #[default]
     None,
-    /// Only what is freed or moved. With glibc, allocations then run at full speed.
+    /// Only what is freed or moved. With glibc, allocations then run at full speed. An allocator that is built on another
+    /// is seen to free a block twice.
     Frees,
     /// Every block.
     Blocks,
@@ -83,6 +86,8 @@ pub enum GuestEvent {
     Call(Call),
     /// That call has returned, and the caller's next instruction is about to run.
     Return(Call),
+    /// So has the call that [`Tracker::await_return`](super::Tracker::await_return) was given.
+    AwaitedReturn { stack_top: u64 },
     /// An allocator has handed out this block.
     Allocate(Range<u64>),
     /// It is about to free this block.
@@ -93,4 +98,6 @@ pub enum GuestEvent {
     Resized { old: Range<u64>, new: Range<u64> },
     /// The kernel is about to free these pages.
     FreePages(Vec<PhysAddr>),
+    /// The kernel is about to pass these bytes on.
+    Send(Sent),
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::call::BUFFER_BYTES;
+use super::call::{BUFFER, BUFFER_BYTES};
 use super::{Agent, Call, Descriptor, Piece, Syscall, User};
 use crate::live::Runner;
 
@@ -89,6 +89,24 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         let path = path.as_os_str().as_bytes();
         let writer = self.open(path, O_RDWR | O_CREAT, 0o444)?;
         Ok([self.open(path, O_RDONLY, 0)?, writer])
+    }
+
+    /// Makes a socket at `path` that takes every datagram, and drops it.
+    pub fn sink_socket(&mut self, path: &str) -> Result<()> {
+        const AF_UNIX: u16 = 1;
+        const SOCK_DGRAM: u64 = 2;
+        const SOL_SOCKET: u64 = 1;
+        const SO_ATTACH_FILTER: u64 = 26;
+        /// The filter `ret #0`, which keeps no byte.
+        const DROP_ALL: u64 = 6;
+        let socket = self.call(Call::new(Syscall::Socket).value(AF_UNIX.into()).value(SOCK_DGRAM).value(0))?;
+        // A `sock_fprog` of one instruction, which follows it.
+        let option = Call::new(Syscall::Setsockopt).value(socket).value(SOL_SOCKET).value(SO_ATTACH_FILTER);
+        self.call(option.words(&[1, BUFFER + 16, DROP_ALL]).value(16))?;
+        let address = [&AF_UNIX.to_le_bytes(), path.as_bytes(), &[0]].concat();
+        let length = address.len() as u64;
+        self.call(Call::new(Syscall::Bind).value(socket).data(Piece::clean(address)).value(length))?;
+        self.call(Call::new(Syscall::Chmod).text(path.as_bytes()).value(0o666)).map(drop)
     }
 
     /// Has the kernel put each program at the same addresses in every run.

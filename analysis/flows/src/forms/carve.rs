@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cluster::{Cluster, MAX_STRIDE};
+use super::cluster::{Cluster, Clusters, MAX_STRIDE};
 use super::secrets::Secrets;
 use super::spellings::Match;
 use crate::report::{Encoding, Form};
@@ -39,12 +39,21 @@ impl Piece {
 impl Secrets {
     /// For each of `bytes`, whether it is in a copy of four or more bytes of a secret, in any form that has a name.
     pub fn copies_in(&self, bytes: &[u8]) -> Vec<bool> {
-        let (cluster, mut copied) =
-            (Cluster { address: 0, bytes: bytes.into(), tags: vec![1; bytes.len()] }, vec![false; bytes.len()]);
-        for piece in carve(&cluster, self).into_iter().filter(|it| !it.is_computed() && it.range.len() >= MIN_MATCH) {
-            copied[piece.range].fill(true);
-        }
+        let mut copied = vec![false; bytes.len()];
+        self.tainted_copies(bytes, &vec![1; bytes.len()]).into_iter().for_each(|range| copied[range].fill(true));
         copied
+    }
+
+    /// Where such copies lie among those of `bytes` that have `tags`.
+    pub fn tainted_copies(&self, bytes: &[u8], tags: &[u8]) -> Vec<Range<usize>> {
+        let (mut clusters, mut copies) = (Clusters::default(), Vec::new());
+        clusters.scan(0, bytes, tags);
+        for cluster in clusters.finish() {
+            let pieces = carve(&cluster, self).into_iter().filter(|it| !it.is_computed() && it.range.len() >= MIN_MATCH);
+            let start = cluster.address as usize;
+            copies.extend(pieces.map(|piece| start + piece.range.start..start + piece.range.end));
+        }
+        copies
     }
 }
 

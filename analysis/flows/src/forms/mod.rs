@@ -8,6 +8,7 @@ mod known_values;
 mod repeats;
 mod secrets;
 mod spellings;
+mod windows;
 
 pub(crate) use carve::{Piece, carve};
 pub(crate) use cluster::{Cluster, Clusters};
@@ -16,3 +17,4 @@ pub use key_file::KeyBlock;
 pub use known_values::KnownValues;
 pub(crate) use repeats::{Repeated, group};
 pub use secrets::Secrets;
+pub use windows::Windows;

@@ -59,6 +59,11 @@ impl Secrets {
         self.wholes.iter().map(|range| &self.text[range.clone()])
     }
 
+    /// The input from each position that is indexed.
+    pub(super) fn suffixes(&self) -> impl Iterator<Item = &[u8]> {
+        self.suffixes.iter().map(|&start| &self.text[start..])
+    }
+
     /// The length of the longest whole secret with which `bytes` begins.
     pub(crate) fn whole_at_start(&self, mut bytes: &[u8]) -> Option<usize> {
         loop {

@@ -63,6 +63,10 @@ impl Spellings {
         self.all.push(spelling);
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.all.iter().map(|spelling| &spelling.text[..])
+    }
+
     /// The longest match that starts at `start`. What lies before it only helps to tell whether it is whole.
     pub fn at(&self, bytes: &[u8], start: usize) -> Option<Match> {
         let places = self.windows.get(bytes[start..].first_chunk()?)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use sysemu_core::AddressSpace as Space;
-use sysemu_guest::{Frame, Owner};
+use sysemu_guest::{Frame, Owner, OwnerKind};
 
 use super::form::{Encoding, Form};
 
@@ -26,6 +26,28 @@ pub struct Ending {
     /// Whether zeros replaced it, as opposed to other data.
     pub wiped: bool,
     /// The call stack that overwrote it, innermost first.
+    pub by: Vec<Frame>,
+}
+
+/// How a program lets go of memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DiscardKind {
+    /// It frees a heap block.
+    Free,
+    /// It moves a heap block, or cuts its end off.
+    Realloc,
+    /// A function returns, and leaves its stack frame.
+    Return,
+}
+
+/// How a program let go of a copy without wiping it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Discarded {
+    pub how: DiscardKind,
+    /// The instruction count then.
+    pub at: u64,
+    /// The call stack then, innermost first.
     pub by: Vec<Frame>,
 }
 
@@ -77,6 +99,9 @@ pub struct Finding {
     /// What overwrote it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_by: Option<Ending>,
+    /// How the program let go of it, if an audit saw that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discarded: Option<Discarded>,
     /// Whether an audit holds it against the program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counted: Option<bool>,
@@ -112,6 +137,11 @@ impl Finding {
     /// Whether it is the secret or a part of it, in any form that has a name, and not merely computed from it.
     pub fn is_copy(&self) -> bool {
         self.form != Form::Derived || self.encoding.is_some()
+    }
+
+    /// Whether its memory is in use: not a free page, a freed block or a frame that has returned.
+    pub fn is_live(&self) -> bool {
+        self.owner.kind != OwnerKind::Free && !self.owner.state.is_dead
     }
 
     /// Its tainted bytes, and those of its repeats.

@@ -8,7 +8,7 @@ mod snapshot;
 mod traffic;
 
 pub use chain::{Chain, Link, Origin, Step};
-pub use finding::{Ending, Finding, Occurrence, Space};
+pub use finding::{DiscardKind, Discarded, Ending, Finding, Occurrence, Space};
 pub use form::{Encoding, Form};
 pub use lifetime::{Lifetime, Sample};
 pub use snapshot::{CutReport, Runaway, Snapshot, Tracking};

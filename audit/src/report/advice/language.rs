@@ -24,7 +24,8 @@ impl Language {
     /// That of the line to blame. Without source, that of the outermost code that shows one, since a program calls
     /// libraries in other languages.
     pub fn of(finding: &Finding) -> Self {
-        let stack = &finding.written_by;
+        let freed_by = finding.discarded.as_ref().filter(|_| finding.written_by.is_empty());
+        let stack = freed_by.map_or(&finding.written_by, |discarded| &discarded.by);
         let of_source = || stack.iter().find(|frame| is_own_source(frame)).and_then(Self::of_source);
         let of_code = || stack.iter().rev().find_map(Self::of_code);
         let of_process = || Self::of_program(finding.owner.process.as_deref()?);

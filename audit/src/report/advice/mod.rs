@@ -39,7 +39,8 @@ impl Case<'_> {
     }
 
     fn is_written_in(&self, names: &[&str]) -> bool {
-        self.finding.written_by.iter().any(|frame| names.iter().any(|name| frame.function.contains(name)))
+        let freed_by = self.finding.discarded.iter().flat_map(|discarded| &discarded.by);
+        self.finding.written_by.iter().chain(freed_by).any(|frame| names.iter().any(|name| frame.function.contains(name)))
     }
 
     fn has_detail(&self, words: &str) -> bool {

@@ -1,10 +1,11 @@
 //! The patterns of copies that lie outside the memory of a process.
 
 use sysemu_flows::Space;
-use sysemu_guest::OwnerKind;
+use sysemu_guest::{KEYRING, OwnerKind};
 
 use super::language::Language::{C, Cpp, Go, Python, Rust, Shell};
 use super::{Case, Pattern};
+use crate::observe::channels::Channel;
 
 pub const PATTERNS: &[Pattern] = &[
     Pattern {
@@ -34,8 +35,20 @@ pub const PATTERNS: &[Pattern] = &[
         },
     },
     Pattern {
+        name: "output",
+        applies: |it| Channel::of(it.finding).is_some(),
+        cause: "The program sent it out, in a form from which it can be recovered.",
+        remedy: |it| match Channel::of(it.finding) {
+            Some(Channel::Stdout) => "Keep it out of the output. If printing it is the program's job, add --allow stdout.",
+            Some(Channel::Stderr) => "Keep it out of messages, which end in logs. If it is meant, add --allow stderr.",
+            Some(Channel::Syslog) => "Keep it out of log messages. If it is meant, add --allow syslog.",
+            Some(Channel::Socket) => "Encrypt it before it is sent. If the peer is meant to get it, add --allow socket.",
+            _ => "Keep it off the terminal. If showing it is the program's job, add --allow terminal.",
+        },
+    },
+    Pattern {
         name: "keyring",
-        applies: |it| it.has_detail("keyring"),
+        applies: |it| it.has_detail(KEYRING),
         cause: "It was put into the kernel's keyring, where it outlives the process.",
         remedy: |_| "Invalidate the key with keyctl once it has been used. If it is meant to stay, add --allow keyring.",
     },

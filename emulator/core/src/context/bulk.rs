@@ -15,7 +15,7 @@ impl Context<'_> {
     /// Copies up to a page's worth of bytes with their tags, reading all before it writes any.
     pub fn copy(&mut self, to: VirtAddr, from: VirtAddr, len: usize) -> Result<(), Trap> {
         let mut source = self.direct(from, len, Access::Read)?;
-        if self.state.store_log.has_room() && !self.state.guards_tags() {
+        if self.state.guards_tagged_stores() && !self.state.guards_tags() {
             source = source.filter(|source| all_zero(&self.state.memory.tags()[source.clone()]));
         }
         if let (Some(source), Some(target)) = (source, self.direct(to, len, Access::Write)?) {

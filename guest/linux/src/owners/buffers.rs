@@ -12,6 +12,11 @@ use crate::stack::{KERNEL_STACK_SIZE, saved_registers};
 const VIRTUAL_CONSOLES: u64 = 63;
 const MAX_SPARE_PAGES: u64 = 2;
 const MAX_CHAIN: usize = 1 << 12;
+/// The flags of a key that is dead, revoked or invalidated.
+const KEY_IS_GONE: u64 = 0b10_0011;
+
+/// The detail of the owner of a key that the kernel keeps for its user.
+pub const KEYRING: &str = "keyring";
 
 pub fn survey(guest: Vmi) -> Landmarks {
     let mut survey = Survey { space: guest.space, marks: Landmarks::new(guest.space), seen: FxHashSet::default() };
@@ -21,6 +26,7 @@ pub fn survey(guest: Vmi) -> Landmarks {
         guest.space.symbols.address("irq_stack_backing_store").map(|stack| guest.space.per_cpu(stack));
     survey.marks.buffer(interrupt_stack, guest.space.size_of("irq_stack"), "interrupt stack");
     survey.input_devices();
+    survey.keys();
     // The youngest holder of a file is the likeliest to be using it: its parents often just passed it on.
     for process in guest.processes().into_iter().rev() {
         let tasks = guest.tasks(&process);
@@ -186,6 +192,32 @@ impl<'a> Survey<'a> {
                 "screen of a virtual console",
             );
         }
+        Some(())
+    }
+
+    fn keys(&mut self) -> Option<()> {
+        let mut nodes = Vec::from_iter(self.space.global("rb_root", "key_serial_tree")?.follow("rb_node"));
+        while let Some(node) = nodes.pop() {
+            if self.is_new(&node) {
+                nodes.extend(["rb_left", "rb_right"].into_iter().filter_map(|child| node.follow(child)));
+                self.key(self.space.container("key", "serial_node", node.address)?);
+            }
+        }
+        Some(())
+    }
+
+    fn key(&mut self, key: Object<'a>) -> Option<()> {
+        (key.number("flags")? & KEY_IS_GONE == 0 && key.number("usage")? != 0).then_some(())?;
+        let payload = key.number("payload.rcu_data0")?;
+        let (start, length) = match key.text("type->name")?.as_str() {
+            "keyring" => return None,
+            "user" | "logon" => {
+                let payload = self.space.object("user_key_payload", payload)?;
+                (payload.field("data")?.address, payload.number("datalen"))
+            }
+            _ => (payload, key.number("datalen")),
+        };
+        self.marks.buffer(Some(start), length, KEYRING);
         Some(())
     }
 

@@ -9,5 +9,6 @@ mod owner;
 mod slab;
 mod user_memory;
 
+pub use buffers::KEYRING;
 pub use lookup::Owners;
 pub use owner::{MemoryState, Owner, OwnerKind, Region};

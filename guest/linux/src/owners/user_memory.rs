@@ -12,10 +12,8 @@ use crate::guest::Vmi;
 use crate::mappings::Area;
 use crate::process::Process;
 use crate::raw::{Leaf, PAGE_SIZE};
-use crate::stack::UserFrame;
+use crate::stack::{RED_ZONE, UserFrame};
 
-/// A function that calls no other may keep variables this far below the stack pointer.
-const RED_ZONE: u64 = 128;
 /// How far from its pointer a stack of unknown bounds is taken to reach.
 const STACK_REACH: u64 = 16 << 10;
 const DEAD_FRAME: &str = "below the stack pointer";

@@ -13,7 +13,8 @@ use sysemu_x86::registers::{CPL, GENERAL, PC};
 
 pub use frame::{CodeAddress, Frame};
 pub(crate) use pt_regs::{GENERAL_REGISTERS, KERNEL_STACK_SIZE, USER_CODE_32, saved_registers};
-pub(crate) use user_stack::UserFrame;
+pub use user_stack::FrameExtent;
+pub(crate) use user_stack::{RED_ZONE, UserFrame};
 
 use crate::guest::Vmi;
 use crate::process::Thread;
@@ -42,6 +43,13 @@ impl Vmi<'_> {
             return Some(self.live_registers());
         }
         pt_regs::frame_registers(saved_registers(self.space.object("task_struct", thread.task)?)?)
+    }
+
+    /// The instruction and stack pointers of the current thread's user code.
+    pub fn user_position(&self) -> Option<(u64, u64)> {
+        let saved = || pt_regs::frame_registers(saved_registers(self.current_task()?)?);
+        let registers = if self.is_in_user_mode() { self.live_registers() } else { saved()? };
+        registers.instruction_pointer().zip(registers.stack_pointer())
     }
 
     pub(crate) fn is_in_user_mode(&self) -> bool {

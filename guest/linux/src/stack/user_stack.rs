@@ -10,13 +10,40 @@ use crate::programs::LoadedFile;
 use crate::raw::AddressSpace;
 
 pub(super) const MAX_FRAMES: usize = 256;
+/// A function that calls no other may keep variables this far below the stack pointer.
+pub(crate) const RED_ZONE: u64 = 128;
 
 pub(crate) struct UserFrame {
     pub code: CodeAddress,
     pub registers: FrameRegisters,
 }
 
+/// Where the frame of a call in user code lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameExtent {
+    /// Its stack pointer.
+    pub bottom: u64,
+    /// Where its return address is.
+    pub top: u64,
+    pub return_address: u64,
+}
+
 impl Vmi<'_> {
+    /// The current thread's innermost frame that ends above `address`, unless that lies deeper than any frame reaches.
+    pub fn frame_holding(&self, address: u64) -> Option<FrameExtent> {
+        let thread = self.current()?;
+        let (registers, memory) = (self.user_registers(&thread)?, self.address_space(&thread.process)?);
+        (address.saturating_add(RED_ZONE) >= registers.stack_pointer()?).then_some(())?;
+        let extent = |pair: &[UserFrame]| {
+            let (return_address, end) = (pair[1].registers.instruction_pointer()?, pair[1].registers.stack_pointer()?);
+            // A return address takes eight bytes or four. A signal's frame has none.
+            let word = memory.word(end.checked_sub(8)?)?;
+            let top = [(word, end - 8), (word >> 32, end - 4)].into_iter().find(|it| it.0 == return_address)?.1;
+            Some(FrameExtent { bottom: pair[0].registers.stack_pointer()?, top, return_address })
+        };
+        self.user_stack(&thread.process, registers).windows(2).filter_map(extent).find(|frame| address < frame.top)
+    }
+
     /// A thread's local variable from the innermost frame that has one of that name in scope, and that frame's depth.
     pub fn local_variable(&self, thread: &Thread, name: &str) -> Option<(usize, Variable)> {
         let memory = self.address_space(&thread.process)?;

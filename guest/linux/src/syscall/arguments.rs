@@ -70,6 +70,19 @@ impl SystemCall {
             .then(|| String::from_utf8_lossy(&path).into())
     }
 
+    /// Whether it makes the file or the folder at its [`path`](Self::path), if that is missing.
+    pub fn creates(&self, guest: Vmi, caller: &Process) -> bool {
+        const O_CREAT: u64 = 0o100;
+        let flags = match self.name() {
+            "creat" | "mkdir" | "mkdirat" => O_CREAT,
+            "open" => self.arguments[1],
+            "openat" => self.arguments[2],
+            "openat2" => guest.words(caller, self.arguments[2], 1, 8).pop().unwrap_or(0),
+            _ => 0,
+        };
+        flags & O_CREAT != 0
+    }
+
     /// The address and the bytes of the name that it may give to a file or a process.
     pub fn new_name(&self, guest: Vmi, caller: &Process) -> Option<(u64, Vec<u8>)> {
         let index = match self.name() {

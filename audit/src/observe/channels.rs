@@ -1,0 +1,82 @@
+//! The ways by which bytes leave a process, other than files.
+
+use sysemu_flows::{Finding, Space, Survey};
+use sysemu_guest::{Owner, OwnerKind};
+use sysemu_linux::Destination;
+use sysemu_session::TaggedBytes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Channel {
+    Stdout,
+    Stderr,
+    Terminal,
+    Syslog,
+    Socket,
+}
+
+impl Channel {
+    const ALL: [Self; 5] = [Self::Stdout, Self::Stderr, Self::Terminal, Self::Syslog, Self::Socket];
+
+    /// The one that `finding` was sent on.
+    pub fn of(finding: &Finding) -> Option<Self> {
+        let symbol = finding.owner.symbol.as_deref().filter(|_| finding.space == Space::Device)?;
+        Self::ALL.into_iter().find(|channel| channel.name() == symbol)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// All that `--allow` knows it by.
+    pub fn names(self) -> &'static [&'static str] {
+        match self {
+            Self::Stdout => &["stdout", "output"],
+            Self::Stderr => &["stderr", "output"],
+            Self::Terminal => &["terminal", "stdout", "stderr", "output"],
+            Self::Syslog => &["syslog"],
+            Self::Socket => &["socket", "network"],
+        }
+    }
+
+    /// The findings in some of what was sent on it. Each address is an offset into `bytes`.
+    pub fn findings(self, survey: Survey, bytes: &[u8], tags: &[u8]) -> Vec<Finding> {
+        let verb = if matches!(self, Self::Syslog | Self::Socket) { "sent" } else { "printed" };
+        let (symbol, detail) = (Some(self.name().into()), Some(format!("{verb} by the program")));
+        let owner = Owner { kind: OwnerKind::Device, symbol, detail, ..Owner::default() };
+        let findings = survey.in_buffer(Space::Device, bytes, tags).into_iter();
+        findings.map(|finding| Finding { owner: owner.clone(), ..finding }).collect()
+    }
+}
+
+impl From<Destination> for Channel {
+    fn from(destination: Destination) -> Self {
+        match destination {
+            Destination::Socket => Self::Socket,
+            Destination::Log => Self::Syslog,
+            Destination::Terminal => Self::Terminal,
+        }
+    }
+}
+
+/// All that the program has sent on one channel, tainted or not.
+#[derive(Default)]
+pub struct Stream {
+    pub contents: TaggedBytes,
+    /// Where each part begins, and the instruction count at the system call that sent it.
+    calls: Vec<(usize, u64)>,
+}
+
+impl Stream {
+    pub fn append(&mut self, call: u64, bytes: &[u8], tags: &[u8]) {
+        let offset = self.contents.bytes.len();
+        self.contents.append(bytes, tags);
+        if self.contents.bytes.len() > offset && self.calls.last().is_none_or(|last| last.1 != call) {
+            self.calls.push((offset, call));
+        }
+    }
+
+    /// The instruction count at the call that sent the byte at `offset`.
+    pub fn call_at(&self, offset: u64) -> Option<u64> {
+        Some(self.calls[self.calls.partition_point(|&(start, _)| start as u64 <= offset).checked_sub(1)?].1)
+    }
+}

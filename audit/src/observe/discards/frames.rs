@@ -1,0 +1,177 @@
+//! Notices stack frames that hold a copy when their function returns.
+//!
+//! A store that completes a few bytes of a copy marks the frame that it goes to. Only marked frames are looked at.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use sysemu_core::{Interest, MemoryAccess, PAGE_BYTES, Privilege};
+use sysemu_flows::DiscardKind;
+use sysemu_guest::tracker::Tracker;
+use sysemu_linux::{FrameExtent, is_user_address};
+
+use super::budget::{Budget, UNWINDING};
+use super::list::Discards;
+use super::running::Running;
+use super::wipes::WipeWatch;
+
+/// No variable lies further above the stack pointer than the usual size of a stack.
+const STACK_BYTES: u64 = 8 << 20;
+/// So much of a stack, on each side of its pointer, is searched for copies whose stores were not seen.
+const SEARCHED_BYTES: u64 = 256 << 10;
+
+/// A frame with copies among these addresses.
+#[derive(Clone)]
+struct MarkedFrame {
+    extent: FrameExtent,
+    copies: Range<u64>,
+}
+
+#[derive(Default)]
+pub struct FrameWatch {
+    /// By thread and top.
+    marked: BTreeMap<(u32, u64), MarkedFrame>,
+    wipes: WipeWatch,
+    budget: Budget,
+    /// The highest stack pointer of the computation that is using the budget up.
+    highest_stack: u64,
+    /// The thread and the top of the call in which it ran out. Stores are looked at again once that has returned.
+    computation: Option<(u32, u64)>,
+}
+
+impl FrameWatch {
+    pub fn interest(&self) -> Interest {
+        Interest { tagged_stores: !self.budget.is_spent(), watches: self.wipes.watches(), ..Interest::default() }
+    }
+
+    /// Changes whenever [`interest`](Self::interest) does.
+    pub fn generation(&self) -> impl PartialEq + use<> {
+        (self.budget.is_spent(), self.wipes.generation())
+    }
+
+    /// Is called after each write of the program, or of the kernel on its behalf, that the probe is shown.
+    pub fn see_write(&mut self, write: &MemoryAccess, running: Running, tracker: &mut Tracker, discards: &mut Discards) {
+        if is_user_address(write.address) {
+            let is_marked = |top| self.marked.contains_key(&(running.thread, top));
+            self.wipes.see_write(write, running, is_marked, tracker, discards);
+        }
+        if !write.stores_tags() || self.budget.is_spent() {
+            return;
+        }
+        self.budget.spend(1);
+        if is_user_address(write.address) && completes_window(write, running) {
+            let reach = running.secrets.windows.reach() as u64;
+            let addresses = write.address.0.saturating_sub(reach)..write.address.0 + write.bytes.len() as u64 + reach;
+            self.mark(write.address.0, addresses, running, tracker);
+        }
+        if !self.budget.is_low() {
+            self.highest_stack = 0;
+        } else if running.cpu.privilege() == Privilege::User {
+            self.highest_stack = self.highest_stack.max(running.cpu.stack_top());
+        }
+        if self.budget.is_spent()
+            && let Some(frame) = running.guest.frame_holding(self.highest_stack)
+        {
+            tracker.await_return(frame.top, frame.return_address);
+            self.computation = Some((running.thread, frame.top));
+        }
+    }
+
+    /// Is called as the call whose return address lay at `top` has returned.
+    pub fn leave(&mut self, top: u64, running: Running, tracker: &mut Tracker, discards: &mut Discards) {
+        self.wipes.leave(top, running, discards);
+        if self.computation.take_if(|it| *it == (running.thread, top)).is_some() {
+            // If the computation goes on, it is the caller's.
+            self.highest_stack = running.cpu.stack_top();
+            self.budget.restart(running.instructions());
+            self.wipes.restart(running.instructions());
+            self.search_live_frames(running, tracker);
+        }
+        if let Some(MarkedFrame { copies, .. }) = self.marked.remove(&(running.thread, top)) {
+            self.discard(copies.start..copies.end.min(top), running, discards);
+        }
+    }
+
+    /// Is called at a system call, where a long computation may have ended.
+    pub fn see_system_call(&mut self, running: Running, tracker: &mut Tracker) {
+        let was_spent = self.budget.is_spent();
+        self.budget.earn(running.instructions());
+        self.wipes.earn(running.instructions());
+        if was_spent && !self.budget.is_spent() {
+            self.search_live_frames(running, tracker);
+        }
+    }
+
+    /// Is called as a function is entered that wipes memory.
+    pub fn expect_wipe(&mut self, running: Running) {
+        self.wipes.restart(running.instructions());
+    }
+
+    /// Takes on the copies on the stack of a secret that has only now become known.
+    pub fn search(&mut self, running: Running, tracker: &mut Tracker, discards: &mut Discards) {
+        let top = running.cpu.stack_top();
+        let Some(stack) = tracker.threads.mapping_at(running.cpu.state, top) else { return };
+        self.discard(stack.start.max(top.saturating_sub(SEARCHED_BYTES))..top, running, discards);
+        self.search_live_frames(running, tracker);
+    }
+
+    /// Gives a new process the frames of the thread that made it.
+    pub fn fork(&mut self, parent: u32, child: u32) {
+        let frames: Vec<_> = self.marked.range((parent, 0)..=(parent, u64::MAX)).map(|(_, it)| it.clone()).collect();
+        self.marked.extend(frames.into_iter().map(|frame| ((child, frame.extent.top), frame)));
+    }
+
+    /// Is called as a process loses its memory.
+    pub fn end_process(&mut self, running: Running) {
+        self.marked.retain(|&(thread, _), _| thread != running.thread);
+        self.wipes.end_process(running.pid);
+    }
+
+    fn search_live_frames(&mut self, running: Running, tracker: &mut Tracker) {
+        let Some((_, bottom)) = running.guest.user_position() else { return };
+        for excerpt in running.excerpts(bottom..bottom.saturating_add(SEARCHED_BYTES)) {
+            if running.secrets.windows.occur_in(&excerpt.bytes) {
+                running.secrets.copies(&excerpt).for_each(|it| self.mark(it.address, it.addresses(), running, tracker));
+            }
+        }
+    }
+
+    /// Notes that the frame which holds `address`, if any does, has a copy at `addresses`.
+    fn mark(&mut self, address: u64, addresses: Range<u64>, running: Running, tracker: &mut Tracker) {
+        if running.guest.user_position().is_none_or(|(_, bottom)| address.abs_diff(bottom) > STACK_BYTES) {
+            return;
+        }
+        let above = self.marked.range((running.thread, address)..=(running.thread, u64::MAX)).next();
+        let known = above.map(|(_, frame)| frame.extent).filter(|it| it.bottom <= address && running.is_in_call(it));
+        self.budget.spend(if known.is_some() { 0 } else { UNWINDING });
+        let Some(extent) = known.or_else(|| running.guest.frame_holding(address)) else { return };
+        tracker.await_return(extent.top, extent.return_address);
+        let fresh = MarkedFrame { extent, copies: addresses.clone() };
+        let frame = self.marked.entry((running.thread, extent.top)).or_insert(fresh.clone());
+        if frame.extent.return_address != extent.return_address {
+            *frame = fresh;
+        }
+        frame.extent.bottom = frame.extent.bottom.min(address);
+        frame.copies = frame.copies.start.min(addresses.start)..frame.copies.end.max(addresses.end);
+    }
+
+    fn discard(&mut self, addresses: Range<u64>, running: Running, discards: &mut Discards) {
+        for excerpt in running.excerpts(addresses) {
+            for copy in running.secrets.copies(&excerpt) {
+                let addresses = copy.addresses();
+                let is_known = self.wipes.holds(running.pid, &copy, discards);
+                let add = || discards.add(DiscardKind::Return, running.pid, copy, running.instructions());
+                self.wipes.watch(running.pid, addresses, (!is_known).then(add).flatten());
+            }
+        }
+    }
+}
+
+/// Whether some of the written bytes, with their neighbours, are a part of a copy.
+fn completes_window(write: &MemoryAccess, running: Running) -> bool {
+    let (windows, start) = (&running.secrets.windows, write.physical.0 as usize);
+    let page = start - start % PAGE_BYTES;
+    let around = page.max(start.saturating_sub(windows.reach()))
+        ..(page + PAGE_BYTES).min(start + write.bytes.len() + windows.reach());
+    running.cpu.state.memory.bytes().get(around).is_some_and(|bytes| windows.occur_in(bytes))
+}

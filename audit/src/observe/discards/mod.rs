@@ -1,0 +1,94 @@
+//! Notices copies that the program lets go of unwiped. Something else may overwrite them before the audit judges.
+
+mod budget;
+mod excerpt;
+mod frames;
+mod heap;
+mod list;
+mod running;
+mod wipes;
+
+use std::sync::Arc;
+
+use sysemu_core::{Interest, MemoryAccess};
+use sysemu_flows::DiscardKind;
+use sysemu_guest::Cpu;
+use sysemu_guest::tracker::{GuestEvent, Tracker};
+use sysemu_linux::Kernel;
+use sysemu_session::agent;
+
+pub use excerpt::{Excerpt, SecretIndex};
+use frames::FrameWatch;
+use heap::HeapWatch;
+pub use list::{Discard, Discards};
+use running::Running;
+pub use wipes::WIPE_FUNCTIONS;
+
+/// Watches the heaps and the stacks of the program.
+pub struct DiscardWatch {
+    pub list: Discards,
+    pub index: SecretIndex,
+    kernel: Arc<Kernel>,
+    heap: HeapWatch,
+    /// A twin run has none, since only copies count there and twins have nothing to say about those.
+    frames: Option<FrameWatch>,
+}
+
+impl DiscardWatch {
+    pub fn new(kernel: Arc<Kernel>, secrets: &[Vec<u8>], watches_frames: bool) -> Self {
+        let (index, frames) = (SecretIndex::new(secrets), watches_frames.then(FrameWatch::default));
+        Self { list: Discards::default(), index, kernel, heap: HeapWatch::default(), frames }
+    }
+
+    pub fn interest(&self) -> Interest {
+        self.frames.as_ref().map(FrameWatch::interest).unwrap_or_default()
+    }
+
+    /// Changes whenever [`interest`](Self::interest) does.
+    pub fn generation(&self) -> impl PartialEq + use<> {
+        self.frames.as_ref().map(FrameWatch::generation)
+    }
+
+    /// Takes on `secrets`, of which some may lie on the current thread's stack already.
+    pub fn learn(&mut self, secrets: &[Vec<u8>], cpu: Cpu, tracker: &mut Tracker) {
+        self.index = SecretIndex::new(secrets);
+        if let Some((frames, running)) = self.frames.as_mut().zip(running(&self.kernel, &self.index, cpu, tracker)) {
+            frames.search(running, tracker, &mut self.list);
+        }
+    }
+
+    /// Is shown one step. The tracker's functions from `first_wiper` on are the [`WIPE_FUNCTIONS`].
+    pub fn see(&mut self, accesses: &[MemoryAccess], events: &[GuestEvent], first_wiper: usize, cpu: Cpu, tracker: &mut Tracker) {
+        let Self { list, index, kernel, heap, frames } = self;
+        let Some(running) = running(kernel, index, cpu, tracker) else { return };
+        for event in events {
+            match event {
+                GuestEvent::Free(block) => heap.enter(DiscardKind::Free, block.clone(), running, tracker),
+                GuestEvent::Resize(block) => heap.enter(DiscardKind::Realloc, block.clone(), running, tracker),
+                GuestEvent::Resized { old, new } => heap.resized(old.clone(), new.clone(), running, list),
+                GuestEvent::AwaitedReturn { stack_top } => heap.leave(*stack_top, running, list),
+                _ => {}
+            }
+        }
+        let Some(frames) = frames else { return };
+        for write in accesses.iter().filter(|access| access.write && !access.port) {
+            frames.see_write(write, running, tracker, list);
+        }
+        for event in events {
+            match *event {
+                GuestEvent::AwaitedReturn { stack_top } => frames.leave(stack_top, running, tracker, list),
+                GuestEvent::SystemCall(_) => frames.see_system_call(running, tracker),
+                GuestEvent::Call(call) if call.function >= first_wiper => frames.expect_wipe(running),
+                GuestEvent::Fork { child, is_thread: false } => frames.fork(running.thread, child),
+                GuestEvent::Exec | GuestEvent::Exit(_) => frames.end_process(running),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The current thread, if it is the program's.
+fn running<'a>(kernel: &'a Kernel, secrets: &'a SecretIndex, cpu: Cpu<'a>, tracker: &Tracker) -> Option<Running<'a>> {
+    let pid = tracker.threads.pid().filter(|&pid| pid > agent::PID)?;
+    Some(Running { cpu, guest: kernel.guest(cpu.state), pid, thread: tracker.threads.current.id, secrets })
+}
