@@ -104,7 +104,8 @@ fn conclude(
     sent::add_sent(&mut evidence, end, &mut investigation);
     investigation.move_to(end, 0)?;
     drop_our_own(&mut evidence);
-    let (runs, mut harmless) = (TwinRuns::new(config, inputs, &evidence, pool, frontend), Harmless::new(&evidence.secrets));
+    let (runs, mut harmless) =
+        (TwinRuns::new(config, inputs, &evidence, pool, frontend), Harmless::new(&evidence.secrets));
     let twins = Comparison {
         config,
         runs,

@@ -11,13 +11,13 @@ mod linux;
 mod owner;
 mod place;
 mod program;
-pub mod search;
 mod python;
+pub mod search;
 mod site;
 mod software;
 mod stack_scan;
-pub mod tracker;
 mod swap;
+pub mod tracker;
 
 pub use abi::{CallingConvention, Cpu, Isa, Word, little_endian};
 pub use attachment::{attach_programs, attached_programs};

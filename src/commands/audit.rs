@@ -172,7 +172,16 @@ impl VerdictOptions {
         let Self { scope, process, min_bytes, max_lifetime, forms, allow, allow_locked, baseline, .. } = self;
         ensure!(min_bytes != Some(0), "--min-bytes must be at least 1");
         let baseline = baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
-        Ok(Rules { scope, process: process.map(ProcessChoice::Name), min_bytes, max_lifetime, forms, allow, allow_locked, baseline })
+        Ok(Rules {
+            scope,
+            process: process.map(ProcessChoice::Name),
+            min_bytes,
+            max_lifetime,
+            forms,
+            allow,
+            allow_locked,
+            baseline,
+        })
     }
 }
 

@@ -40,7 +40,11 @@ fn alert<'a>(judged: &'a Judged, level: &'static str) -> Alert<'a> {
         level,
         message: format!("{size} of the secret ({}) left in {owner}.", finding.form),
         culprit: judged.discard_culprit.as_ref().or(judged.culprit.as_ref()),
-        stack: finding.discarded.as_ref().filter(|_| finding.written_by.is_empty()).map_or(&finding.written_by, |it| &it.by),
+        stack: finding
+            .discarded
+            .as_ref()
+            .filter(|_| finding.written_by.is_empty())
+            .map_or(&finding.written_by, |it| &it.by),
         fingerprint: &judged.fingerprint,
     }
 }

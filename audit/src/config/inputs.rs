@@ -10,8 +10,8 @@ use sysemu_session::script::Step;
 use super::options::AuditConfig;
 use super::places::{Given, Places};
 use super::secret::{self, MAX_SECRET_BYTES, Value};
-use super::twin::Twin;
 use super::template::{Template, has_placeholder};
+use super::twin::Twin;
 use crate::choices::Via;
 
 /// All that the program is given. Another run differs only in [`secrets`](Self::secrets).
@@ -141,7 +141,10 @@ impl Inputs {
         let (own, others) = (&self.secrets, &self.other_secrets);
         ensure!(!others.iter().any(Vec::is_empty), "the secret in --other-secret-file is empty");
         ensure!(others.len() <= own.len().max(1), "--other-secret-file is given more often than there are secrets");
-        ensure!(others.is_empty() || !own.starts_with(others), "--other-secret-file holds the secret itself; it needs another");
+        ensure!(
+            others.is_empty() || !own.starts_with(others),
+            "--other-secret-file holds the secret itself; it needs another"
+        );
         let key_makers = self.ways.iter().filter(|via| matches!(via, Via::Return(_))).count();
         ensure!(key_makers <= 1, "--via return: can be given only once");
         let arguments = self.arguments.iter().map(|template| (&Via::Argument, template));

@@ -70,7 +70,9 @@ impl Rules {
         let names = [finding.owner.symbol.as_ref(), finding.owner.path.as_ref()].into_iter().chain(writers).flatten();
         // `util.c` matches in any folder, and `hash` in any Rust module or C++ namespace.
         let spellings = names.flat_map(|name| [Some(name.as_str()), name.rsplit(['/', ':']).next()]).flatten();
-        spellings.chain(way_out(finding).iter().copied()).any(|name| self.allow.iter().any(|pattern| pattern.matches(name)))
+        spellings
+            .chain(way_out(finding).iter().copied())
+            .any(|name| self.allow.iter().any(|pattern| pattern.matches(name)))
     }
 }
 

@@ -196,7 +196,8 @@ mod tests {
 
     #[test]
     fn a_near_twin_changes_one_character() {
-        let twins = [Position::First, Position::Middle, Position::Last].map(|it| Twin::Near(it).secret(0, b"-hunter9-"));
+        let twins =
+            [Position::First, Position::Middle, Position::Last].map(|it| Twin::Near(it).secret(0, b"-hunter9-"));
         assert_eq!(twins, [b"-iunter9-", b"-hunuer9-", b"-hunter8-"]);
     }
 

@@ -25,7 +25,9 @@ pub fn add_discards(evidence: &mut Evidence, investigation: &mut Investigation) 
         let mut checks = evidence.checks_after(instructions - 1);
         checks.retain(|&check| wiped_at.is_none_or(|wiped| evidence.checks[check].at.instructions < wiped));
         let mut findings = findings_in(discard, investigation.survey());
-        findings.retain(|it| it.whole || it.tainted_bytes >= if it.is_copy() { MIN_COPY_BYTES } else { MIN_COMPUTED_BYTES });
+        findings.retain(|it| {
+            it.whole || it.tainted_bytes >= if it.is_copy() { MIN_COPY_BYTES } else { MIN_COMPUTED_BYTES }
+        });
         if checks.is_empty() || findings.is_empty() {
             continue;
         }
@@ -78,7 +80,8 @@ fn findings_in(Discard { excerpt, repeats, .. }: &Discard, survey: Survey) -> Ve
 
 /// Where the byte at `offset` in `excerpt` was, and then in each of its `repeats`.
 fn placed(excerpt: &Excerpt, repeats: &[Occurrence], offset: u64) -> impl Iterator<Item = Occurrence> {
-    let own = Occurrence { address: excerpt.physical(offset as usize).0, virtual_address: Some(excerpt.address + offset) };
+    let own =
+        Occurrence { address: excerpt.physical(offset as usize).0, virtual_address: Some(excerpt.address + offset) };
     let shifted = move |it: &Occurrence| Occurrence {
         address: it.address + offset,
         virtual_address: it.virtual_address.map(|address| address + offset),

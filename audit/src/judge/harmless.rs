@@ -1,5 +1,7 @@
 //! Values that depend on the secret and do not give it away, wherever they lie.
 
+use std::ops::Range;
+
 use sysemu_flows::{Finding, KnownValues};
 
 use crate::config::twin::public_parts;
@@ -44,9 +46,7 @@ impl Harmless {
                 evidence.copies.push(copy);
                 continue;
             };
-            let (finding, mut start) = (std::mem::take(&mut copy.finding), 0);
-            let ranges =
-                excuses.chunk_by(|a, b| a == b).map(|run| std::mem::replace(&mut start, start + run.len())..start);
+            let (finding, ranges) = (std::mem::take(&mut copy.finding), equal_runs(&excuses));
             let first = finding.address;
             for part in finding.parts(ranges) {
                 let excuse = excuses[(part.address - first) as usize].or(is_scrap(&part).then_some(Excuse::Scrap));
@@ -85,6 +85,14 @@ impl Harmless {
         }
         Some(excuses)
     }
+}
+
+/// The ranges of `values` that hold one value each.
+fn equal_runs<T: PartialEq>(values: &[T]) -> impl Iterator<Item = Range<usize>> {
+    values.chunk_by(|a, b| a == b).scan(0, |end, run| {
+        *end += run.len();
+        Some(*end - run.len()..*end)
+    })
 }
 
 /// Whether it is what a computation left in a stack frame that has gone, and nothing that the program could wipe there.

@@ -32,11 +32,13 @@ pub fn name_senders(evidence: &mut Evidence, investigation: &mut Investigation) 
         investigation.move_to(Point::Instruction { processor: 0, count }, 0)?;
         let (replayer, guest) = investigation.machine_and_guest()?;
         let state = &replayer.machine().processors()[0].state;
-        let (stack, sender, checks) = (guest.call_stack(0, state), guest.running(0, state), evidence.checks_after(count));
+        let (stack, sender, checks) =
+            (guest.call_stack(0, state), guest.running(0, state), evidence.checks_after(count));
         for index in copies {
             let copy = &mut evidence.copies[index];
             (copy.finding.owner.process, copy.finding.owner.pid) = (sender.process.clone(), sender.pid);
-            (copy.finding.written_by, copy.finding.writer_pid, copy.checks) = (stack.clone(), sender.pid, checks.clone());
+            (copy.finding.written_by, copy.finding.writer_pid, copy.checks) =
+                (stack.clone(), sender.pid, checks.clone());
         }
     }
     Ok(())

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use memchr::memmem;
 use sysemu_core::Halt;
-use sysemu_session::{Ending, Host};
 use sysemu_session::script::{DEFAULT_TIMEOUT, Step};
+use sysemu_session::{Ending, Host};
 use sysemu_text::{Escaped, Span};
 
 use crate::choices::{At, Via};
@@ -95,11 +95,17 @@ fn about_environment(auditor: &Auditor, host: &Host) -> impl Iterator<Item = Str
 fn about_limits(auditor: &Auditor) -> impl Iterator<Item = String> {
     let full = auditor.probe.published.iter().filter(|(_, stream)| stream.contents.has_lost_tags);
     let sent = full.map(|(channel, _)| {
-        format!("the program sent tainted bytes to {} after more than an audit keeps; give it less work", channel.name())
+        format!(
+            "the program sent tainted bytes to {} after more than an audit keeps; give it less work",
+            channel.name()
+        )
     });
-    let freed = auditor.probe.discards.list.has_lost_some.then(|| {
-        "the program freed more blocks of tainted data than an audit keeps; give it less work".into()
-    });
+    let freed = auditor
+        .probe
+        .discards
+        .list
+        .has_lost_some
+        .then(|| "the program freed more blocks of tainted data than an audit keeps; give it less work".into());
     sent.chain(freed)
 }
 

@@ -14,5 +14,5 @@ pub mod output;
 pub mod preexisting;
 pub mod probe;
 pub mod releases;
-pub mod user_memory;
 pub mod snapshot;
+pub mod user_memory;

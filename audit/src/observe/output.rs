@@ -65,7 +65,9 @@ impl OutputReader {
                 let entries: Vec<_> = self.pipes.iter().map(|(_, pipe)| pipe.0 | POLLIN << WANTED_SHIFT).collect();
                 Call::new(Syscall::Poll).words(&entries).value(entries.len() as u64).value(u64::MAX)
             }
-            Phase::Reading(pipe) => Call::new(Syscall::Read).value(self.pipes[pipe].1.0).value(BUFFER).value(READ_BYTES),
+            Phase::Reading(pipe) => {
+                Call::new(Syscall::Read).value(self.pipes[pipe].1.0).value(BUFFER).value(READ_BYTES)
+            }
             Phase::Fetching(..) => Call::new(Syscall::Getpid),
         };
         agent::send(live, call.reply(self.reply_bytes()))

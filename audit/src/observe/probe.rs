@@ -78,7 +78,13 @@ pub struct AuditProbe {
 }
 
 impl AuditProbe {
-    pub fn new(kernel: Arc<Kernel>, ways: &[Via], moments: &[At], declassified: &[String], discards: DiscardWatch) -> Result<Self> {
+    pub fn new(
+        kernel: Arc<Kernel>,
+        ways: &[Via],
+        moments: &[At],
+        declassified: &[String],
+        discards: DiscardWatch,
+    ) -> Result<Self> {
         let (mut functions, mut triggers, mut texts) = (NamedFunctions::default(), Vec::new(), Vec::new());
         for name in declassified.iter().filter(|name| kernel.symbols().get(name).is_none()) {
             functions.follow(name, Need::Entry);

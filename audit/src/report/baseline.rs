@@ -57,8 +57,9 @@ impl Baseline {
         let earlier: Earlier = serde_json::from_str(&sysemu_text::read_file(path)?)
             .with_context(|| format!("{} is not a report from `sysemu audit --json`", path.display()))?;
         // What was harmless then excuses nothing that is harmful now.
-        let is_harmless =
-            |it: &Listed| matches!(it.excuse.as_deref(), Some("published" | "public" | "choice" | "scrap" | "brief" | "locked"));
+        let is_harmless = |it: &Listed| {
+            matches!(it.excuse.as_deref(), Some("published" | "public" | "choice" | "scrap" | "brief" | "locked"))
+        };
         let listed = earlier.findings.into_iter().filter(|it| !is_harmless(it));
         let (findings, were_leaks) =
             listed.map(|it| (it.finding, matches!(it.excuse.as_deref(), None | Some("baseline")))).unzip();

@@ -12,7 +12,8 @@ use super::frames::is_system;
 pub fn fingerprint(finding: &Finding) -> String {
     let owner = &finding.owner;
     let freed_by = finding.discarded.as_ref().map(|discarded| &discarded.by);
-    let mut functions: Vec<_> = freed_by.unwrap_or(&finding.written_by).iter().filter(|it| !is_system(it)).filter_map(stable_name).collect();
+    let mut functions: Vec<_> =
+        freed_by.unwrap_or(&finding.written_by).iter().filter(|it| !is_system(it)).filter_map(stable_name).collect();
     functions.dedup();
     let file = owner.path.as_deref().filter(|_| owner.region.is_none());
     let symbol = owner.symbol.as_deref().filter(|_| freed_by.is_none()).map(without_suffix);

@@ -10,8 +10,8 @@ use sysemu_flows::{Finding, in_digits};
 use sysemu_guest::Frame;
 use sysemu_text::Escaped;
 
-use super::recorded_secrets::Learnt;
 use super::encodings::percent_encoded;
+use super::recorded_secrets::Learnt;
 
 const BLANK: &str = "[secret]";
 /// So many consecutive characters of an encoding or a name are taken for it.

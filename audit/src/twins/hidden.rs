@@ -121,9 +121,14 @@ impl HiddenSearch<'_> {
         if difference.size() < MIN_BYTES {
             return Vec::new();
         }
-        let (copied, mut start) = (self.secrets.copies_in(&difference.bytes), 0);
-        let runs = copied.chunk_by(|a, b| a == b).map(|run| std::mem::replace(&mut start, start + run.len())..start);
-        runs.filter(|run| copied[run.start] && run.len() >= self.scaled(COPY_BYTES)).collect()
+        let mut copies = self.secrets.tainted_copies(&difference.bytes, &vec![1; difference.bytes.len()]);
+        copies.dedup_by(|next, last| {
+            let is_joined = last.end == next.start;
+            last.end = if is_joined { next.end } else { last.end };
+            is_joined
+        });
+        copies.retain(|copy| copy.len() >= self.scaled(COPY_BYTES));
+        copies
     }
 
     fn tells_much(&self, mut difference: Difference, twin: &Snapshot, dictionary: &Dictionary) -> bool {

@@ -60,7 +60,10 @@ impl Comparison<'_> {
         self.judge_publications(&secrets)?;
         // Where taint has found the secret itself, what else it may be found in changes no verdict.
         let is_copy = |it: &ObservedCopy| {
-            it.excuse.is_none() && is_programs(&it.finding) && it.finding.is_copy() && it.finding.tainted_bytes >= CHANCE_BYTES
+            it.excuse.is_none()
+                && is_programs(&it.finding)
+                && it.finding.is_copy()
+                && it.finding.tainted_bytes >= CHANCE_BYTES
         };
         let has_open_question = self.excuse_recurring();
         let has_copy = self.evidence.copies.iter().any(is_copy);

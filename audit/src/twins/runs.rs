@@ -71,7 +71,13 @@ pub struct TwinRuns<'a> {
 
 impl<'a> TwinRuns<'a> {
     /// `config` has the date of the audited run, which gave `evidence`.
-    pub fn new(config: &AuditConfig, inputs: &'a Inputs, evidence: &Evidence, pool: &'a PagePool, frontend: &'a mut dyn Frontend) -> Self {
+    pub fn new(
+        config: &AuditConfig,
+        inputs: &'a Inputs,
+        evidence: &Evidence,
+        pool: &'a PagePool,
+        frontend: &'a mut dyn Frontend,
+    ) -> Self {
         let mut config = config.clone();
         let patience = evidence.duration * PATIENCE + Duration::from_secs(1);
         let limit = Some(config.run_options.limit.unwrap_or(DEFAULT_TIMEOUT).min(patience));
@@ -95,7 +101,8 @@ impl<'a> TwinRuns<'a> {
                 scope.spawn(move || {
                     let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                     for (index, twin) in indexes.map_while(|index| Some((index, twins.get(index)?))) {
-                        let _ = sender.send((index, run(config, inputs, twin, pool, audited, &mut Silent(interrupted))));
+                        let _ =
+                            sender.send((index, run(config, inputs, twin, pool, audited, &mut Silent(interrupted))));
                     }
                 });
             }
@@ -135,7 +142,8 @@ fn run(
     if *twin == Twin::Reseeded {
         run_options.seed = Some(!run_options.seed.unwrap_or_default());
     }
-    let evidence = launch::run::run(config, &inputs.of_twin(twin), Some(twin), pool, &mut run_options, frontend)?.evidence;
+    let evidence =
+        launch::run::run(config, &inputs.of_twin(twin), Some(twin), pool, &mut run_options, frontend)?.evidence;
     let names = |evidence: &Evidence| evidence.checks.iter().map(|check| check.name.clone()).collect::<Vec<_>>();
     let instructions = |evidence: &Evidence| evidence.snapshots.last().map(|last| last.instructions);
     let course = if evidence.was_cut_short != audited.was_cut_short

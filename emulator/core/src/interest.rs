@@ -69,7 +69,16 @@ impl MemoryAccess {
 impl Interest {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        let Self { addresses, kinds, every_instruction, privilege: _, interrupts, tagged_memory, tagged_stores, watches } = self;
+        let Self {
+            addresses,
+            kinds,
+            every_instruction,
+            privilege: _,
+            interrupts,
+            tagged_memory,
+            tagged_stores,
+            watches,
+        } = self;
         addresses.is_empty()
             && kinds.is_empty()
             && watches.is_empty()

@@ -10,8 +10,8 @@ use sysemu_symbols::{Binary, Btf, Kallsyms, OrcEntry, OrcFormat, OrcTable, Symbo
 
 use crate::gaps::{Feature, Gap};
 use crate::raw::{AddressSpace, KernelSpace, Types};
-use crate::tainted_names::TaintedNames;
 use crate::requirements;
+use crate::tainted_names::TaintedNames;
 
 const IMAGE_ALIGNMENT: usize = 2 << 20;
 const BANNER: &[u8] = b"Linux version ";

@@ -51,7 +51,8 @@ impl<'a> Vmi<'a> {
             }
             Hook::WriteLog => (Destination::Log, self.iterated(self.space.object("iov_iter", second)?)?),
             Hook::WriteTerminal => {
-                (self.space.object("tty_struct", first)?.number("driver->type")? != TTY_DRIVER_TYPE_PTY).then_some(())?;
+                (self.space.object("tty_struct", first)?.number("driver->type")? != TTY_DRIVER_TYPE_PTY)
+                    .then_some(())?;
                 (Destination::Terminal, self.resident(third, fourth))
             }
             _ => return None,

@@ -11,7 +11,7 @@ use anyhow::Result;
 use sysemu_guest::Guest;
 use sysemu_host::GuestMount;
 use sysemu_images::{BootOptions, GuestError, Kernel, LinuxGuest};
-use sysemu_pc::Pc;
+use sysemu_pc::{Pc, PcConfig};
 use sysemu_taint::{Cut, Source, Sources};
 
 use crate::agent::{Agent, Contents, GuestFile, Launch, Piece, Streams};

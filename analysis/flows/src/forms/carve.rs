@@ -49,7 +49,8 @@ impl Secrets {
         let (mut clusters, mut copies) = (Clusters::default(), Vec::new());
         clusters.scan(0, bytes, tags);
         for cluster in clusters.finish() {
-            let pieces = carve(&cluster, self).into_iter().filter(|it| !it.is_computed() && it.range.len() >= MIN_MATCH);
+            let pieces =
+                carve(&cluster, self).into_iter().filter(|it| !it.is_computed() && it.range.len() >= MIN_MATCH);
             let start = cluster.address as usize;
             copies.extend(pieces.map(|piece| start + piece.range.start..start + piece.range.end));
         }

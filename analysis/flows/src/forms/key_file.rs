@@ -122,7 +122,7 @@ fn in_der(bytes: &[u8], range: Range<usize>, depth: usize) -> Option<Vec<Range<u
 fn der_value(bytes: &[u8], at: usize) -> Option<(u8, Range<usize>)> {
     let &[tag, first] = bytes.get(at..)?.first_chunk()?;
     let (start, length) = match first {
-        0..0x80 => (at + 2, first.into()),
+        0..=0x7f => (at + 2, first.into()),
         0x81..=0x83 => {
             let length = bytes.get(at + 2..)?.get(..usize::from(first & 3))?;
             (at + 2 + length.len(), length.iter().fold(0, |value, &byte| value << 8 | usize::from(byte)))

@@ -44,7 +44,7 @@ pub(crate) fn blame(
             let writes = attribution.writes_to(&batch, recent..point)?;
             for finding in batch {
                 let Some((first, last)) = first_and_last(&writes, finding, finding.physical) else { continue };
-                super::site::set_birth(finding, first.site, attribution.replayer.recording());
+                set_birth(finding, first.site, attribution.replayer.recording());
                 blamed
                     .extend(attribution.look_behind(last, finding)?.map(|(site, physical)| (finding, site, physical)));
             }

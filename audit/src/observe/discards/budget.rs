@@ -39,7 +39,8 @@ impl Budget {
     pub fn earn(&mut self, now: u64) {
         let earned = now.saturating_sub(self.paid_until) / INSTRUCTIONS_PER_STORE;
         if self.left + earned >= LEAST {
-            (self.left, self.paid_until) = (FULL.min(self.left + earned), self.paid_until + earned * INSTRUCTIONS_PER_STORE);
+            (self.left, self.paid_until) =
+                (FULL.min(self.left + earned), self.paid_until + earned * INSTRUCTIONS_PER_STORE);
         }
     }
 

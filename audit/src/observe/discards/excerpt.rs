@@ -38,7 +38,8 @@ impl Excerpt {
     pub fn contiguous_parts(&self) -> impl Iterator<Item = Range<usize>> {
         let (skipped, mut pages) = (VirtAddr(self.address).page_offset(), 0);
         self.pages.chunk_by(|a, b| a + 1 == *b).map(move |run| {
-            let first = std::mem::replace(&mut pages, pages + run.len());
+            let first = pages;
+            pages += run.len();
             (first * PAGE_BYTES).saturating_sub(skipped)..(pages * PAGE_BYTES - skipped).min(self.bytes.len())
         })
     }

@@ -50,7 +50,13 @@ impl FrameWatch {
     }
 
     /// Is called after each write of the program, or of the kernel on its behalf, that the probe is shown.
-    pub fn see_write(&mut self, write: &MemoryAccess, running: Running, tracker: &mut Tracker, discards: &mut Discards) {
+    pub fn see_write(
+        &mut self,
+        write: &MemoryAccess,
+        running: Running,
+        tracker: &mut Tracker,
+        discards: &mut Discards,
+    ) {
         if is_user_address(write.address) {
             let is_marked = |top| self.marked.contains_key(&(running.thread, top));
             self.wipes.see_write(write, running, is_marked, tracker, discards);

@@ -37,12 +37,17 @@ impl HeapWatch {
             }
             return;
         }
-        let Some(return_address) = cpu.convention().return_address(cpu).filter(|_| !excerpts.is_empty()) else { return };
+        let Some(return_address) = cpu.convention().return_address(cpu).filter(|_| !excerpts.is_empty()) else {
+            return;
+        };
         let (instructions, stack_top) = (running.instructions(), cpu.stack_top());
         if how == DiscardKind::Free {
             tracker.await_return(stack_top, return_address);
         }
-        self.0.insert(running.thread, Pending { how, block: block.start, excerpts, instructions, stack_top, return_address });
+        self.0.insert(
+            running.thread,
+            Pending { how, block: block.start, excerpts, instructions, stack_top, return_address },
+        );
     }
 
     /// Is called as the call whose return address lay at `stack_top` has returned.
@@ -69,7 +74,13 @@ impl HeapWatch {
     fn finish(&mut self, running: Running, discards: &mut Discards, dropped: impl Fn(&Excerpt) -> Option<Excerpt>) {
         let Some(call) = self.0.remove(&running.thread) else { return };
         for excerpt in call.excerpts.iter().filter_map(dropped).filter(|it| !it.is_wiped(&running.cpu.state.memory)) {
-            discards.add_block(call.how, running.pid, (call.stack_top, call.return_address), excerpt, call.instructions);
+            discards.add_block(
+                call.how,
+                running.pid,
+                (call.stack_top, call.return_address),
+                excerpt,
+                call.instructions,
+            );
         }
     }
 }

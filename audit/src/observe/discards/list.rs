@@ -42,7 +42,14 @@ pub struct Discards {
 
 impl Discards {
     /// Adds what the call that `site` identifies has taken from the heap at `instructions`.
-    pub(super) fn add_block(&mut self, how: DiscardKind, pid: u32, site: (u64, u64), excerpt: Excerpt, instructions: u64) {
+    pub(super) fn add_block(
+        &mut self,
+        how: DiscardKind,
+        pid: u32,
+        site: (u64, u64),
+        excerpt: Excerpt,
+        instructions: u64,
+    ) {
         let hasher = self.seen.hasher().clone();
         let kind = hasher.hash_one((how, pid, site, &excerpt.bytes, &excerpt.tags));
         if !self.seen.insert(hasher.hash_one((kind, excerpt.address))) {

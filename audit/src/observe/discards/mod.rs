@@ -58,7 +58,14 @@ impl DiscardWatch {
     }
 
     /// Is shown one step. The tracker's functions from `first_wiper` on are the [`WIPE_FUNCTIONS`].
-    pub fn see(&mut self, accesses: &[MemoryAccess], events: &[GuestEvent], first_wiper: usize, cpu: Cpu, tracker: &mut Tracker) {
+    pub fn see(
+        &mut self,
+        accesses: &[MemoryAccess],
+        events: &[GuestEvent],
+        first_wiper: usize,
+        cpu: Cpu,
+        tracker: &mut Tracker,
+    ) {
         let Self { list, index, kernel, heap, frames } = self;
         let Some(running) = running(kernel, index, cpu, tracker) else { return };
         for event in events {

@@ -64,7 +64,8 @@ impl WipeWatch {
             true => starts().min().zip(starts().max()).into_iter().collect(),
             false => starts().map(|start| (start, start)).collect(),
         };
-        let watch = |(first, last)| Watch { range: first..last + WATCHED_BYTES, physical: false, reads: false, writes: true };
+        let watch =
+            |(first, last)| Watch { range: first..last + WATCHED_BYTES, physical: false, reads: false, writes: true };
         ranges.into_iter().map(watch).collect()
     }
 
@@ -111,7 +112,8 @@ impl WipeWatch {
             return;
         }
         self.budget.spend(u64::from(!write.stores_tags()));
-        let (first, end) = (write.address.0.saturating_sub(WATCHED_BYTES - 1), write.address.0 + write.bytes.len() as u64);
+        let (first, end) =
+            (write.address.0.saturating_sub(WATCHED_BYTES - 1), write.address.0 + write.bytes.len() as u64);
         let Some((pc, stack)) = running.guest.user_position() else { return };
         let (is_zero, mut wiped) = (write.bytes.iter().all(|&byte| byte == 0), Vec::new());
         // What is pushed is no buffer.
@@ -124,7 +126,8 @@ impl WipeWatch {
                 }
                 continue;
             }
-            let is_pending = dead.zeroing.as_ref().is_some_and(|it| it.frame.bottom >= stack && running.is_in_call(&it.frame));
+            let is_pending =
+                dead.zeroing.as_ref().is_some_and(|it| it.frame.bottom >= stack && running.is_in_call(&it.frame));
             let is_gone = running.cpu.read(start, WATCHED_BYTES as usize) == Some(0);
             if is_push || is_pending || !is_gone || running.cpu.privilege() != Privilege::User {
                 continue;
@@ -138,7 +141,8 @@ impl WipeWatch {
             let body = bottom..frame.top.saturating_sub(BOOKKEEPING_BYTES).max(start + WATCHED_BYTES).min(frame.top);
             if !is_marked(frame.top) && !dead.users.contains(&(frame.top, frame.return_address)) {
                 tracker.await_return(frame.top, frame.return_address);
-                dead.zeroing = Some(Zeroing { thread: running.thread, frame, contents: running.bytes(body.clone()), body });
+                dead.zeroing =
+                    Some(Zeroing { thread: running.thread, frame, contents: running.bytes(body.clone()), body });
             }
         }
         wiped.into_iter().for_each(|start| self.accept(start, running, discards));

@@ -40,7 +40,11 @@ impl Case<'_> {
 
     fn is_written_in(&self, names: &[&str]) -> bool {
         let freed_by = self.finding.discarded.iter().flat_map(|discarded| &discarded.by);
-        self.finding.written_by.iter().chain(freed_by).any(|frame| names.iter().any(|name| frame.function.contains(name)))
+        self.finding
+            .written_by
+            .iter()
+            .chain(freed_by)
+            .any(|frame| names.iter().any(|name| frame.function.contains(name)))
     }
 
     fn has_detail(&self, words: &str) -> bool {

@@ -39,10 +39,14 @@ pub const PATTERNS: &[Pattern] = &[
         applies: |it| Channel::of(it.finding).is_some(),
         cause: "The program sent it out, in a form from which it can be recovered.",
         remedy: |it| match Channel::of(it.finding) {
-            Some(Channel::Stdout) => "Keep it out of the output. If printing it is the program's job, add --allow stdout.",
+            Some(Channel::Stdout) => {
+                "Keep it out of the output. If printing it is the program's job, add --allow stdout."
+            }
             Some(Channel::Stderr) => "Keep it out of messages, which end in logs. If it is meant, add --allow stderr.",
             Some(Channel::Syslog) => "Keep it out of log messages. If it is meant, add --allow syslog.",
-            Some(Channel::Socket) => "Encrypt it before it is sent. If the peer is meant to get it, add --allow socket.",
+            Some(Channel::Socket) => {
+                "Encrypt it before it is sent. If the peer is meant to get it, add --allow socket."
+            }
             _ => "Keep it off the terminal. If showing it is the program's job, add --allow terminal.",
         },
     },
