@@ -10,8 +10,8 @@ mod frame;
 mod frame_reader;
 mod frame_writer;
 mod page;
+mod page_history;
 mod page_index;
-mod page_trail;
 mod page_writer;
 
 pub use error::StoreError;
@@ -19,6 +19,6 @@ pub use frame::{Format, FrameHeader, Kind, MAX_FRAME_BYTES, Offset};
 pub use frame_reader::{FrameReader, Frames};
 pub use frame_writer::FrameWriter;
 pub use page::{Digest, PAGE_BYTES, Page, PageBatch, PageId, ZERO_PAGE};
+pub use page_history::PageHistory;
 pub use page_index::PageIndex;
-pub use page_trail::PageTrail;
 pub use page_writer::{Image, PageWriter};

@@ -30,7 +30,7 @@ pub struct Owner {
 
 /// Who owns a byte, and at what address the owner sees it.
 #[derive(Clone, Default)]
-pub struct Holder {
+pub struct OwnedAddress {
     pub owner: Owner,
     pub virtual_address: Option<u64>,
 }

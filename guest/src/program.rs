@@ -8,7 +8,7 @@ use sysemu_core::{Access, Architecture, Machine, PhysAddr, Privilege, State, Vir
 use sysemu_micaz::Network;
 use sysemu_symbols::{Binary, Symbol, SymbolKind, SymbolTable, demangle};
 
-use crate::owner::{Holder, Owner, OwnerKind, Region};
+use crate::owner::{OwnedAddress, Owner, OwnerKind, Region};
 use crate::stack_scan::{StackScan, Word};
 use sysemu_linux::{Frame, Gap};
 
@@ -115,17 +115,17 @@ impl Program {
         symbols.address("_etext").filter(|_| data.contains(&address))?.checked_add(address - data.start)
     }
 
-    pub(crate) fn holders(&self, state: &State, addresses: &[u64]) -> Vec<Holder> {
+    pub(crate) fn owners_of(&self, state: &State, addresses: &[u64]) -> Vec<OwnedAddress> {
         let placed = self.variables(state);
         let holder = |&address: &u64| {
             let before = placed[..placed.partition_point(|(start, _)| *start <= address)].last();
             let Some((start, symbol)) = before.filter(|(start, symbol)| address - start < symbol.size) else {
                 let owner = Owner { region: self.region_without_symbol(state, address), ..self.owner() };
-                return Holder { owner, virtual_address: None };
+                return OwnedAddress { owner, virtual_address: None };
             };
             let owner =
                 Owner { region: Some(Region::Data), symbol: Some(demangle(symbol.name).into()), ..self.owner() };
-            Holder { owner, virtual_address: Some(symbol.address.wrapping_add(address - start)) }
+            OwnedAddress { owner, virtual_address: Some(symbol.address.wrapping_add(address - start)) }
         };
         addresses.iter().map(holder).collect()
     }

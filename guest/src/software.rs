@@ -10,7 +10,7 @@ use sysemu_symbols::Binary;
 
 use crate::attachment::attached_programs;
 use crate::linux;
-use crate::owner::{Holder, Owner, OwnerKind};
+use crate::owner::{OwnedAddress, Owner, OwnerKind};
 use crate::program::Program;
 
 /// What can run in between two instructions of a program.
@@ -95,21 +95,21 @@ impl Guest {
     }
 
     /// Who holds each of the physical `addresses`.
-    pub fn holders(&self, processor: usize, state: &State, addresses: &[u64]) -> Vec<Holder> {
+    pub fn owners_of(&self, processor: usize, state: &State, addresses: &[u64]) -> Vec<OwnedAddress> {
         match self {
-            Self::Linux(kernel) => linux::holders(kernel, state, addresses),
-            Self::Bare(programs) => programs[processor].holders(state, addresses),
+            Self::Linux(kernel) => linux::owners_of(kernel, state, addresses),
+            Self::Bare(programs) => programs[processor].owners_of(state, addresses),
         }
     }
 
     /// Who holds each of `addresses` in the storage of `machine` that no processor addresses.
-    pub fn storage_holders(&self, machine: &dyn Machine, addresses: &[u64]) -> Vec<Holder> {
+    pub fn storage_owners(&self, machine: &dyn Machine, addresses: &[u64]) -> Vec<OwnedAddress> {
         if let (Self::Linux(kernel), Some(pc)) = (self, (machine as &dyn Any).downcast_ref()) {
-            return linux::disk_holders(kernel, pc, addresses);
+            return linux::disk_owners(kernel, pc, addresses);
         }
         let symbol = self.mote(0).map(|_| "at45db".into());
         let owner = Owner { kind: OwnerKind::Device, symbol, ..Owner::default() };
-        vec![Holder { owner, virtual_address: None }; addresses.len()]
+        vec![OwnedAddress { owner, virtual_address: None }; addresses.len()]
     }
 
     /// Who has the registers.

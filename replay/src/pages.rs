@@ -97,14 +97,14 @@ impl Pages {
 
 /// Knows what one layer of a machine holds, but for its dirty pages, and so can change it by writing only the
 /// difference.
-pub(crate) struct Mirror {
+pub(crate) struct LayerTracker {
     layer: Layer,
     pub pages: Pages,
     /// Pages that may differ from `pages`, though the machine no longer marks them dirty.
     stale: FxHashSet<PageId>,
 }
 
-impl Mirror {
+impl LayerTracker {
     /// For a machine whose dirty marks have never been taken.
     pub fn new(layer: Layer) -> Self {
         Self { layer, pages: Pages::default(), stale: FxHashSet::default() }

@@ -212,8 +212,7 @@ fn library_calls(frames: &[Frame]) -> String {
 
 /// Frames that every system call has, or that have no name.
 fn is_plumbing(function: &str) -> bool {
-    function.contains("+0x")
-        || ["entry_", "do_syscall_", "x64_sys_call"].iter().any(|prefix| function.starts_with(prefix))
+    function.contains("+0x") || sysemu_guest::dispatches_system_calls(function)
 }
 
 fn total(findings: &[&Judged]) -> Bytes {

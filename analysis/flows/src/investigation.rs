@@ -7,11 +7,11 @@ use sysemu_replay::{Point, Replay, ReplayError, Replayer, Rules};
 use sysemu_taint::{Cut, CutKind, Labels};
 
 use crate::declassify;
-use crate::history::{Sighting, blame, lifetime, split_by_writer};
+use crate::history::{FindingsAt, blame, lifetime, split_by_writer};
 use crate::input::TaintedInput;
 use crate::report::{Chain, CutReport, Finding, Lifetime, Snapshot, Tracking};
 use crate::runaway::runaway;
-use crate::survey::Survey;
+use crate::scanner::Scanner;
 use crate::traffic::sent_frames;
 use crate::why::chain;
 use sysemu_guest::{Gap, Guest, Instant};
@@ -53,8 +53,8 @@ impl Investigation {
     /// The findings of [`where_tainted`](Self::where_tainted) alone.
     pub fn findings(&mut self) -> Result<Vec<Finding>, ReplayError> {
         self.replayer.seek(self.point)?;
-        let (replayer, survey) = self.parts();
-        Ok(survey.findings(replayer.machine()))
+        let (replayer, scanner) = self.parts();
+        Ok(scanner.findings(replayer.machine()))
     }
 
     /// The machine at the moment, and what is known of its software.
@@ -84,9 +84,9 @@ impl Investigation {
         let span = self.span();
         let sent = if self.input.has_network { sent_frames(&mut self.replayer, span)? } else { Vec::new() };
         self.replayer.seek(self.point)?;
-        let (replayer, survey) = self.parts();
-        let mut findings = survey.findings(replayer.machine());
-        findings.extend(sent.iter().flat_map(|frame| survey.in_sent_frame(frame)));
+        let (replayer, scanner) = self.parts();
+        let mut findings = scanner.findings(replayer.machine());
+        findings.extend(sent.iter().flat_map(|frame| scanner.in_sent_frame(frame)));
         Finding::rank(&mut findings);
         let tainted_bytes = findings.iter().map(Finding::total_bytes).sum();
         Ok(Snapshot { at: self.at, tracking: self.tracking()?, tainted_bytes, findings })
@@ -98,7 +98,7 @@ impl Investigation {
     }
 
     /// Likewise for any number of findings, of `moments` up to this one in the order of time.
-    pub fn name_all_writers(&mut self, moments: Vec<Sighting>) -> Result<(), ReplayError> {
+    pub fn name_all_writers(&mut self, moments: Vec<FindingsAt>) -> Result<(), ReplayError> {
         let start = self.span().start;
         blame(&mut self.replayer, &self.guest, start, moments)
     }
@@ -117,12 +117,12 @@ impl Investigation {
     /// What the physical `ranges`, in ascending order, hold at `point`, as if they were tainted.
     pub fn untagged_findings(&mut self, point: Point, ranges: &[Range<u64>]) -> Result<Vec<Finding>, ReplayError> {
         self.replayer.seek(point)?;
-        let (replayer, survey) = self.parts();
-        Ok(survey.untagged(&replayer.machine().processors()[0].state, ranges))
+        let (replayer, scanner) = self.parts();
+        Ok(scanner.untagged(&replayer.machine().processors()[0].state, ranges))
     }
 
     /// What tells the forms of the secret, and names the tags.
-    pub fn survey(&mut self) -> Survey<'_> {
+    pub fn scanner(&mut self) -> Scanner<'_> {
         self.parts().1
     }
 
@@ -140,8 +140,8 @@ impl Investigation {
 
     fn history(&mut self, wanted: Option<&dyn Fn(&Finding) -> bool>) -> Result<Lifetime, ReplayError> {
         let (span, tracking) = (self.span(), self.tracking()?);
-        let (replayer, survey) = self.parts();
-        let history = lifetime(replayer, survey, span, wanted)?;
+        let (replayer, scanner) = self.parts();
+        let history = lifetime(replayer, scanner, span, wanted)?;
         Ok(Lifetime { at: self.at, tracking, ..history })
     }
 
@@ -149,13 +149,13 @@ impl Investigation {
     pub fn why(&mut self, processor: usize, parts: &[Range<usize>]) -> Result<Chain, ReplayError> {
         let (span, tracking) = (self.span(), self.tracking()?);
         self.replayer.seek(self.point)?;
-        let (replayer, survey) = self.parts();
+        let (replayer, scanner) = self.parts();
         let (tags, mut addresses) = (replayer.machine().memories()[processor].tags(), parts.iter().cloned().flatten());
         let first = addresses.clone().next();
         let tainted = addresses.find(|&address| tags.get(address).is_some_and(|&tag| tag != 0));
         let address = tainted.or(first).unwrap_or(0) as u64;
         let regions = replayer.machine().regions();
-        let found = tainted.map(|_| chain(replayer, survey, span, (processor, address))).transpose()?;
+        let found = tainted.map(|_| chain(replayer, scanner, span, (processor, address))).transpose()?;
         let region = regions.iter().find(|it| it.memory == processor && it.bytes.contains(&(address as usize)));
         let address = region.map_or(address, |it| address - it.bytes.start as u64 + it.first_address);
         Ok(Chain { at: self.at, tracking, address, ..found.unwrap_or_default() })
@@ -188,7 +188,7 @@ impl Investigation {
         start.unwrap_or(self.point)..self.point
     }
 
-    fn parts(&mut self) -> (&mut Replayer, Survey<'_>) {
-        (&mut self.replayer, Survey { guest: &self.guest, labels: &self.labels, secrets: &self.input.secrets })
+    fn parts(&mut self) -> (&mut Replayer, Scanner<'_>) {
+        (&mut self.replayer, Scanner { guest: &self.guest, labels: &self.labels, secrets: &self.input.secrets })
     }
 }

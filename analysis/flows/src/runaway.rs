@@ -11,7 +11,7 @@ use sysemu_replay::{Point, ReplayError, Replayer};
 use crate::forms::{Secrets, carve};
 use crate::history::{SiteQueries, contents, last_writes};
 use crate::report::{Form, Runaway};
-use crate::survey::clusters_in;
+use crate::scanner::clusters_in;
 use sysemu_guest::{Guest, Site};
 
 /// A derived range shorter than this is a scrap.

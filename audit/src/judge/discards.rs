@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use sysemu_core::PhysAddr;
-use sysemu_flows::{DiscardKind, Discarded, Finding, Investigation, Occurrence, Space, Survey};
+use sysemu_flows::{DiscardKind, Discarded, Finding, Investigation, Occurrence, Scanner, Space};
 use sysemu_guest::{Frame, Owner};
 use sysemu_replay::Point;
 
@@ -24,7 +24,7 @@ pub fn add_discards(evidence: &mut Evidence, investigation: &mut Investigation) 
         let Discard { how, pid, ref excerpt, instructions, wiped_at, .. } = *discard;
         let mut checks = evidence.checks_after(instructions - 1);
         checks.retain(|&check| wiped_at.is_none_or(|wiped| evidence.checks[check].at.instructions < wiped));
-        let mut findings = findings_in(discard, investigation.survey());
+        let mut findings = findings_in(discard, investigation.scanner());
         findings.retain(|it| {
             it.whole || it.tainted_bytes >= if it.is_copy() { MIN_COPY_BYTES } else { MIN_COMPUTED_BYTES }
         });
@@ -38,7 +38,7 @@ pub fn add_discards(evidence: &mut Evidence, investigation: &mut Investigation) 
         let state = &replayer.machine().processors()[0].state;
         let by = guest.call_stack(0, state);
         let owner = owners.entry((pid, excerpt.physical(0).page_start().0)).or_insert_with(|| {
-            let mut owner = guest.holders(0, state, &[excerpt.physical(0).0]).remove(0).owner;
+            let mut owner = guest.owners_of(0, state, &[excerpt.physical(0).0]).remove(0).owner;
             let Owner { process, pid, .. } = guest.running(0, state);
             owner.state.is_dead = true;
             let (symbol, detail) = match how {
@@ -58,9 +58,9 @@ pub fn add_discards(evidence: &mut Evidence, investigation: &mut Investigation) 
 }
 
 /// The findings in a discard, with no owner yet. One that lay in two distant pages is two.
-fn findings_in(Discard { excerpt, repeats, .. }: &Discard, survey: Survey) -> Vec<Finding> {
+fn findings_in(Discard { excerpt, repeats, .. }: &Discard, scanner: Scanner) -> Vec<Finding> {
     let (mut findings, contiguous) = (Vec::new(), excerpt.contiguous_parts().collect::<Vec<_>>());
-    for finding in survey.in_buffer(Space::Ram, &excerpt.bytes, &excerpt.tags) {
+    for finding in scanner.in_buffer(Space::Ram, &excerpt.bytes, &excerpt.tags) {
         let (start, whole) = (finding.address as usize, finding.whole);
         let touched = contiguous[contiguous.partition_point(|part| part.end <= start)..].iter();
         let length = finding.bytes.len();

@@ -16,7 +16,7 @@ const TELLING_BYTES: u64 = 8;
 /// Adds the tainted bytes of each channel, as of the `end` of the run.
 pub fn add_sent(evidence: &mut Evidence, end: Point, investigation: &mut Investigation) {
     for (channel, stream) in &evidence.published {
-        let findings = channel.findings(investigation.survey(), &stream.contents.bytes, &stream.contents.tags);
+        let findings = channel.findings(investigation.scanner(), &stream.contents.bytes, &stream.contents.tags);
         evidence.copies.extend(findings.into_iter().map(|finding| ObservedCopy::new(finding, end, Vec::new())));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use sysemu_core::{Nanos, State};
-use sysemu_flows::{Finding, Survey};
+use sysemu_flows::{Finding, Scanner};
 use sysemu_guest::{Guest, Instant};
 use sysemu_linux::{Kernel, Process};
 use sysemu_replay::Moment;
@@ -19,7 +19,7 @@ use super::made_key::CallEntry;
 use super::output::OutputReader;
 use super::preexisting::Preexisting;
 use super::probe::{AuditProbe, ProgramEvent};
-use super::snapshot::{Occasion, PagePool, Snapshot};
+use super::snapshot::{PagePool, Snapshot, TakenAt};
 use crate::choices::At;
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
@@ -135,7 +135,7 @@ impl<'a> Auditor<'a> {
             return;
         }
         self.checked_in_time |= self.probe.secret_arrived;
-        self.snapshot(Occasion::Check(self.evidence.checks.len()));
+        self.snapshot(TakenAt::Check(self.evidence.checks.len()));
         self.gather(Some(CheckMoment { name, at: self.instant() }));
         self.probe.discards.list.checks += 1;
         if self.evidence.checks.len() <= SEARCHED_CHECKS {
@@ -153,18 +153,18 @@ impl<'a> Auditor<'a> {
     }
 
     /// Keeps what the program holds now, or at an exit what that process does.
-    fn snapshot(&mut self, occasion: Occasion) {
+    fn snapshot(&mut self, taken_at: TakenAt) {
         let state = self.state();
         let guest = self.kernel.guest(state);
-        let mut snapshot = Snapshot::new(occasion, self.live.recorder.position().point(), state.counts.instructions);
-        let exiting = if let Occasion::Exit(pid) = occasion { Some(pid) } else { None };
+        let mut snapshot = Snapshot::new(taken_at, self.live.recorder.position().point(), state.counts.instructions);
+        let exiting = if let TakenAt::Exit(pid) = taken_at { Some(pid) } else { None };
         for process in guest.processes().iter().filter(|it| exiting.map_or(it.pid != agent::PID, |pid| pid == it.pid)) {
             snapshot.add_process(guest, &state.memory, process, &self.pool);
         }
         if exiting.is_none() {
             snapshot.add_files(guest, &state.memory, &self.pool);
         }
-        for (&channel, stream) in self.evidence.published.iter().filter(|_| occasion == Occasion::End) {
+        for (&channel, stream) in self.evidence.published.iter().filter(|_| taken_at == TakenAt::End) {
             snapshot.add_channel(channel, &stream.contents.bytes, &stream.contents.tags, &self.pool);
         }
         self.evidence.snapshots.push(snapshot);
@@ -177,7 +177,7 @@ impl<'a> Auditor<'a> {
         self.evidence.secret_arrived = self.probe.secret_arrived;
         self.evidence.was_cut_short = has_failed || self.live.ending().is_some_and(Ending::cuts_short);
         self.evidence.duration = Duration::from_nanos(self.live.now().0 - start.0);
-        self.snapshot(Occasion::End);
+        self.snapshot(TakenAt::End);
     }
 
     /// What is tainted now, in the machine and in the frames that it has sent.
@@ -187,9 +187,9 @@ impl<'a> Auditor<'a> {
         }
         let guest = Guest::Linux(Arc::clone(&self.kernel));
         let (labels, secrets) = (self.live.recorder.tagger().labels(), &self.probe.discards.index.secrets);
-        let survey = Survey { guest: &guest, labels, secrets };
-        let mut findings = survey.findings(self.live.machine());
-        findings.extend(self.live.peripherals.tainted_frames.iter().flat_map(|frame| survey.in_sent_frame(frame)));
+        let scanner = Scanner { guest: &guest, labels, secrets };
+        let mut findings = scanner.findings(self.live.machine());
+        findings.extend(self.live.peripherals.tainted_frames.iter().flat_map(|frame| scanner.in_sent_frame(frame)));
         findings
     }
 
@@ -249,7 +249,7 @@ impl<'a> Auditor<'a> {
             self.evidence.doubt(format!("{who} crashed: it {exit}"));
         }
         if self.probe.secret_arrived && !(is_main && self.moments.contains(&At::Exit)) {
-            self.snapshot(Occasion::Exit(process.pid));
+            self.snapshot(TakenAt::Exit(process.pid));
         }
         if !is_main {
             return;
@@ -285,7 +285,7 @@ impl<'a> Auditor<'a> {
     fn end_grace(&mut self) {
         if self.evidence.checks.last().is_some_and(|check| check.name == At::Exit.to_string()) {
             self.checked_in_time |= self.probe.secret_arrived;
-            self.snapshot(Occasion::Grace(self.evidence.checks.len() - 1));
+            self.snapshot(TakenAt::Grace(self.evidence.checks.len() - 1));
             self.evidence.prolong_check(self.instant(), self.live.recorder.position().point(), self.findings());
         } else {
             self.hit(&At::Exit);

@@ -1,6 +1,6 @@
 //! The ways by which bytes leave a process, other than files.
 
-use sysemu_flows::{Finding, Space, Survey};
+use sysemu_flows::{Finding, Scanner, Space};
 use sysemu_guest::{Owner, OwnerKind};
 use sysemu_linux::Destination;
 use sysemu_session::TaggedBytes;
@@ -39,11 +39,11 @@ impl Channel {
     }
 
     /// The findings in some of what was sent on it. Each address is an offset into `bytes`.
-    pub fn findings(self, survey: Survey, bytes: &[u8], tags: &[u8]) -> Vec<Finding> {
+    pub fn findings(self, scanner: Scanner, bytes: &[u8], tags: &[u8]) -> Vec<Finding> {
         let verb = if matches!(self, Self::Syslog | Self::Socket) { "sent" } else { "printed" };
         let (symbol, detail) = (Some(self.name().into()), Some(format!("{verb} by the program")));
         let owner = Owner { kind: OwnerKind::Device, symbol, detail, ..Owner::default() };
-        let findings = survey.in_buffer(Space::Device, bytes, tags).into_iter();
+        let findings = scanner.in_buffer(Space::Device, bytes, tags).into_iter();
         findings.map(|finding| Finding { owner: owner.clone(), ..finding }).collect()
     }
 }

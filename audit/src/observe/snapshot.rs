@@ -30,7 +30,7 @@ impl PagePool {
 
 /// Names a moment in a way that holds for every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Occasion {
+pub enum TakenAt {
     /// The check with this index.
     Check(usize),
     /// The later look at the descendants that belongs to that check.
@@ -63,7 +63,7 @@ pub struct Contents {
 
 /// The program's memory and files.
 pub struct Snapshot {
-    pub occasion: Occasion,
+    pub taken_at: TakenAt,
     pub point: Point,
     pub instructions: u64,
     /// By the address or the offset at which each starts.
@@ -73,8 +73,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn new(occasion: Occasion, point: Point, instructions: u64) -> Self {
-        Self { occasion, point, instructions, pages: BTreeMap::new(), mapped_files: BTreeMap::new() }
+    pub fn new(taken_at: TakenAt, point: Point, instructions: u64) -> Self {
+        Self { taken_at, point, instructions, pages: BTreeMap::new(), mapped_files: BTreeMap::new() }
     }
 
     pub fn add_process(&mut self, guest: Vmi, memory: &Memory, process: &Process, pool: &PagePool) {

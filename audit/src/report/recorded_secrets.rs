@@ -10,7 +10,7 @@ const ATTACHMENT: &str = "secrets";
 
 /// What a [`Redactor`] has been told.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Learnt {
+pub(super) enum KnownSecret {
     Secret(Vec<u8>),
     Name(Vec<u8>),
 }
@@ -18,9 +18,9 @@ pub(super) enum Learnt {
 impl Redactor {
     /// Stores what it knows in the recording, which holds the secret anyway.
     pub(crate) fn attach_to(&self, recorder: &mut Recorder) -> Result<(), ReplayError> {
-        let line = |learnt: &Learnt| match learnt {
-            Learnt::Secret(bytes) => format!("secret {}\n", hex::encode(bytes)),
-            Learnt::Name(bytes) => format!("name {}\n", hex::encode(bytes)),
+        let line = |learnt: &KnownSecret| match learnt {
+            KnownSecret::Secret(bytes) => format!("secret {}\n", hex::encode(bytes)),
+            KnownSecret::Name(bytes) => format!("name {}\n", hex::encode(bytes)),
         };
         recorder.attach(ATTACHMENT, self.learnt.iter().map(line).collect::<String>().into())
     }

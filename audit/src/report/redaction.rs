@@ -11,7 +11,7 @@ use sysemu_guest::Frame;
 use sysemu_text::Escaped;
 
 use super::encodings::percent_encoded;
-use super::recorded_secrets::Learnt;
+use super::recorded_secrets::KnownSecret;
 
 const BLANK: &str = "[secret]";
 /// So many consecutive characters of an encoding or a name are taken for it.
@@ -35,7 +35,7 @@ pub struct Redactor {
     windows: HashSet<[u8; WINDOW]>,
     /// The names of files, processes and marks that depend on the secret, by their length.
     names: BTreeMap<usize, HashSet<Vec<u8>>>,
-    pub(super) learnt: BTreeSet<Learnt>,
+    pub(super) learnt: BTreeSet<KnownSecret>,
 }
 
 impl Redactor {
@@ -45,7 +45,7 @@ impl Redactor {
     }
 
     pub fn learn_secret(&mut self, secret: &[u8]) {
-        self.learnt.insert(Learnt::Secret(secret.into()));
+        self.learnt.insert(KnownSecret::Secret(secret.into()));
         self.wholes.insert(secret.into());
         self.wholes.extend(percent_encoded(secret));
         // A terminal changes line ends, so each line is sought on its own as well.
@@ -58,7 +58,7 @@ impl Redactor {
 
     /// Takes `name` for secret. A copy that is made while the kernel renames a process has only a part of it.
     pub fn learn_name(&mut self, name: &[u8]) {
-        self.learnt.insert(Learnt::Name(name.into()));
+        self.learnt.insert(KnownSecret::Name(name.into()));
         self.learn_whole_name(name);
         self.learn_windows(name);
     }

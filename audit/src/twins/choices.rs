@@ -17,7 +17,7 @@ pub fn partitions(evidence: &Evidence, copies: &[usize], runs: &[&TwinRun]) -> V
         let point = evidence.copies[copies[0]].point;
         let Some(index) = evidence.snapshots.iter().position(|snapshot| snapshot.point == point) else { continue };
         let audited = &evidence.snapshots[index];
-        let twins: Option<Vec<_>> = runs.iter().map(|run| run.at(audited.occasion)).collect();
+        let twins: Option<Vec<_>> = runs.iter().map(|run| run.at(audited.taken_at)).collect();
         let Some(twins) = twins else { continue };
         let places: HashMap<_, _> =
             audited.pages.iter().filter_map(|(&place, page)| Some((page.physical?, place))).collect();

@@ -7,10 +7,10 @@ use sysemu_flows::Secrets;
 
 use super::difference::Difference;
 use super::novelty::{Dictionary, Novelty};
-use super::runs::{Course, TwinRun};
+use super::runs::{Divergence, TwinRun};
 use super::variety::{MANY_VALUES, Partition, is_avalanche};
 use crate::config::twin::Twin;
-use crate::observe::snapshot::{Container, Occasion, Snapshot};
+use crate::observe::snapshot::{Container, Snapshot, TakenAt};
 
 /// So many phrases and new bytes, or so many bytes in a form that has a name, make a copy.
 const COPY_BYTES: usize = 8;
@@ -103,7 +103,7 @@ impl HiddenSearch<'_> {
 
     /// At the end of the run only what was published is judged.
     fn differences(&self, twins: &[&Snapshot]) -> Vec<Difference> {
-        let is_end = self.audited.occasion == Occasion::End;
+        let is_end = self.audited.taken_at == TakenAt::End;
         Difference::all(self.audited, twins, |container| !is_end || matches!(container, Container::Channel(_)))
     }
 
@@ -145,8 +145,9 @@ impl HiddenSearch<'_> {
         // With few values to go by, pointers tell nothing: another path leaves other return addresses.
         let mut data = difference.clone();
         data.forget_pointers(self.audited, twins[0], |_| true);
-        let has_other = matches!(self.runs[0].twin, Twin::Other(_)) && self.runs[0].course != Course::Parted;
-        let have_parted = self.runs.iter().any(|run| run.course == Course::Parted && matches!(run.twin, Twin::Far(_)));
+        let has_other = matches!(self.runs[0].twin, Twin::Other(_)) && self.runs[0].divergence != Divergence::Parted;
+        let have_parted =
+            self.runs.iter().any(|run| run.divergence == Divergence::Parted && matches!(run.twin, Twin::Far(_)));
         if has_other {
             let are_refused = partition.are_all_equal_from(2);
             let is_copy = are_refused && partition.values() == 3 && self.tells_much(data, twins[0], dictionary);

@@ -28,7 +28,7 @@ use crate::report::model::{Excuse, TwinSummary};
 use hidden::HiddenSearch;
 use one_way::Publication;
 pub use runs::TwinRuns;
-use runs::{Course, TwinRun};
+use runs::{Divergence, TwinRun};
 use variety::{FAR_TWINS, MANY_VALUES};
 
 const NEAR_TWINS: [Twin; 3] = [Twin::Near(Position::First), Twin::Near(Position::Middle), Twin::Near(Position::Last)];
@@ -77,11 +77,11 @@ impl Comparison<'_> {
         self.find_hidden(&secrets, !has_copy)?;
 
         let with_other_secrets = self.runs.of(|twin| matches!(twin, Twin::Far(_) | Twin::Near(_) | Twin::Other(_)));
-        let count = |course| with_other_secrets.iter().filter(|run| run.course == course).count();
+        let count = |divergence| with_other_secrets.iter().filter(|run| run.divergence == divergence).count();
         Ok(TwinSummary {
-            identical: count(Course::Identical),
-            alike: count(Course::Alike),
-            parted: count(Course::Parted),
+            identical: count(Divergence::Identical),
+            alike: count(Divergence::Alike),
+            parted: count(Divergence::Parted),
         })
     }
 
@@ -124,7 +124,7 @@ impl Comparison<'_> {
         }
         self.runs.ensure((0..FAR_TWINS).map(Twin::Far), self.evidence)?;
         let far = self.runs.of(|twin| matches!(twin, Twin::Far(_)));
-        if far.iter().all(|run| run.course != Course::Parted) {
+        if far.iter().all(|run| run.divergence != Divergence::Parted) {
             let partitions = choices::partitions(self.evidence, &open, &far);
             for index in choices::choices(&partitions, 1 + far.len()) {
                 self.evidence.copies[index].excuse = Some(Excuse::Choice);
@@ -146,7 +146,7 @@ impl Comparison<'_> {
             });
         }
         if needs_more {
-            let lags = self.runs.done.iter().filter(|run| run.course != Course::Parted).map(|run| run.lag);
+            let lags = self.runs.done.iter().filter(|run| run.divergence != Divergence::Parted).map(|run| run.lag);
             let delayed = Twin::Delayed((2 * lags.max().unwrap_or_default() + DELAYS[0]).min(DELAYS[1]));
             let near = NEAR_TWINS.into_iter().filter(|_| has_declassified);
             self.runs.ensure((0..FAR_TWINS).map(Twin::Far).chain([delayed]).chain(near), self.evidence)?;

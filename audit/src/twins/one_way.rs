@@ -5,10 +5,10 @@ use std::ops::Range;
 use sysemu_core::PAGE_BYTES;
 use sysemu_flows::{KnownValues, Secrets};
 
-use super::runs::{Course, TwinRun};
+use super::runs::{Divergence, TwinRun};
 use super::variety::is_avalanche;
 use crate::judge::harmless::Harmless;
-use crate::observe::snapshot::{Container, Occasion, Snapshot};
+use crate::observe::snapshot::{Container, Snapshot, TakenAt};
 
 /// A value goes on across so many separators, or bytes that are equal by chance.
 const GAP: usize = 3;
@@ -34,7 +34,7 @@ impl Publication {
         let mut containers: Vec<_> = end.pages.keys().map(|&(container, _)| container).collect();
         containers.dedup();
         containers.retain(|it| matches!(it, Container::Channel(_) | Container::File { is_linked: true, .. }));
-        let twin = first.at(Occasion::End).filter(|_| first.course != Course::Parted);
+        let twin = first.at(TakenAt::End).filter(|_| first.divergence != Divergence::Parted);
         containers.into_iter().filter_map(|container| Self::new(container, end, twin, secrets)).collect()
     }
 
@@ -56,7 +56,7 @@ impl Publication {
     /// Marks what the least change to the secret changes beyond recognition.
     pub fn judge_by_avalanche(&mut self, near: &[&TwinRun], far: &[&TwinRun]) {
         let refusals: Vec<_> =
-            far.iter().filter_map(|run| run.at(Occasion::End)).map(|it| contents(it, self.container).0).collect();
+            far.iter().filter_map(|run| run.at(TakenAt::End)).map(|it| contents(it, self.container).0).collect();
         // A program that refuses a secret may well exit as usual, but it says the same to each.
         let is_refusal = |theirs: &Vec<u8>| *theirs != self.bytes && refusals.contains(theirs);
         let theirs = near.iter().filter_map(|run| self.counterpart(run)).filter(|theirs| !is_refusal(theirs));
@@ -89,8 +89,8 @@ impl Publication {
 
     /// What `run` published in its place, if it did the same work.
     fn counterpart(&self, run: &TwinRun) -> Option<Vec<u8>> {
-        let (bytes, tags) = contents(run.at(Occasion::End)?, self.container);
-        (run.course != Course::Parted && 2 * count_tagged(&tags) >= self.tagged_bytes).then_some(bytes)
+        let (bytes, tags) = contents(run.at(TakenAt::End)?, self.container);
+        (run.divergence != Divergence::Parted && 2 * count_tagged(&tags) >= self.tagged_bytes).then_some(bytes)
     }
 
     /// Adds what has been found out.

@@ -9,17 +9,17 @@ use sysemu_text::Escaped;
 
 use super::hidden::{Hidden, Kind};
 use crate::observe::evidence::{Evidence, ObservedCopy};
-use crate::observe::snapshot::{Container, Occasion};
+use crate::observe::snapshot::{Container, TakenAt};
 
 /// The index of each snapshot that is judged, with the checks at which what it holds counts.
 pub fn judged_snapshots(evidence: &Evidence) -> Vec<(usize, Vec<usize>)> {
-    let checks_at = |occasion, instructions| match occasion {
-        Occasion::Check(check) | Occasion::Grace(check) => vec![check],
-        Occasion::Exit(_) => evidence.checks_after(instructions),
+    let checks_at = |taken_at, instructions| match taken_at {
+        TakenAt::Check(check) | TakenAt::Grace(check) => vec![check],
+        TakenAt::Exit(_) => evidence.checks_after(instructions),
         // Only what was published is judged there.
-        Occasion::End => evidence.checks.len().checked_sub(1).into_iter().collect(),
+        TakenAt::End => evidence.checks.len().checked_sub(1).into_iter().collect(),
     };
-    let all = evidence.snapshots.iter().map(|snapshot| checks_at(snapshot.occasion, snapshot.instructions));
+    let all = evidence.snapshots.iter().map(|snapshot| checks_at(snapshot.taken_at, snapshot.instructions));
     all.enumerate().filter(|(_, checks)| !checks.is_empty()).collect()
 }
 
@@ -35,14 +35,14 @@ pub fn record(
     follows_tables: bool,
 ) -> Result<()> {
     let (unexplained, copies): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.kind == Kind::Unexplained);
-    let (point, occasion) = (evidence.snapshots[snapshot].point, evidence.snapshots[snapshot].occasion);
+    let (point, taken_at) = (evidence.snapshots[snapshot].point, evidence.snapshots[snapshot].taken_at);
     for mut finding in findings(evidence, investigation, snapshot, &copies)? {
         if finding.form == Form::Derived && !follows_tables {
             evidence
                 .doubt("twin runs find data that depends on the secret in a way that --policy does not follow".into());
             continue;
         }
-        if matches!(occasion, Occasion::Exit(_)) {
+        if matches!(taken_at, TakenAt::Exit(_)) {
             finding.owner.kind = OwnerKind::Free;
         }
         evidence.add_copy(ObservedCopy::new(finding, point, checks.into()));
@@ -74,7 +74,7 @@ fn findings(
             continue;
         };
         let (bytes, start) = (&difference.bytes[offsets.clone()], difference.address + offsets.start as u64);
-        let found = channel.findings(investigation.survey(), bytes, &vec![1; bytes.len()]);
+        let found = channel.findings(investigation.scanner(), bytes, &vec![1; bytes.len()]);
         findings.extend(found.into_iter().map(|it| Finding { address: start + it.address, untagged: true, ..it }));
     }
     // Processes share pages after a fork.

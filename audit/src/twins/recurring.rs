@@ -2,7 +2,7 @@
 
 use sysemu_flows::{Finding, KnownValues};
 
-use super::runs::{Course, TwinRun};
+use super::runs::{Divergence, TwinRun};
 use crate::judge::harmless::Harmless;
 use crate::observe::channels::Channel;
 use crate::observe::evidence::{Evidence, ObservedCopy};
@@ -19,7 +19,7 @@ pub fn excuse_recurring(evidence: &mut Evidence, harmless: &Harmless, runs: &[&T
     let mut known = KnownValues::default();
     runs.iter().filter(|_| !open.is_empty()).flat_map(|run| &run.let_go).for_each(|bytes| known.add(bytes));
     // A secret that is a common word is in the program's own strings, where a twin's is not.
-    let is_word = runs.iter().any(|run| run.course != Course::Parted && !run.has_untagged_discard);
+    let is_word = runs.iter().any(|run| run.divergence != Divergence::Parted && !run.has_untagged_discard);
     let recurs = |it: &Finding| match it.untagged && it.is_copy() {
         true => it.discarded.is_some() && is_word,
         false => !known.cover(&it.bytes).contains(&false),

@@ -14,7 +14,7 @@ use crate::config::options::AuditConfig;
 use crate::config::twin::Twin;
 use crate::launch;
 use crate::observe::evidence::Evidence;
-use crate::observe::snapshot::{Occasion, PagePool, Snapshot};
+use crate::observe::snapshot::{PagePool, Snapshot, TakenAt};
 
 /// Each machine takes some hundreds of megabytes.
 const MAX_PARALLEL: usize = 4;
@@ -24,7 +24,7 @@ const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 
 /// How closely a twin followed the audited run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Course {
+pub enum Divergence {
     /// It ran as many instructions to the same end.
     Identical,
     /// It took other branches, and came through the same checks to the same end.
@@ -35,7 +35,7 @@ pub enum Course {
 /// What is kept of a twin run.
 pub struct TwinRun {
     pub twin: Twin,
-    pub course: Course,
+    pub divergence: Divergence,
     /// By how much guest time it was shorter or longer.
     pub lag: Duration,
     /// The tainted bytes that it freed, and all that it sent out.
@@ -50,13 +50,13 @@ impl TwinRun {
     pub fn beside(&self, snapshot: &Snapshot) -> Option<&Snapshot> {
         let first = snapshot.pages.keys().next().map(|&(container, _)| container);
         let has_first = |other: &&Snapshot| first.is_some_and(|first| other.pages_of(first).next().is_some());
-        self.at(snapshot.occasion).or_else(|| self.snapshots.iter().rfind(has_first)).or(self.snapshots.last())
+        self.at(snapshot.taken_at).or_else(|| self.snapshots.iter().rfind(has_first)).or(self.snapshots.last())
     }
 
-    pub fn at(&self, occasion: Occasion) -> Option<&Snapshot> {
+    pub fn at(&self, taken_at: TakenAt) -> Option<&Snapshot> {
         // Checks are in order, among the exits.
-        let skipped = if let Occasion::Check(index) = occasion { index } else { 0 };
-        self.snapshots.iter().skip(skipped).find(|snapshot| snapshot.occasion == occasion)
+        let skipped = if let TakenAt::Check(index) = taken_at { index } else { 0 };
+        self.snapshots.iter().skip(skipped).find(|snapshot| snapshot.taken_at == taken_at)
     }
 }
 
@@ -146,21 +146,21 @@ fn run(
         launch::run::run(config, &inputs.of_twin(twin), Some(twin), pool, &mut run_options, frontend)?.evidence;
     let names = |evidence: &Evidence| evidence.checks.iter().map(|check| check.name.clone()).collect::<Vec<_>>();
     let instructions = |evidence: &Evidence| evidence.snapshots.last().map(|last| last.instructions);
-    let course = if evidence.was_cut_short != audited.was_cut_short
+    let divergence = if evidence.was_cut_short != audited.was_cut_short
         || evidence.exit != audited.exit
         || names(&evidence) != names(audited)
     {
-        Course::Parted
+        Divergence::Parted
     } else if instructions(&evidence) == instructions(audited) {
-        Course::Identical
+        Divergence::Identical
     } else {
-        Course::Alike
+        Divergence::Alike
     };
     let lag = evidence.duration.abs_diff(audited.duration);
     let has_untagged_discard = evidence.discards.iter().any(|discard| discard.excerpt.is_untagged);
     let freed = evidence.discards.into_iter().map(|discard| discard.excerpt.bytes);
     let let_go = freed.chain(evidence.published.into_values().map(|stream| stream.contents.bytes)).collect();
-    Ok(TwinRun { twin: twin.clone(), course, lag, let_go, has_untagged_discard, snapshots: evidence.snapshots })
+    Ok(TwinRun { twin: twin.clone(), divergence, lag, let_go, has_untagged_discard, snapshots: evidence.snapshots })
 }
 
 /// Shows nothing, and passes an interrupt on.

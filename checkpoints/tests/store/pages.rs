@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use sysemu_checkpoints::{
-    FrameReader, FrameWriter, Image, Kind, PAGE_BYTES, PageBatch, PageId, PageIndex, PageTrail, PageWriter, StoreError,
+    FrameReader, FrameWriter, Image, Kind, PAGE_BYTES, PageBatch, PageHistory, PageId, PageIndex, PageWriter,
+    StoreError,
 };
 
 use crate::Scratch;
@@ -56,7 +57,7 @@ proptest! {
         }).collect();
 
         let reader = Arc::new(store.open().unwrap());
-        let mut trail = PageTrail::new([3, 50, 51].map(id));
+        let mut trail = PageHistory::new([3, 50, 51].map(id));
         let (mut last_index, mut last_memory) = (PageIndex::default(), &zeros);
         for (image, memory) in images.iter().chain(images.iter().rev()) {
             let index = last_index.moved_to(&reader, image.table).unwrap();

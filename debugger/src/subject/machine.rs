@@ -6,13 +6,13 @@ use sysemu_linux::UserContext;
 use sysemu_x86::bits::efer;
 use sysemu_x86::registers::EFER;
 
-use super::x86_registers::{Flavour, Source};
+use super::x86_registers::{RegisterSet, Source};
 use super::{File, RegisterByte, Subject};
 
 const SYMBOL_FILE: &str = "/kernel";
 
 pub(crate) struct Pc {
-    flavour: Flavour,
+    flavour: RegisterSet,
     symbols: Option<File>,
 }
 
@@ -22,10 +22,13 @@ impl Pc {
         let of_file =
             symbols.as_ref().and_then(|file| object::File::parse((**file).as_ref()).ok().map(|elf| elf.architecture()));
         let long_mode = processor.state.registers().get(EFER) & efer::LMA != 0;
-        let flavour =
-            if long_mode || of_file == Some(Architecture::X86_64) { Flavour::Machine64 } else { Flavour::Machine32 };
+        let flavour = if long_mode || of_file == Some(Architecture::X86_64) {
+            RegisterSet::Machine64
+        } else {
+            RegisterSet::Machine32
+        };
         // A Multiboot kernel is a 32-bit file even if it runs 64-bit code, and gdb would refuse that pair.
-        let fits = flavour == Flavour::Machine32 || of_file == Some(Architecture::X86_64);
+        let fits = flavour == RegisterSet::Machine32 || of_file == Some(Architecture::X86_64);
         Self { flavour, symbols: symbols.filter(|_| fits) }
     }
 }

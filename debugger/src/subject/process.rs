@@ -9,14 +9,14 @@ use sysemu_replay::ReplayError;
 use sysemu_symbols::Binary;
 
 use super::history::History;
-use super::x86_registers::{Flavour, Source};
+use super::x86_registers::{RegisterSet, Source};
 use super::{File, RegisterByte, Subject};
 use crate::cursor::Cursor;
 use crate::traps::{Motion, Reason, Traps};
 
 pub(crate) struct LinuxProcess {
     pub history: History,
-    flavour: Flavour,
+    flavour: RegisterSet,
 }
 
 struct Contents(Arc<Binary>);
@@ -32,7 +32,7 @@ impl LinuxProcess {
     pub fn new(history: History, processor: &Processor) -> Self {
         let guest = history.kernel.guest(&processor.state);
         let is_32_bit = guest.process(history.pid).is_some_and(|process| guest.is_32_bit(&process));
-        Self { history, flavour: if is_32_bit { Flavour::Process32 } else { Flavour::Process64 } }
+        Self { history, flavour: if is_32_bit { RegisterSet::Process32 } else { RegisterSet::Process64 } }
     }
 
     fn find<'a>(&'a self, processor: &'a Processor) -> Option<(Vmi<'a>, Process)> {

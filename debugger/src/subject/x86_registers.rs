@@ -39,7 +39,7 @@ const LANES: [(&str, &str, u8); 6] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flavour {
+pub(super) enum RegisterSet {
     Machine32,
     Machine64,
     Process32,
@@ -60,7 +60,7 @@ struct Register {
     value: Option<u128>,
 }
 
-impl Flavour {
+impl RegisterSet {
     fn is_32_bit(self) -> bool {
         matches!(self, Self::Machine32 | Self::Process32)
     }

@@ -148,7 +148,7 @@ impl Explorer {
             Guest::Bare(_) => true,
         };
         let rest = (self.timeline.now()..self.end(), Direction::Forwards);
-        search(&mut self.timeline, self.processor, rest, 1, &mut Arrival { address: body, is_same_thread })?;
+        search(&mut self.timeline, self.processor, rest, 1, &mut AddressHit { address: body, is_same_thread })?;
         Ok(variables::find(&self.guest, self.processor, self.cpu(), name))
     }
 
@@ -234,12 +234,12 @@ impl Explorer {
 }
 
 /// The instruction at `address`, about to run.
-struct Arrival<F> {
+struct AddressHit<F> {
     address: u64,
     is_same_thread: F,
 }
 
-impl<F: Fn(&State) -> bool> Query for Arrival<F> {
+impl<F: Fn(&State) -> bool> Query for AddressHit<F> {
     type Hit = ();
 
     fn interest(&self) -> Interest {

@@ -1,6 +1,6 @@
 //! Reading a few bytes of many checkpoints without restoring them.
 
-use sysemu_checkpoints::PageTrail;
+use sysemu_checkpoints::PageHistory;
 use sysemu_core::PhysAddr;
 
 use super::replayer::Replayer;
@@ -10,8 +10,8 @@ use crate::pages::page_id;
 /// A view of some places, each a memory's index and an address in it.
 pub struct MemoryView {
     places: Vec<(usize, PhysAddr)>,
-    values: PageTrail,
-    tags: PageTrail,
+    values: PageHistory,
+    tags: PageHistory,
 }
 
 impl MemoryView {
@@ -36,11 +36,11 @@ impl MemoryView {
         }
         let recording = replayer.recording();
         self.values.move_to(recording.reader(), recording.checkpoints()[number].image.table)?;
-        let byte = |trail: &PageTrail, (memory, address)| trail.page(page_id(memory, address))[address.page_offset()];
+        let byte = |trail: &PageHistory, (memory, address)| trail.page(page_id(memory, address))[address.page_offset()];
         Ok(self.places.iter().map(|&place| (byte(&self.values, place), byte(&self.tags, place))).collect())
     }
 }
 
-fn trail(places: &[(usize, PhysAddr)]) -> PageTrail {
-    PageTrail::new(places.iter().map(|&(memory, address)| page_id(memory, address)))
+fn trail(places: &[(usize, PhysAddr)]) -> PageHistory {
+    PageHistory::new(places.iter().map(|&(memory, address)| page_id(memory, address)))
 }

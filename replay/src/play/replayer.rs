@@ -11,7 +11,7 @@ use crate::driver::Driver;
 use crate::error::{Divergence, ReplayError};
 use crate::file::{Checkpoint, Entries, Recording};
 use crate::moment::{Moment, Point, Position};
-use crate::pages::{Layer, Mirror};
+use crate::pages::{Layer, LayerTracker};
 use crate::tags::Rules;
 
 /// The most guest time between two looks at the output and two reports of progress.
@@ -22,8 +22,8 @@ pub struct Replayer {
     pub(super) replay: Replay,
     pub(super) driver: Driver,
     pub(super) log: Entries,
-    pub(super) values: Mirror,
-    pub(super) tags: Mirror,
+    pub(super) values: LayerTracker,
+    pub(super) tags: LayerTracker,
     pub(super) location: Location,
     replayed: u64,
 }
@@ -47,8 +47,8 @@ impl Replay {
             replay: self.clone(),
             driver: Driver::new(machine, &self.rules),
             log: self.recording.entries(),
-            values: Mirror::new(Layer::Values),
-            tags: Mirror::new(Layer::Tags),
+            values: LayerTracker::new(Layer::Values),
+            tags: LayerTracker::new(Layer::Tags),
             location: Location::Nowhere,
             replayed: 0,
         })

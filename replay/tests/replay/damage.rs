@@ -11,13 +11,13 @@ use sysemu_replay::{
     StoreError,
 };
 
-use crate::guests::{Guest, MEMORY, MILLISECOND, Scratch, fingerprint, press, to, wait};
+use crate::guests::{MEMORY, MILLISECOND, Scratch, TestGuest, fingerprint, press, to, wait};
 
 const FORMAT: Format = Format { name: "recording", magic: *b"SYSEMURC", version: FORMAT_VERSION };
 
 fn sample() -> (Scratch, Recording, Vec<u8>) {
     let scratch = Scratch::new();
-    let (recording, _) = scratch.record(Guest::Tiny, Engine::Jit, Rules::default());
+    let (recording, _) = scratch.record(TestGuest::Tiny, Engine::Jit, Rules::default());
     let bytes = fs::read(recording.path()).unwrap();
     (scratch, recording, bytes)
 }
@@ -120,7 +120,7 @@ fn frames_and_fields_that_a_later_build_adds_are_skipped() {
 fn a_recording_can_be_read_while_it_is_made_and_catches_up_by_itself() {
     let scratch = Scratch::new();
     let options = scratch.options("run.rec", Spacing::Automatic, Rules::default());
-    let mut recorder = Guest::Tiny.start(MEMORY, Engine::Jit, options);
+    let mut recorder = TestGuest::Tiny.start(MEMORY, Engine::Jit, options);
     press(&mut recorder, "alice");
     wait(&mut recorder, 300 * MILLISECOND);
     let caught_up = || {

@@ -3,7 +3,7 @@
 use sysemu_core::{Control, Halt, Interest, Nanos, PhysAddr, Probe, State, Step, Stop};
 use sysemu_replay::{Engine, Point, RecordOptions, Recorder, Recording, Replay, ReplayError, Rules, Spacing, Timeline};
 
-use crate::guests::{Guest, MEMORY, SCRIBBLED, Scratch, fingerprint, tracking, wait};
+use crate::guests::{MEMORY, SCRIBBLED, Scratch, TestGuest, fingerprint, tracking, wait};
 
 const ENGINES: [Engine; 2] = [Engine::Jit, Engine::Interpreter];
 
@@ -17,7 +17,7 @@ fn instruction(count: u64) -> Point {
 
 #[test]
 fn running_on_from_any_checkpoint_equals_a_run_with_none() {
-    for guest in Guest::ALL {
+    for guest in TestGuest::ALL {
         let mut unrecorded =
             guest.start(MEMORY, Engine::Jit, RecordOptions { rules: tracking(), ..Default::default() });
         guest.play(&mut unrecorded);
@@ -39,7 +39,7 @@ fn running_on_from_any_checkpoint_equals_a_run_with_none() {
 #[test]
 fn a_recording_verifies_on_either_engine_with_taint_or_without() {
     let setups = || ENGINES.into_iter().flat_map(|engine| [(engine, Rules::default()), (engine, tracking())]);
-    for guest in Guest::ALL {
+    for guest in TestGuest::ALL {
         let mut all_checkpoints = Vec::new();
         for (engine, rules) in setups() {
             let scratch = Scratch::new();
@@ -57,7 +57,7 @@ fn a_recording_verifies_on_either_engine_with_taint_or_without() {
 
 #[test]
 fn seeking_in_any_order_equals_running_straight() {
-    for guest in Guest::ALL {
+    for guest in TestGuest::ALL {
         let scratch = Scratch::new();
         let (recording, _) = scratch.record(guest, Engine::Jit, tracking());
         let end = recording.end().instructions(0);
@@ -87,7 +87,7 @@ fn seeking_in_any_order_equals_running_straight() {
 #[test]
 fn a_mark_comes_before_the_input_that_follows_it_at_once() {
     let scratch = Scratch::new();
-    let (recording, _) = scratch.record(Guest::Tiny, Engine::Jit, tracking());
+    let (recording, _) = scratch.record(TestGuest::Tiny, Engine::Jit, tracking());
     let mut replayer = Replay::new(&recording).rules(tracking(), None).replayer().unwrap();
     replayer.seek(at(&recording, "asked")).unwrap();
     assert_eq!(replayer.tainted_input_bytes(), 0);
@@ -102,7 +102,7 @@ fn a_mark_comes_before_the_input_that_follows_it_at_once() {
 
 #[test]
 fn going_live_from_a_recording_keeps_its_past_and_its_tags() {
-    for guest in Guest::ALL {
+    for guest in TestGuest::ALL {
         let scratch = Scratch::new();
         let (source, _) = scratch.record(guest, Engine::Jit, Rules::default());
         let point = at(&source, "asked+200us");
@@ -135,9 +135,9 @@ fn going_live_from_a_recording_keeps_its_past_and_its_tags() {
 }
 
 /// Changes the machine behind the input port's back.
-struct Meddler(fn(&mut State));
+struct StateChanger(fn(&mut State));
 
-impl Probe for Meddler {
+impl Probe for StateChanger {
     fn interest(&self, _: usize) -> Interest {
         Interest { every_instruction: true, ..Interest::default() }
     }
@@ -151,14 +151,17 @@ impl Probe for Meddler {
 #[test]
 fn verifying_names_the_first_difference() {
     let meddlers = [
-        (Meddler(|state| _ = state.memory.write(PhysAddr(SCRIBBLED.0 * 3 / 2), b"x")), "the page at 0x600000"),
-        (Meddler(|state| state.registers_mut().bytes_mut()[..128].iter_mut().for_each(|byte| *byte ^= 1)), "0.0001"),
-        (Meddler(|state| state.counts.branches += 1), "branches"),
+        (StateChanger(|state| _ = state.memory.write(PhysAddr(SCRIBBLED.0 * 3 / 2), b"x")), "the page at 0x600000"),
+        (
+            StateChanger(|state| state.registers_mut().bytes_mut()[..128].iter_mut().for_each(|byte| *byte ^= 1)),
+            "0.0001",
+        ),
+        (StateChanger(|state| state.counts.branches += 1), "branches"),
     ];
     for (mut meddler, expected) in meddlers {
         let scratch = Scratch::new();
         let options = scratch.options("run.rec", Spacing::Every(Nanos(50_000)), Rules::default());
-        let mut recorder = Guest::Busy.start(MEMORY, Engine::Jit, options);
+        let mut recorder = TestGuest::Busy.start(MEMORY, Engine::Jit, options);
         wait(&mut recorder, 120_000);
         assert_eq!(recorder.run(Nanos::NEVER, Some(&mut meddler)).unwrap(), Stop::Probe);
         wait(&mut recorder, 200_000);

@@ -21,14 +21,14 @@ pub const PASSWORD: &str = "correct horse";
 pub const SCRIBBLED: (u64, u64) = (4 << 20, 256 << 10);
 
 #[derive(Clone, Copy, Debug)]
-pub enum Guest {
+pub enum TestGuest {
     /// Takes interrupts, sleeps, and resets at the end.
     Tiny,
     /// Never sleeps, and stirs serial input into memory.
     Busy,
 }
 
-impl Guest {
+impl TestGuest {
     pub const ALL: [Self; 2] = [Self::Tiny, Self::Busy];
 
     pub fn start(self, memory_bytes: u64, engine: Engine, options: RecordOptions) -> Recorder {
@@ -176,8 +176,8 @@ impl Scratch {
         Recording::open(&self.path(name)).unwrap()
     }
 
-    /// Records [`Guest::play`]. Returns the recording, and the fingerprint of the live machine at its end.
-    pub fn record(&self, guest: Guest, engine: Engine, rules: Rules) -> (Recording, (Digest, Digest)) {
+    /// Records [`TestGuest::play`]. Returns the recording, and the fingerprint of the live machine at its end.
+    pub fn record(&self, guest: TestGuest, engine: Engine, rules: Rules) -> (Recording, (Digest, Digest)) {
         let mut recorder = guest.start(MEMORY, engine, self.options("run.rec", guest.spacing(), rules));
         guest.play(&mut recorder);
         let last = fingerprint(recorder.machine());

@@ -3,13 +3,13 @@
 use sysemu_core::Nanos;
 use sysemu_replay::{Engine, Point, Replay, Rules, Spacing, Timeline};
 
-use crate::guests::{Guest, MEMORY, MILLISECOND, Scratch, press, start_kernel, sweeping_kernel, wait};
+use crate::guests::{MEMORY, MILLISECOND, Scratch, TestGuest, press, start_kernel, sweeping_kernel, wait};
 
 #[test]
 fn a_key_costs_under_64_bytes_even_in_a_frame_of_its_own() {
     let scratch = Scratch::new();
     let options = scratch.options("run.rec", Spacing::Automatic, Rules::default());
-    let mut recorder = Guest::Tiny.start(MEMORY, Engine::Jit, options);
+    let mut recorder = TestGuest::Tiny.start(MEMORY, Engine::Jit, options);
     for _ in 0..20 {
         wait(&mut recorder, 5000 * MILLISECOND);
         press(&mut recorder, "A");
@@ -26,7 +26,7 @@ fn the_file_grows_with_neither_memory_nor_idleness() {
     let size = |memory: u64, seconds: u64| {
         let scratch = Scratch::new();
         let options = scratch.options("run.rec", Spacing::Automatic, Rules::default());
-        let mut recorder = Guest::Tiny.start(memory, Engine::Jit, options);
+        let mut recorder = TestGuest::Tiny.start(memory, Engine::Jit, options);
         wait(&mut recorder, seconds * 1000 * MILLISECOND);
         recorder.finish().unwrap();
         scratch.open("run.rec").file_bytes()
@@ -40,7 +40,7 @@ fn the_file_grows_with_neither_memory_nor_idleness() {
 fn a_seek_replays_no_more_than_one_interval() {
     let scratch = Scratch::new();
     let options = scratch.options("run.rec", Spacing::Every(Nanos(10_000)), Rules::default());
-    let mut recorder = Guest::Busy.start(MEMORY, Engine::Jit, options);
+    let mut recorder = TestGuest::Busy.start(MEMORY, Engine::Jit, options);
     wait(&mut recorder, 2 * MILLISECOND);
     recorder.finish().unwrap();
     let replay = Replay::new(&scratch.open("run.rec"));
@@ -72,7 +72,7 @@ fn checkpoints_move_apart_only_for_pages_that_are_dirtied_again() {
 fn stepping_back_costs_little_and_keeps_few_snapshots() {
     let scratch = Scratch::new();
     let options = scratch.options("run.rec", Spacing::Automatic, Rules::default());
-    let mut recorder = Guest::Busy.start(MEMORY, Engine::Jit, options);
+    let mut recorder = TestGuest::Busy.start(MEMORY, Engine::Jit, options);
     wait(&mut recorder, 10 * MILLISECOND);
     recorder.finish().unwrap();
 
@@ -90,7 +90,7 @@ fn stepping_back_costs_little_and_keeps_few_snapshots() {
 #[test]
 fn intervals_cover_a_stretch_exactly_once() {
     let scratch = Scratch::new();
-    let (recording, _) = scratch.record(Guest::Busy, Engine::Jit, Rules::default());
+    let (recording, _) = scratch.record(TestGuest::Busy, Engine::Jit, Rules::default());
     let replay = Replay::new(&recording);
     let intervals = replay.intervals(Point::Instruction { processor: 0, count: 100_001 }, Point::time(Nanos(800_000)));
     let spans = replay.in_parallel(&intervals, |replayer, interval| {

@@ -9,7 +9,7 @@ use sysemu_core::{Control, Interest, PhysAddr, Probe, RestoreError, Section, Sta
 use sysemu_replay::{Digest, Engine, Recording, Replay, Rules, TagEditor, TaggedPlace};
 use sysemu_taint::Source;
 
-use crate::guests::{Guest, MEMORY, PASSWORD, Scratch, fingerprint, rules, tracking, wait};
+use crate::guests::{MEMORY, PASSWORD, Scratch, TestGuest, fingerprint, rules, tracking, wait};
 
 /// The machine at the end, and how many instructions it took to get there.
 fn ask(recording: &Recording, rules: Rules, cache: &Path) -> ((Digest, Digest), u64) {
@@ -26,7 +26,7 @@ fn only_file(folder: &Path) -> PathBuf {
 #[test]
 fn a_recording_made_without_taint_can_be_asked_under_any_policy() {
     let scratch = Scratch::new();
-    let (recording, _) = scratch.record(Guest::Tiny, Engine::Jit, Rules::default());
+    let (recording, _) = scratch.record(TestGuest::Tiny, Engine::Jit, Rules::default());
     let mut replayer = Replay::new(&recording).replayer().unwrap();
     for (policy, expected) in [("lookup-table", &["password"][..]), ("none", &[]), ("lookup-table", &["password"])] {
         replayer.set_rules(rules(policy), Some(&scratch.cache()));
@@ -40,7 +40,7 @@ fn a_recording_made_without_taint_can_be_asked_under_any_policy() {
 #[test]
 fn the_cache_is_filled_by_recording_and_by_the_first_question() {
     let scratch = Scratch::new();
-    let (recording, last) = scratch.record(Guest::Busy, Engine::Jit, tracking());
+    let (recording, last) = scratch.record(TestGuest::Busy, Engine::Jit, tracking());
     assert_eq!(ask(&recording, tracking(), &scratch.cache()), (last, 0));
     assert_eq!(only_file(&scratch.cache()).metadata().unwrap().permissions().mode() & 0o777, 0o600);
 
@@ -53,7 +53,7 @@ fn the_cache_is_filled_by_recording_and_by_the_first_question() {
 #[test]
 fn a_damaged_cut_or_unusable_cache_changes_no_answer() {
     let scratch = Scratch::new();
-    let (recording, last) = scratch.record(Guest::Busy, Engine::Jit, tracking());
+    let (recording, last) = scratch.record(TestGuest::Busy, Engine::Jit, tracking());
     let file = only_file(&scratch.cache());
     let bytes = fs::read(&file).unwrap();
     for at in (0..12).map(|step| (bytes.len() - 1) * step / 11) {
@@ -71,7 +71,7 @@ fn a_damaged_cut_or_unusable_cache_changes_no_answer() {
 #[test]
 fn several_commands_can_fill_one_cache_at_once() {
     let scratch = Scratch::new();
-    let (recording, last) = scratch.record(Guest::Busy, Engine::Jit, tracking());
+    let (recording, last) = scratch.record(TestGuest::Busy, Engine::Jit, tracking());
     let cache = scratch.path("shared");
     std::thread::scope(|scope| {
         for _ in 0..4 {
@@ -85,8 +85,8 @@ fn several_commands_can_fill_one_cache_at_once() {
 #[test]
 fn bytes_tagged_in_place_are_tagged_again_by_a_replay() {
     let scratch = Scratch::new();
-    let options = scratch.options("run.rec", Guest::Busy.spacing(), Rules::default());
-    let mut recorder = Guest::Busy.start(MEMORY, Engine::Jit, options);
+    let options = scratch.options("run.rec", TestGuest::Busy.spacing(), Rules::default());
+    let mut recorder = TestGuest::Busy.start(MEMORY, Engine::Jit, options);
     wait(&mut recorder, 1000);
     let places = vec![TaggedPlace::Memory(0x20_0ffe..0x20_1002), TaggedPlace::Register("r15".into())];
     recorder.tag(0, places, Source::Serial).unwrap();
@@ -145,7 +145,7 @@ impl Probe for Steps {
 fn an_editor_sees_the_same_from_any_checkpoint_and_beside_a_probe() {
     let edited = || Rules { editor: Some(Arc::new(|| Box::new(Counter(0)))), ..tracking() };
     let scratch = Scratch::new();
-    let (recording, last) = scratch.record(Guest::Tiny, Engine::Jit, edited());
+    let (recording, last) = scratch.record(TestGuest::Tiny, Engine::Jit, edited());
     let mut replayer = Replay::new(&recording).rules(edited(), None).replayer().unwrap();
     let mut steps = Steps(0);
     for number in (0..recording.checkpoints().len()).rev() {

@@ -19,20 +19,20 @@ fn escaped(path: &[u8]) -> Vec<u8> {
 }
 
 impl<'a, S: Runner<'a>> Agent<'_, S> {
-    /// Makes each of `grafts` appear under its own path.
-    pub fn graft(&mut self, grafts: &[GuestMount]) -> Result<()> {
+    /// Makes each of `mounts` appear under its own path.
+    pub fn mount_shares(&mut self, mounts: &[GuestMount]) -> Result<()> {
         const MS_RDONLY: u64 = 1;
         const MNT_DETACH: u64 = 2;
         let host = format!("{PRIVATE}/host");
         self.make_folder(host.as_ref())?;
         self.mount(MOUNT_TAG, host.as_bytes(), "virtiofs", MS_RDONLY, b"")
             .context("cannot mount the host's folders")?;
-        for (index, graft) in grafts.iter().enumerate() {
-            match graft {
+        for (index, mount) in mounts.iter().enumerate() {
+            match mount {
                 GuestMount::Folder(path) => self.overlay(&host, path, &format!("{PRIVATE}/work{index}")),
                 GuestMount::Link { path, target } => self.replace_with_link(path, target),
             }
-            .with_context(|| format!("cannot show the guest {}", graft.path().display()))?;
+            .with_context(|| format!("cannot show the guest {}", mount.path().display()))?;
         }
         self.call(Call::new(Syscall::Umount).text(host.as_bytes()).value(MNT_DETACH)).map(drop)
     }

@@ -91,7 +91,7 @@ pub fn start<'a>(
     frontend: &'a mut dyn Frontend,
 ) -> Result<Live<'a>> {
     let shares = shares(options)?;
-    let grafts = shares.grafts();
+    let mounts = shares.mounts();
     let peripherals = Peripherals::open(hardware, shares)?;
     let mut resume =
         || boot_cache::resume(&obtain(options, frontend)?, hardware, options.append.as_deref(), run_options, frontend);
@@ -101,7 +101,7 @@ pub fn start<'a>(
         _ => Err(error),
     })?;
     let mut live = Live::new(recorder, frontend).with(peripherals);
-    match live.uninterrupted(|live| prepare(live, hardware, &grafts, files, run_options)) {
+    match live.uninterrupted(|live| prepare(live, hardware, &mounts, files, run_options)) {
         Ok(()) => Ok(live),
         Err(error) => {
             // A failure to close the recording would only hide the cause.
@@ -114,13 +114,13 @@ pub fn start<'a>(
 fn prepare(
     live: &mut Live,
     hardware: &Hardware,
-    grafts: &[GuestMount],
+    mounts: &[GuestMount],
     files: &[GuestFile],
     run_options: &RunOptions,
 ) -> Result<()> {
     let mut agent = Agent(&mut *live);
     agent.personalise(run_options.guest_date(), run_options.seed.unwrap_or_default())?;
-    agent.graft(grafts)?;
+    agent.mount_shares(mounts)?;
     let link = |(path, target): (&str, &str)| GuestFile { path: path.into(), contents: Contents::Link(target.into()) };
     agent.install(&STAND_INS.map(link))?;
     drives::start(live, hardware)?;

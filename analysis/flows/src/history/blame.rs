@@ -10,7 +10,7 @@ use super::site::{Place, SiteQueries, Write, set_birth};
 use super::watcher::Sought;
 use super::writers::last_writes;
 use crate::report::Finding;
-use sysemu_guest::{Frame, Guest, Holder, Owner, OwnerKind, Region, Site};
+use sysemu_guest::{Frame, Guest, OwnedAddress, Owner, OwnerKind, Region, Site};
 
 /// The writers of so many findings are sought together, which bounds the memory.
 const BATCH: usize = 4_000;
@@ -24,14 +24,14 @@ const MAX_REPLAYED_FOR_COPIES: u64 = 1_000_000_000;
 const MOMENTS_SEARCHED_WHOLE: usize = 32;
 
 /// Findings, and a point at which they were there.
-pub type Sighting<'a> = (Point, Vec<&'a mut Finding>);
+pub type FindingsAt<'a> = (Point, Vec<&'a mut Finding>);
 
 /// Completes the findings of `moments`, which are in the order of time and later than `start`.
 pub(crate) fn blame(
     replayer: &mut Replayer,
     guest: &Guest,
     start: Point,
-    moments: Vec<Sighting>,
+    moments: Vec<FindingsAt>,
 ) -> Result<(), ReplayError> {
     let replay_limit = replayer.replayed_instructions() + MAX_REPLAYED_FOR_COPIES;
     let mut attribution = Attribution { replayer, guest, start, copies_left: MAX_PAGE_COPIES, replay_limit };
@@ -149,7 +149,7 @@ fn had_better_name(owner: &Owner) -> bool {
         || owner.symbol.is_none() && matches!(owner.region, Some(Region::Stack | Region::Anonymous))
 }
 
-fn rename(finding: &mut Finding, Holder { owner, virtual_address }: Holder) {
+fn rename(finding: &mut Finding, OwnedAddress { owner, virtual_address }: OwnedAddress) {
     if finding.owner.kind == OwnerKind::Free {
         (finding.owner, finding.virtual_address) = (Owner { kind: OwnerKind::Free, ..owner }, virtual_address);
     } else if owner.region == Some(Region::Stack) {

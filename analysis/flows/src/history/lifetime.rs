@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use sysemu_core::Region;
 use sysemu_replay::{Interval, Point, Recording, ReplayError, Replayer};
 
-use super::journal::{Change, Journal};
-use super::ledger::{Copy, Ledger};
+use super::change_log::{Change, ChangeLog};
+use super::live_copies::{Copy, LiveCopies};
 use super::site::{SiteQueries, set_birth};
 use crate::report::{Ending, Finding, Lifetime, Sample};
-use crate::survey::{Survey, clusters_in};
-use sysemu_guest::{Guest, Holder, Site};
+use crate::scanner::{Scanner, clusters_in};
+use sysemu_guest::{Guest, OwnedAddress, Site};
 
 /// Bounds the memory of a query. A history with more changes to single bytes than this ends early.
 const MAX_CHANGES: usize = 4_000_000;
@@ -22,14 +22,14 @@ const MAX_SAMPLES: usize = 2_000;
 /// What one interval did.
 struct IntervalChanges {
     changes: Vec<Change>,
-    /// Each processor and its tainted bytes at the end. Empty if the journal filled up before.
+    /// Each processor and its tainted bytes at the end. Empty if the log filled up before.
     remains: Vec<(Site, Vec<Change>)>,
 }
 
 /// The history of `span`, with its moment and its rules left for the caller to fill in.
 pub(crate) fn lifetime(
     replayer: &mut Replayer,
-    survey: Survey<'_>,
+    scanner: Scanner<'_>,
     span: Range<Point>,
     wanted: Option<&dyn Fn(&Finding) -> bool>,
 ) -> Result<Lifetime, ReplayError> {
@@ -38,12 +38,12 @@ pub(crate) fn lifetime(
     let spent = AtomicUsize::new(0);
     let chapters = replay.in_parallel(&replay.intervals(span.start, span.end), |replayer, interval| {
         let chapter =
-            journal(replayer, survey.guest, interval, MAX_CHANGES.saturating_sub(spent.load(Ordering::Relaxed)))?;
+            change_log(replayer, scanner.guest, interval, MAX_CHANGES.saturating_sub(spent.load(Ordering::Relaxed)))?;
         spent.fetch_add(chapter.size(), Ordering::Relaxed);
         Ok::<_, ReplayError>(chapter)
     })?;
 
-    let mut ledger = Ledger::new(survey.secrets);
+    let mut live_copies = LiveCopies::new(scanner.secrets);
     let (mut counts, mut complete, mut room) = (Vec::new(), true, MAX_CHANGES);
     for mut chapter in chapters {
         // Threads race for the budget, so it is applied again here, where the result does not depend on them.
@@ -54,19 +54,19 @@ pub(crate) fn lifetime(
             chapter.changes.sort_by_cached_key(|change| change.site.time(recording));
         }
         for instruction in chapter.changes.chunk_by(|a, b| a.site == b.site) {
-            instruction.iter().for_each(|&change| ledger.apply(change));
-            counts.push((instruction[0].site, ledger.tainted_bytes()));
+            instruction.iter().for_each(|&change| live_copies.apply(change));
+            counts.push((instruction[0].site, live_copies.tainted_bytes()));
         }
         if !complete {
             break;
         }
         for (site, tainted) in &chapter.remains {
-            ledger.reconcile(*site, tainted);
-            counts.push((*site, ledger.tainted_bytes()));
+            live_copies.reconcile(*site, tainted);
+            counts.push((*site, live_copies.tainted_bytes()));
         }
     }
-    let (tainted_bytes, timeline) = (ledger.tainted_bytes(), timeline(recording, counts));
-    let findings = describe(replayer, survey, &regions, ledger.finish(), wanted)?;
+    let (tainted_bytes, timeline) = (live_copies.tainted_bytes(), timeline(recording, counts));
+    let findings = describe(replayer, scanner, &regions, live_copies.finish(), wanted)?;
     Ok(Lifetime { complete, tainted_bytes, findings, timeline, ..Lifetime::default() })
 }
 
@@ -76,18 +76,19 @@ impl IntervalChanges {
     }
 }
 
-fn journal(
+fn change_log(
     replayer: &mut Replayer,
     guest: &Guest,
     interval: &Interval,
     capacity: usize,
 ) -> Result<IntervalChanges, ReplayError> {
-    let mut journal = Journal::new(guest, capacity);
-    if !journal.is_full() {
-        replayer.run_to(interval.end, Some(&mut journal))?;
+    let mut change_log = ChangeLog::new(guest, capacity);
+    if !change_log.is_full() {
+        replayer.run_to(interval.end, Some(&mut change_log))?;
     }
     let mut remains = Vec::new();
-    for (index, processor) in replayer.machine().processors().into_iter().enumerate().filter(|_| !journal.is_full()) {
+    for (index, processor) in replayer.machine().processors().into_iter().enumerate().filter(|_| !change_log.is_full())
+    {
         let (site, memory) =
             (Site { processor: index, counts: processor.state.counts, pc: processor.pc() }, &processor.state.memory);
         let clusters = clusters_in(memory, 0..memory.bytes().len());
@@ -98,7 +99,7 @@ fn journal(
         };
         remains.push((site, bytes.filter_map(change).take(capacity).collect()));
     }
-    Ok(IntervalChanges { changes: journal.changes, remains })
+    Ok(IntervalChanges { changes: change_log.changes, remains })
 }
 
 /// Thins the counts out, keeping each stretch's peak and the level at which it ends.
@@ -114,14 +115,14 @@ fn timeline(recording: &Recording, mut counts: Vec<(Site, u64)>) -> Vec<Sample> 
 
 fn describe(
     replayer: &mut Replayer,
-    survey: Survey<'_>,
+    scanner: Scanner<'_>,
     regions: &[Region],
     copies: Vec<Copy>,
     wanted: Option<&dyn Fn(&Finding) -> bool>,
 ) -> Result<Vec<Finding>, ReplayError> {
     let recording = replayer.recording().clone();
     let outline = |copy: Copy| {
-        let mut finding = survey.in_memory(regions, copy.born.processor, &copy.cluster, &copy.piece);
+        let mut finding = scanner.in_memory(regions, copy.born.processor, &copy.cluster, &copy.piece);
         set_birth(&mut finding, copy.born, &recording);
         if let Some(death) = copy.died {
             (finding.died, finding.died_ns) =
@@ -139,9 +140,9 @@ fn describe(
         queries.ask(copy.writer.unwrap_or(copy.born), Some(copy.written_at));
         copy.died.iter().filter(|death| death.replacement.is_some()).for_each(|death| queries.ask(death.site, None));
     }
-    queries.visit(replayer, survey.guest)?;
+    queries.visit(replayer, scanner.guest)?;
     for (finding, copy) in copies.iter_mut().take(described) {
-        let Holder { owner, virtual_address } = queries.holder(copy.writer.unwrap_or(copy.born), copy.written_at);
+        let OwnedAddress { owner, virtual_address } = queries.holder(copy.writer.unwrap_or(copy.born), copy.written_at);
         (finding.owner, finding.virtual_address) = (owner, virtual_address);
         copy.writer.into_iter().for_each(|site| queries.blame(site, finding));
         finding.ended_by =

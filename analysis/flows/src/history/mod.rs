@@ -1,15 +1,15 @@
 //! The past of tainted bytes, found by replaying under probes.
 
 mod blame;
-mod journal;
-mod ledger;
+mod change_log;
 mod lifetime;
+mod live_copies;
 mod repeats;
 mod site;
 mod watcher;
 mod writers;
 
-pub use blame::Sighting;
+pub use blame::FindingsAt;
 pub(crate) use blame::blame;
 pub(crate) use lifetime::lifetime;
 pub(crate) use repeats::split_by_writer;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use sysemu_core::{PAGE_BYTES, Step};
-use sysemu_guest::{Frame, Guest, Holder, Site};
+use sysemu_guest::{Frame, Guest, OwnedAddress, Site};
 use sysemu_replay::{Point, Recording, ReplayError, Replayer};
 
 use crate::report::Finding;
@@ -43,7 +43,7 @@ impl Write {
 struct SiteDetails {
     stack: Vec<Frame>,
     pid: Option<u32>,
-    holders: BTreeMap<u64, Holder>,
+    holders: BTreeMap<u64, OwnedAddress>,
 }
 
 /// Collects questions about instructions, so that one pass over the run answers all of them.
@@ -53,7 +53,7 @@ pub(crate) struct SiteQueries(BTreeMap<(usize, u64), SiteDetails>);
 impl SiteQueries {
     /// Asks for the call stack at `site`, and for who then held the physical address `held`.
     pub fn ask(&mut self, site: Site, held: Option<u64>) {
-        self.0.entry(key(site)).or_default().holders.extend(held.map(|address| (address, Holder::default())));
+        self.0.entry(key(site)).or_default().holders.extend(held.map(|address| (address, OwnedAddress::default())));
     }
 
     /// Visits each site that was asked about.
@@ -64,7 +64,8 @@ impl SiteQueries {
             (details.stack, details.pid) = (guest.call_stack(processor, state), guest.running(processor, state).pid);
             let addresses: Vec<_> = details.holders.keys().copied().collect();
             if !addresses.is_empty() {
-                details.holders = addresses.iter().copied().zip(guest.holders(processor, state, &addresses)).collect();
+                details.holders =
+                    addresses.iter().copied().zip(guest.owners_of(processor, state, &addresses)).collect();
             }
         }
         Ok(())
@@ -74,7 +75,7 @@ impl SiteQueries {
         self.0.get(&key(site)).map(|details| details.stack.clone()).unwrap_or_default()
     }
 
-    pub fn holder(&self, site: Site, address: u64) -> Holder {
+    pub fn holder(&self, site: Site, address: u64) -> OwnedAddress {
         self.0.get(&key(site)).and_then(|details| details.holders.get(&address)).cloned().unwrap_or_default()
     }
 

@@ -13,9 +13,9 @@ use sysemu_replay::{Point, ReplayError, Replayer};
 use crate::forms::carve;
 use crate::history::{SiteQueries, contents, last_writes, set_birth};
 use crate::report::{Chain, Finding, Link, Origin, Step};
-use crate::survey::{Survey, clusters_in};
+use crate::scanner::{Scanner, clusters_in};
 use provenance::{Access, Flow, Provenance};
-use sysemu_guest::{Holder, Site};
+use sysemu_guest::{OwnedAddress, Site};
 
 /// How many instructions before a write are followed: more each time that its data proves older.
 const WINDOWS: [u64; 3] = [20_000, 400_000, 8_000_000];
@@ -45,7 +45,7 @@ struct Tracer<'a> {
 /// The chain that leads to the tainted byte at `physical` at the end of `span`.
 pub(crate) fn chain(
     replayer: &mut Replayer,
-    survey: Survey<'_>,
+    scanner: Scanner<'_>,
     span: Range<Point>,
     (processor, physical): (usize, u64),
 ) -> Result<Chain, ReplayError> {
@@ -62,7 +62,7 @@ pub(crate) fn chain(
         let write = flow.write.site;
         let step = match source_of(flow, physical) {
             Some((read, offset, _)) if !tracer.is_memory(&read.access) => {
-                let labels = survey.labels.names(read.access.tags[offset]);
+                let labels = scanner.labels.names(read.access.tags[offset]);
                 origin = Some(Origin { labels, at: read.site.instant(tracer.replayer.recording()) });
                 Step::Input
             }
@@ -75,7 +75,7 @@ pub(crate) fn chain(
         hops.push(Hop { physical, write: Some(write), step, used });
     }
     hops.reverse();
-    let links = describe(tracer.replayer, survey, processor, &hops)?;
+    let links = describe(tracer.replayer, scanner, processor, &hops)?;
     if let (Some(Hop { write: None, .. }), Some(first)) = (hops.first(), links.first()) {
         tracer.replayer.seek(hops[0].used)?;
         origin = Some(Origin { labels: first.copy.labels.clone(), at: tracer.replayer.moment(processor).into() });
@@ -137,14 +137,14 @@ fn source_of(flow: Flow, physical: u64) -> Option<(Access, usize, Step)> {
 /// Shows each hop's byte as part of the copy that it was in when it was used.
 fn describe(
     replayer: &mut Replayer,
-    survey: Survey<'_>,
+    scanner: Scanner<'_>,
     processor: usize,
     hops: &[Hop],
 ) -> Result<Vec<Link>, ReplayError> {
     let (recording, regions) = (replayer.recording().clone(), replayer.machine().regions());
     let mut queries = SiteQueries::default();
     hops.iter().for_each(|hop| hop.write.into_iter().for_each(|site| queries.ask(site, None)));
-    queries.visit(replayer, survey.guest)?;
+    queries.visit(replayer, scanner.guest)?;
     let mut links = Vec::new();
     for (index, hop) in hops.iter().enumerate() {
         replayer.seek(hop.used)?;
@@ -154,27 +154,22 @@ fn describe(
         for cluster in clusters_in(&state.memory, near) {
             let holds_byte =
                 |range: &Range<usize>| range.contains(&(hop.physical.wrapping_sub(cluster.address) as usize));
-            if let Some(piece) = carve(&cluster, survey.secrets).iter().find(|piece| holds_byte(&piece.range)) {
-                copy = survey.in_memory(&regions, processor, &cluster, piece);
+            if let Some(piece) = carve(&cluster, scanner.secrets).iter().find(|piece| holds_byte(&piece.range)) {
+                copy = scanner.in_memory(&regions, processor, &cluster, piece);
             }
         }
-        let holder = survey.guest.holders(processor, state, &[copy.physical.unwrap_or(hop.physical)]).pop();
-        let Holder { owner, virtual_address } = holder.unwrap_or_default();
+        let holder = scanner.guest.owners_of(processor, state, &[copy.physical.unwrap_or(hop.physical)]).pop();
+        let OwnedAddress { owner, virtual_address } = holder.unwrap_or_default();
         (copy.owner, copy.virtual_address) = (owner, virtual_address);
         if let Some(site) = hop.write {
             set_birth(&mut copy, site, &recording);
             queries.blame(site, &mut copy);
         }
         let offset = copy.physical.map_or(0, |first| hop.physical.saturating_sub(first));
-        let is_detour = hop.step == Step::Copied && index + 1 < hops.len() && is_saved_register(&copy);
+        let is_detour = hop.step == Step::Copied
+            && index + 1 < hops.len()
+            && sysemu_guest::is_saved_register(copy.owner.symbol.as_deref(), &copy.written_by);
         links.extend((!is_detour).then_some(Link { step: hop.step, offset, copy }));
     }
     Ok(links)
-}
-
-/// Whether Linux only parks a register there, over a fault, an interrupt or a system call.
-fn is_saved_register(copy: &Finding) -> bool {
-    let is_save_area = |symbol: &str| symbol == "entry_stack_storage" || symbol.starts_with("pt_regs.");
-    copy.owner.symbol.as_deref().is_some_and(is_save_area)
-        || copy.written_by.first().is_some_and(|writer| writer.function == "error_entry")
 }

@@ -15,14 +15,14 @@ use sysemu_guest::Cpu;
 use sysemu_guest::tracker::{Code, ModuleId, Modules, Threads};
 
 /// The address and length of each instruction on a path.
-type Trail = Vec<(u64, u8)>;
+type PathInstructions = Vec<(u64, u8)>;
 
 /// How far one activation has come.
 #[derive(Default)]
 struct Walk {
     /// The instruction count at which it began.
     born: u64,
-    way: Trail,
+    way: PathInstructions,
     /// Where in `way` the current path starts.
     start: usize,
 }
@@ -34,7 +34,7 @@ pub(super) struct PathCounter {
     /// By thread and depth.
     open: FxHashMap<(u32, usize), Walk>,
     /// By whether it loops, too.
-    counts: FxHashMap<(ModuleId, Trail, bool), u64>,
+    counts: FxHashMap<(ModuleId, PathInstructions, bool), u64>,
 }
 
 impl PathCounter {

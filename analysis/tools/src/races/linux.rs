@@ -31,7 +31,7 @@ pub(super) struct ThreadWatch {
     classifier: Classifier,
     processes: FxHashMap<ProcessId, Process>,
     /// The files whose atomic variables a process knows of.
-    surveyed: FxHashSet<(ProcessId, ModuleId)>,
+    scanned: FxHashSet<(ProcessId, ModuleId)>,
     /// The instruction that is running, if it is watched.
     running: Option<(ThreadIndex, InstructionInfo)>,
     /// The pairs of call stacks that have been reported.
@@ -48,9 +48,9 @@ impl ThreadWatch {
     }
 
     pub fn new(tracker: Tracker, mode: RaceMode, recording: Recording) -> Self {
-        let (classifier, processes, surveyed, running, reported, races) = Default::default();
+        let (classifier, processes, scanned, running, reported, races) = Default::default();
         let hooks = Hook::all().into_iter().map(|(_, hook)| hook).collect();
-        Self { tracker, hooks, mode, recording, classifier, processes, surveyed, running, reported, races }
+        Self { tracker, hooks, mode, recording, classifier, processes, scanned, running, reported, races }
     }
 
     pub fn concurrent_threads(&self) -> usize {
@@ -75,7 +75,7 @@ impl ThreadWatch {
         }
         let code = self.tracker.threads.code(cpu.state, pc);
         let info = self.classifier.of(&self.tracker.threads.modules, cpu, code, length);
-        if info.role == Role::Program && self.surveyed.insert((self.tracker.threads.current.process, code.module)) {
+        if info.role == Role::Program && self.scanned.insert((self.tracker.threads.current.process, code.module)) {
             let module = &self.tracker.threads.modules[code.module];
             let (bias, atomics) = (module.bias, module.binary.as_ref().map(|binary| binary.atomic_variables()));
             self.process().atomics.extend(atomics.into_iter().flatten().map(|address| address.wrapping_add(bias)));

@@ -39,7 +39,7 @@ pub const PATTERNS: &[Pattern] = &[
     },
     Pattern {
         name: "signal-frame",
-        applies: |it| it.is_on(Stack) && it.is_written_in(&["arch_do_signal", "copy_fpstate_to_sigframe"]),
+        applies: |it| it.is_on(Stack) && sysemu_guest::delivers_signal(&it.finding.written_by),
         cause: "A signal arrived while registers held it, and the kernel saved them on the stack.",
         remedy: |_| "Block signals while handling the secret, or wipe the stack afterwards.",
     },

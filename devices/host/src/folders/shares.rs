@@ -146,9 +146,9 @@ impl Shares {
         self.locate(path).is_ok()
     }
 
-    /// The fewest grafts that show every share. A file is shown by its folder, which holds nothing unshared.
-    pub fn grafts(&self) -> Vec<GuestMount> {
-        let graft = |share: &Share| {
+    /// The fewest mounts that show every share. A file is shown by its folder, which holds nothing unshared.
+    pub fn mounts(&self) -> Vec<GuestMount> {
+        let mount = |share: &Share| {
             let path = share.guest_path.clone();
             Some(match self.attributes(&path).ok()?.kind {
                 Kind::Folder => GuestMount::Folder(path),
@@ -156,10 +156,10 @@ impl Shares {
                 Kind::Link => GuestMount::Link { target: OsStr::from_bytes(&self.read_link(&path).ok()?).into(), path },
             })
         };
-        let mut grafts: Vec<_> = self.0.iter().filter_map(graft).collect();
-        grafts.sort_by(|a, b| a.path().cmp(b.path()));
-        grafts.dedup_by(|inner, outer| inner.path().starts_with(outer.path()));
-        grafts
+        let mut mounts: Vec<_> = self.0.iter().filter_map(mount).collect();
+        mounts.sort_by(|a, b| a.path().cmp(b.path()));
+        mounts.dedup_by(|inner, outer| inner.path().starts_with(outer.path()));
+        mounts
     }
 
     fn add(&mut self, host_path: &Path, guest_path: PathBuf, public_only: bool) -> io::Result<()> {

@@ -13,17 +13,17 @@ pub(super) struct Wire {
     pub to_guest: Vec<Vec<u8>>,
 }
 
-pub(super) struct Arrival(Vec<u8>);
+pub(super) struct ReceiveToken(Vec<u8>);
 
-pub(super) struct Departure<'a>(&'a mut Vec<Vec<u8>>);
+pub(super) struct TransmitToken<'a>(&'a mut Vec<Vec<u8>>);
 
-impl RxToken for Arrival {
+impl RxToken for ReceiveToken {
     fn consume<R, F: FnOnce(&[u8]) -> R>(self, read: F) -> R {
         read(&self.0)
     }
 }
 
-impl TxToken for Departure<'_> {
+impl TxToken for TransmitToken<'_> {
     fn consume<R, F: FnOnce(&mut [u8]) -> R>(self, length: usize, fill: F) -> R {
         let mut frame = vec![0; length];
         let result = fill(&mut frame);
@@ -33,15 +33,15 @@ impl TxToken for Departure<'_> {
 }
 
 impl Device for Wire {
-    type RxToken<'a> = Arrival;
-    type TxToken<'a> = Departure<'a>;
+    type RxToken<'a> = ReceiveToken;
+    type TxToken<'a> = TransmitToken<'a>;
 
-    fn receive(&mut self, _: Instant) -> Option<(Arrival, Departure<'_>)> {
-        Some((Arrival(self.from_guest.pop_front()?), Departure(&mut self.to_guest)))
+    fn receive(&mut self, _: Instant) -> Option<(ReceiveToken, TransmitToken<'_>)> {
+        Some((ReceiveToken(self.from_guest.pop_front()?), TransmitToken(&mut self.to_guest)))
     }
 
-    fn transmit(&mut self, _: Instant) -> Option<Departure<'_>> {
-        Some(Departure(&mut self.to_guest))
+    fn transmit(&mut self, _: Instant) -> Option<TransmitToken<'_>> {
+        Some(TransmitToken(&mut self.to_guest))
     }
 
     fn capabilities(&self) -> DeviceCapabilities {

@@ -129,8 +129,19 @@ impl Processor {
         let run = |Engine { cache, interpreter }: &mut Engine, state: &mut State| {
             let (processor, architecture, accesses) = (*index, &**architecture, Vec::new());
             let probe = probe.map(|probe| probe as &mut dyn Probe);
-            Run { processor, architecture, state, bus, cache, interpreter, tracking, probe, accesses, creep_until: 0 }
-                .until(limit)
+            Run {
+                processor,
+                architecture,
+                state,
+                bus,
+                cache,
+                interpreter,
+                tracking,
+                probe,
+                accesses,
+                short_blocks_until: 0,
+            }
+            .until(limit)
         };
         let Some((shared, generation)) = shared else { return run(own, state) };
         let mut engine = shared.lock().unwrap_or_else(PoisonError::into_inner);

@@ -41,7 +41,7 @@ pub(super) struct Run<'a> {
     pub probe: Option<&'a mut dyn Probe>,
     pub accesses: Vec<MemoryAccess>,
     /// A deadline inside a block. Blocks of one instruction lead up to it, so that no long one starts at each.
-    pub creep_until: u64,
+    pub short_blocks_until: u64,
 }
 
 /// Where an instruction, or an entry into a handler, began.
@@ -114,14 +114,17 @@ impl Run<'_> {
             if ticks == 0 {
                 return Continue(());
             }
-            let creep = self.creep_until.saturating_sub(self.state.counts.ticks);
+            let short_ticks = self.short_blocks_until.saturating_sub(self.state.counts.ticks);
             let tagging = match self.state.tracking {
                 false => Tagging::Plain,
                 true if self.state.guards_tagged_stores() => Tagging::Guarded,
                 true => Tagging::Tracked,
             };
-            let (variant, ticks) =
-                if creep == 0 { (Variant::Long(tagging), ticks) } else { (Variant::Short(tagging), ticks.min(creep)) };
+            let (variant, ticks) = if short_ticks == 0 {
+                (Variant::Long(tagging), ticks)
+            } else {
+                (Variant::Short(tagging), ticks.min(short_ticks))
+            };
             let mut context = context!(self, mode, alone: false);
             let left = if let Some(code) = self.cache.recall(&context, mode, pc, variant, ticks) {
                 self.cache.run(code, &mut context, ticks)
@@ -130,9 +133,9 @@ impl Run<'_> {
                 let Entry { body, max_ticks, .. } = &page.blocks[index];
                 match *body {
                     Body::Probed => return self.step(),
-                    _ if u64::from(*max_ticks) > ticks && creep > 0 => return self.step(),
+                    _ if u64::from(*max_ticks) > ticks && short_ticks > 0 => return self.step(),
                     _ if u64::from(*max_ticks) > ticks => {
-                        self.creep_until = context.state.counts.ticks + ticks;
+                        self.short_blocks_until = context.state.counts.ticks + ticks;
                         continue;
                     }
                     Body::Compiled(code) => self.cache.run(code, &mut context, ticks),

@@ -56,7 +56,7 @@ impl TlbEntry {
 pub(crate) type Entries = [[TlbEntry; TLB_ENTRIES]; 2];
 
 /// The entries of an address space that is not the current one.
-struct Parked {
+struct InactiveSpace {
     root: usize,
     entries: Vec<(VirtAddr, Privilege, TlbEntry)>,
 }
@@ -75,7 +75,7 @@ pub(super) struct Filled {
     regions: Vec<Vec<Noted>>,
     count: usize,
     /// Oldest first. Whatever drops an entry drops all of these.
-    parked: Vec<Parked>,
+    parked: Vec<InactiveSpace>,
 }
 
 impl Filled {
@@ -123,7 +123,8 @@ impl Filled {
 
     /// Takes such a range out of the TLB, to be put back when `root` is the top-level table again.
     pub fn park(&mut self, entries: &mut Entries, root: usize, start: VirtAddr, span_bits: u8) {
-        let mut parked = self.parked.pop_if(|last| last.root == root).unwrap_or(Parked { root, entries: Vec::new() });
+        let mut parked =
+            self.parked.pop_if(|last| last.root == root).unwrap_or(InactiveSpace { root, entries: Vec::new() });
         self.remove(entries, start, span_bits, |page, privilege, entry| {
             if entry.read_page == page.0 || entry.code != 0 {
                 // The oldest come first. Were they kept, pages long out of use would be put back for ever.

@@ -143,7 +143,7 @@ impl Architecture for RandomCpu {
 
     fn lift(&self, b: &mut Builder, _: Mode, pc: u64, code: &[u8]) -> Result<Lifted, LiftError> {
         let seed = u32::from_le_bytes(*code.first_chunk().ok_or(LiftError::Truncated)?);
-        let mut maker = Maker { b, rng: Rng(seed.into()), scalars: vec![], vectors: vec![] };
+        let mut maker = ProgramGenerator { b, rng: Rng(seed.into()), scalars: vec![], vectors: vec![] };
         let next = maker.instruction(pc);
         let ticks = if self.0.one_tick_each { 1 } else { 1 + maker.rng.below(3) as u16 };
         Ok(Lifted { length: 4, ticks, kind: Kind::Plain, next })
@@ -160,14 +160,14 @@ impl Architecture for RandomCpu {
     }
 }
 
-struct Maker<'a> {
+struct ProgramGenerator<'a> {
     b: &'a mut Builder,
     rng: Rng,
     scalars: Vec<Value>,
     vectors: Vec<Value>,
 }
 
-impl Maker<'_> {
+impl ProgramGenerator<'_> {
     fn instruction(&mut self, pc: u64) -> Next {
         if self.rng.below(60) == 0 {
             let page = self.b.constant(self.rng.below(3));

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::landmarks::Landmarks;
+use super::known_buffers::KnownBuffers;
 use crate::files::{PIPE, SOCKET, TYPE_BITS, open_files};
 use crate::guest::Vmi;
 use crate::raw::{KernelSpace, Object, PAGE_SIZE};
@@ -18,31 +18,32 @@ const KEY_IS_GONE: u64 = 0b10_0011;
 /// The detail of the owner of a key that the kernel keeps for its user.
 pub const KEYRING: &str = "keyring";
 
-pub fn survey(guest: Vmi) -> Landmarks {
-    let mut survey = Survey { space: guest.space, marks: Landmarks::new(guest.space), seen: FxHashSet::default() };
-    survey.terminal_drivers();
-    survey.consoles();
+pub fn find(guest: Vmi) -> KnownBuffers {
+    let mut search =
+        BufferSearch { space: guest.space, found: KnownBuffers::new(guest.space), seen: FxHashSet::default() };
+    search.terminal_drivers();
+    search.consoles();
     let interrupt_stack =
         guest.space.symbols.address("irq_stack_backing_store").map(|stack| guest.space.per_cpu(stack));
-    survey.marks.buffer(interrupt_stack, guest.space.size_of("irq_stack"), "interrupt stack");
-    survey.input_devices();
-    survey.keys();
+    search.found.buffer(interrupt_stack, guest.space.size_of("irq_stack"), "interrupt stack");
+    search.input_devices();
+    search.keys();
     // The youngest holder of a file is the likeliest to be using it: its parents often just passed it on.
     for process in guest.processes().into_iter().rev() {
         let tasks = guest.tasks(&process);
-        survey.marks.process = Some(process);
-        tasks.for_each(|task| survey.task(task));
+        search.found.process = Some(process);
+        tasks.for_each(|task| search.task(task));
     }
-    survey.marks
+    search.found
 }
 
-struct Survey<'a> {
+struct BufferSearch<'a> {
     space: KernelSpace<'a>,
-    marks: Landmarks<'a>,
+    found: KnownBuffers<'a>,
     seen: FxHashSet<u64>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> BufferSearch<'a> {
     fn is_new(&mut self, object: &Object) -> bool {
         self.seen.insert(object.address)
     }
@@ -52,20 +53,20 @@ impl<'a> Survey<'a> {
     }
 
     fn task(&mut self, task: Object<'a>) {
-        self.marks.structure(saved_registers(task), "saved registers");
-        self.marks.buffer(task.number("stack"), Some(KERNEL_STACK_SIZE), "kernel stack");
+        self.found.structure(saved_registers(task), "saved registers");
+        self.found.buffer(task.number("stack"), Some(KERNEL_STACK_SIZE), "kernel stack");
         // Since Linux 6.16 this structure follows the task's.
         let fpu = task.field("thread.fpu").or_else(|| self.space.object("fpu", task.neighbour(1)?.address));
         let vector_registers = fpu.and_then(|fpu| fpu.field("fpstate->regs").or_else(|| fpu.field("state")));
         let size = fpu.and_then(|fpu| fpu.number("fpstate->size")).or_else(|| vector_registers?.size());
-        self.marks.buffer(vector_registers.map(|area| area.address), size, "saved vector registers");
-        self.marks.in_pages(
+        self.found.buffer(vector_registers.map(|area| area.address), size, "saved vector registers");
+        self.found.in_pages(
             task.number("task_frag.page"),
             0,
             task.number("task_frag.size").unwrap_or(0),
             "socket buffer, sent",
         );
-        self.marks.structure(task.field("comm"), "process name");
+        self.found.structure(task.field("comm"), "process name");
         if task.follow("files").is_some_and(|table| self.is_new(&table)) {
             for file in open_files(task) {
                 self.file(file);
@@ -92,13 +93,13 @@ impl<'a> Survey<'a> {
         for buffer in
             pipe.follow("bufs")?.run(pipe.number("ring_size")?).filter(|buffer| buffer.number("ops") != Some(0))
         {
-            self.marks.in_pages(buffer.number("page"), 0, PAGE_SIZE, "pipe buffer");
+            self.found.in_pages(buffer.number("page"), 0, PAGE_SIZE, "pipe buffer");
         }
         // One spare page became two in Linux 6.15, and a counted pool in 7.3.
         let spares = pipe.field("tmp_page").or_else(|| pipe.field("prealloc.pages"))?;
         let count = (spares.size()? / 8).min(pipe.number("prealloc.count").unwrap_or(MAX_SPARE_PAGES));
         for address in (0..count).map(|index| spares.address.wrapping_add(8 * index)) {
-            self.marks.in_pages(self.space.memory.word(address), 0, PAGE_SIZE, "pipe buffer, already read");
+            self.found.in_pages(self.space.memory.word(address), 0, PAGE_SIZE, "pipe buffer, already read");
         }
         Some(())
     }
@@ -112,18 +113,18 @@ impl<'a> Survey<'a> {
                 self.packet(packet, detail);
             }
         }
-        self.marks.in_pages(socket.number("sk_frag.page"), 0, socket.number("sk_frag.size")?, "socket buffer");
+        self.found.in_pages(socket.number("sk_frag.page"), 0, socket.number("sk_frag.size")?, "socket buffer");
         Some(())
     }
 
     fn packet(&mut self, packet: Object<'a>, detail: &str) -> Option<()> {
         let (head, end) = (packet.number("head")?, packet.number("end")?);
-        self.marks.buffer(Some(head), Some(end), detail);
+        self.found.buffer(Some(head), Some(end), detail);
         let shared = self.space.object("skb_shared_info", head.wrapping_add(end))?;
         for fragment in shared.field("frags")?.elements().take(shared.number("nr_frags")? as usize) {
             // The members were renamed in Linux 6.9.
             let either = |old, new| fragment.number(old).or_else(|| fragment.number(new));
-            self.marks.in_pages(
+            self.found.in_pages(
                 either("bv_page", "netmem"),
                 either("bv_offset", "offset")?,
                 either("bv_len", "len")?,
@@ -153,22 +154,22 @@ impl<'a> Survey<'a> {
     fn terminal(&mut self, terminal: Object<'a>) -> Option<()> {
         self.is_new(&terminal).then_some(())?;
         let name = terminal.text("name")?;
-        self.marks.structure(Some(terminal), &format!("terminal {name}"));
-        self.marks.buffer(
+        self.found.structure(Some(terminal), &format!("terminal {name}"));
+        self.found.buffer(
             terminal.number("write_buf"),
             terminal.number("write_cnt"),
             &format!("output buffer of terminal {name}"),
         );
         if self.points_to(terminal, "ldisc->ops", "n_tty_ops") {
             let state = self.space.object("n_tty_data", terminal.number("disc_data")?);
-            self.marks.structure(state, &format!("line discipline of terminal {name}"));
+            self.found.structure(state, &format!("line discipline of terminal {name}"));
         }
         let serial = self
             .space
             .object("uart_state", terminal.number("driver_data")?)
             .filter(|_| self.points_to(terminal, "ops", "uart_ops"));
         let pending = serial.and_then(|state| state.number("xmit.buf")).or_else(|| terminal.number("port->xmit_buf"));
-        self.marks.buffer(pending, Some(PAGE_SIZE), &format!("transmit buffer of terminal {name}"));
+        self.found.buffer(pending, Some(PAGE_SIZE), &format!("transmit buffer of terminal {name}"));
         self.port(terminal.follow("port")?, &name)
     }
 
@@ -178,15 +179,15 @@ impl<'a> Survey<'a> {
         for buffer in queued.chain(port.field("buf.free")?.list("tty_buffer", "free")) {
             // Each character has a byte of flags.
             let size = buffer.number("size").map(|size| size.saturating_mul(2));
-            self.marks.buffer(Some(buffer.field("data")?.address), size, &format!("input buffer of terminal {name}"));
+            self.found.buffer(Some(buffer.field("data")?.address), size, &format!("input buffer of terminal {name}"));
         }
         Some(())
     }
 
     fn consoles(&mut self) -> Option<()> {
         for console in self.space.global("vc", "vc_cons")?.run(VIRTUAL_CONSOLES).filter_map(|slot| slot.follow("d")) {
-            self.marks.structure(Some(console), "virtual console");
-            self.marks.buffer(
+            self.found.structure(Some(console), "virtual console");
+            self.found.buffer(
                 console.number("vc_screenbuf"),
                 console.number("vc_screenbuf_size"),
                 "screen of a virtual console",
@@ -217,17 +218,17 @@ impl<'a> Survey<'a> {
             }
             _ => (payload, key.number("datalen")),
         };
-        self.marks.buffer(Some(start), length, KEYRING);
+        self.found.buffer(Some(start), length, KEYRING);
         Some(())
     }
 
     fn input_devices(&mut self) -> Option<()> {
         for device in self.space.global("list_head", "input_dev_list")?.list("input_dev", "node") {
-            self.marks.structure(Some(device), "input device");
+            self.found.structure(Some(device), "input device");
             let size = device.number("max_vals")?.checked_mul(self.space.size_of("input_value")?);
-            self.marks.buffer(device.number("vals"), size, "events of an input device");
+            self.found.buffer(device.number("vals"), size, "events of an input device");
             if self.points_to(device, "event", "atkbd_event") {
-                self.marks.structure(self.space.object("atkbd", device.number("dev.driver_data")?), "keyboard driver");
+                self.found.structure(self.space.object("atkbd", device.number("dev.driver_data")?), "keyboard driver");
             }
         }
         Some(())

@@ -8,7 +8,7 @@ use sysemu_core::{PhysAddr, VirtAddr};
 use sysemu_symbols::demangle;
 
 use super::free_pages::FreePages;
-use super::landmarks::Landmarks;
+use super::known_buffers::KnownBuffers;
 use super::owner::{Owner, OwnerKind};
 use super::user_memory::UserMemory;
 use super::{buffers, slab};
@@ -27,7 +27,7 @@ pub struct Owners<'a> {
     pages: Option<Pages<'a>>,
     free_pages: OnceCell<FreePages>,
     user_memory: OnceCell<UserMemory<'a>>,
-    landmarks: OnceCell<Landmarks<'a>>,
+    known_buffers: OnceCell<KnownBuffers<'a>>,
     /// For each page from `vmalloc`, the code that asked for it.
     vmalloc_callers: OnceCell<FxHashMap<PhysAddr, u64>>,
 }
@@ -35,8 +35,8 @@ pub struct Owners<'a> {
 impl<'a> Vmi<'a> {
     /// The owners of physical memory.
     pub fn owners(&self) -> Owners<'a> {
-        let (free_pages, user_memory, landmarks, vmalloc_callers) = Default::default();
-        Owners { guest: *self, pages: Pages::new(self.space), free_pages, user_memory, landmarks, vmalloc_callers }
+        let (free_pages, user_memory, known_buffers, vmalloc_callers) = Default::default();
+        Owners { guest: *self, pages: Pages::new(self.space), free_pages, user_memory, known_buffers, vmalloc_callers }
     }
 }
 
@@ -49,7 +49,7 @@ impl<'a> Owners<'a> {
         let Some(head) = self.head(address) else { return self.in_image(address).unwrap_or_default() };
         if head.is_slab() {
             return self
-                .landmark(address)
+                .known_buffer(address)
                 .or_else(|| slab::owner(head, address))
                 .unwrap_or_else(|| Owner::new(OwnerKind::Kernel, "slab"));
         }
@@ -64,7 +64,7 @@ impl<'a> Owners<'a> {
         }
         let reserved = || self.in_image(address).filter(|_| head.has_flag("PG_reserved"));
         let known = self
-            .landmark(address)
+            .known_buffer(address)
             .or_else(reserved)
             .or_else(|| self.per_cpu(address))
             .or_else(|| self.vmalloc(address));
@@ -104,8 +104,8 @@ impl<'a> Owners<'a> {
         self.user_memory.get_or_init(|| UserMemory::read(self.guest))
     }
 
-    fn landmark(&self, address: PhysAddr) -> Option<Owner> {
-        self.landmarks.get_or_init(|| buffers::survey(self.guest)).owner(address)
+    fn known_buffer(&self, address: PhysAddr) -> Option<Owner> {
+        self.known_buffers.get_or_init(|| buffers::find(self.guest)).owner(address)
     }
 
     fn in_file(&self, inode: Object, head: Page, address: PhysAddr) -> Owner {

@@ -3,7 +3,7 @@
 mod allocator;
 mod buffers;
 mod free_pages;
-mod landmarks;
+mod known_buffers;
 mod lookup;
 mod owner;
 mod slab;

@@ -50,7 +50,7 @@ impl Board {
                 let (sections, tags) = (machine.save(), machine.save_tags());
                 machine.restore(&sections).and_then(|()| machine.restore_tags(&tags)).unwrap();
             }
-            run_to(machine, start + self.round, disturbance.is_none().then_some(&mut Bystander))?;
+            run_to(machine, start + self.round, disturbance.is_none().then_some(&mut IdleProbe))?;
         }
         Ok(())
     }
@@ -114,15 +114,15 @@ impl Board {
 }
 
 /// Under a probe, even one that wants nothing, no code is shared and no polling loop skipped.
-struct Bystander;
+struct IdleProbe;
 
-impl Probe for Bystander {
+impl Probe for IdleProbe {
     fn interest(&self, _: usize) -> Interest {
         Interest::default()
     }
 }
 
-fn run_to(machine: &mut dyn Machine, time: u64, mut probe: Option<&mut Bystander>) -> Result<(), Halt> {
+fn run_to(machine: &mut dyn Machine, time: u64, mut probe: Option<&mut IdleProbe>) -> Result<(), Halt> {
     loop {
         match machine.run(Until::time(Nanos(time)), probe.as_deref_mut().map(|probe| probe as _)) {
             Stop::Device => drop(machine.take_output()),

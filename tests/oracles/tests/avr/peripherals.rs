@@ -28,9 +28,9 @@ fn run_in_slices(flash: &[u8], end: u64) -> (Atmega128, Bench) {
 }
 
 /// Under a probe, the chip skips no round of a polling loop.
-struct Onlooker;
+struct IdleProbe;
 
-impl Probe for Onlooker {
+impl Probe for IdleProbe {
     fn interest(&self, _: usize) -> Interest {
         Interest::default()
     }
@@ -38,7 +38,7 @@ impl Probe for Onlooker {
 
 fn run_every_round(flash: &[u8]) -> (Atmega128, Bench) {
     let (mut chip, mut bench) = (programmed(Engine::Jit(2), flash), Bench::default());
-    chip.run(&mut bench, Limit::ticks(PATIENCE), Some(&mut Onlooker));
+    chip.run(&mut bench, Limit::ticks(PATIENCE), Some(&mut IdleProbe));
     (chip, bench)
 }
 

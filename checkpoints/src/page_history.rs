@@ -8,7 +8,7 @@ use crate::page_index::PageTable;
 use crate::{FrameReader, Kind, Offset, Page, PageId, PageIndex, StoreError, ZERO_PAGE};
 
 /// The content of chosen pages in one image after another. No table is read twice, and no page that has not changed.
-pub struct PageTrail {
+pub struct PageHistory {
     pages: FxHashMap<PageId, Box<Page>>,
     /// Of the chosen pages alone, as are `tables`.
     index: PageIndex,
@@ -17,7 +17,7 @@ pub struct PageTrail {
     reader: Option<Arc<FrameReader>>,
 }
 
-impl PageTrail {
+impl PageHistory {
     /// Starts in the image of zeros.
     pub fn new(ids: impl IntoIterator<Item = PageId>) -> Self {
         let pages = ids.into_iter().map(|id| (id, Box::new(ZERO_PAGE))).collect();

@@ -9,14 +9,14 @@ use sysemu_taint::Labels;
 
 use crate::forms::{Cluster, Clusters, Piece, Repeated, Secrets, carve, group};
 use crate::report::{Finding, Form, Occurrence, Space};
-use sysemu_guest::{Guest, Holder, Owner, OwnerKind};
+use sysemu_guest::{Guest, OwnedAddress, Owner, OwnerKind};
 
 /// Up to this many tainted bytes, the owner of each is looked up. Past it, that of each page.
 const BYTEWISE_OWNERS: usize = 1 << 14;
 
 /// What turns tags into findings.
 #[derive(Clone, Copy)]
-pub struct Survey<'a> {
+pub struct Scanner<'a> {
     /// Names the owners.
     pub guest: &'a Guest,
     /// Names the tags.
@@ -25,7 +25,7 @@ pub struct Survey<'a> {
     pub secrets: &'a Secrets,
 }
 
-impl Survey<'_> {
+impl Scanner<'_> {
     /// Every tainted range in the memories, registers and devices of `machine`, ranked. Writers are not filled in.
     pub fn findings(&self, machine: &dyn Machine) -> Vec<Finding> {
         let (memories, processors) = (machine.memories(), machine.processors());
@@ -38,9 +38,9 @@ impl Survey<'_> {
             let found = self.in_clusters(region.space, &clusters_in(memories[region.memory], region.bytes.clone()));
             let state = &processors[region.processor].state;
             let mut found = if region.memory == region.processor {
-                self.with_owners(found, |addresses| self.guest.holders(region.processor, state, addresses))
+                self.with_owners(found, |addresses| self.guest.owners_of(region.processor, state, addresses))
             } else {
-                self.with_owners(found, |addresses| self.guest.storage_holders(machine, addresses))
+                self.with_owners(found, |addresses| self.guest.storage_owners(machine, addresses))
             };
             found.iter_mut().for_each(|finding| place_in(&region, finding));
             add(region.processor, found);
@@ -75,7 +75,7 @@ impl Survey<'_> {
             clusters.scan(range.start, bytes, &vec![1; bytes.len()]);
         }
         let found = self.in_clusters(Space::Ram, &clusters.finish());
-        let mut found = self.with_owners(found, |addresses| self.guest.holders(0, state, addresses));
+        let mut found = self.with_owners(found, |addresses| self.guest.owners_of(0, state, addresses));
         found.iter_mut().for_each(|it| (it.untagged, it.physical) = (true, Some(it.address)));
         self.join_across_pages(&mut found);
         found
@@ -140,7 +140,7 @@ impl Survey<'_> {
     }
 
     /// Names each finding's owner, and splits those that have several. A copy of the whole secret stays whole.
-    fn with_owners(&self, findings: Vec<Finding>, holders: impl Fn(&[u64]) -> Vec<Holder>) -> Vec<Finding> {
+    fn with_owners(&self, findings: Vec<Finding>, holders: impl Fn(&[u64]) -> Vec<OwnedAddress>) -> Vec<Finding> {
         let (repeated, findings): (Vec<_>, Vec<_>) = findings.into_iter().partition(|finding| finding.repeats > 0);
         let mut owned: Vec<_> = repeated.iter().flat_map(|finding| repeats_by_owner(finding, &holders)).collect();
         let bytewise = findings.iter().map(|finding| finding.bytes.len()).sum::<usize>() <= BYTEWISE_OWNERS;
@@ -163,7 +163,7 @@ impl Survey<'_> {
             parts.dedup_by(|next, first| next.1.owner == first.1.owner);
             let ends: Vec<_> =
                 parts.iter().skip(1).map(|part| part.0).chain([finding.address + finding.length]).collect();
-            for ((start, Holder { owner, virtual_address }), end) in parts.into_iter().zip(ends) {
+            for ((start, OwnedAddress { owner, virtual_address }), end) in parts.into_iter().zip(ends) {
                 owned.push(Finding { owner, virtual_address, ..self.part(finding, start..end) });
             }
         }
@@ -208,7 +208,7 @@ impl Survey<'_> {
 }
 
 /// One finding for each owner of some of the repeats. Where the first and the last in a page have one owner, all do.
-fn repeats_by_owner(finding: &Finding, holders: impl Fn(&[u64]) -> Vec<Holder>) -> Vec<Finding> {
+fn repeats_by_owner(finding: &Finding, holders: impl Fn(&[u64]) -> Vec<OwnedAddress>) -> Vec<Finding> {
     let addresses: Vec<_> = finding.occurrences().map(|it| it.address).collect();
     let pages: Vec<_> = addresses.chunk_by(|&a, &b| PhysAddr(a).page_number() == PhysAddr(b).page_number()).collect();
     let ends = holders(&pages.iter().flat_map(|page| [page[0], page[page.len() - 1]]).collect::<Vec<_>>());
@@ -220,7 +220,7 @@ fn repeats_by_owner(finding: &Finding, holders: impl Fn(&[u64]) -> Vec<Holder>) 
             by_owner.entry(first.owner.clone()).or_default().extend(occurrences);
             continue;
         }
-        for (&address, Holder { owner, virtual_address }) in page.iter().zip(holders(page)) {
+        for (&address, OwnedAddress { owner, virtual_address }) in page.iter().zip(holders(page)) {
             by_owner.entry(owner).or_default().push(Occurrence { address, virtual_address });
         }
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::journal::Change;
+use super::change_log::Change;
 use super::site::Place;
 use crate::forms::{Cluster, Clusters, Piece, Secrets, carve};
 use crate::report::Form;
@@ -43,14 +43,14 @@ struct Byte {
     copy: Option<usize>,
 }
 
-pub(super) struct Ledger<'a> {
+pub(super) struct LiveCopies<'a> {
     secrets: &'a Secrets,
     reach: u64,
     living: BTreeMap<Place, Byte>,
     copies: Vec<Copy>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> LiveCopies<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
         let longest = secrets.iter().map(<[u8]>::len).max().unwrap_or(0);
         let reach = (2 * longest).clamp(*REACH.start(), *REACH.end()) as u64;
@@ -67,7 +67,7 @@ impl<'a> Ledger<'a> {
             if (old.value, old.tag) == (change.value, change.tag) {
                 return;
             }
-            self.bury(place, Death { site: change.site, replacement: change.written.then_some(change.value) });
+            self.end_byte(place, Death { site: change.site, replacement: change.written.then_some(change.value) });
         }
         if change.tag != 0 {
             let original = change.original.and_then(|physical| self.living.get(&(place.0, physical)));
@@ -81,7 +81,7 @@ impl<'a> Ledger<'a> {
         let places = self.living.range((site.processor, 0)..=(site.processor, u64::MAX)).map(|(place, _)| *place);
         let gone: Vec<_> =
             places.filter(|place| tainted.binary_search_by_key(&place.1, |it| it.physical).is_err()).collect();
-        gone.into_iter().for_each(|place| self.bury(place, Death { site, replacement: None }));
+        gone.into_iter().for_each(|place| self.end_byte(place, Death { site, replacement: None }));
         tainted.iter().for_each(|&change| self.apply(change));
     }
 
@@ -93,7 +93,7 @@ impl<'a> Ledger<'a> {
         self.copies
     }
 
-    fn bury(&mut self, place: Place, death: Death) {
+    fn end_byte(&mut self, place: Place, death: Death) {
         let index = self.copy_of(place);
         self.living.remove(&place);
         let copy = &mut self.copies[index];
@@ -168,24 +168,24 @@ mod tests {
 
     use super::*;
 
-    fn write(ledger: &mut Ledger<'_>, instructions: u64, physical: u64, bytes: &[u8], tag: u8) {
+    fn write(live_copies: &mut LiveCopies<'_>, instructions: u64, physical: u64, bytes: &[u8], tag: u8) {
         let site = Site { processor: 0, counts: Counts { instructions, ..Counts::default() }, pc: 0 };
         for (physical, &value) in (physical..).zip(bytes) {
-            ledger.apply(Change { site, physical, value, tag, written: true, original: None });
+            live_copies.apply(Change { site, physical, value, tag, written: true, original: None });
         }
     }
 
     #[test]
     fn a_copy_lives_from_its_first_byte_to_its_last() {
         let secrets = Secrets::new(&[b"hunter2\n".to_vec()], &[]);
-        let mut ledger = Ledger::new(&secrets);
-        write(&mut ledger, 10, 0x100, b"hun", 1);
-        write(&mut ledger, 20, 0x103, b"ter2", 1);
-        write(&mut ledger, 25, 0x100, b"hunter2", 1);
-        write(&mut ledger, 30, 0x100, &[0; 4], 0);
-        assert_eq!(ledger.tainted_bytes(), 3);
-        write(&mut ledger, 40, 0x104, b"XYZ", 1);
-        let lives: Vec<_> = ledger
+        let mut live_copies = LiveCopies::new(&secrets);
+        write(&mut live_copies, 10, 0x100, b"hun", 1);
+        write(&mut live_copies, 20, 0x103, b"ter2", 1);
+        write(&mut live_copies, 25, 0x100, b"hunter2", 1);
+        write(&mut live_copies, 30, 0x100, &[0; 4], 0);
+        assert_eq!(live_copies.tainted_bytes(), 3);
+        write(&mut live_copies, 40, 0x104, b"XYZ", 1);
+        let lives: Vec<_> = live_copies
             .finish()
             .iter()
             .map(|copy| {

@@ -20,7 +20,7 @@ pub(super) struct Change {
 }
 
 /// A probe that stops the run once it holds as many changes as it may.
-pub(super) struct Journal<'a> {
+pub(super) struct ChangeLog<'a> {
     guest: &'a Guest,
     pub changes: Vec<Change>,
     capacity: usize,
@@ -28,7 +28,7 @@ pub(super) struct Journal<'a> {
     known: FxHashSet<Place>,
 }
 
-impl<'a> Journal<'a> {
+impl<'a> ChangeLog<'a> {
     pub fn new(guest: &'a Guest, capacity: usize) -> Self {
         Self { guest, changes: Vec::new(), capacity, known: FxHashSet::default() }
     }
@@ -38,7 +38,7 @@ impl<'a> Journal<'a> {
     }
 }
 
-impl Probe for Journal<'_> {
+impl Probe for ChangeLog<'_> {
     fn interest(&self, _: usize) -> Interest {
         Interest { tagged_memory: true, ..Interest::default() }
     }

@@ -10,33 +10,33 @@ use crate::raw::{KernelSpace, Object, PAGE_SIZE, Pages};
 
 const MAX_SIZE: u64 = 1 << 20;
 
-/// The part of a landmark that lies in one page.
+/// The part of a buffer that lies in one page.
 struct Piece {
     start: PhysAddr,
     length: u64,
-    /// Where in the landmark it starts.
+    /// Where in the buffer it starts.
     offset: u64,
-    landmark: usize,
+    known_buffer: usize,
 }
 
-struct Landmark {
+struct KnownBuffer {
     detail: String,
     process: Option<Process>,
     structure: Option<TypeId>,
 }
 
 /// Of two that overlap, the first one counts.
-pub struct Landmarks<'a> {
+pub struct KnownBuffers<'a> {
     space: KernelSpace<'a>,
-    landmarks: Vec<Landmark>,
+    known_buffers: Vec<KnownBuffer>,
     by_page: FxHashMap<PhysAddr, Vec<Piece>>,
-    /// Whom the landmarks that are added next belong to.
+    /// Whom the buffers that are added next belong to.
     pub process: Option<Process>,
 }
 
-impl<'a> Landmarks<'a> {
+impl<'a> KnownBuffers<'a> {
     pub fn new(space: KernelSpace<'a>) -> Self {
-        Self { space, landmarks: Vec::new(), by_page: FxHashMap::default(), process: None }
+        Self { space, known_buffers: Vec::new(), by_page: FxHashMap::default(), process: None }
     }
 
     /// Adds a structure, whose fields then have names.
@@ -57,13 +57,13 @@ impl<'a> Landmarks<'a> {
     pub fn in_pages(&mut self, pointer: Option<u64>, offset: u64, size: u64, detail: &str) {
         let Some(page) = pointer.and_then(|pointer| Pages::new(self.space)?.by_pointer(pointer)) else { return };
         self.add_pieces(offset, size, |at| Some(page.address + at));
-        self.landmarks.push(Landmark { detail: detail.into(), process: self.process.clone(), structure: None });
+        self.known_buffers.push(KnownBuffer { detail: detail.into(), process: self.process.clone(), structure: None });
     }
 
     pub fn owner(&self, address: PhysAddr) -> Option<Owner> {
         let pieces = self.by_page.get(&address.page_start())?;
         let piece = pieces.iter().find(|piece| address.0.wrapping_sub(piece.start.0) < piece.length)?;
-        let Landmark { detail, process, structure } = &self.landmarks[piece.landmark];
+        let KnownBuffer { detail, process, structure } = &self.known_buffers[piece.known_buffer];
         let btf = &self.space.types.btf;
         let field =
             |id| Some(format!("{}.{}", btf.name(id), btf.field_at(id, piece.offset + address.0 - piece.start.0)?));
@@ -74,7 +74,7 @@ impl<'a> Landmarks<'a> {
     fn add(&mut self, address: u64, size: u64, detail: &str, structure: Option<TypeId>) {
         let memory = self.space.memory;
         self.add_pieces(address, size, |at| memory.translate(VirtAddr(at)));
-        self.landmarks.push(Landmark { detail: detail.into(), process: self.process.clone(), structure });
+        self.known_buffers.push(KnownBuffer { detail: detail.into(), process: self.process.clone(), structure });
     }
 
     fn add_pieces(&mut self, first: u64, size: u64, locate: impl Fn(u64) -> Option<PhysAddr>) {
@@ -85,7 +85,7 @@ impl<'a> Landmarks<'a> {
                 start,
                 length,
                 offset,
-                landmark: self.landmarks.len(),
+                known_buffer: self.known_buffers.len(),
             });
             offset += length;
         }
