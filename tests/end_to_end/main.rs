@@ -3,12 +3,15 @@
 mod analyses;
 mod audit_advice;
 mod audit_cases;
+mod audit_discards;
+mod audit_generated;
 mod audit_inputs;
 mod audit_libraries;
 mod audit_options;
 mod audit_redaction;
 mod audit_reports;
 mod audit_scale;
+mod audit_sends;
 mod audit_support;
 mod audit_twins;
 mod drives;

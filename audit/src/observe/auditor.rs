@@ -82,7 +82,7 @@ impl<'a> Auditor<'a> {
             redactor.learn_secret(secret);
             evidence.secrets.push(secret.clone());
         }
-        let mut discards = DiscardWatch::new(Arc::clone(&kernel), &evidence.secrets, twin.is_none());
+        let mut discards = DiscardWatch::new(Arc::clone(&kernel), &evidence.secrets);
         discards.list.keeps_apart = !config.rules.allow.is_empty();
         let declassified = &config.run_options.taint.declassify;
         Ok(Self {

@@ -9,6 +9,7 @@ const INSTRUCTIONS_PER_STORE: u64 = 200;
 
 /// Unwinding a stack takes as long as looking at so many stores.
 pub const UNWINDING: u64 = 100;
+pub const SEARCHING_A_PAGE: u64 = 10;
 
 pub struct Budget {
     left: u64,

@@ -10,10 +10,11 @@ use sysemu_flows::DiscardKind;
 use sysemu_guest::tracker::Tracker;
 use sysemu_linux::{FrameExtent, is_user_address};
 
-use super::budget::{Budget, UNWINDING};
+use super::budget::{Budget, SEARCHING_A_PAGE, UNWINDING};
 use super::list::Discards;
 use super::running::Running;
 use super::wipes::WipeWatch;
+use crate::observe::user_memory::resident_parts;
 
 /// No variable lies further above the stack pointer than the usual size of a stack.
 const STACK_BYTES: u64 = 8 << 20;
@@ -32,7 +33,9 @@ pub struct FrameWatch {
     /// By thread and top.
     marked: BTreeMap<(u32, u64), MarkedFrame>,
     wipes: WipeWatch,
+    /// For looking at stores.
     budget: Budget,
+    search_budget: Budget,
     /// The highest stack pointer of the computation that is using the budget up.
     highest_stack: u64,
     /// The thread and the top of the call in which it ran out. Stores are looked at again once that has returned.
@@ -68,7 +71,8 @@ impl FrameWatch {
         if is_user_address(write.address) && completes_window(write, running) {
             let reach = running.secrets.windows.reach() as u64;
             let addresses = write.address.0.saturating_sub(reach)..write.address.0 + write.bytes.len() as u64 + reach;
-            self.mark(write.address.0, addresses, running, tracker);
+            let cost = self.mark(write.address.0, addresses, running, tracker);
+            self.budget.spend(cost);
         }
         if !self.budget.is_low() {
             self.highest_stack = 0;
@@ -100,17 +104,15 @@ impl FrameWatch {
 
     /// Is called at a system call, where a long computation may have ended.
     pub fn see_system_call(&mut self, running: Running, tracker: &mut Tracker) {
-        let was_spent = self.budget.is_spent();
         self.budget.earn(running.instructions());
         self.wipes.earn(running.instructions());
-        if was_spent && !self.budget.is_spent() {
-            self.search_live_frames(running, tracker);
-        }
+        self.search_live_frames(running, tracker);
     }
 
-    /// Is called as a function is entered that wipes memory.
-    pub fn expect_wipe(&mut self, running: Running) {
+    /// Is called as a function is entered that wipes memory, which is often the source of a copy.
+    pub fn expect_wipe(&mut self, running: Running, tracker: &mut Tracker) {
         self.wipes.restart(running.instructions());
+        self.search_live_frames(running, tracker);
     }
 
     /// Takes on the copies on the stack of a secret that has only now become known.
@@ -133,24 +135,40 @@ impl FrameWatch {
         self.wipes.end_process(running.pid);
     }
 
+    /// Finds the copies whose stores were not seen: they came in a long computation, or had no tags.
     fn search_live_frames(&mut self, running: Running, tracker: &mut Tracker) {
-        let Some((_, bottom)) = running.guest.user_position() else { return };
-        for excerpt in running.excerpts(bottom..bottom.saturating_add(SEARCHED_BYTES)) {
-            if running.secrets.windows.occur_in(&excerpt.bytes) {
-                running.secrets.copies(&excerpt).for_each(|it| self.mark(it.address, it.addresses(), running, tracker));
+        self.search_budget.earn(running.instructions());
+        let Some((_, bottom)) = running.guest.user_position().filter(|_| !self.search_budget.is_spent()) else {
+            return;
+        };
+        let (memory, windows) = (&running.cpu.state.memory, &running.secrets.windows);
+        let addresses = bottom..bottom.saturating_add(SEARCHED_BYTES);
+        let mut end = bottom;
+        // The stack ends at the first page that is missing.
+        let parts = resident_parts(memory, |address| running.cpu.physical(address), addresses)
+            .take_while(|(address, part)| std::mem::replace(&mut end, address + part.len() as u64) == *address);
+        for (address, part) in parts {
+            self.search_budget.spend(SEARCHING_A_PAGE);
+            let skipped = (address.next_multiple_of(8) - address) as usize;
+            let words = (address + skipped as u64..)
+                .step_by(8)
+                .zip(memory.bytes()[part].get(skipped..).unwrap_or_default().chunks(8));
+            for (address, _) in words.filter(|(_, word)| windows.occur_in_words(word)) {
+                let cost = self.mark(address, address.saturating_sub(8)..address + 16, running, tracker);
+                self.search_budget.spend(cost);
             }
         }
     }
 
-    /// Notes that the frame which holds `address`, if any does, has a copy at `addresses`.
-    fn mark(&mut self, address: u64, addresses: Range<u64>, running: Running, tracker: &mut Tracker) {
+    /// Notes that the frame which holds `address`, if any does, has a copy at `addresses`. Returns what that cost.
+    fn mark(&mut self, address: u64, addresses: Range<u64>, running: Running, tracker: &mut Tracker) -> u64 {
         if running.guest.user_position().is_none_or(|(_, bottom)| address.abs_diff(bottom) > STACK_BYTES) {
-            return;
+            return 1;
         }
         let above = self.marked.range((running.thread, address)..=(running.thread, u64::MAX)).next();
         let known = above.map(|(_, frame)| frame.extent).filter(|it| it.bottom <= address && running.is_in_call(it));
-        self.budget.spend(if known.is_some() { 0 } else { UNWINDING });
-        let Some(extent) = known.or_else(|| running.guest.frame_holding(address)) else { return };
+        let cost = if known.is_some() { 1 } else { UNWINDING };
+        let Some(extent) = known.or_else(|| running.guest.frame_holding(address)) else { return cost };
         tracker.await_return(extent.top, extent.return_address);
         let fresh = MarkedFrame { extent, copies: addresses.clone() };
         let frame = self.marked.entry((running.thread, extent.top)).or_insert(fresh.clone());
@@ -159,6 +177,7 @@ impl FrameWatch {
         }
         frame.extent.bottom = frame.extent.bottom.min(address);
         frame.copies = frame.copies.start.min(addresses.start)..frame.copies.end.max(addresses.end);
+        cost
     }
 
     fn discard(&mut self, addresses: Range<u64>, running: Running, discards: &mut Discards) {

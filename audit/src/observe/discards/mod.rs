@@ -30,30 +30,29 @@ pub struct DiscardWatch {
     pub index: SecretIndex,
     kernel: Arc<Kernel>,
     heap: HeapWatch,
-    /// A twin run has none, since only copies count there and twins have nothing to say about those.
-    frames: Option<FrameWatch>,
+    frames: FrameWatch,
 }
 
 impl DiscardWatch {
-    pub fn new(kernel: Arc<Kernel>, secrets: &[Vec<u8>], watches_frames: bool) -> Self {
-        let (index, frames) = (SecretIndex::new(secrets), watches_frames.then(FrameWatch::default));
-        Self { list: Discards::default(), index, kernel, heap: HeapWatch::default(), frames }
+    pub fn new(kernel: Arc<Kernel>, secrets: &[Vec<u8>]) -> Self {
+        let (list, heap, frames) = Default::default();
+        Self { list, index: SecretIndex::new(secrets), kernel, heap, frames }
     }
 
     pub fn interest(&self) -> Interest {
-        self.frames.as_ref().map(FrameWatch::interest).unwrap_or_default()
+        self.frames.interest()
     }
 
     /// Changes whenever [`interest`](Self::interest) does.
     pub fn generation(&self) -> impl PartialEq + use<> {
-        self.frames.as_ref().map(FrameWatch::generation)
+        self.frames.generation()
     }
 
     /// Takes on `secrets`, of which some may lie on the current thread's stack already.
     pub fn learn(&mut self, secrets: &[Vec<u8>], cpu: Cpu, tracker: &mut Tracker) {
         self.index = SecretIndex::new(secrets);
-        if let Some((frames, running)) = self.frames.as_mut().zip(running(&self.kernel, &self.index, cpu, tracker)) {
-            frames.search(running, tracker, &mut self.list);
+        if let Some(running) = running(&self.kernel, &self.index, cpu, tracker) {
+            self.frames.search(running, tracker, &mut self.list);
         }
     }
 
@@ -68,25 +67,21 @@ impl DiscardWatch {
     ) {
         let Self { list, index, kernel, heap, frames } = self;
         let Some(running) = running(kernel, index, cpu, tracker) else { return };
+        for write in accesses.iter().filter(|access| access.write && !access.port) {
+            frames.see_write(write, running, tracker, list);
+        }
         for event in events {
             match event {
                 GuestEvent::Free(block) => heap.enter(DiscardKind::Free, block.clone(), running, tracker),
                 GuestEvent::Resize(block) => heap.enter(DiscardKind::Realloc, block.clone(), running, tracker),
                 GuestEvent::Resized { old, new } => heap.resized(old.clone(), new.clone(), running, list),
-                GuestEvent::AwaitedReturn { stack_top } => heap.leave(*stack_top, running, list),
-                _ => {}
-            }
-        }
-        let Some(frames) = frames else { return };
-        for write in accesses.iter().filter(|access| access.write && !access.port) {
-            frames.see_write(write, running, tracker, list);
-        }
-        for event in events {
-            match *event {
-                GuestEvent::AwaitedReturn { stack_top } => frames.leave(stack_top, running, tracker, list),
+                &GuestEvent::AwaitedReturn { stack_top } => {
+                    heap.leave(stack_top, running, list);
+                    frames.leave(stack_top, running, tracker, list);
+                }
                 GuestEvent::SystemCall(_) => frames.see_system_call(running, tracker),
-                GuestEvent::Call(call) if call.function >= first_wiper => frames.expect_wipe(running),
-                GuestEvent::Fork { child, is_thread: false } => frames.fork(running.thread, child),
+                GuestEvent::Call(call) if call.function >= first_wiper => frames.expect_wipe(running, tracker),
+                &GuestEvent::Fork { child, is_thread: false } => frames.fork(running.thread, child),
                 GuestEvent::Exec | GuestEvent::Exit(_) => frames.end_process(running),
                 _ => {}
             }
