@@ -100,7 +100,7 @@ fn conclude(
     let gaps = tracking.unreadable.iter().filter(|gap| gap.feature.decides_owners()).chain(tracking.missing_cut());
     gaps.for_each(|gap| evidence.doubt(format!("sysemu {gap}")));
     attribution::add_releases(&mut evidence, &releases, &mut investigation)?;
-    discards::add_discards(&mut evidence, &mut investigation)?;
+    discards::add_discards(&mut evidence, 0, &mut investigation)?;
     sent::add_sent(&mut evidence, end, &mut investigation);
     investigation.move_to(end, 0)?;
     drop_our_own(&mut evidence);

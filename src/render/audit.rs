@@ -163,6 +163,7 @@ fn write_counted(out: &mut dyn Write, counted: &[&Judged], show_secret: bool) ->
             let heading = match how {
                 DiscardKind::Free => "freed by",
                 DiscardKind::Realloc => "resized by",
+                DiscardKind::Unmap => "unmapped by",
                 DiscardKind::Return => "left by",
             };
             write_callers(out, heading, by, judged.discard_culprit.as_ref())?;

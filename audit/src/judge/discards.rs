@@ -8,7 +8,7 @@ use sysemu_flows::{DiscardKind, Discarded, Finding, Investigation, Occurrence, S
 use sysemu_guest::{Frame, Owner};
 use sysemu_replay::Point;
 
-use crate::observe::discards::{Discard, Excerpt};
+use crate::observe::discards::{Discard, Excerpt, Origin};
 use crate::observe::evidence::{Evidence, ObservedCopy};
 
 /// Of computed data, fewer bytes are a length or a status. They count only while they last.
@@ -17,11 +17,11 @@ const MIN_COPY_BYTES: u64 = 4;
 /// The writers of so many discards are sought, unless a rule asks who wrote each.
 const TRACED: usize = 48;
 
-/// Adds each discard. It counts at every check from then on, whatever became of its memory.
-pub fn add_discards(evidence: &mut Evidence, investigation: &mut Investigation) -> Result<()> {
+/// Adds each discard from the index `first` on. It counts at every check from then on, whatever became of its memory.
+pub fn add_discards(evidence: &mut Evidence, first: usize, investigation: &mut Investigation) -> Result<()> {
     let mut owners = HashMap::<(u32, u64), Owner>::new();
-    for discard in &evidence.discards {
-        let Discard { how, pid, ref excerpt, instructions, wiped_at, .. } = *discard;
+    for discard in &evidence.discards[first..] {
+        let Discard { origin: Origin { how, pid, instructions, .. }, ref excerpt, wiped_at, .. } = *discard;
         let mut checks = evidence.checks_after(instructions - 1);
         checks.retain(|&check| wiped_at.is_none_or(|wiped| evidence.checks[check].at.instructions < wiped));
         let mut findings = findings_in(discard, investigation.scanner());
@@ -31,8 +31,8 @@ pub fn add_discards(evidence: &mut Evidence, investigation: &mut Investigation) 
         if checks.is_empty() || findings.is_empty() {
             continue;
         }
-        // The function that has returned is on the stack one instruction earlier.
-        let count = instructions - u64::from(how == DiscardKind::Return);
+        // A function that has returned, or a system call that has begun, is one instruction back.
+        let count = instructions - u64::from(matches!(how, DiscardKind::Return | DiscardKind::Unmap));
         investigation.move_to(Point::Instruction { processor: 0, count }, 0)?;
         let (replayer, guest) = investigation.machine_and_guest()?;
         let state = &replayer.machine().processors()[0].state;
@@ -43,6 +43,7 @@ pub fn add_discards(evidence: &mut Evidence, investigation: &mut Investigation) 
             owner.state.is_dead = true;
             let (symbol, detail) = match how {
                 DiscardKind::Return => (None, Some("a frame that has returned".into())),
+                DiscardKind::Unmap => (None, Some("pages that were unmapped".into())),
                 DiscardKind::Free | DiscardKind::Realloc => (owner.symbol, Some("a freed block".into())),
             };
             Owner { process, pid, symbol, detail, shared_with: Vec::new(), ..owner }
@@ -110,8 +111,10 @@ pub fn merge_remains(evidence: &mut Evidence) {
         finding.occurrences().for_each(|it| listed.add(PhysAddr(it.address), finding.length, discarded.at));
     }
     let mut freed = Remains::default();
-    for Discard { excerpt, instructions, .. } in &evidence.discards {
-        excerpt.contiguous_parts().for_each(|it| freed.add(excerpt.physical(it.start), it.len() as u64, *instructions));
+    for Discard { excerpt, origin, .. } in &evidence.discards {
+        excerpt
+            .contiguous_parts()
+            .for_each(|it| freed.add(excerpt.physical(it.start), it.len() as u64, origin.instructions));
     }
     [&mut listed, &mut freed].into_iter().for_each(|remains| remains.0.sort_unstable());
 

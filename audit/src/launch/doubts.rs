@@ -103,9 +103,8 @@ fn about_limits(auditor: &Auditor) -> impl Iterator<Item = String> {
     let freed = auditor
         .probe
         .discards
-        .list
-        .has_lost_some
-        .then(|| "the program freed more blocks of tainted data than an audit keeps; give it less work".into());
+        .has_lost_some()
+        .then(|| "the program freed more data than an audit keeps; give it less work".into());
     sent.chain(freed)
 }
 

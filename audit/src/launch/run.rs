@@ -22,7 +22,7 @@ use super::search_path::SearchPath;
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
 use crate::config::twin::Twin;
-use crate::observe::auditor::Auditor;
+use crate::observe::auditor::{Auditor, TwinOf};
 use crate::observe::evidence::Evidence;
 use crate::observe::releases::Release;
 use crate::observe::snapshot::PagePool;
@@ -51,7 +51,7 @@ pub struct Outcome {
 pub fn run(
     config: &AuditConfig,
     inputs: &Inputs,
-    twin: Option<&Twin>,
+    twin: Option<TwinOf>,
     pool: &PagePool,
     run_options: &mut RunOptions,
     frontend: &mut dyn Frontend,
@@ -80,7 +80,7 @@ pub fn run(
     let mut auditor = Auditor::new(live, config, inputs, twin, pool)?;
     auditor.evidence.setup = setup;
     Agent(&mut auditor.live).fix_addresses()?;
-    if let Some(&Twin::Delayed(delay)) = twin {
+    if let Some(TwinOf { twin: &Twin::Delayed(delay), .. }) = twin {
         let end = auditor.live.after(delay);
         auditor.live.run_until(end)?;
     }

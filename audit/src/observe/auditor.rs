@@ -12,14 +12,14 @@ use sysemu_replay::Moment;
 use sysemu_taint::Source;
 use sysemu_text::Escaped;
 
-use super::discards::DiscardWatch;
+use super::discards::{DiscardWatch, FreedLog};
 use super::evidence::{CheckMoment, Evidence};
 use super::key_swap::KeySwap;
 use super::made_key::CallEntry;
 use super::output::OutputReader;
 use super::preexisting::Preexisting;
 use super::probe::{AuditProbe, ProgramEvent};
-use super::snapshot::{PagePool, Snapshot, TakenAt};
+use super::snapshot::{Container, PagePool, Snapshot, TakenAt};
 use crate::choices::At;
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
@@ -35,6 +35,14 @@ const CHANCE_BYTES: usize = 4;
 /// How long the descendants of a program are watched after it has exited. The secret may be on its way to them.
 const DAEMON_GRACE: Duration = Duration::from_secs(1);
 
+/// What makes a run a twin of the audited one.
+#[derive(Clone, Copy)]
+pub struct TwinOf<'a> {
+    pub twin: &'a Twin,
+    /// What the audited run has freed.
+    pub freed: &'a FreedLog,
+}
+
 /// A live guest with a program under audit.
 pub struct Auditor<'a> {
     pub live: Live<'a>,
@@ -48,7 +56,7 @@ pub struct Auditor<'a> {
     pub checked_in_time: bool,
     kernel: Arc<Kernel>,
     /// Present in a twin run, of which only the snapshots are wanted.
-    twin: Option<Twin>,
+    twin: Option<TwinOf<'a>>,
     pool: PagePool,
     moments: Vec<At>,
     preexisting: Preexisting,
@@ -66,7 +74,7 @@ impl<'a> Auditor<'a> {
         mut live: Live<'a>,
         config: &AuditConfig,
         inputs: &Inputs,
-        twin: Option<&Twin>,
+        twin: Option<TwinOf<'a>>,
         pool: &PagePool,
     ) -> Result<Self> {
         let moments = if config.at.is_empty() { vec![At::Exit] } else { config.at.clone() };
@@ -82,12 +90,13 @@ impl<'a> Auditor<'a> {
             redactor.learn_secret(secret);
             evidence.secrets.push(secret.clone());
         }
-        let mut discards = DiscardWatch::new(Arc::clone(&kernel), &evidence.secrets);
+        let log = twin.map(|twin| twin.freed.for_twin()).unwrap_or_default();
+        let mut discards = DiscardWatch::new(Arc::clone(&kernel), &evidence.secrets, log);
         discards.list.keeps_apart = !config.rules.allow.is_empty();
         let declassified = &config.run_options.taint.declassify;
         Ok(Self {
             probe: AuditProbe::new(Arc::clone(&kernel), &inputs.ways, &moments, declassified, discards)?,
-            twin: twin.cloned(),
+            twin,
             pool: pool.clone(),
             live,
             evidence,
@@ -164,9 +173,6 @@ impl<'a> Auditor<'a> {
         if exiting.is_none() {
             snapshot.add_files(guest, &state.memory, &self.pool);
         }
-        for (&channel, stream) in self.evidence.published.iter().filter(|_| taken_at == TakenAt::End) {
-            snapshot.add_channel(channel, &stream.contents.bytes, &stream.contents.tags, &self.pool);
-        }
         self.evidence.snapshots.push(snapshot);
     }
 
@@ -178,6 +184,14 @@ impl<'a> Auditor<'a> {
         self.evidence.was_cut_short = has_failed || self.live.ending().is_some_and(Ending::cuts_short);
         self.evidence.duration = Duration::from_nanos(self.live.now().0 - start.0);
         self.snapshot(TakenAt::End);
+        self.evidence.freed = self.probe.discards.take_log();
+        let Evidence { snapshots, published, freed, .. } = &mut self.evidence;
+        let Some(end) = snapshots.last_mut() else { return };
+        for (&channel, stream) in published.iter() {
+            end.add_bytes(Container::Channel(channel), &stream.contents.bytes, &stream.contents.tags, &self.pool);
+        }
+        let (bytes, tags) = freed.contents(self.twin.map_or(freed, |twin| twin.freed));
+        end.add_bytes(Container::Freed, &bytes, &tags, &self.pool);
     }
 
     /// What is tainted now, in the machine and in the frames that it has sent.
@@ -229,7 +243,7 @@ impl<'a> Auditor<'a> {
     fn take_key(&mut self, call: &CallEntry) -> Result<()> {
         let mut key = call.key(self.kernel.guest(self.state()), self.live.machine().processors()[0]);
         if !key.places.is_empty() {
-            if let Some(twin) = &self.twin {
+            if let Some(TwinOf { twin, .. }) = self.twin {
                 self.live.step(Nanos::NEVER, Some(&mut KeySwap::new(&mut key, twin)))?;
             }
             key.values.iter().for_each(|value| self.redactor.learn_secret(value));

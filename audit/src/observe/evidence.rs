@@ -9,7 +9,7 @@ use sysemu_guest::{Frame, Instant};
 use sysemu_replay::Point;
 
 use super::channels::{Channel, Stream};
-use super::discards::Discard;
+use super::discards::{Discard, FreedLog};
 use super::snapshot::Snapshot;
 use crate::report::advice::Setup;
 use crate::report::model::{Excuse, Exit};
@@ -69,6 +69,7 @@ pub struct Evidence {
     pub published: BTreeMap<Channel, Stream>,
     /// What it let go of unwiped, in the order of time.
     pub discards: Vec<Discard>,
+    pub freed: FreedLog,
     /// In the order of time. The last is of the end of the run.
     pub snapshots: Vec<Snapshot>,
     /// Whether the secret reached the program.

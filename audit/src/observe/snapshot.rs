@@ -51,6 +51,8 @@ pub enum Container {
     },
     /// What was published there.
     Channel(Channel),
+    /// The contents of the [`FreedLog`](super::discards::FreedLog).
+    Freed,
 }
 
 /// One page of a container.
@@ -95,12 +97,12 @@ impl Snapshot {
         }
     }
 
-    /// Adds what was published on `channel`.
-    pub fn add_channel(&mut self, channel: Channel, bytes: &[u8], tags: &[u8], pool: &PagePool) {
+    /// Adds a container that is not in RAM.
+    pub fn add_bytes(&mut self, container: Container, bytes: &[u8], tags: &[u8], pool: &PagePool) {
         let pages = bytes.chunks(PAGE_BYTES).zip(tags.chunks(PAGE_BYTES));
         for (offset, (bytes, tags)) in (0..).step_by(PAGE_BYTES).zip(pages) {
             let contents = Contents { bytes: pool.keep(bytes), tags: pool.keep(tags), physical: None };
-            self.pages.insert((Container::Channel(channel), offset), contents);
+            self.pages.insert((container, offset), contents);
         }
     }
 

@@ -19,7 +19,11 @@ pub fn resident_parts(
 }
 
 pub fn is_tainted(memory: &Memory, part: &Range<usize>) -> bool {
+    !are_zeros(&memory.tags()[part.clone()])
+}
+
+pub fn are_zeros(bytes: &[u8]) -> bool {
     // A comparison of slices is one `memcmp`.
-    static CLEAN: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
-    memory.tags()[part.clone()].chunks(PAGE_BYTES).any(|tags| *tags != CLEAN[..tags.len()])
+    static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
+    bytes.chunks(PAGE_BYTES).all(|chunk| *chunk == ZEROS[..chunk.len()])
 }

@@ -101,10 +101,12 @@ impl HiddenSearch<'_> {
         found
     }
 
-    /// At the end of the run only what was published is judged.
+    /// At the end of the run only what was published or freed is judged.
     fn differences(&self, twins: &[&Snapshot]) -> Vec<Difference> {
         let is_end = self.audited.taken_at == TakenAt::End;
-        Difference::all(self.audited, twins, |container| !is_end || matches!(container, Container::Channel(_)))
+        Difference::all(self.audited, twins, |container| {
+            !is_end || matches!(container, Container::Channel(_) | Container::Freed)
+        })
     }
 
     fn snapshots(&self, wanted: impl Fn(&Twin) -> bool) -> Vec<&Snapshot> {

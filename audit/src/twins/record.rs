@@ -8,15 +8,18 @@ use sysemu_guest::OwnerKind;
 use sysemu_text::Escaped;
 
 use super::hidden::{Hidden, Kind};
+use crate::judge::discards::add_discards;
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::observe::snapshot::{Container, TakenAt};
+
+const UNFOLLOWED: &str = "twin runs find data that depends on the secret in a way that --policy does not follow";
 
 /// The index of each snapshot that is judged, with the checks at which what it holds counts.
 pub fn judged_snapshots(evidence: &Evidence) -> Vec<(usize, Vec<usize>)> {
     let checks_at = |taken_at, instructions| match taken_at {
         TakenAt::Check(check) | TakenAt::Grace(check) => vec![check],
         TakenAt::Exit(_) => evidence.checks_after(instructions),
-        // Only what was published is judged there.
+        // Only what was published or freed is judged there.
         TakenAt::End => evidence.checks.len().checked_sub(1).into_iter().collect(),
     };
     let all = evidence.snapshots.iter().map(|snapshot| checks_at(snapshot.taken_at, snapshot.instructions));
@@ -34,12 +37,24 @@ pub fn record(
     found: Vec<Hidden>,
     follows_tables: bool,
 ) -> Result<()> {
+    let (freed, found): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|it| it.difference.container == Container::Freed);
+    let first_new = evidence.discards.len();
+    // Where a twin has gone another way it has freed nothing alike, which says nothing about a block.
+    for Hidden { difference, offsets, kind } in freed.into_iter().filter(|it| it.kind != Kind::Unexplained) {
+        let start = difference.address as usize;
+        match kind == Kind::Recognised || follows_tables {
+            true => evidence.discards.extend(evidence.freed.discard_at(start + offsets.start..start + offsets.end)),
+            false => evidence.doubt(UNFOLLOWED.into()),
+        }
+    }
+    add_discards(evidence, first_new, investigation)?;
+
     let (unexplained, copies): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.kind == Kind::Unexplained);
     let (point, taken_at) = (evidence.snapshots[snapshot].point, evidence.snapshots[snapshot].taken_at);
     for mut finding in findings(evidence, investigation, snapshot, &copies)? {
         if finding.form == Form::Derived && !follows_tables {
-            evidence
-                .doubt("twin runs find data that depends on the secret in a way that --policy does not follow".into());
+            evidence.doubt(UNFOLLOWED.into());
             continue;
         }
         if matches!(taken_at, TakenAt::Exit(_)) {

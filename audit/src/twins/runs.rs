@@ -13,6 +13,7 @@ use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
 use crate::config::twin::Twin;
 use crate::launch;
+use crate::observe::auditor::TwinOf;
 use crate::observe::evidence::Evidence;
 use crate::observe::snapshot::{PagePool, Snapshot, TakenAt};
 
@@ -40,7 +41,7 @@ pub struct TwinRun {
     pub lag: Duration,
     /// The tainted bytes that it freed, and all that it sent out.
     pub let_go: Vec<Vec<u8>>,
-    /// Whether it freed a copy of its secret that had no tags.
+    /// Whether it left a copy of its secret in a stack frame that had no tags.
     pub has_untagged_discard: bool,
     snapshots: Vec<Snapshot>,
 }
@@ -142,8 +143,15 @@ fn run(
     if *twin == Twin::Reseeded {
         run_options.seed = Some(!run_options.seed.unwrap_or_default());
     }
-    let evidence =
-        launch::run::run(config, &inputs.of_twin(twin), Some(twin), pool, &mut run_options, frontend)?.evidence;
+    let evidence = launch::run::run(
+        config,
+        &inputs.of_twin(twin),
+        Some(TwinOf { twin, freed: &audited.freed }),
+        pool,
+        &mut run_options,
+        frontend,
+    )?
+    .evidence;
     let names = |evidence: &Evidence| evidence.checks.iter().map(|check| check.name.clone()).collect::<Vec<_>>();
     let instructions = |evidence: &Evidence| evidence.snapshots.last().map(|last| last.instructions);
     let divergence = if evidence.was_cut_short != audited.was_cut_short

@@ -37,6 +37,8 @@ pub enum DiscardKind {
     Free,
     /// It moves a heap block, or cuts its end off.
     Realloc,
+    /// It unmaps pages.
+    Unmap,
     /// A function returns, and leaves its stack frame.
     Return,
 }

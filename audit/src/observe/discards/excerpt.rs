@@ -5,12 +5,12 @@ use std::ops::Range;
 use sysemu_core::{Memory, PAGE_BYTES, PhysAddr, VirtAddr};
 use sysemu_flows::{Secrets, Windows};
 
-use crate::observe::user_memory::is_tainted;
+use crate::observe::user_memory::are_zeros;
 
 /// A copy of half of the secret is more than a spilled register if it has the first size, and any is with the second.
 const SUBSTANTIAL_BYTES: (usize, usize) = (8, 16);
 
-/// Some of a process's memory, as it was. Its first and last bytes have tags.
+/// Some of a process's memory, as it was.
 #[derive(Clone)]
 pub struct Excerpt {
     /// In the process.
@@ -24,6 +24,24 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
+    /// One for each run of those `parts` of `memory` that are not all zeros. Each part comes with its virtual address.
+    pub(super) fn all(memory: &Memory, parts: impl Iterator<Item = (u64, Range<usize>)>) -> Vec<Self> {
+        let parts: Vec<_> = parts.filter(|(_, part)| !are_zeros(&memory.bytes()[part.clone()])).collect();
+        let excerpt = |run: &[(u64, Range<usize>)]| {
+            let join = |all: &[u8]| run.iter().map(|(_, part)| &all[part.clone()]).collect::<Vec<_>>().concat();
+            let pages = run.iter().map(|(_, part)| part.start / PAGE_BYTES).collect();
+            let (bytes, tags) = (join(memory.bytes()), join(memory.tags()));
+            Self { address: run[0].0, bytes, tags, is_untagged: false, pages }
+        };
+        parts.chunk_by(|a, b| a.0 + a.1.len() as u64 == b.0).map(excerpt).collect()
+    }
+
+    /// Takes the bytes that have no tags for a copy.
+    pub(super) fn untagged(mut self) -> Self {
+        self.tags.iter_mut().for_each(|tag| *tag = u8::from(*tag == 0));
+        Self { is_untagged: true, ..self }
+    }
+
     pub fn addresses(&self) -> Range<u64> {
         self.address..self.address + self.bytes.len() as u64
     }
@@ -44,26 +62,29 @@ impl Excerpt {
         })
     }
 
-    /// From the first tag within `offsets` to the last, if there is any.
+    /// The bytes at `offsets`, unless there are none.
     pub(super) fn part(&self, offsets: Range<usize>) -> Option<Self> {
-        let mut tagged = offsets.filter(|&offset| self.tags[offset] != 0);
-        let first = tagged.next()?;
-        let last = tagged.next_back().unwrap_or(first);
         let page = |offset: usize| (VirtAddr(self.address).page_offset() + offset) / PAGE_BYTES;
-        Some(Self {
-            address: self.address + first as u64,
-            bytes: self.bytes[first..=last].into(),
-            tags: self.tags[first..=last].into(),
+        (!offsets.is_empty()).then(|| Self {
+            address: self.address + offsets.start as u64,
+            bytes: self.bytes[offsets.clone()].into(),
+            tags: self.tags[offsets.clone()].into(),
             is_untagged: self.is_untagged,
-            pages: self.pages[page(first)..=page(last)].into(),
+            pages: self.pages[page(offsets.start)..=page(offsets.end - 1)].into(),
         })
     }
 
-    /// Whether its pages now have one value in the place of every tagged byte, as after `memset`.
+    /// From its first tag to its last, if it has any.
+    pub(super) fn tagged_part(&self) -> Option<Self> {
+        let first = self.tags.iter().position(|&tag| tag != 0)?;
+        self.part(first..self.tags.iter().rposition(|&tag| tag != 0)? + 1)
+    }
+
+    /// Whether its pages now hold one value throughout, as after `memset`.
     pub(super) fn is_wiped(&self, memory: &Memory) -> bool {
-        let now = |offset: usize| memory.bytes()[self.physical(offset).0 as usize];
-        let is_clean = memory.tags()[self.physical(0).0 as usize] == 0;
-        is_clean && (0..self.bytes.len()).all(|offset| self.tags[offset] == 0 || now(offset) == now(0))
+        let now = |part: Range<usize>| &memory.bytes()[self.physical(part.start).0 as usize..][..part.len()];
+        let first = memory.bytes()[self.physical(0).0 as usize];
+        self.contiguous_parts().flat_map(now).all(|&byte| byte == first)
     }
 }
 
@@ -82,33 +103,23 @@ impl SecretIndex {
         Self { windows: Windows::of(&secrets), secrets, shortest }
     }
 
-    /// What `parts` of `memory`, each with its virtual address, hold of the secrets.
-    pub(super) fn excerpts(&self, memory: &Memory, parts: impl Iterator<Item = (u64, Range<usize>)>) -> Vec<Excerpt> {
-        let has_window = |part: &Range<usize>| self.windows.occur_in_words(&memory.bytes()[part.clone()]);
-        let suspects: Vec<_> = parts.filter(|(_, part)| is_tainted(memory, part) || has_window(part)).collect();
-        let mut excerpts = Vec::new();
-        for run in suspects.chunk_by(|a, b| a.0 + a.1.len() as u64 == b.0) {
-            let join = |all: &[u8]| run.iter().map(|(_, part)| &all[part.clone()]).collect::<Vec<_>>().concat();
-            let pages = run.iter().map(|(_, part)| part.start / PAGE_BYTES).collect();
-            let (bytes, tags) = (join(memory.bytes()), join(memory.tags()));
-            let mut whole = Excerpt { address: run[0].0, bytes, tags, is_untagged: false, pages };
-            excerpts.extend(whole.part(0..whole.bytes.len()));
-
-            let mut words = whole.bytes.chunks(8).zip(whole.tags.chunks(8));
-            if words.any(|(bytes, tags)| tags == [0; 8] && self.windows.occur_in_words(bytes)) {
-                whole.tags.iter_mut().for_each(|tag| *tag = u8::from(*tag == 0));
-                whole.is_untagged = true;
-                excerpts.extend(self.copies(&whole).filter(|copy| copy.bytes.len() >= SUBSTANTIAL_BYTES.0));
-            }
+    /// The copies in `excerpt`, with tags or without, that have a form with a name and are more than a spilled register.
+    pub(super) fn copies(&self, excerpt: Excerpt) -> Vec<Excerpt> {
+        let least = (self.shortest / 2).clamp(SUBSTANTIAL_BYTES.0, SUBSTANTIAL_BYTES.1);
+        let among_tagged = |excerpt: &Excerpt, least: usize| -> Vec<_> {
+            let ranges = self.secrets.tainted_copies(&excerpt.bytes, &excerpt.tags).into_iter();
+            let copies = ranges.filter_map(|range| excerpt.part(range));
+            copies.filter(|copy| copy.tags.iter().filter(|&&tag| tag != 0).count() >= least).collect()
+        };
+        if !self.windows.occur_in(&excerpt.bytes) {
+            return Vec::new();
         }
-        excerpts
-    }
-
-    /// The copies in `excerpt` that have a form with a name, and are more than a spilled register.
-    pub(super) fn copies(&self, excerpt: &Excerpt) -> impl Iterator<Item = Excerpt> {
-        let least = (self.shortest / 2).clamp(SUBSTANTIAL_BYTES.0, SUBSTANTIAL_BYTES.1).min(self.shortest);
-        let ranges = self.secrets.tainted_copies(&excerpt.bytes, &excerpt.tags).into_iter();
-        let copies = ranges.filter_map(|range| excerpt.part(range));
-        copies.filter(move |copy| copy.tags.iter().filter(|&&tag| tag != 0).count() >= least)
+        let tagged = among_tagged(&excerpt, least.min(self.shortest));
+        let mut untagged = excerpt.untagged();
+        // What `zero-output` leaves clean within a copy is no second one.
+        for copy in &tagged {
+            untagged.tags[(copy.address - untagged.address) as usize..][..copy.bytes.len()].fill(0);
+        }
+        [tagged, among_tagged(&untagged, least)].concat()
     }
 }

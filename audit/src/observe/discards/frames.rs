@@ -182,10 +182,10 @@ impl FrameWatch {
 
     fn discard(&mut self, addresses: Range<u64>, running: Running, discards: &mut Discards) {
         for excerpt in running.excerpts(addresses) {
-            for copy in running.secrets.copies(&excerpt) {
+            for copy in running.secrets.copies(excerpt) {
                 let addresses = copy.addresses();
                 let is_known = self.wipes.holds(running.pid, &copy, discards);
-                let add = || discards.add(DiscardKind::Return, running.pid, copy, running.instructions());
+                let add = || discards.add(running.origin(DiscardKind::Return), copy);
                 self.wipes.watch(running.pid, addresses, (!is_known).then(add).flatten());
             }
         }

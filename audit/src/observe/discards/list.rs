@@ -10,17 +10,32 @@ use super::excerpt::Excerpt;
 /// Past so many that differ, the audit is inconclusive unless it finds a leak.
 const MAX_DISCARDS: usize = 200_000;
 
-/// Memory that the program let go of unwiped.
-pub struct Discard {
+/// How, where and when memory was let go of.
+#[derive(Clone, Copy)]
+pub struct Origin {
     pub how: DiscardKind,
     pub pid: u32,
-    pub excerpt: Excerpt,
-    /// The instruction count at which it was let go, and still there.
+    /// The instruction count, at which the bytes were still there.
     pub instructions: u64,
+    /// Where the return address of a call to the allocator lay.
+    pub(super) stack_top: u64,
+    pub(super) return_address: u64,
+}
+
+/// Memory that the program let go of unwiped.
+pub struct Discard {
+    pub origin: Origin,
+    pub excerpt: Excerpt,
     /// The count at which the program wiped it after all.
     pub wiped_at: Option<u64>,
     /// Where the same call let go of the same bytes again, before the next check.
     pub repeats: Vec<Occurrence>,
+}
+
+impl Discard {
+    pub fn new(origin: Origin, excerpt: Excerpt) -> Self {
+        Self { origin, excerpt, wiped_at: None, repeats: Vec::new() }
+    }
 }
 
 #[derive(Default)]
@@ -41,17 +56,11 @@ pub struct Discards {
 }
 
 impl Discards {
-    /// Adds what the call that `site` identifies has taken from the heap at `instructions`.
-    pub(super) fn add_block(
-        &mut self,
-        how: DiscardKind,
-        pid: u32,
-        site: (u64, u64),
-        excerpt: Excerpt,
-        instructions: u64,
-    ) {
+    /// Adds what has gone back to the heap.
+    pub(super) fn add_block(&mut self, origin: Origin, excerpt: Excerpt) {
         let hasher = self.seen.hasher().clone();
-        let kind = hasher.hash_one((how, pid, site, &excerpt.bytes, &excerpt.tags));
+        let kind =
+            hasher.hash_one((origin.pid, origin.stack_top, origin.return_address, &excerpt.bytes, &excerpt.tags));
         if !self.seen.insert(hasher.hash_one((kind, excerpt.address))) {
             return;
         }
@@ -59,20 +68,19 @@ impl Discards {
         let first = self.groups.get(&group).and_then(|number| self.all.get_mut(number));
         if let Some((first, _)) = first.filter(|_| !self.keeps_apart) {
             first.repeats.push(Occurrence { address: excerpt.physical(0).0, virtual_address: Some(excerpt.address) });
-        } else if let Some(number) = self.add(how, pid, excerpt, instructions) {
+        } else if let Some(number) = self.add(origin, excerpt) {
             self.groups.insert(group, number);
         }
     }
 
     /// Returns its number.
-    pub(super) fn add(&mut self, how: DiscardKind, pid: u32, excerpt: Excerpt, instructions: u64) -> Option<u64> {
+    pub(super) fn add(&mut self, origin: Origin, excerpt: Excerpt) -> Option<u64> {
         if self.all.len() == MAX_DISCARDS {
             self.has_lost_some = true;
             return None;
         }
-        let discard = Discard { how, pid, excerpt, instructions, wiped_at: None, repeats: Vec::new() };
         self.next += 1;
-        self.all.insert(self.next, (discard, self.checks));
+        self.all.insert(self.next, (Discard::new(origin, excerpt), self.checks));
         Some(self.next)
     }
 
@@ -91,7 +99,7 @@ impl Discards {
     /// Takes them, in the order of time.
     pub fn take(&mut self) -> Vec<Discard> {
         let mut all: Vec<_> = self.all.drain().collect();
-        all.sort_by_key(|(number, (discard, _))| (discard.instructions, *number));
+        all.sort_by_key(|(number, (discard, _))| (discard.origin.instructions, *number));
         all.into_iter().map(|(_, (discard, _))| discard).collect()
     }
 }

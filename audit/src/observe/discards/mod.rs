@@ -3,6 +3,7 @@
 mod budget;
 mod excerpt;
 mod frames;
+mod freed_log;
 mod heap;
 mod list;
 mod running;
@@ -19,8 +20,9 @@ use sysemu_session::agent;
 
 pub use excerpt::{Excerpt, SecretIndex};
 use frames::FrameWatch;
+pub use freed_log::FreedLog;
 use heap::HeapWatch;
-pub use list::{Discard, Discards};
+pub use list::{Discard, Discards, Origin};
 use running::Running;
 pub use wipes::WIPE_FUNCTIONS;
 
@@ -34,9 +36,18 @@ pub struct DiscardWatch {
 }
 
 impl DiscardWatch {
-    pub fn new(kernel: Arc<Kernel>, secrets: &[Vec<u8>]) -> Self {
-        let (list, heap, frames) = Default::default();
-        Self { list, index: SecretIndex::new(secrets), kernel, heap, frames }
+    pub fn new(kernel: Arc<Kernel>, secrets: &[Vec<u8>], log: FreedLog) -> Self {
+        let (list, frames) = Default::default();
+        Self { list, index: SecretIndex::new(secrets), kernel, heap: HeapWatch::new(log), frames }
+    }
+
+    /// Whether the program has let go of more than an audit keeps.
+    pub fn has_lost_some(&self) -> bool {
+        self.list.has_lost_some || self.heap.log.has_lost_some
+    }
+
+    pub fn take_log(&mut self) -> FreedLog {
+        std::mem::take(&mut self.heap.log)
     }
 
     pub fn interest(&self) -> Interest {
@@ -79,7 +90,10 @@ impl DiscardWatch {
                     heap.leave(stack_top, running, list);
                     frames.leave(stack_top, running, tracker, list);
                 }
-                GuestEvent::SystemCall(_) => frames.see_system_call(running, tracker),
+                GuestEvent::SystemCall(call) => {
+                    call.unmapped().into_iter().for_each(|addresses| heap.unmap(addresses, running));
+                    frames.see_system_call(running, tracker);
+                }
                 GuestEvent::Call(call) if call.function >= first_wiper => frames.expect_wipe(running, tracker),
                 &GuestEvent::Fork { child, is_thread: false } => frames.fork(running.thread, child),
                 GuestEvent::Exec | GuestEvent::Exit(_) => frames.end_process(running),

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use sysemu_flows::DiscardKind;
 use sysemu_guest::Cpu;
 use sysemu_linux::{FrameExtent, Vmi};
 
 use super::excerpt::{Excerpt, SecretIndex};
+use super::list::Origin;
 use crate::observe::user_memory::resident_parts;
 
 #[derive(Clone, Copy)]
@@ -32,14 +34,23 @@ impl Running<'_> {
         bytes
     }
 
-    /// All at `addresses` that is tainted, or that is a copy without tags.
+    /// What `addresses` hold, but for pages of zeros.
     pub(super) fn excerpts(&self, addresses: Range<u64>) -> Vec<Excerpt> {
         let memory = &self.cpu.state.memory;
-        self.secrets.excerpts(memory, resident_parts(memory, |address| self.cpu.physical(address), addresses))
+        Excerpt::all(memory, resident_parts(memory, |address| self.cpu.physical(address), addresses))
     }
 
     /// Whether the call of `frame` is still under way. An exception or `longjmp` ends one with no return.
     pub(super) fn is_in_call(&self, frame: &FrameExtent) -> bool {
-        self.cpu.read(frame.top, 4) == Some(frame.return_address & u64::from(u32::MAX))
+        self.has_return_address(frame.top, frame.return_address)
+    }
+
+    pub(super) fn has_return_address(&self, stack_top: u64, return_address: u64) -> bool {
+        self.cpu.read(stack_top, 4) == Some(return_address & u64::from(u32::MAX))
+    }
+
+    /// The origin of what it lets go of now.
+    pub(super) fn origin(&self, how: DiscardKind) -> Origin {
+        Origin { how, pid: self.pid, instructions: self.instructions(), stack_top: 0, return_address: 0 }
     }
 }
