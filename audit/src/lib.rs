@@ -4,6 +4,7 @@
 //! it again with other secrets, to find what taint missed. [`judge`] then asks the recording who wrote the copies,
 //! and weighs them by the user's [`Rules`]. [`report`] holds the result.
 
+mod channel;
 mod choices;
 mod config;
 mod judge;

@@ -8,8 +8,8 @@ use sysemu_flows::{Finding, Form, Space};
 use sysemu_guest::{KEYRING, OwnerKind};
 use sysemu_linux::ProcessChoice;
 
+use crate::channel::Channel;
 use crate::choices::Scope;
-use crate::observe::channels::Channel;
 use crate::report::baseline::Baseline;
 use crate::report::model::Excuse;
 

@@ -10,8 +10,8 @@ use sysemu_guest::OwnerKind;
 use sysemu_replay::Point;
 
 use super::discards::take_untraced;
+use crate::channel::Channel;
 use crate::config::rules::{Rules, is_programs};
-use crate::observe::channels::Channel;
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::observe::releases::Release;
 use crate::observe::snapshot::Snapshot;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use sysemu_flows::Investigation;
 use sysemu_replay::Point;
 
-use crate::observe::channels::Channel;
+use crate::channel::Channel;
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::report::model::Excuse;
 

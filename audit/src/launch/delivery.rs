@@ -10,12 +10,12 @@ use sysemu_session::{Console, Host, absolute};
 use sysemu_taint::{LabelledSource, Source, Sources};
 
 use super::own_copies::OwnCopies;
+use crate::channel::Channel;
 use crate::choices::Via;
 use crate::config::inputs::{Inputs, Message};
 use crate::config::options::AuditConfig;
 use crate::config::template::Template;
 use crate::observe::auditor::Auditor;
-use crate::observe::channels::Channel;
 use crate::observe::output::OutputReader;
 
 /// The file behind standard input.

@@ -8,9 +8,10 @@ use sysemu_flows::Finding;
 use sysemu_guest::{Frame, Instant};
 use sysemu_replay::Point;
 
-use super::channels::{Channel, Stream};
 use super::discards::{Discard, FreedLog};
 use super::snapshot::Snapshot;
+use super::stream::Stream;
+use crate::channel::Channel;
 use crate::report::advice::Setup;
 use crate::report::model::{Excuse, Exit};
 

@@ -1,7 +1,6 @@
 //! Watches the program as it runs, and collects the evidence.
 
 pub mod auditor;
-pub mod channels;
 pub mod discards;
 pub mod evidence;
 pub mod functions;
@@ -15,4 +14,5 @@ pub mod preexisting;
 pub mod probe;
 pub mod releases;
 pub mod snapshot;
+pub mod stream;
 pub mod user_memory;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use sysemu_session::Live;
 use sysemu_session::agent::{self, BUFFER, Call, Descriptor, Reply, Syscall};
 
-use super::channels::Channel;
+use crate::channel::Channel;
 
 const READ_BYTES: u64 = 64 << 10;
 const POLLIN: u64 = 1;

@@ -12,7 +12,6 @@ use sysemu_guest::{Cpu, Guest};
 use sysemu_linux::{Kernel, Process, Sent, SystemCall, Vmi};
 use sysemu_session::agent;
 
-use super::channels::{Channel, Stream};
 use super::discards::{DiscardWatch, WIPE_FUNCTIONS};
 use super::functions::{NamedFunctions, Need};
 use super::listeners::Listeners;
@@ -20,7 +19,9 @@ use super::lookups::Lookups;
 use super::made_key::CallEntry;
 use super::missing_folders::FailedCreations;
 use super::releases::Releases;
+use super::stream::Stream;
 use super::user_memory::{is_tainted, resident_parts};
+use crate::channel::Channel;
 use crate::choices::{At, Via};
 use crate::report::model::Exit;
 

@@ -8,7 +8,7 @@ use sysemu_linux::{Process, Vmi};
 use sysemu_replay::Point;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::channels::Channel;
+use crate::channel::Channel;
 
 /// The bytes of a page, or its tags. Equal ones from one [`PagePool`] are the same allocation.
 pub type Page = Arc<[u8]>;

@@ -3,8 +3,8 @@
 use sysemu_flows::{Finding, KnownValues};
 
 use super::runs::{Divergence, TwinRun};
+use crate::channel::Channel;
 use crate::judge::harmless::Harmless;
-use crate::observe::channels::Channel;
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::report::model::Excuse;
 

@@ -5,7 +5,7 @@ use sysemu_guest::{KEYRING, OwnerKind};
 
 use super::language::Language::{C, Cpp, Go, Python, Rust, Shell};
 use super::{Case, Pattern};
-use crate::observe::channels::Channel;
+use crate::channel::Channel;
 
 pub const PATTERNS: &[Pattern] = &[
     Pattern {
