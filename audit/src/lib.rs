@@ -34,7 +34,6 @@ use config::inputs::Inputs;
 use judge::harmless::Harmless;
 use judge::{attribution, discards, sent, verdict};
 use launch::run::Outcome;
-use observe::evidence::Evidence;
 use observe::snapshot::PagePool;
 use sysemu_session::{Activity, Frontend, rules_for};
 use twins::{Comparison, TwinRuns};
@@ -91,7 +90,6 @@ fn conclude(
     frontend: &mut dyn Frontend,
 ) -> Result<(AuditReport, Redactor)> {
     let Outcome { mut evidence, releases, mut redactor, mut output, own_copies, at } = outcome;
-    let drop_our_own = |evidence: &mut Evidence| evidence.copies.retain(|copy| !own_copies.holds(&copy.finding));
     let end = replay.recording().end().point();
     let mut investigation = Investigation::new(replay, end, 0)?;
     let mut tracking = investigation.tracking()?;
@@ -104,7 +102,8 @@ fn conclude(
     discards::add_discards(&mut evidence, 0, &mut investigation)?;
     sent::add_sent(&mut evidence, end, &mut investigation);
     investigation.move_to(end, 0)?;
-    drop_our_own(&mut evidence);
+    // Only their writers will tell whether these are the program's after all.
+    let mut perhaps_own: Vec<_> = evidence.copies.extract_if(.., |copy| own_copies.holds(&copy.finding)).collect();
     let (runs, mut harmless) =
         (TwinRuns::new(config, inputs, &evidence, pool, frontend), Harmless::new(&evidence.secrets));
     let twins = Comparison {
@@ -115,6 +114,8 @@ fn conclude(
         investigation: &mut investigation,
     }
     .run()?;
+    evidence.copies.append(&mut perhaps_own);
+    evidence.doubt_unexplained_hits();
     attribution::name_writers(&mut evidence, &config.rules, &mut investigation)?;
     if let Some(limit) = config.rules.max_lifetime {
         attribution::add_outlived(&mut evidence, limit, end, &mut investigation)?;
@@ -122,7 +123,7 @@ fn conclude(
     sent::name_senders(&mut evidence, &mut investigation)?;
     discards::merge_remains(&mut evidence);
     // Only now do the free pages have the names that they once had.
-    drop_our_own(&mut evidence);
+    evidence.copies.retain(|copy| !own_copies.holds(&copy.finding));
     harmless.excuse(&mut evidence);
     for copy in evidence.copies.iter().filter(|copy| copy.finding.untagged && copy.finding.physical.is_none()) {
         redactor.learn_name(&copy.finding.bytes);

@@ -12,7 +12,7 @@ pub enum GdbError {
     Replay(#[from] ReplayError),
     #[error(transparent)]
     Time(#[from] TimeError),
-    #[error("cannot look at one process: {0}")]
+    #[error("cannot look at one process")]
     NotIntrospectable(#[from] NotIntrospectable),
     #[error("no process {0} runs in this recording; `sysemu query --processes t=T` lists those at a moment")]
     NoSuchProcess(ProcessChoice),

@@ -136,10 +136,11 @@ fn write_checks(out: &mut dyn Write, report: &AuditReport) -> io::Result<()> {
 
 /// Findings with one fingerprint have one cause, so each such group is shown once.
 fn write_counted(out: &mut dyn Write, counted: &[&Judged], show_secret: bool) -> io::Result<()> {
+    let line = |judged: &Judged| judged.discard_culprit.clone().or(judged.culprit.clone());
     let (mut rest, mut advised) = (counted.to_vec(), Vec::new());
     for _ in 0..COUNTED_LISTED {
         let Some(&judged @ Judged { finding, .. }) = rest.first() else { break };
-        let is_alike = |other: &mut &Judged| other.fingerprint == judged.fingerprint && other.culprit == judged.culprit;
+        let is_alike = |other: &mut &Judged| other.fingerprint == judged.fingerprint && line(other) == line(judged);
         let alike: Vec<_> = rest.extract_if(.., is_alike).collect();
         let more = alike.iter().map(|judged| 1 + judged.finding.repeats).sum::<u64>() - 1;
         let (size, owner) = (Bytes(finding.tainted_bytes), Whose(&finding.owner));

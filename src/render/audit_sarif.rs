@@ -6,7 +6,7 @@ use serde_json::json;
 use sysemu_audit::{Advice, AuditReport, Judged, Verdict};
 
 use super::audit::counted_and_others;
-use super::finding::{Bytes, Whose};
+use super::finding::{Bytes, Call, Whose};
 use super::sarif::{Alert, Log, Rule};
 
 /// Sensitive Information in Resource Not Removed Before Reuse.
@@ -35,11 +35,12 @@ pub fn write_sarif(out: &mut dyn Write, report: &AuditReport) -> io::Result<()> 
 fn alert<'a>(judged: &'a Judged, level: &'static str) -> Alert<'a> {
     let (finding, Advice { pattern, cause, remedy }) = (&judged.finding, judged.advice.unwrap_or(UNKNOWN_PATTERN));
     let (size, owner) = (Bytes(finding.tainted_bytes), Whose(&finding.owner));
+    let let_go = judged.discard_culprit.as_ref().map(|frame| format!(" It is let go of in {}.", Call(frame)));
     Alert {
         rule: Rule { id: pattern, cause, remedy, weakness: WEAKNESS },
         level,
-        message: format!("{size} of the secret ({}) left in {owner}.", finding.form),
-        culprit: judged.discard_culprit.as_ref().or(judged.culprit.as_ref()),
+        message: format!("{size} of the secret ({}) left in {owner}.{}", finding.form, let_go.unwrap_or_default()),
+        culprit: judged.culprit.as_ref(),
         stack: finding
             .discarded
             .as_ref()

@@ -68,8 +68,8 @@ fn openssl_leaves_the_key_that_it_signed_with() {
         folder.shell(&format!("openssl genpkey -quiet -algorithm {algorithm} -out key.pem"));
         let arguments = ["dgst", "-sha256", "-sign", "key.pem", "-out", "/tmp/signature", "/etc/passwd"];
         let audit = folder.audit(Path::new("openssl"), &["--via", "file:key.pem"], &arguments);
-        audit.assert_verdict("leak");
-        assert!(holds(&audit.report["findings"][0], &json!({"form": "decoded", "whole": true})), "{audit}");
+        audit.leak(json!({"form": "decoded", "whole": true}));
+        assert!(holds(&audit.report["findings"][0], &json!({"whole": true, "counted": true})), "{audit}");
         assert!(audit.counted().all(|finding| finding["owner"]["path"] != "/tmp/signature"), "{audit}");
     }
 }

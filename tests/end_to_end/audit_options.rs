@@ -58,12 +58,7 @@ fn a_run_that_proves_nothing_is_inconclusive() {
     let folder = Folder::new();
     let program = folder.compile("unjudgeable.c", false);
     folder.audit(&program, &[], &["behave"]).assert_verdict("clean");
-    for (mode, reason) in [
-        ("ignore", "never read the secret"),
-        ("crash", "SIGABRT"),
-        ("hang", "timed out after 2 s"),
-        ("launder", "no tag"),
-    ] {
+    for (mode, reason) in [("ignore", "never read the secret"), ("crash", "SIGABRT"), ("hang", "timed out after 2 s")] {
         folder.audit(&program, &["--for", "2s"], &[mode]).assert_inconclusive(reason);
     }
 }
@@ -87,15 +82,25 @@ fn a_secret_that_the_guest_already_holds_raises_no_doubt() {
 }
 
 #[test]
-fn output_and_kernel_buffers_count_only_for_the_system() {
+fn kernel_buffers_count_only_for_the_system() {
     let folder = Folder::new();
     let program = folder.compile("unjudgeable.c", false);
-    let audit = folder.audit(&program, &[], &["print"]);
+    let audit = folder.audit(&program, &["--allow", "output"], &["print"]);
     audit.assert_verdict("clean");
     assert_eq!(audit.report["output"], "[secret]\n");
-    assert!(audit.findings().any(|it| it["owner"]["symbol"] == "output" && it["counted"] == false), "{audit}");
+    assert!(audit.findings().any(|it| it["owner"]["kind"] == "kernel" && it["excuse"] == "scope"), "{audit}");
     assert!(audit.findings().all(|it| it["owner"]["pid"] != 1), "the agent's copies are listed: {audit}");
-    folder.audit(&program, &["--scope", "system"], &["print"]).leak(json!({"owner": {"symbol": "output"}}));
+    folder
+        .audit(&program, &["--allow", "output", "--scope", "system"], &["print"])
+        .leak(json!({"owner": {"kind": "kernel"}}));
+}
+
+#[test]
+fn a_copy_without_tags_is_a_leak_that_can_be_allowed() {
+    let folder = Folder::new();
+    let program = folder.compile("unjudgeable.c", false);
+    folder.audit(&program, &[], &["launder"]).leak(json!({"untagged": true, "owner": {"symbol": "copy"}}));
+    folder.audit(&program, &["--allow", "copy"], &["launder"]).assert_verdict("clean");
 }
 
 #[test]

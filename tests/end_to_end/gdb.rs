@@ -184,7 +184,7 @@ fn a_port_serves_one_gdb() {
 #[test]
 fn mistakes_are_named() {
     let folder = crashed_kernel(10);
-    folder.run("debug --pid 1").fails_with(&["not a 64-bit Linux"]);
+    folder.run("debug --pid 1").fails_with(&["one process: the guest is not Linux\n"]);
     folder.run("debug --debugger no-such-gdb").fails_with(&["no-such-gdb", "install"]);
     folder.run("replay --gdb kernel").fails_with(&["cannot listen on kernel"]);
     folder.run("replay --pid 1").fails_with(&["add --gdb"]);

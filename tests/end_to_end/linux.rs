@@ -53,7 +53,7 @@ fn count(findings: &[Value], pattern: Value) -> usize {
 
 /// How often a plain search finds the password at `mark`, how often tagged, and how many bytes are tagged in all.
 fn search(folder: &Folder, options: &str) -> (usize, usize, usize) {
-    folder.run(&format!("dump --ram ram --shadow shadow {options}")).exits(0);
+    folder.run(&format!("dump --ram ram --shadow shadow --force {options}")).exits(0);
     let (ram, shadow) = (folder.read("ram"), folder.read("shadow"));
     assert_eq!((ram.len(), shadow.len()), (128 << 20, 128 << 20));
     let copies: Vec<_> = memmem::find_iter(&ram, PASSWORD).collect();

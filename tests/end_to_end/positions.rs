@@ -24,9 +24,13 @@ fn a_search_of_an_alphabet_is_followed_and_a_tainted_length_does_not_taint_the_h
     for (optimisation, cpu) in [("-O2", "x86-64-v3"), ("-O0", "x86-64")] {
         let folder = Folder::new();
         folder.build(&format!("gcc {optimisation} -g -Wl,-z,now"), "searched.c", "searched");
-        let options = ["--secret", "Tr0ub4dor-and-z", "--cpu", cpu, "-o", "run.rec"];
+        let options = ["--secret", "Tr0ub4dorAnd3Mz", "--cpu", cpu, "-o", "run.rec"];
         let audit = folder.audit(Path::new("./searched"), &options, &[]);
         audit.leak(json!({"length": 15, "owner": {"symbol": "decoded"}}));
+        assert!(
+            audit.counted().all(|it| it["length"].as_u64() < Some(100)),
+            "a heap that has moved is no copy: {audit}"
+        );
         let answer = tainted(&folder, "");
         assert!(findings(&answer).iter().any(|it| holds(it, &json!({"form": "derived", "length": 15}))), "{answer}");
         assert!(findings(&answer).len() < 50, "{answer}");

@@ -34,12 +34,11 @@ fn perl_keeps_an_undefined_string() {
 }
 
 #[test]
-fn bash_keeps_an_unset_variable_but_reads_a_pipe_by_the_byte() {
+fn bash_frees_an_unset_variable_unwiped() {
     let arguments = ["-c", "read p; echo ${#p}; unset p"];
     leaves_a_verbatim_copy(&[&["/bin/bash"], &arguments[..]].concat());
     let piped = Folder::new().audit(Path::new("/bin/bash"), &["--via", "pipe"], &arguments);
-    piped.leak(json!({"form": "fragment"}));
-    assert!(piped.counted().all(|finding| finding["form"] != "verbatim"), "{piped}");
+    piped.leak(json!({"form": "verbatim", "discard_culprit": {"function": "dispose_variable"}}));
 }
 
 #[test]
@@ -48,11 +47,11 @@ fn openssl_keeps_a_password_that_it_hashes() {
 }
 
 #[test]
-fn openssl_wipes_a_password_that_it_encrypts_with() {
+fn openssl_leaves_its_password_in_one_frame_and_its_ciphertext_does_not_count() {
     let command = "/usr/bin/openssl enc -aes-256-cbc -pbkdf2 -pass stdin -S 0011223344556677 -a -in /etc/passwd";
     let audit = audit_beside_host(&Folder::new(), &command.split(' ').collect::<Vec<_>>());
-    audit.leak(json!({"form": "derived"}));
-    assert!(audit.counted().all(|finding| finding["form"] != "verbatim"), "{audit}");
+    audit.leak(json!({"form": "verbatim", "discarded": {"how": "return"}}));
+    assert_eq!(audit.counted().count(), 1, "{audit}");
 }
 
 #[test]
@@ -60,7 +59,8 @@ fn ssh_keygen_gets_its_passphrase_twice() {
     let arguments = ["-t", "ed25519", "-a", "1", "-f", "/tmp/key"];
     let audit =
         Folder::new().audit(Path::new("/usr/bin/ssh-keygen"), &["--via", "keyboard", "--show-secret"], &arguments);
-    audit.leak(json!({"form": "derived", "owner": {"kind": "file", "path": "/tmp/key"}}));
+    audit.assert_verdict("clean");
+    assert!(audit.findings().any(|it| it["owner"]["path"] == "/tmp/key" && it["excuse"] == "published"), "{audit}");
     assert!(!audit.report["output"].as_str().unwrap().contains("do not match"), "{audit}");
 }
 
@@ -84,9 +84,8 @@ fn go_keeps_strings_outside_its_stacks() {
     let folder = Folder::new();
     folder.shell("go build -o workers $PROGRAMS/workers.go");
     let audit = audit_beside_host(&folder, &["./workers"]);
-    audit.writer(
-        audit.leak(json!({"form": "verbatim", "owner": {"kind": "process", "region": "anonymous"}})),
-        "main.main.func1",
+    audit.leak(
+        json!({"form": "verbatim", "owner": {"region": "anonymous"}, "culprit": {"function": "main.main.func1"}}),
     );
 }
 

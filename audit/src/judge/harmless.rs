@@ -96,7 +96,7 @@ fn equal_runs<T: PartialEq>(values: &[T]) -> impl Iterator<Item = Range<usize>> 
 }
 
 /// Whether it is what a computation left in a stack frame that has gone, and nothing that the program could wipe there.
-fn is_scrap(finding: &Finding) -> bool {
+pub fn is_scrap(finding: &Finding) -> bool {
     let Some(frame) = finding.dead_frame.and_then(|index| finding.written_by.get(index)) else { return false };
     let is_library = frame.module.as_ref().is_some_and(|module| module.ends_with(".so") || module.contains(".so."));
     let is_variable = finding.owner.symbol.is_some() && is_own_source(frame);

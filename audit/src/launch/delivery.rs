@@ -109,7 +109,11 @@ impl<'i> Delivery<'i> {
         // Without a listener, `syslog` would drop its messages before the kernel sees them.
         agent.sink_socket(LOG_SOCKETS[0])?;
         let paths = self.files.iter().map(|(path, _)| path.clone()).chain([INPUT_FILE.into()]);
-        let own_copies = OwnCopies::new(agent.0.live.machine().memories()[0], paths.collect());
+        let own_copies = OwnCopies::new(
+            agent.0.live.machine().memories()[0],
+            paths.collect(),
+            self.inputs.ways.contains(&Via::Network),
+        );
 
         launch.streams = Streams { terminal: self.terminal, files: [input, outputs[0], outputs[1]] };
         let pid = agent.spawn(launch)?;

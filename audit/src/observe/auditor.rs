@@ -30,6 +30,8 @@ use sysemu_session::{Ending, Live, Runner, TaggedBytes, agent, excerpt};
 
 /// A search reads all of RAM, so only so many checks get one. The end of the run always does.
 const SEARCHED_CHECKS: usize = 16;
+/// More hits of one search are a doubt, whatever twin runs find.
+const MAX_SEARCH_HITS: usize = 256;
 /// A shorter secret turns up in RAM by chance.
 const CHANCE_BYTES: usize = 4;
 /// How long the descendants of a program are watched after it has exited. The secret may be on its way to them.
@@ -223,21 +225,27 @@ impl<'a> Auditor<'a> {
             return;
         }
         let (state, secrets) = (self.state(), &self.evidence.secrets);
-        let mut copies = secrets.iter().flat_map(|secret| self.preexisting.untagged_copies(&state.memory, secret));
-        let Some(address) = copies.next() else { return };
+        let copies = secrets.iter().flat_map(|secret| self.preexisting.untagged_copies(&state.memory, secret));
         let or_else = match secrets.iter().any(|secret| secret.len() < CHANCE_BYTES) {
             true => "a secret this short is there by chance",
             false => "it reached the program by another way too",
         };
-        let owner = self.kernel.guest(state).owners().owner(address);
-        let names =
-            [owner.processes.first().map(|process| process.name.clone()), owner.symbol, owner.path, owner.detail];
-        let place = [Some(format!("ram {address}"))].into_iter().chain(names).flatten().collect::<Vec<_>>().join(", ");
-        self.evidence.doubt(format!(
-            "a search finds the secret where there is no tag ({}): it was copied in a way that taint does not follow, \
-             or {or_else}",
-            Escaped(place)
-        ));
+        let owners = self.kernel.guest(state).owners();
+        let doubt = |address| {
+            let owner = owners.owner(address);
+            let names = [owner.processes.first().map(|it| it.name.clone()), owner.symbol, owner.path, owner.detail];
+            let place =
+                [Some(format!("ram {address}"))].into_iter().chain(names).flatten().collect::<Vec<_>>().join(", ");
+            format!(
+                "a search finds the secret where there is no tag ({}): it was copied in a way that taint does not \
+                 follow, or {or_else}",
+                Escaped(place)
+            )
+        };
+        let mut hits: Vec<_> = copies.take(MAX_SEARCH_HITS + 1).map(|address| (address, doubt(address))).collect();
+        let excess = hits.split_off(hits.len().min(MAX_SEARCH_HITS));
+        self.evidence.search_hits.extend(hits);
+        excess.into_iter().for_each(|(_, doubt)| self.evidence.doubt(doubt));
     }
 
     fn take_key(&mut self, call: &CallEntry) -> Result<()> {

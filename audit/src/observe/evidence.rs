@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
+use sysemu_core::PhysAddr;
 use sysemu_flows::Finding;
 use sysemu_guest::{Frame, Instant};
 use sysemu_replay::Point;
@@ -57,6 +58,8 @@ pub struct Evidence {
     pub checks: Vec<CheckMoment>,
     pub copies: Vec<ObservedCopy>,
     pub doubts: Vec<String>,
+    /// Where a search has found the secret without tags, each with the doubt that it raises unless twin runs find it too.
+    pub search_hits: BTreeMap<PhysAddr, String>,
     /// How the main process ended.
     pub exit: Option<Exit>,
     /// The secret, or each key that the program has made.
@@ -126,6 +129,16 @@ impl Evidence {
     /// Whether no further check can be kept.
     pub fn is_full(&self) -> bool {
         self.checks.len() >= MAX_CHECKS || self.copies.len() >= MAX_COPIES
+    }
+
+    /// Raises the doubt of the first hit of a search that is in no finding.
+    pub fn doubt_unexplained_hits(&mut self) {
+        for ObservedCopy { finding, .. } in self.copies.iter().filter(|copy| copy.finding.untagged) {
+            for start in finding.occurrences().map(|it| PhysAddr(it.address)).filter(|_| finding.physical.is_some()) {
+                self.search_hits.extract_if(start..start + finding.length, |_, _| true).for_each(drop);
+            }
+        }
+        self.search_hits.pop_first().into_iter().for_each(|(_, doubt)| self.doubt(doubt));
     }
 
     /// Notes a reason why a clean result would prove nothing.

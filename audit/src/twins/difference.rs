@@ -14,7 +14,7 @@ const GAP: u64 = 16;
 const NEAR_TAG: usize = 8;
 /// What is this near a byte that depends on the clock is taken to do so too.
 const NEAR_NOISE: usize = 7;
-const WORD: usize = 8;
+pub const WORD: usize = 8;
 
 /// A stretch of the audited run's memory. It starts and ends at a word's edge.
 #[derive(Clone)]

@@ -8,6 +8,7 @@ use sysemu_flows::Secrets;
 use super::difference::Difference;
 use super::novelty::{Dictionary, Novelty};
 use super::runs::{Divergence, TwinRun};
+use super::shifts::forget_moved;
 use super::variety::{MANY_VALUES, Partition, is_avalanche};
 use crate::config::twin::Twin;
 use crate::observe::snapshot::{Container, Snapshot, TakenAt};
@@ -104,9 +105,12 @@ impl HiddenSearch<'_> {
     /// At the end of the run only what was published or freed is judged.
     fn differences(&self, twins: &[&Snapshot]) -> Vec<Difference> {
         let is_end = self.audited.taken_at == TakenAt::End;
-        Difference::all(self.audited, twins, |container| {
+        let mut all = Difference::all(self.audited, twins, |container| {
             !is_end || matches!(container, Container::Channel(_) | Container::Freed)
-        })
+        });
+        all.iter_mut().for_each(|difference| forget_moved(difference, twins[0]));
+        all.retain(|difference| difference.extent().is_some());
+        all
     }
 
     fn snapshots(&self, wanted: impl Fn(&Twin) -> bool) -> Vec<&Snapshot> {

@@ -11,6 +11,7 @@ mod one_way;
 mod record;
 mod recurring;
 mod runs;
+mod shifts;
 mod variety;
 
 use std::time::Duration;

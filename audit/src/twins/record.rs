@@ -5,10 +5,12 @@ use std::ops::Range;
 use anyhow::Result;
 use sysemu_flows::{Finding, Form, Investigation};
 use sysemu_guest::OwnerKind;
+use sysemu_replay::Point;
 use sysemu_text::Escaped;
 
 use super::hidden::{Hidden, Kind};
 use crate::judge::discards::add_discards;
+use crate::judge::harmless::is_scrap;
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::observe::snapshot::{Container, TakenAt};
 
@@ -62,7 +64,14 @@ pub fn record(
         }
         evidence.add_copy(ObservedCopy::new(finding, point, checks.into()));
     }
-    let unexplained = findings(evidence, investigation, snapshot, &unexplained)?;
+    let mut unexplained = findings(evidence, investigation, snapshot, &unexplained)?;
+    // Another path calls other functions, which leave other things in their frames.
+    let count = evidence.snapshots[snapshot].instructions;
+    let dead: Vec<_> = unexplained.iter_mut().filter(|finding| finding.owner.state.is_dead).collect();
+    if !dead.is_empty() {
+        investigation.name_all_writers(vec![(Point::Instruction { processor: 0, count }, dead)])?;
+    }
+    unexplained.retain(|finding| !is_scrap(finding));
     if let Some(Finding { owner, length, .. }) = unexplained.into_iter().max_by_key(|finding| finding.length) {
         let region = owner.region.map(|region| format!("{region:?}").to_lowercase());
         let names: Vec<_> = [owner.process, region, owner.symbol.or(owner.path)].into_iter().flatten().collect();

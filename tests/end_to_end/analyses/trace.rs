@@ -45,7 +45,7 @@ fn record(folder: &Folder, firmware: &str, neighbour: Option<&str>) {
 
 /// Reconstructs in a folder that holds nothing but the firmware and the flash.
 fn reconstruct(folder: &Folder, options: &str) -> (Outcome, Folder) {
-    folder.run("dump --mote 1 --flash flash.bin").exits(0);
+    folder.run("dump --mote 1 --flash flash.bin --force").exits(0);
     let apart = Folder::new();
     ["traced.elf", "flash.bin"].iter().for_each(|name| apart.write(name, folder.read(name)));
     (apart.run(&format!("trace reconstruct traced.elf flash.bin {options}")), apart)

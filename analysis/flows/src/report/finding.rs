@@ -220,6 +220,14 @@ impl Finding {
     pub fn rank_key(&self) -> impl Ord + use<> {
         let is_gone = self.died.is_some();
         let class = (!self.whole, !self.is_copy(), self.whole.then_some(self.form));
-        (class, is_gone, Reverse(self.tainted_bytes), self.space, self.mote, self.born, self.address)
+        (
+            class,
+            is_gone,
+            Reverse(self.tainted_bytes),
+            self.space,
+            self.mote,
+            self.born.unwrap_or(u64::MAX),
+            self.address,
+        )
     }
 }
