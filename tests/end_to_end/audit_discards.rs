@@ -71,7 +71,8 @@ fn a_32_bit_program_is_judged_alike() {
 
 #[test]
 fn rusts_allocator_counts_unless_it_wipes() {
-    audit_twins("allocator.rs", &[], &[]).leak(json!({"whole": true, "discarded": {"how": "realloc"}}));
+    let audit = audit_twins("allocator.rs", &[], &[]);
+    assert_eq!(audit.counted().filter(|it| it["whole"] == true && it["discarded"].is_object()).count(), 2, "{audit}");
 }
 
 #[test]

@@ -80,7 +80,7 @@ impl FrameWatch {
             self.highest_stack = self.highest_stack.max(running.cpu.stack_top());
         }
         if self.budget.is_spent()
-            && let Some(frame) = running.guest.frame_holding(self.highest_stack)
+            && let Some(frame) = running.guest.frame_holding(self.highest_stack.saturating_sub(1))
         {
             tracker.await_return(frame.top, frame.return_address);
             self.computation = Some((running.thread, frame.top));
