@@ -27,7 +27,7 @@ mod tainted_names;
 
 pub use contents::{CachedFile, ResidentPage};
 pub use debugging::UserContext;
-pub use disk::{DiskOwners, SwappedPage};
+pub use disk::{DiskOwners, Ext4Volume, SwappedPage};
 pub use gaps::{Feature, Gap};
 pub use guest::Vmi;
 pub use hooks::{Exit, Hook};

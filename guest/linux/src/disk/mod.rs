@@ -7,4 +7,5 @@ mod swap_area;
 mod swapped_pages;
 
 pub use drives::DiskOwners;
+pub use ext4::Volume as Ext4Volume;
 pub use swapped_pages::SwappedPage;

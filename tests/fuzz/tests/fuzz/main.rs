@@ -2,8 +2,6 @@
 
 mod boards;
 mod firmware;
-mod kernel_tables;
 mod random_mote;
 mod random_pc;
 mod recordings;
-mod texts;
