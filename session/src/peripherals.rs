@@ -3,11 +3,11 @@
 use std::net::SocketAddrV4;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sysemu_core::{Channel, Input, Nanos, Output};
 use sysemu_host::{DiskImage, FolderServer, Network, PartedMessage, Shares};
 use sysemu_pc::{DiskRequest, tcp_payload};
-use sysemu_replay::Recorder;
+use sysemu_replay::{Recorder, Recording};
 use sysemu_taint::Source;
 
 use crate::agent::Piece;
@@ -16,12 +16,16 @@ use crate::throttle::Throttle;
 
 /// The guest time between two looks at the host's sockets.
 const NETWORK_SLICE: Duration = Duration::from_millis(5);
+/// The name of an attachment.
+const DISK_FINGERPRINT: &str = "disk";
 
 /// Answers the devices' requests through the recorder, so that a replay needs none of this.
 #[derive(Default)]
 pub struct Peripherals {
     folders: FolderServer,
     disk: Option<DiskImage>,
+    /// That of the disk, until the recording has it.
+    fingerprint: Option<u64>,
     network: Network,
     /// What has been sent to the guest, with the source of each part.
     messages: Vec<(PartedMessage, Vec<Option<Source>>)>,
@@ -36,7 +40,18 @@ impl Peripherals {
     /// Opens the disk image and starts listening on the forwarded ports.
     pub fn open(hardware: &Hardware, shares: Shares) -> Result<Self> {
         let (disk, network) = (hardware.open_disk()?, Network::new(&hardware.forwards)?);
-        Ok(Self { folders: FolderServer::new(shares), disk, network, ..Self::default() })
+        let fingerprint = disk.as_ref().map(DiskImage::fingerprint).transpose()?;
+        Ok(Self { folders: FolderServer::new(shares), disk, fingerprint, network, ..Self::default() })
+    }
+
+    /// Refuses another disk image than the one that `recording` has read from.
+    pub fn check_disk_of(&self, recording: &Recording) -> Result<()> {
+        let recorded = recording.attachment(DISK_FINGERPRINT)?;
+        ensure!(
+            recorded.zip(self.fingerprint).is_none_or(|(recorded, own)| recorded == own.to_le_bytes()),
+            "the recorded machine had another disk image, or the image has changed since; name the same one with --disk"
+        );
+        Ok(())
     }
 
     /// How long the guest may run before the host's sockets need a look.
@@ -53,6 +68,11 @@ impl Peripherals {
 
     /// Answers the requests among `outputs`, and passes frames both ways.
     pub fn serve(&mut self, outputs: &[Output], recorder: &mut Recorder) -> Result<()> {
+        if outputs.iter().any(|output| output.channel == Channel::Disk)
+            && let Some(fingerprint) = self.fingerprint.take()
+        {
+            recorder.attach(DISK_FINGERPRINT, fingerprint.to_le_bytes().into())?;
+        }
         let now = recorder.machine().now();
         let mut input = |channel, bytes, source| recorder.input(Input { processor: 0, channel, bytes }, source);
         for output in outputs {

@@ -144,6 +144,7 @@ fn start_guest<'a>(config: &RunConfig, frontend: &'a mut dyn Frontend) -> Result
             let may_seed = matches!(recording.description().board, Board::Micaz(_)) || run_options.seed.is_none();
             ensure!(may_seed, "--seed with --from needs a recording of motes; a PC has taken its entropy by then");
             let peripherals = Peripherals::open(hardware, linux::shares(folders)?)?;
+            peripherals.check_disk_of(&recording)?;
             let point = recording.resolve(at, motes::processor_of(recording.description(), config.mote)?)?;
             frontend.activity(Activity::Replaying);
             let recorder = start::resume(&recording, point, run_options);

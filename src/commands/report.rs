@@ -43,10 +43,10 @@ struct Written {
 }
 
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
-    let (recording, point, _) = args.target.open_mote()?;
+    let (recording, point, chosen) = args.target.open_mote()?;
     outputs.protect([recording.path()])?;
     let replay = replay_with_tags(&recording, args.taint.choice()?)?;
-    let mut overview = Progress::during(Activity::Replaying, || Overview::of(&replay, point))?;
+    let mut overview = Progress::during(Activity::Replaying, || Overview::of_processor(&replay, point, chosen))?;
     overview.redact(&Redactor::of_recording(&recording, &overview.tainted_names, args.show_secret)?);
     let page = Page::new(recording.path().display().to_string(), &overview);
     outputs.write(&args.output, |out| page.write(out))?;

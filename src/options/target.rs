@@ -41,7 +41,7 @@ pub struct Target {
     #[arg(value_name = "t=T")]
     second: Option<OsString>,
 
-    /// In a network, the mote that places and instruction counts refer to [default: the first]
+    /// In a network, the one mote to ask about [default: all, and places and instruction counts are those of the first]
     #[arg(long, value_name = "ID")]
     mote: Option<u32>,
 }

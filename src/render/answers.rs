@@ -27,27 +27,26 @@ pub struct Answer<'a, R> {
 
 impl Report for Answer<'_, Snapshot> {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Snapshot { at, tracking, tainted_bytes, findings } = self.report;
+        let Snapshot { at, tracking, tainted_bytes, findings, undescribed } = self.report;
         match tainted_bytes {
             0 => writeln!(out, "At {}, nothing is tainted.", At(*at))?,
             _ => writeln!(out, "At {}, {} tainted: {}.", At(*at), Bytes(*tainted_bytes), tally(findings))?,
         }
         write_rules(out, tracking)?;
-        write_findings(out, findings, self.show_secret)
+        write_findings(out, findings, self.show_secret)?;
+        write_undescribed(out, *undescribed, "writer")
     }
 }
 
 impl Report for Answer<'_, Lifetime> {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Lifetime { at, tracking, complete, findings, .. } = self.report;
+        let Lifetime { at, tracking, findings, undescribed, .. } = self.report;
         let living = findings.iter().filter(|finding| finding.died.is_none()).count();
         writeln!(out, "Copies up to {}: {}. Still there: {}.", At(*at), tally(findings), Count(living as u64))?;
-        if !complete {
-            writeln!(out, "The history ends early: the run makes too many tainted writes to follow them all.")?;
-        }
         write_rules(out, tracking)?;
         write_chart(out, self.report)?;
-        write_findings(out, findings, self.show_secret)
+        write_findings(out, findings, self.show_secret)?;
+        write_undescribed(out, *undescribed, "owner or writer")
     }
 }
 
@@ -77,6 +76,13 @@ impl Report for Answer<'_, Chain> {
         }
         Ok(())
     }
+}
+
+fn write_undescribed(out: &mut dyn Write, count: u64, what: &str) -> io::Result<()> {
+    if count == 0 {
+        return Ok(());
+    }
+    writeln!(out, "No {what} was sought for the {} that give least away.", Count(count))
 }
 
 /// "1 verbatim, 12 derived".

@@ -159,6 +159,10 @@ pub fn write_life(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
             Count(died)
         )?;
     }
+    if let Some((rewrites, longest)) = finding.rewrites.zip(finding.longest_ns) {
+        let (times, longest) = (Count(rewrites + 1), Span(Duration::from_nanos(longest)));
+        write!(out, "; made {times} times in between, for at most {longest}")?;
+    }
     writeln!(out)
 }
 

@@ -81,7 +81,7 @@ fn audits_find_each_copy(folder: &Folder, options: &[&str]) {
 fn swapped_out_pages_are_read(folder: &Folder, options: &[&str]) {
     let program = folder.compile("paged-out.c", false).display().to_string();
     folder.write("script", format!("wait \"# \"\nsend \"{program} /dev/nvme0n2\\n\"\nwait \"pages of\"\nsleep 50ms\n"));
-    let record = ["record", "--console", "serial", "--include", &program, "--script", "script"];
+    let record = ["record", "--guest", "linux", "--console", "serial", "--include", &program, "--script", "script"];
     let printed = folder.sysemu(&[&record, options].concat()).exits(0).stdout;
     let (pid, address) = printed.split_once("pages of ").unwrap().1.trim().split_once(" at ").unwrap();
     folder.run(&format!("query --read {pid}:{address}")).exits(0).prints("|private text");
@@ -97,8 +97,8 @@ fn swapped_out_pages_are_read(folder: &Folder, options: &[&str]) {
 #[test]
 fn a_kernel_that_cannot_be_read_is_passed_over_or_else_named() {
     let (folder, guest) = (Folder::new(), ready_guest());
-    let nvme_class: (&[u8], &[u8]) = (b"\x02\x08\x01\0\xff\xff\xff\0", b"\x7f");
-    let (version, new) = altered_kernel(&[(b"\0per_cpu_pages\0", b"\0PER"), nvme_class]);
+    let drive_names: (&[u8], &[u8]) = (b"nvme%dn%d\0", b"N");
+    let (version, new) = altered_kernel(&[(b"\0per_cpu_pages\0", b"\0PER"), drive_names]);
     folder.write("new", new);
     folder.write("old", guest.kernel().unwrap().elf());
     folder.write("busybox", guest.busybox().unwrap());

@@ -47,3 +47,13 @@ fn an_audit_delivers_its_secret_to_a_server() {
     audit.leak(json!({"form": "verbatim", "owner": {"process": "perl", "region": "heap"}}));
     assert!(audit.findings().any(|finding| finding["owner"]["symbol"] == "network"), "{audit}");
 }
+
+#[test]
+fn a_broadcast_that_nobody_answers_is_a_finding() {
+    let folder = Folder::new();
+    folder.compile("broadcast.c", false);
+    let script = "taint off\nwait \"# \"\nsend \"./broadcast\\n\"\nwait \"ready\"\ntaint on\nsend \"Tr0ub4dor-and-3\\n\"\nwait \"sent\"";
+    folder.write("script", script);
+    folder.run("record --include broadcast --taint serial --console serial --script script").exits(0);
+    folder.finds("", &[json!({"form": "verbatim", "owner": {"kind": "device", "symbol": "network"}})]);
+}

@@ -153,6 +153,15 @@ fn so_is_one_that_is_wiped_and_made_again_just_after_too_many() {
 }
 
 #[test]
+fn so_is_one_that_is_wiped_and_made_again_among_too_many() {
+    for board in BOARDS {
+        let folder = board.start(r#"send "e"; rest; rest; send "wab"; rest; rest; rest"#);
+        let expected = [("secret", "read_secret"), ("early", "copy_early_again"), ("busy", "copy_busy")];
+        assert_writers(&folder, &["end"], &expected);
+    }
+}
+
+#[test]
 fn so_are_those_on_both_sides_of_where_a_recording_went_live() {
     for board in BOARDS {
         let folder = board.start(r#"rest; send "e"; sleep 1ms; mark fork; send "b"; rest"#);

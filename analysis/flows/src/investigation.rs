@@ -1,15 +1,17 @@
 //! The questions that can be asked about one moment of a recording.
 
+use std::any::Any;
 use std::ops::Range;
 use std::time::Duration;
 
+use sysemu_pc::Pc;
 use sysemu_replay::{Point, Replay, ReplayError, Replayer, Rules};
 use sysemu_taint::{Cut, CutKind, Labels};
 
 use crate::declassify;
 use crate::history::{FindingsAt, blame, lifetime, split_by_writer};
 use crate::input::TaintedInput;
-use crate::report::{Chain, CutReport, Finding, Lifetime, Snapshot, Tracking};
+use crate::report::{Chain, CutReport, Finding, Lifetime, Snapshot, Space, Tracking};
 use crate::runaway::runaway;
 use crate::scanner::Scanner;
 use crate::traffic::sent_frames;
@@ -28,6 +30,8 @@ pub struct Investigation {
     point: Point,
     at: Instant,
     delivered_bytes: u64,
+    /// The one processor whose findings are wanted.
+    only: Option<usize>,
 }
 
 impl Investigation {
@@ -38,7 +42,13 @@ impl Investigation {
         replayer.seek(point)?;
         let guest = Guest::of_recording(replay.recording(), replayer.machine())?;
         let (labels, at) = (replayer.tagger().labels().clone(), replayer.moment(processor).into());
-        Ok(Self { delivered_bytes: replayer.tainted_input_bytes(), replayer, guest, input, labels, point, at })
+        let delivered_bytes = replayer.tainted_input_bytes();
+        Ok(Self { delivered_bytes, replayer, guest, input, labels, point, at, only: None })
+    }
+
+    /// Leaves out the findings of all processors but `only`, if that is given. A chain may still pass through them.
+    pub fn restricted_to(self, only: Option<usize>) -> Self {
+        Self { only, ..self }
     }
 
     /// Goes to another moment of the same recording.
@@ -54,7 +64,9 @@ impl Investigation {
     pub fn findings(&mut self) -> Result<Vec<Finding>, ReplayError> {
         self.replayer.seek(self.point)?;
         let (replayer, scanner) = self.parts();
-        Ok(scanner.findings(replayer.machine()))
+        let mut findings = scanner.findings(replayer.machine());
+        findings.retain(|finding| self.only.is_none_or(|only| finding.processor == only));
+        Ok(findings)
     }
 
     /// The machine at the moment, and what is known of its software.
@@ -82,14 +94,22 @@ impl Investigation {
     /// has left through it.
     pub fn where_tainted(&mut self) -> Result<Snapshot, ReplayError> {
         let span = self.span();
-        let sent = if self.input.has_network { sent_frames(&mut self.replayer, span)? } else { Vec::new() };
         self.replayer.seek(self.point)?;
-        let (replayer, scanner) = self.parts();
-        let mut findings = scanner.findings(replayer.machine());
+        let pc = (self.replayer.machine() as &dyn Any).downcast_ref::<Pc>();
+        // A broadcast needs no answer from the gateway.
+        let has_sent = self.input.has_network || pc.is_some_and(Pc::has_sent_frames);
+        let sent = if has_sent { sent_frames(&mut self.replayer, span)? } else { Vec::new() };
+        let (mut findings, scanner) = (self.findings()?, self.scanner());
         findings.extend(sent.iter().flat_map(|frame| scanner.in_sent_frame(frame)));
         Finding::rank(&mut findings);
         let tainted_bytes = findings.iter().map(Finding::total_bytes).sum();
-        Ok(Snapshot { at: self.at, tracking: self.tracking()?, tainted_bytes, findings })
+        Ok(Snapshot { at: self.at, tracking: self.tracking()?, tainted_bytes, findings, undescribed: 0 })
+    }
+
+    /// Like [`name_writers`](Self::name_writers), and notes how many findings were left without.
+    pub fn describe(&mut self, snapshot: &mut Snapshot) -> Result<(), ReplayError> {
+        snapshot.undescribed = snapshot.findings.len().saturating_sub(MAX_BLAMED) as u64;
+        self.name_writers(&mut snapshot.findings)
     }
 
     /// Adds the writer and the birth to ranked `findings` of this moment, and the last owner to those in free pages.
@@ -126,22 +146,26 @@ impl Investigation {
         self.parts().1
     }
 
-    /// Every copy that memory has held up to this moment.
+    /// Every copy that memory has held up to this moment, and those that drives hold now.
     pub fn lifetime(&mut self) -> Result<Lifetime, ReplayError> {
-        self.history(None)
+        let mut history = self.history(None)?;
+        let is_on_drive = |it: &Finding| it.physical.is_none() && matches!(it.space, Space::Disk | Space::Flash);
+        history.findings.extend(self.findings()?.into_iter().filter(is_on_drive));
+        Finding::rank(&mut history.findings);
+        Ok(history)
     }
 
     /// Those of them that have lived longer than `limit`. Each has its owner and its writer, however many there are.
     pub fn lifetimes_over(&mut self, limit: Duration) -> Result<Lifetime, ReplayError> {
         let (now, limit) = ((self.at.seconds * 1e9).round() as u64, limit.as_nanos());
-        let life = |it: &Finding| Some(it.died_ns.unwrap_or(now).saturating_sub(it.born_ns?).into());
-        self.history(Some(&|finding| life(finding) > Some(limit)))
+        let life = |it: &Finding| it.longest_ns.or_else(|| Some(it.died_ns.unwrap_or(now).saturating_sub(it.born_ns?)));
+        self.history(Some(&|finding| life(finding).map(u128::from) > Some(limit)))
     }
 
     fn history(&mut self, wanted: Option<&dyn Fn(&Finding) -> bool>) -> Result<Lifetime, ReplayError> {
-        let (span, tracking) = (self.span(), self.tracking()?);
+        let (span, tracking, only) = (self.span(), self.tracking()?, self.only);
         let (replayer, scanner) = self.parts();
-        let history = lifetime(replayer, scanner, span, wanted)?;
+        let history = lifetime(replayer, scanner, span, only, wanted)?;
         Ok(Lifetime { at: self.at, tracking, ..history })
     }
 

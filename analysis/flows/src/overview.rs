@@ -24,7 +24,12 @@ pub struct Overview {
 impl Overview {
     /// Covers the run up to `point`.
     pub fn of(replay: &Replay, point: Point) -> Result<Self, ReplayError> {
-        let mut investigation = Investigation::new(replay, point, 0)?;
+        Self::of_processor(replay, point, None)
+    }
+
+    /// Likewise, and for one processor if that is given.
+    pub fn of_processor(replay: &Replay, point: Point, only: Option<usize>) -> Result<Self, ReplayError> {
+        let mut investigation = Investigation::new(replay, point, only.unwrap_or(0))?.restricted_to(only);
         let regions = investigation.machine_and_guest()?.0.machine().regions();
         let ram = regions.iter().filter(|region| region.space == AddressSpace::Ram);
         let memory_bytes = ram.map(|region| region.first_address + region.bytes.len() as u64).max().unwrap_or(0);

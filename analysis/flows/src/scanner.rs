@@ -89,16 +89,14 @@ impl Scanner<'_> {
         found.map(|finding| Finding { owner: owner.clone(), born_ns: Some(frame.time.0), ..finding }).collect()
     }
 
-    /// A finding for one piece of a cluster in a processor's own memory, with no owner yet.
-    pub(crate) fn in_memory(&self, regions: &[Region], processor: usize, cluster: &Cluster, piece: &Piece) -> Finding {
-        let mut finding =
-            Finding { processor, mote: self.guest.mote(processor), ..self.finding(Space::Ram, cluster, piece) };
+    /// A finding for one piece of a cluster in one of the machine's memories, with no owner yet.
+    pub(crate) fn in_memory(&self, regions: &[Region], memory: usize, cluster: &Cluster, piece: &Piece) -> Finding {
+        let mut finding = self.finding(Space::Ram, cluster, piece);
         let offset = finding.address as usize;
-        if let Some(region) = regions.iter().find(|region| region.memory == processor && region.bytes.contains(&offset))
-        {
-            place_in(region, &mut finding);
-        }
-        finding
+        let region = regions.iter().find(|region| region.memory == memory && region.bytes.contains(&offset));
+        region.into_iter().for_each(|region| place_in(region, &mut finding));
+        let processor = region.map_or(memory, |region| region.processor);
+        Finding { processor, mote: self.guest.mote(processor), ..finding }
     }
 
     fn finding(&self, space: Space, cluster: &Cluster, piece: &Piece) -> Finding {

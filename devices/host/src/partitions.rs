@@ -1,6 +1,6 @@
 //! The partitions of a disk image, from its MBR or its GUID partition table.
 
-use crate::disk::{DiskImage, SECTOR_SIZE};
+use crate::disk::{DiskError, DiskImage, SECTOR_SIZE};
 
 const MBR_SIGNATURE: (usize, u64) = (510, 0xaa55);
 const MBR_ENTRIES: usize = 446;
@@ -9,6 +9,7 @@ const MAX_GPT_ENTRIES: u64 = 128;
 const GPT_ENTRY_SIZE: usize = 128;
 /// Where a volume has the magic number of ext2, ext3 and ext4.
 const EXT_MAGIC: (u64, [u8; 2]) = (0x438, [0x53, 0xef]);
+const FINGERPRINTED_BYTES: usize = 1 << 20;
 
 /// A partition's first sector, and how many it has.
 type Extent = (u64, u64);
@@ -25,6 +26,13 @@ impl DiskImage {
     /// Whether the whole disk or one of its partitions holds ext2, ext3 or ext4.
     pub fn has_ext_file_system(&self) -> bool {
         self.holds_ext(0) || self.root_partition().is_some()
+    }
+
+    /// A hash of where a disk says what it is: its partition table, and its file system's ID and time of last write.
+    pub fn fingerprint(&self) -> Result<u64, DiskError> {
+        let root = self.root_partition().and_then(|number| Some(self.partitions()?[number - 1].0));
+        let start_of = |sector: u64| self.read(sector.saturating_mul(SECTOR_SIZE), FINGERPRINTED_BYTES);
+        Ok(xxhash_rust::xxh3::xxh3_64(&[start_of(0)?, start_of(root.unwrap_or(0))?].concat()))
     }
 
     fn holds_ext(&self, first_sector: u64) -> bool {

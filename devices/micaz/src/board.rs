@@ -10,7 +10,7 @@ use crate::air::{Emission, Path};
 use crate::cc2420::{Cc2420, Outbox};
 use crate::clock::Clock;
 use crate::event::{MoteEventKind, Part};
-use crate::parts::at45db::At45db;
+use crate::parts::at45db::{At45db, Surroundings};
 use crate::parts::ds2401::Ds2401;
 use crate::parts::sensors::Sensors;
 use crate::parts::wiring::*;
@@ -212,7 +212,9 @@ impl chip::Board for Board {
             parts.radio.set_pins(time, of_radio(chip), &mut self.outbox);
         }
         let (clock, data) = (chip.high.has(FLASH_CLOCK), chip.high.has(FLASH_IN));
-        parts.flash.set_pins(time, is_low(chip, FLASH_CS), [clock, data], &mut self.flash, self.revision);
+        let (array, events) = (&mut self.flash, &mut self.outbox.events);
+        let around = Surroundings { now: time, array, events, revision: self.revision };
+        parts.flash.set_pins(is_low(chip, FLASH_CS), [clock, data], around);
         parts.serial_id.set_line(time, is_low(chip, SERIAL_ID));
         parts.chip = *chip;
         self.follow_parts();

@@ -1,7 +1,7 @@
 //! What an observer of a network is told. None of it is part of the machine's state.
 
 use serde::{Deserialize, Serialize};
-use sysemu_atmega128::Pins;
+use sysemu_atmega128::{Byte, Pins};
 use sysemu_core::Nanos;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +24,31 @@ pub enum MoteEventKind {
     Sent { frame: FrameId, channel: u8, bytes: Vec<u8> },
     /// A frame has passed this mote.
     Heard { frame: FrameId, fate: ReceiveOutcome, dbm: i8 },
+    /// A tagged byte has moved within the board. `from` is `None` if it got its tag only there.
+    Moved { from: Option<Cell>, to: Cell, value: u8 },
+}
+
+/// A place outside the processor that can hold a byte. All but `Air` are a mote's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cell {
+    /// The bus between the processor and the radio.
+    Spi,
+    RadioRam(usize),
+    /// The sequence number that the radio keeps for an acknowledgement.
+    Sequence,
+    /// A byte of a frame, counted from its length byte.
+    Air(FrameId, usize),
+    /// The pins between the processor and the external flash.
+    FlashPins,
+    FlashBuffer(usize, usize),
+    Flash(usize),
+}
+
+/// Notes that `byte` has moved, if it is tagged.
+pub(crate) fn note_move(events: &mut Vec<(u64, MoteEventKind)>, now: u64, byte: Byte, from: Cell, to: Cell) {
+    if byte.tag != 0 {
+        events.push((now, MoteEventKind::Moved { from: Some(from), to, value: byte.value }));
+    }
 }
 
 /// No two frames have the same.

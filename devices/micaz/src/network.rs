@@ -5,7 +5,6 @@ use std::io;
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use sysemu_avr::map;
 use sysemu_core::{
     Channel, DeviceBuffer, Input, Machine, Memory, MemoryAccess, Nanos, Output, Probe, Processor, Region, RestoreError,
     Revision, Section, Stop, Until,
@@ -13,6 +12,7 @@ use sysemu_core::{
 
 use crate::config::NetworkConfig;
 use crate::control::Control;
+use crate::data_register::DataRegister;
 use crate::event::Event;
 use crate::mote::Mote;
 use crate::parts::sensors::Reading;
@@ -23,8 +23,6 @@ use crate::worker_pool::WorkerPool;
 const SECTION: &str = "network";
 const TOPOLOGY_SECTION: &str = "topology";
 const SECTION_VERSION: u32 = 1;
-/// The data addresses of SPDR, PIND and EEDR, through which the radio, the flash and the EEPROM are read.
-const RELAYING_REGISTERS: [u16; 3] = [0x2f, 0x30, 0x3d];
 
 /// Processor N is mote N. Its input channels are `Serial` (USART0), `Radio` (a frame without its length and its
 /// checksum, to inject), `Adc` ([`Reading`]s) and `Control` (a [`Control`]). `Entropy` reaches all motes at once.
@@ -170,7 +168,7 @@ impl Machine for Network {
     }
 
     fn may_relay(&self, read: &MemoryAccess) -> bool {
-        RELAYING_REGISTERS.contains(&if read.port { read.address.0 as u16 } else { map::data_address(read.address) })
+        DataRegister::of(read).is_some()
     }
 
     fn unread_input(&self, processor: usize, channel: Channel) -> usize {

@@ -1,9 +1,22 @@
 //! What a PCI card can reach: RAM, the disk's medium and the host. Tags travel with every byte.
 
-use sysemu_core::{Channel, Memory, PhysAddr};
+use std::ops::Range;
+
+use sysemu_core::{Channel, Memory, Nanos, PhysAddr};
 
 use crate::fifo::{TaggedByte, tagged, tags, values};
 use crate::outbox::Outbox;
+
+/// Bytes, some of them tagged, that a card has moved into RAM or out of it. It is not part of the machine's state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DmaTransfer {
+    pub time: Nanos,
+    /// Physical addresses.
+    pub ram: Range<u64>,
+    /// Where the first byte is on the drives. `None` for data from the host.
+    pub disk: Option<u64>,
+    pub is_to_ram: bool,
+}
 
 /// An access that is not wholly in RAM reads as `None` and writes nothing.
 pub(crate) struct Dma<'a> {
@@ -24,8 +37,27 @@ impl Dma<'_> {
         self.ram.read_number(PhysAddr(address), size)
     }
 
+    /// Writes data from the host.
     pub fn write(&mut self, address: u64, bytes: &[TaggedByte]) {
-        self.ram.write_tagged(PhysAddr(address), &values(bytes), &tags(bytes));
+        let tags = tags(bytes);
+        self.ram.write_tagged(PhysAddr(address), &values(bytes), &tags);
+        self.outbox.report(transfer(self.now, address, &tags, None, true));
+    }
+
+    /// Copies `length` bytes from `offset` in the medium to `address`.
+    pub fn load(&mut self, offset: u64, address: u64, length: usize) -> Option<()> {
+        let tags = self.medium.read_tags(PhysAddr(offset), length)?;
+        self.ram.write_tagged(PhysAddr(address), self.medium.read(PhysAddr(offset), length)?, tags);
+        self.outbox.report(transfer(self.now, address, tags, Some(offset), true));
+        Some(())
+    }
+
+    /// Copies `length` bytes from `address` to `offset` in the medium.
+    pub fn store(&mut self, address: u64, offset: u64, length: usize) -> Option<()> {
+        let tags = self.ram.read_tags(PhysAddr(address), length)?;
+        self.medium.write_tagged(PhysAddr(offset), self.ram.read(PhysAddr(address), length)?, tags);
+        self.outbox.report(transfer(self.now, address, tags, Some(offset), false));
+        Some(())
     }
 
     pub fn write_clean(&mut self, address: u64, bytes: &[u8]) {
@@ -37,4 +69,10 @@ impl Dma<'_> {
         self.outbox.send(channel, message, self.now);
         self.outbox.urgent = true;
     }
+}
+
+/// `None` if no byte is tagged.
+fn transfer(now: u64, address: u64, tags: &[u8], disk: Option<u64>, is_to_ram: bool) -> Option<DmaTransfer> {
+    let ram = address..address.saturating_add(tags.len() as u64);
+    (tags.iter().fold(0, |all, tag| all | tag) != 0).then_some(DmaTransfer { time: Nanos(now), ram, disk, is_to_ram })
 }

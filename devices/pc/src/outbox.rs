@@ -1,7 +1,11 @@
 //! What the devices have said to the host since it last looked.
 
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Mutex, PoisonError};
+
 use sysemu_core::{Channel, Nanos, Output};
 
+use crate::dma::DmaTransfer;
 use crate::fifo::{TaggedByte, tags, values};
 
 /// One `rep` instruction can make thousands of accesses in a nanosecond of guest time. The host gets a look after so
@@ -14,6 +18,7 @@ pub(crate) struct Outbox {
     /// Whether the run should return, so that the host can answer before the guest goes on.
     pub urgent: bool,
     accesses: u32,
+    observer: Mutex<Option<Sender<DmaTransfer>>>,
 }
 
 impl Outbox {
@@ -23,6 +28,25 @@ impl Outbox {
         if self.accesses == ACCESSES_BETWEEN_LOOKS {
             (self.accesses, self.urgent) = (0, true);
         }
+    }
+
+    /// Takes the place of any earlier observer.
+    pub fn observe(&self) -> Receiver<DmaTransfer> {
+        let (sender, receiver) = mpsc::channel();
+        *self.observer.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
+        receiver
+    }
+
+    pub fn report(&mut self, transfer: Option<DmaTransfer>) {
+        if let (Some(transfer), Ok(Some(observer))) = (transfer, self.observer.get_mut()) {
+            // An observer that has gone is no concern of the machine's.
+            _ = observer.send(transfer);
+        }
+    }
+
+    /// Forgets what has not been taken, and keeps the observer.
+    pub fn clear(&mut self) {
+        *self = Self { observer: std::mem::take(&mut self.observer), ..Self::default() };
     }
 
     /// Adds one whole message.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use sysemu_checkpoints::{Format, FrameReader, FrameWriter, Kind};
 use sysemu_replay::{
-    Destination, Engine, FORMAT_VERSION, RecordOptions, Recorder, Recording, Replay, ReplayError, Rules, Spacing,
+    MACHINE_REVISION,    Destination, Engine, FORMAT_VERSION, RecordOptions, Recorder, Recording, Replay, ReplayError, Rules, Spacing,
     StoreError,
 };
 
@@ -94,13 +94,15 @@ fn a_newer_format_or_machine_is_refused_with_both_numbers() {
     let message = Recording::open(&path).unwrap_err().to_string();
     assert!(message.contains("format version 2, and this build reads version 1"), "{message}");
 
-    frames[0].1 = String::from_utf8_lossy(&frames[0].1).replace("\"revision\":1", "\"revision\":7").into();
+    let revision = |number| format!("\"revision\":{number}");
+    frames[0].1 = String::from_utf8_lossy(&frames[0].1).replace(&revision(MACHINE_REVISION), &revision(77)).into();
     // A newer machine may have checkpoints that this build cannot decode.
     frames.truncate(1);
     frames.push((Kind(b'C'), vec![0xff]));
     rewrite(&path, &FORMAT, &frames);
     let message = Recording::open(&path).unwrap_err().to_string();
-    assert!(message.contains("machine revision 7, and this build has revisions up to 1"), "{message}");
+    let expected = format!("machine revision 77, and this build has revisions up to {MACHINE_REVISION}");
+    assert!(message.contains(&expected), "{message}");
 }
 
 #[test]

@@ -25,6 +25,7 @@ pub enum Syscall {
     Pipe = 22,
     Dup2 = 33,
     Pause = 34,
+    Nanosleep = 35,
     Getpid = 39,
     Socket = 41,
     Bind = 49,

@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sysemu_host::GuestMount;
@@ -58,6 +59,11 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
     /// Whether anything is at `path`.
     pub fn has_file(&mut self, path: &str) -> Result<bool> {
         Ok(self.attempt(Call::new(Syscall::Access).text(path.as_bytes()).value(0))?.value().is_ok())
+    }
+
+    /// Lets the kernel's own threads run. An agent that only waits for its next request keeps the CPU.
+    pub fn sleep(&mut self, time: Duration) -> Result<()> {
+        self.call(Call::new(Syscall::Nanosleep).words(&[time.as_secs(), time.subsec_nanos().into()]).value(0)).map(drop)
     }
 
     /// Mounts the ext4 file system on `device`.

@@ -7,7 +7,7 @@ use sysemu_text::Escaped;
 
 use crate::agent::Agent;
 use crate::config::Hardware;
-use crate::live::{Live, Runner};
+use crate::live::Live;
 
 /// Where the ready guest mounts a disk.
 const DISK_FOLDER: &str = "/mnt";
@@ -34,7 +34,7 @@ pub fn wait_for(live: &mut Live, hardware: &Hardware) -> Result<()> {
             if live.now() >= deadline {
                 bail!("{} has no driver for {device}, which --disk and --swap need. {REMEDY}", linux(live));
             }
-            live.run_until(live.after(PROBE_INTERVAL))?;
+            Agent(&mut *live).sleep(PROBE_INTERVAL)?;
         }
     }
     Ok(())

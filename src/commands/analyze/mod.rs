@@ -114,7 +114,7 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
             let scope = scope.open(|recording| replay_with_tags(recording, taint.choice()?))?;
             let report = Progress::during(Activity::Replaying, || check_stacks(&scope))?;
             format.print(&report)?;
-            Ok(verdict(!report.findings.is_empty(), report.returns_checked > 0))
+            Ok(verdict(!report.findings.is_empty(), report.returns_checked > 0 && report.complete))
         }
         Analysis::Races { scope, mode, format } => {
             let mode = match mode {
@@ -125,7 +125,7 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
             let scope = scope.open_without_tags()?;
             let report = Progress::during(Activity::Replaying, || find_races(&scope, mode))?;
             format.print(&report)?;
-            Ok(verdict(!report.races.is_empty(), report.contexts > 0))
+            Ok(verdict(!report.races.is_empty(), report.contexts > 0 && report.complete))
         }
         Analysis::Profile(args) => profile::run(args, outputs),
         Analysis::Energy { target, format } => {

@@ -117,9 +117,6 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
         None => Question::WhereTainted { writers: !args.no_writers },
     };
     let Args { expect_clean, show_secret, format, .. } = args;
-    TaintQuery { question, choice: args.taint.choice()?, expect_clean, show_secret, format }.run(
-        &recording,
-        point,
-        chosen.unwrap_or(0),
-    )
+    TaintQuery { question, choice: args.taint.choice()?, expect_clean, show_secret, format }
+        .run(&recording, point, chosen)
 }

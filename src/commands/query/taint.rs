@@ -26,17 +26,17 @@ pub struct TaintQuery {
 }
 
 impl TaintQuery {
-    pub fn run(self, recording: &Recording, point: Point, processor: usize) -> Result<Status> {
+    pub fn run(self, recording: &Recording, point: Point, chosen: Option<usize>) -> Result<Status> {
         let Self { question, choice, expect_clean, show_secret, format } = self;
-        let replay = replay_with_tags(recording, choice)?;
-        let mut investigation = replaying(|| Ok(Investigation::new(&replay, point, processor)?))?;
+        let (replay, processor) = (replay_with_tags(recording, choice)?, chosen.unwrap_or(0));
+        let mut investigation = replaying(|| Ok(Investigation::new(&replay, point, processor)?.restricted_to(chosen)))?;
         let redactor =
             |answered: &Investigation| Redactor::of_recording(recording, &answered.tainted_names(), show_secret);
         let is_tainted = match question {
             Question::WhereTainted { writers } => {
                 let mut report = replaying(|| Ok(investigation.where_tainted()?))?;
                 if writers {
-                    replaying(|| Ok(investigation.name_writers(&mut report.findings)?))?;
+                    replaying(|| Ok(investigation.describe(&mut report)?))?;
                 }
                 report.redact(&redactor(&investigation)?);
                 format.print(&Answer { report: &report, show_secret })?;

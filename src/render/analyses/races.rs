@@ -22,6 +22,9 @@ impl Report for RaceReport {
         if self.contexts == 0 {
             writeln!(out, "That proves nothing, since no race can show without them.")?;
         }
+        if !self.complete {
+            writeln!(out, "No more are kept. Narrow the stretch with --from, or the process, to see later ones.")?;
+        }
         for Race { variable, at, context, accesses } in &self.races {
             writeln!(out, "\nRace on {} in {}", name(variable), Who(context))?;
             write_short_stack(out, "allocated by", &variable.allocated_by)?;

@@ -15,6 +15,12 @@ impl Report for StackReport {
         let (returns, findings) =
             (Several(self.returns_checked, "return"), Several(self.findings.len() as u64, "finding"));
         writeln!(out, "Checked {returns} {}: {findings}.", During(self.stretch))?;
+        if !self.complete {
+            writeln!(
+                out,
+                "There were more than are kept. Narrow the stretch with --from, or the process, to see them."
+            )?;
+        }
         self.findings.iter().try_for_each(|finding| write_finding(out, finding))
     }
 }

@@ -54,6 +54,7 @@ struct Card {
     address: u64,
     born_ns: Option<u64>,
     died_ns: Option<u64>,
+    rewrites: Option<u64>,
     written_by: Vec<String>,
     ended_by: Vec<String>,
 }
@@ -70,6 +71,7 @@ impl From<&Finding> for Card {
             address: finding.address,
             born_ns: finding.born_ns,
             died_ns: finding.died_ns,
+            rewrites: finding.rewrites,
             written_by: calls(&finding.written_by),
             ended_by: finding.ended_by.as_ref().map(|ending| calls(&ending.by)).unwrap_or_default(),
         }
@@ -99,9 +101,15 @@ impl Page {
         let mut rules = Vec::new();
         write_rules(&mut rules, &lifetime.tracking).expect("a vector takes any text");
         let left_out = lifetime.findings.len().saturating_sub(MAX_COPIES) as u64;
+        let mut shown: Vec<_> = lifetime.findings.iter().collect();
+        // What is still there at the end is left out last.
+        shown.sort_by_key(|finding| finding.died.is_some());
+        shown.truncate(MAX_COPIES);
+        shown.sort_by_key(|finding| finding.rank_key());
         let warnings = [
-            (!lifetime.complete).then(|| "The history ends early: the run makes too many tainted writes.".into()),
-            (left_out > 0).then(|| format!("The {} copies that give least away are left out.", Count(left_out))),
+            (left_out > 0).then(|| {
+                format!("The {} copies that give least away are left out; `query --lifetime` has all.", Count(left_out))
+            }),
             lifetime.tracking.runaway.is_some().then(|| "Taint ran away, so derived findings mean little.".into()),
         ];
         let end_ns = nanoseconds(lifetime.at.seconds);
@@ -119,7 +127,7 @@ impl Page {
                 .filter(|mark| mark.1 <= end_ns)
                 .collect(),
             samples: lifetime.timeline.iter().map(|it| (nanoseconds(it.at.seconds), it.tainted_bytes)).collect(),
-            copies: lifetime.findings.iter().take(MAX_COPIES).map(Card::from).collect(),
+            copies: shown.into_iter().map(Card::from).collect(),
             chains: chains.map(|chain| chain.links.iter().map(|link| Card::from(&link.copy)).collect()).collect(),
         }
     }

@@ -34,7 +34,7 @@ function card(copy, ...more) {
     `, written at ${seconds(copy.born_ns)}` + (copy.died_ns === null ? "" : `, gone at ${seconds(copy.died_ns)}`);
   return html("div", { class: `card ${copy.form}` },
     html("h3", {}, badge(copy.form), `${bytes(copy.bytes)} in ${copy.owner}`),
-    html("p", { class: "faint" }, copy.place + life),
+    html("p", { class: "faint" }, copy.place + life + (copy.rewrites ? `, made ${count(copy.rewrites + 1)} times in between` : "")),
     ...more,
     stack("Written by", copy.written_by, more.length === 0),
     stack("Overwritten by", copy.ended_by, true));

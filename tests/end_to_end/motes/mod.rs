@@ -3,6 +3,6 @@
 mod board;
 mod events;
 mod firmware;
-mod lab;
+pub mod lab;
 mod network;
 mod taint;

@@ -36,8 +36,15 @@ fn messages(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 fn fuse_sessions() -> Vec<Vec<u8>> {
     let request = |opcode: u32, node: u64, body: &[u8]| {
-        [&(40 + body.len() as u32).to_le_bytes()[..], &opcode.to_le_bytes(), &[9; 8], &node.to_le_bytes(), &[0; 16], body]
-            .concat()
+        [
+            &(40 + body.len() as u32).to_le_bytes()[..],
+            &opcode.to_le_bytes(),
+            &[9; 8],
+            &node.to_le_bytes(),
+            &[0; 16],
+            body,
+        ]
+        .concat()
     };
     let extent = [&[0; 16][..], &4096u32.to_le_bytes(), &[0; 20]].concat();
     let visit = |name: &[u8]| {

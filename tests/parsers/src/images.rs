@@ -41,7 +41,14 @@ fn kernels() -> Vec<Vec<u8>> {
     let elf = |bytes| StaticElf { address: 1 << 20, bytes, entry: 1 << 20, ..StaticElf::default() }.write();
     let tiny = Kernel::tiny().elf().to_vec();
     let mut kernels = Vec::from(PACKERS.map(|packer| bzimage(&packed(packer, &tiny), tiny.len())));
-    kernels.extend([tiny, elf(multiboot(0, &[])), multiboot(1 << 16, &[0x20_0000, 0x20_0000, 0, 0x20_4000, 0x20_0020])]);
+    // The lists of places that KASLR relocates follow the ELF file.
+    let lists = [0, 0x8010_0000_u32, 0, 0x8010_0010, 0, 0x8010_0020].map(u32::to_le_bytes).concat();
+    kernels.push([&tiny[..], &lists].concat());
+    kernels.extend([
+        tiny,
+        elf(multiboot(0, &[])),
+        multiboot(1 << 16, &[0x20_0000, 0x20_0000, 0, 0x20_4000, 0x20_0020]),
+    ]);
     kernels
 }
 

@@ -45,6 +45,8 @@ impl Target {
 
     pub fn run(&self, input: &[u8]) -> bool {
         let Some((&choice, input)) = input.split_first() else { return false };
-        self.parsers.get(usize::from(choice)).is_some_and(|parser| (parser.parse)(input))
+        // ELF is read only from aligned memory, such as a file is loaded into.
+        let aligned = Vec::from(input);
+        self.parsers.get(usize::from(choice)).is_some_and(|parser| (parser.parse)(&aligned))
     }
 }

@@ -95,7 +95,7 @@ fn examine(path: &Path) -> Option<()> {
     recording.attachment_names().for_each(|name| drop(recording.attachment(name)));
     _ = ["asked+1", "logged-in-1ms", "start", "end"].map(|time| recording.resolve(&time.parse().unwrap(), 0));
     let replay = Replay::new(&recording).engine(Engine::Interpreter);
-    _ = (recording.check(), replay.labels());
+    _ = (recording.check(), replay.labels(), recording.entries().count(), recording.log_bytes());
     let mut replayer = replay.replayer().ok()?;
     for (number, checkpoint) in recording.checkpoints().iter().enumerate().rev().take(2) {
         replayer.restore(number).ok()?;

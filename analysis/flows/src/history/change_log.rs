@@ -1,67 +1,63 @@
-//! Notes every change to tainted memory during a stretch of a run.
+//! Holds the changes of one interval until those before it have been read.
 
-use rustc_hash::FxHashSet;
-use sysemu_core::{Control, Interest, Probe, State, Step};
+use sysemu_guest::Site;
+use sysemu_replay::Recording;
 
-use super::site::{Place, Write};
-use sysemu_guest::{Guest, Site};
+use super::changes::{Change, ChangeSink};
 
-/// What an instruction left in a byte of memory that is, or was, tainted.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Change {
-    pub site: Site,
-    pub physical: u64,
-    pub value: u8,
-    pub tag: u8,
-    /// False if the instruction only read the byte, which a device may have put there.
-    pub written: bool,
-    /// The physical address of the byte that it came from, if the kernel copied a whole page for its own ends.
-    pub original: Option<u64>,
+/// An interval with more changes than fit is replayed again when its turn comes.
+const MAX_BYTES: usize = 4 << 20;
+
+enum Entry {
+    /// Its bytes and then its tags are in the log's `data`, from `start` on.
+    Change {
+        physical: u64,
+        start: usize,
+        length: usize,
+        written: bool,
+        original: Option<u64>,
+    },
+    OnlyPages(Vec<usize>),
 }
 
-/// A probe that stops the run once it holds as many changes as it may.
-pub(super) struct ChangeLog<'a> {
-    guest: &'a Guest,
-    pub changes: Vec<Change>,
-    capacity: usize,
-    /// The tainted bytes that `changes` already accounts for.
-    known: FxHashSet<Place>,
+#[derive(Default)]
+pub(super) struct ChangeLog {
+    entries: Vec<(Site, Entry)>,
+    data: Vec<u8>,
 }
 
-impl<'a> ChangeLog<'a> {
-    pub fn new(guest: &'a Guest, capacity: usize) -> Self {
-        Self { guest, changes: Vec::new(), capacity, known: FxHashSet::default() }
+impl ChangeLog {
+    /// Motes take turns, so their changes are not logged in the order of time.
+    pub fn sort(&mut self, recording: &Recording) {
+        self.entries.sort_by_cached_key(|(site, _)| site.time(recording));
     }
 
-    pub fn is_full(&self) -> bool {
-        self.changes.len() >= self.capacity
-    }
-}
-
-impl Probe for ChangeLog<'_> {
-    fn interest(&self, _: usize) -> Interest {
-        Interest { tagged_memory: true, ..Interest::default() }
-    }
-
-    fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let Write { site, copied_page } = Write::of(step);
-        let copied_page = copied_page.filter(|_| self.guest.is_page_copier(site.pc));
-        for access in step.accesses.iter().filter(|it| !it.port && state.memory.range(it.physical, 1).is_some()) {
-            for (index, (&value, &tag)) in access.bytes.iter().zip(&access.tags).enumerate() {
-                let physical = access.physical.0 + index as u64;
-                let place = (step.processor, physical);
-                let is_news = if tag == 0 {
-                    self.known.remove(&place);
-                    access.old_tags.get(index).is_some_and(|&old| old != 0)
-                } else {
-                    self.known.insert(place) || access.write
-                };
-                if is_news {
-                    let original = copied_page.filter(|_| access.write).map(|page| page + index as u64);
-                    self.changes.push(Change { site, physical, value, tag, written: access.write, original });
+    pub fn play(&self, sink: &mut impl ChangeSink) {
+        for &(site, ref entry) in &self.entries {
+            match *entry {
+                Entry::Change { physical, start, length, written, original } => {
+                    let (bytes, tags) = self.data[start..][..2 * length].split_at(length);
+                    sink.change(Change { site, physical, bytes, tags, written, original });
                 }
+                Entry::OnlyPages(ref pages) => sink.only_pages(site, pages),
             }
         }
-        if self.is_full() { Control::Stop } else { Control::Continue }
+    }
+}
+
+impl ChangeSink for ChangeLog {
+    fn change(&mut self, Change { site, physical, bytes, tags, written, original }: Change<'_>) {
+        let (start, length) = (self.data.len(), bytes.len());
+        self.entries.push((site, Entry::Change { physical, start, length, written, original }));
+        self.data.extend_from_slice(bytes);
+        self.data.extend_from_slice(tags);
+    }
+
+    fn only_pages(&mut self, site: Site, pages: &[usize]) {
+        self.entries.push((site, Entry::OnlyPages(pages.into())));
+    }
+
+    fn is_full(&self) -> bool {
+        self.data.len() + size_of_val(&self.entries[..]) >= MAX_BYTES
     }
 }

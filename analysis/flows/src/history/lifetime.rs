@@ -1,152 +1,131 @@
-//! Every copy there ever was: the intervals of a run are journalled side by side, and then read in order.
+//! Every copy there ever was. The intervals of a run are logged side by side, and then read in order.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sysemu_core::Region;
-use sysemu_replay::{Interval, Point, Recording, ReplayError, Replayer};
+use sysemu_guest::{OwnedAddress, Site};
+use sysemu_replay::{Point, ReplayError, Replayer};
 
-use super::change_log::{Change, ChangeLog};
-use super::live_copies::{Copy, LiveCopies};
+use super::change_log::ChangeLog;
+use super::changes::{Change, ChangeProbe, ChangeSink};
+use super::copy::Copy;
+use super::live_copies::LiveCopies;
 use super::site::{SiteQueries, set_birth};
-use crate::report::{Ending, Finding, Lifetime, Sample};
-use crate::scanner::{Scanner, clusters_in};
-use sysemu_guest::{Guest, OwnedAddress, Site};
+use super::timeline::Timeline;
+use crate::report::{Ending, Finding, Lifetime};
+use crate::scanner::Scanner;
 
-/// Bounds the memory of a query. A history with more changes to single bytes than this ends early.
-const MAX_CHANGES: usize = 4_000_000;
-/// So many copies, by rank, get an owner and call stacks, unless the caller chooses which it wants.
+/// The logs of so many intervals are held at once.
+const INTERVALS_PER_BATCH: usize = 64;
+/// So many copies that are gone and so many that remain, by rank, get an owner and call stacks, unless the caller
+/// chooses which it wants.
 const MAX_DESCRIBED: usize = 5_000;
-const MAX_SAMPLES: usize = 2_000;
 
-/// What one interval did.
-struct IntervalChanges {
-    changes: Vec<Change>,
-    /// Each processor and its tainted bytes at the end. Empty if the log filled up before.
-    remains: Vec<(Site, Vec<Change>)>,
+struct History<'a> {
+    copies: LiveCopies<'a>,
+    timeline: Timeline<'a>,
 }
 
-/// The history of `span`, with its moment and its rules left for the caller to fill in.
+impl ChangeSink for History<'_> {
+    fn change(&mut self, change: Change<'_>) {
+        self.copies.apply(change);
+        self.timeline.note(change.site, self.copies.tainted_bytes());
+    }
+
+    fn only_pages(&mut self, site: Site, pages: &[usize]) {
+        self.copies.keep_only(site, pages);
+        self.timeline.note(site, self.copies.tainted_bytes());
+    }
+}
+
+/// The history of `span`, in the processor `only` or else in all. Its moment and its rules are left to the caller.
 pub(crate) fn lifetime(
     replayer: &mut Replayer,
     scanner: Scanner<'_>,
     span: Range<Point>,
+    only: Option<usize>,
     wanted: Option<&dyn Fn(&Finding) -> bool>,
 ) -> Result<Lifetime, ReplayError> {
-    let (replay, regions) = (replayer.replay().clone(), replayer.machine().regions());
-    let recording = replay.recording();
-    let spent = AtomicUsize::new(0);
-    let chapters = replay.in_parallel(&replay.intervals(span.start, span.end), |replayer, interval| {
-        let chapter =
-            change_log(replayer, scanner.guest, interval, MAX_CHANGES.saturating_sub(spent.load(Ordering::Relaxed)))?;
-        spent.fetch_add(chapter.size(), Ordering::Relaxed);
-        Ok::<_, ReplayError>(chapter)
-    })?;
-
-    let mut live_copies = LiveCopies::new(scanner.secrets);
-    let (mut counts, mut complete, mut room) = (Vec::new(), true, MAX_CHANGES);
-    for mut chapter in chapters {
-        // Threads race for the budget, so it is applied again here, where the result does not depend on them.
-        complete = !chapter.remains.is_empty() && chapter.size() < room;
-        chapter.changes.truncate(room);
-        room = room.saturating_sub(chapter.size());
-        if chapter.remains.len() > 1 {
-            chapter.changes.sort_by_cached_key(|change| change.site.time(recording));
-        }
-        for instruction in chapter.changes.chunk_by(|a, b| a.site == b.site) {
-            instruction.iter().for_each(|&change| live_copies.apply(change));
-            counts.push((instruction[0].site, live_copies.tainted_bytes()));
-        }
-        if !complete {
-            break;
-        }
-        for (site, tainted) in &chapter.remains {
-            live_copies.reconcile(*site, tainted);
-            counts.push((*site, live_copies.tainted_bytes()));
+    let (replay, regions, guest) = (replayer.replay().clone(), replayer.machine().regions(), scanner.guest);
+    let mut history = History { copies: LiveCopies::new(scanner.secrets), timeline: Timeline::new(replay.recording()) };
+    let mut probe = ChangeProbe { guest, only, sink: &mut history };
+    replayer.seek(span.start)?;
+    probe.scan(replayer.machine());
+    for batch in replay.intervals(span.start, span.end).chunks(INTERVALS_PER_BATCH) {
+        let logs = replay.in_parallel(batch, |replayer, interval| {
+            let mut log = ChangeLog::default();
+            let mut probe = ChangeProbe { guest, only, sink: &mut log };
+            replayer.run_to(interval.end, Some(&mut probe))?;
+            probe.scan(replayer.machine());
+            if guest.processor_count() > 1 {
+                log.sort(replay.recording());
+            }
+            Ok::<_, ReplayError>((!log.is_full()).then_some(log))
+        })?;
+        for (interval, log) in batch.iter().zip(logs) {
+            if let Some(log) = log {
+                log.play(probe.sink);
+            } else {
+                replayer.seek(interval.start)?;
+                replayer.run_to(interval.end, Some(&mut probe))?;
+                probe.scan(replayer.machine());
+            }
         }
     }
-    let (tainted_bytes, timeline) = (live_copies.tainted_bytes(), timeline(recording, counts));
-    let findings = describe(replayer, scanner, &regions, live_copies.finish(), wanted)?;
-    Ok(Lifetime { complete, tainted_bytes, findings, timeline, ..Lifetime::default() })
+    let (tainted_bytes, (timeline, timeline_step_ns)) = (history.copies.tainted_bytes(), history.timeline.finish());
+    let described = describe(replayer, scanner, &regions, history.copies.finish(), wanted)?;
+    Ok(Lifetime { complete: true, tainted_bytes, timeline, timeline_step_ns, ..described })
 }
 
-impl IntervalChanges {
-    fn size(&self) -> usize {
-        self.changes.len() + self.remains.iter().map(|(_, tainted)| tainted.len()).sum::<usize>()
-    }
-}
-
-fn change_log(
-    replayer: &mut Replayer,
-    guest: &Guest,
-    interval: &Interval,
-    capacity: usize,
-) -> Result<IntervalChanges, ReplayError> {
-    let mut change_log = ChangeLog::new(guest, capacity);
-    if !change_log.is_full() {
-        replayer.run_to(interval.end, Some(&mut change_log))?;
-    }
-    let mut remains = Vec::new();
-    for (index, processor) in replayer.machine().processors().into_iter().enumerate().filter(|_| !change_log.is_full())
-    {
-        let (site, memory) =
-            (Site { processor: index, counts: processor.state.counts, pc: processor.pc() }, &processor.state.memory);
-        let clusters = clusters_in(memory, 0..memory.bytes().len());
-        let bytes =
-            clusters.iter().flat_map(|cluster| (cluster.address..).zip(cluster.bytes.iter().zip(&cluster.tags)));
-        let change = |(physical, (&value, &tag)): (u64, (&u8, &u8))| {
-            (tag != 0).then_some(Change { site, physical, value, tag, written: false, original: None })
-        };
-        remains.push((site, bytes.filter_map(change).take(capacity).collect()));
-    }
-    Ok(IntervalChanges { changes: change_log.changes, remains })
-}
-
-/// Thins the counts out, keeping each stretch's peak and the level at which it ends.
-fn timeline(recording: &Recording, mut counts: Vec<(Site, u64)>) -> Vec<Sample> {
-    counts.dedup_by_key(|(_, bytes)| *bytes);
-    let stretches = counts.chunks(counts.len().div_ceil(MAX_SAMPLES / 2).max(1));
-    let kept = stretches.flat_map(|stretch| [stretch.iter().max_by_key(|(_, bytes)| bytes), stretch.last()]).flatten();
-    let mut samples: Vec<_> =
-        kept.map(|&(site, tainted_bytes)| Sample { at: site.instant(recording), tainted_bytes }).collect();
-    samples.dedup();
-    samples
-}
-
+/// A history that has only its findings.
 fn describe(
     replayer: &mut Replayer,
     scanner: Scanner<'_>,
     regions: &[Region],
     copies: Vec<Copy>,
     wanted: Option<&dyn Fn(&Finding) -> bool>,
-) -> Result<Vec<Finding>, ReplayError> {
+) -> Result<Lifetime, ReplayError> {
     let recording = replayer.recording().clone();
-    let outline = |copy: Copy| {
+    let outline = |mut copy: Copy| {
         let mut finding = scanner.in_memory(regions, copy.born.processor, &copy.cluster, &copy.piece);
         set_birth(&mut finding, copy.born, &recording);
         if let Some(death) = copy.died {
             (finding.died, finding.died_ns) =
                 (Some(death.site.counts.instructions), Some(death.site.time(&recording).0));
         }
+        if let Some((count, [born, died])) = copy.rewrites {
+            let longest = died.time(&recording).0.saturating_sub(born.time(&recording).0);
+            (finding.rewrites, finding.longest_ns) = (Some(count), Some(longest));
+        }
+        // The finding has the bytes now.
+        copy.cluster = Default::default();
         (finding, copy)
     };
     let mut copies: Vec<_> =
         copies.into_iter().map(outline).filter(|(it, _)| wanted.is_none_or(|wanted| wanted(it))).collect();
-    let described = if wanted.is_some() { copies.len() } else { MAX_DESCRIBED };
     copies.sort_by_key(|(finding, _)| finding.rank_key());
+    let mut room = [if wanted.is_some() { copies.len() } else { MAX_DESCRIBED }; 2];
+    let mut has_room = |copy: &Copy| {
+        let room = &mut room[usize::from(copy.died.is_some())];
+        room.checked_sub(1).map(|left| *room = left).is_some()
+    };
+    let described: Vec<_> = copies.iter_mut().filter(|(_, copy)| has_room(copy)).collect();
+    let described_count = described.len();
 
     let mut queries = SiteQueries::default();
-    for (_, copy) in copies.iter().take(described) {
+    for (_, copy) in &described {
         queries.ask(copy.writer.unwrap_or(copy.born), Some(copy.written_at));
         copy.died.iter().filter(|death| death.replacement.is_some()).for_each(|death| queries.ask(death.site, None));
     }
     queries.visit(replayer, scanner.guest)?;
-    for (finding, copy) in copies.iter_mut().take(described) {
+    for (finding, copy) in described {
         let OwnedAddress { owner, virtual_address } = queries.holder(copy.writer.unwrap_or(copy.born), copy.written_at);
         (finding.owner, finding.virtual_address) = (owner, virtual_address);
         copy.writer.into_iter().for_each(|site| queries.blame(site, finding));
         finding.ended_by =
             copy.died.and_then(|death| Some(Ending { wiped: death.replacement? == 0, by: queries.stack(death.site) }));
     }
-    Ok(copies.into_iter().map(|(finding, _)| finding).collect())
+    let undescribed = (copies.len() - described_count) as u64;
+    let findings = copies.into_iter().map(|(finding, _)| finding).collect();
+    Ok(Lifetime { findings, undescribed, ..Lifetime::default() })
 }

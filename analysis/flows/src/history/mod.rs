@@ -2,10 +2,15 @@
 
 mod blame;
 mod change_log;
+mod changes;
+mod copy;
 mod lifetime;
 mod live_copies;
+mod past_copies;
 mod repeats;
+mod shadow;
 mod site;
+mod timeline;
 mod watcher;
 mod writers;
 

@@ -44,10 +44,11 @@ pub(crate) fn last_writes(
         // Only the stores tell of a tag that was gone again by the end of the interval.
         let is_logged = |touches: &Touches| search.sought.keys().all(|place| touches.stores(place.0).is_some());
         let touches = touches.filter(|touches| !is_last || is_logged(touches));
+        let is_touched = touches.is_some();
         let Some(until) = touches.map_or(Some(Nanos::NEVER), |touches| search.look_up(&touches)) else { continue };
-        // A byte that was the same at both ends of a long-past interval is taken not to have changed within it.
+        // A tagged byte that is the same at both ends of an interval may have been wiped and written again within it.
         let arrived = if is_first { search.sought.keys().copied().collect() } else { search.arrived_in(interval)? };
-        if is_last || !arrived.is_empty() {
+        if is_last || is_touched || !arrived.is_empty() {
             search.replay(interval, until)?;
             search.sought.retain(|place, _| !arrived.contains(place));
         }

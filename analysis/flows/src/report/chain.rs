@@ -10,7 +10,7 @@ use sysemu_guest::Instant;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Step {
-    /// They came from a device: this is the first link.
+    /// They came from outside the machine, or got their tags where they lay: this is the first link.
     Input,
     /// They were moved unchanged.
     Copied,

@@ -82,6 +82,12 @@ pub struct Finding {
     pub untagged: bool,
     /// How many further copies it stands for, which have the same bytes and the same owner.
     pub repeats: u64,
+    /// In a history: how often it was made again in the same place, between `born` and `died`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewrites: Option<u64>,
+    /// If so, the longest that one of them lasted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_ns: Option<u64>,
     /// The distance from one byte of the secret to the next, if the form is strided.
     pub stride: Option<u64>,
     /// Whose memory it is.

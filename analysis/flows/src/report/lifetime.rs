@@ -25,12 +25,16 @@ pub struct Lifetime {
     /// The rules in force.
     #[serde(flatten)]
     pub tracking: Tracking,
-    /// False if there were too many tainted writes to follow, so that the history ends early.
+    /// Always true. Scripts for the first release, whose histories could end early, still read it.
     pub complete: bool,
     /// How many bytes of memory are tainted where the history ends.
     pub tainted_bytes: u64,
     /// The copies, ranked. Each has the owner that it had at birth.
     pub findings: Vec<Finding>,
+    /// How many of them have no owner and no call stacks.
+    pub undescribed: u64,
     /// Tainted bytes over time.
     pub timeline: Vec<Sample>,
+    /// Within each stretch of this length, the timeline has only the peak and the last change. With 0 it has them all.
+    pub timeline_step_ns: u64,
 }

@@ -69,4 +69,6 @@ pub struct Snapshot {
     pub tainted_bytes: u64,
     /// Those bytes, ranked.
     pub findings: Vec<Finding>,
+    /// For how many of the last of them no writer was sought.
+    pub undescribed: u64,
 }

@@ -1,45 +1,51 @@
 //! Follows one tainted byte back to its source.
 //!
 //! A watch finds the write that made the byte. The instructions just before that write are then followed one by one,
-//! which shows the read that its data came from, and so the next byte to ask about.
+//! which shows the read that its data came from, and so the next byte to ask about. Where that is in a device that a
+//! processor wrote it to, the device's own account of its transfers leads on.
 
+mod board;
+mod links;
 mod provenance;
+mod tracer;
 
 use std::ops::Range;
 
-use sysemu_core::{MemoryAccess, PAGE_BYTES};
+use sysemu_core::{AddressSpace, MemoryAccess, Nanos};
+use sysemu_guest::Site;
+use sysemu_micaz::{DataRegister, Network};
 use sysemu_replay::{Point, ReplayError, Replayer};
 
-use crate::forms::carve;
-use crate::history::{SiteQueries, contents, last_writes, set_birth};
-use crate::report::{Chain, Finding, Link, Origin, Step};
-use crate::scanner::{Scanner, clusters_in};
-use provenance::{Access, Flow, Provenance};
-use sysemu_guest::{OwnedAddress, Site};
+use crate::history::{contents, last_writes};
+use crate::report::{Chain, Origin, Step};
+use crate::scanner::Scanner;
+use board::Relayed;
+use links::{Hop, Location};
+use provenance::{Access, Flow};
+use tracer::{Tracer, Writer};
 
-/// How many instructions before a write are followed: more each time that its data proves older.
-const WINDOWS: [u64; 3] = [20_000, 400_000, 8_000_000];
 /// A cipher's state passes through memory once a round, so a chain may be very long.
 const MAX_LINKS: usize = 1_000;
 
-/// One tainted byte in memory, and the instruction that put it there, unless a device did.
-struct Hop {
-    physical: u64,
-    write: Option<Site>,
-    step: Step,
-    /// An instruction before which the byte was there.
-    used: Point,
+/// What to ask about next.
+enum Lead {
+    /// A byte of a processor's memory, which was there at `used`.
+    Memory { processor: usize, physical: u64, used: Point },
+    /// A byte of a PC's drives, which was read at that time.
+    Disk { offset: u64, read: Nanos },
+    /// The write that gave a mote's device the byte, and where the byte then was.
+    Device { flow: Box<Flow>, location: Location, used: Point },
+    /// The chain begins here.
+    Origin(Origin),
+    /// The chain cannot be followed further.
+    Lost,
 }
 
-struct Tracer<'a> {
-    replayer: &'a mut Replayer,
-    processor: usize,
-    /// No tag is older.
-    start: Point,
-    /// The processor's instruction count there.
-    first_instruction: u64,
-    /// The tainted writes of the stretch that was followed last.
-    flows: Vec<Flow>,
+struct Search<'a, 'b> {
+    tracer: Tracer<'a>,
+    scanner: Scanner<'b>,
+    /// From the last to the first.
+    hops: Vec<Hop>,
 }
 
 /// The chain that leads to the tainted byte at `physical` at the end of `span`.
@@ -49,79 +55,168 @@ pub(crate) fn chain(
     span: Range<Point>,
     (processor, physical): (usize, u64),
 ) -> Result<Chain, ReplayError> {
-    replayer.seek(span.start)?;
-    let first_instruction = replayer.moment(processor).instructions;
-    let mut tracer = Tracer { replayer, processor, start: span.start, first_instruction, flows: Vec::new() };
-    let (mut hops, mut origin) = (Vec::new(), None);
-    let mut next = Some((physical, span.end));
-    while let Some((physical, used)) = next.take().filter(|_| hops.len() < MAX_LINKS) {
-        let Some(flow) = tracer.flow_into(physical, used)? else {
-            hops.push(Hop { physical, write: None, step: Step::Input, used });
-            break;
+    let mut search = Search { tracer: Tracer::new(replayer, span.start)?, scanner, hops: Vec::new() };
+    let mut lead = Lead::Memory { processor, physical, used: span.end };
+    let origin = loop {
+        lead = match lead {
+            Lead::Origin(origin) => break Some(origin),
+            Lead::Lost => break None,
+            _ if search.hops.len() >= MAX_LINKS => break None,
+            Lead::Memory { processor, physical, used } => search.follow_memory(processor, physical, used)?,
+            Lead::Disk { offset, read } => search.follow_disk(offset, read)?,
+            Lead::Device { flow, location, used } => search.follow_write(*flow, 0, location, used)?,
         };
-        let write = flow.write.site;
-        let step = match source_of(flow, physical) {
-            Some((read, offset, _)) if !tracer.is_memory(&read.access) => {
-                let labels = scanner.labels.names(read.access.tags[offset]);
-                origin = Some(Origin { labels, at: read.site.instant(tracer.replayer.recording()) });
-                Step::Input
-            }
-            Some((read, offset, step)) => {
-                next = Some((read.access.physical.0 + offset as u64, read.site.point()));
-                step
-            }
-            None => Step::Computed,
-        };
-        hops.push(Hop { physical, write: Some(write), step, used });
-    }
+    };
+    let Search { tracer, mut hops, .. } = search;
+    drop(tracer);
     hops.reverse();
-    let links = describe(tracer.replayer, scanner, processor, &hops)?;
-    if let (Some(Hop { write: None, .. }), Some(first)) = (hops.first(), links.first()) {
-        tracer.replayer.seek(hops[0].used)?;
-        origin = Some(Origin { labels: first.copy.labels.clone(), at: tracer.replayer.moment(processor).into() });
-    }
-    Ok(Chain { tainted: true, origin, links, ..Chain::default() })
+    Ok(Chain { tainted: true, origin, links: links::describe(replayer, scanner, &hops)?, ..Chain::default() })
 }
 
-impl Tracer<'_> {
-    /// The last write to `physical` before `used`, or `None` if no instruction made it.
-    fn flow_into(&mut self, physical: u64, used: Point) -> Result<Option<Flow>, ReplayError> {
-        let covers = |flow: &Flow| flow.write.offset_of(physical).is_some();
-        let earlier = |flow: &Flow| matches!(used, Point::Instruction { count, .. } if flow.write.site.counts.instructions < count);
-        let write = match self.flows.iter().rfind(|flow| covers(flow) && earlier(flow)) {
-            Some(flow) if !flow.reads.is_empty() => return Ok(Some(flow.clone())),
-            Some(flow) => flow.write.site,
-            None => {
-                self.replayer.seek(used)?;
-                let sought = contents(self.replayer, [(self.processor, physical)]);
-                let writes = last_writes(self.replayer, self.start..used, sought)?;
-                let Some((_, write)) = writes.into_iter().next() else { return Ok(None) };
-                write.site
-            }
-        };
-        let (first, last) = (self.first_instruction, write.counts.instructions);
-        for window in WINDOWS {
-            let from = last.saturating_sub(window);
-            let point = |count| Point::Instruction { processor: self.processor, count };
-            let mut probe = Provenance::new(self.processor);
-            self.replayer.seek(if from > first { point(from) } else { self.start })?;
-            self.replayer.run_to(point(last + 1), Some(&mut probe))?;
-            self.flows = probe.flows;
-            if from <= first || self.flows.iter().rfind(|flow| covers(flow)).is_none_or(|flow| !flow.reads.is_empty()) {
-                break;
-            }
+impl Search<'_, '_> {
+    fn follow_memory(&mut self, processor: usize, physical: u64, used: Point) -> Result<Lead, ReplayError> {
+        let location = Location::Memory(physical);
+        let regions = self.tracer.replayer.machine().regions();
+        let region = regions.iter().find(|it| it.memory == processor && it.bytes.contains(&(physical as usize)));
+        let space = region.map_or(AddressSpace::Ram, |region| region.space);
+        if space == AddressSpace::Eeprom
+            && let Some(flow) = self.eeprom_write(processor, physical, used)?
+        {
+            return self.follow_write(flow, 0, location, used);
         }
-        Ok(self.flows.iter().rfind(|flow| covers(flow)).cloned())
+        let mut hop = Hop { processor, location, write: None, arrived: None, step: Step::Input, used };
+        let lead = match self.tracer.last_write(processor, physical, used)? {
+            Writer::Instruction(flow) => {
+                let offset = flow.write.offset_of(physical).unwrap_or(0);
+                return self.follow_write(flow, offset, location, used);
+            }
+            Writer::Card(transfer) => {
+                hop.arrived = Some(transfer.time);
+                match transfer.disk {
+                    Some(first) => {
+                        hop.step = Step::Copied;
+                        Lead::Disk { offset: first + (physical - transfer.ram.start), read: transfer.time }
+                    }
+                    None => self.origin(processor, (processor, physical), used, Point::time(transfer.time))?,
+                }
+            }
+            // Firmware that programs its own flash does so through a buffer that is not followed.
+            Writer::None if space != AddressSpace::Ram && self.tag_at(processor, physical, self.tracer.start)? == 0 => {
+                hop.step = Step::Copied;
+                Lead::Lost
+            }
+            Writer::None if self.tag_at(processor, physical, self.tracer.start)? != 0 => {
+                self.origin(processor, (processor, physical), used, self.tracer.start)?
+            }
+            Writer::None => self.origin(processor, (processor, physical), used, used)?,
+        };
+        self.hops.push(hop);
+        Ok(lead)
     }
 
-    fn is_memory(&self, access: &MemoryAccess) -> bool {
-        !access.port && self.replayer.machine().memories()[self.processor].range(access.physical, 1).is_some()
+    fn follow_disk(&mut self, offset: u64, read: Nanos) -> Result<Lead, ReplayError> {
+        // The drives are the memory after the processor's.
+        let (location, used) = (Location::Storage { memory: 1, offset }, Point::time(read));
+        let transfer = self.tracer.last_write_to_disk(offset, used)?;
+        let (arrived, step) = transfer.as_ref().map_or((None, Step::Input), |it| (Some(it.time), Step::Copied));
+        self.hops.push(Hop { processor: 0, location, write: None, arrived, step, used });
+        match transfer.and_then(|it| Some((it.ram.start + (offset - it.disk?), it.time))) {
+            Some((physical, time)) => Ok(Lead::Memory { processor: 0, physical, used: Point::time(time) }),
+            None => self.origin(0, (1, offset), used, used),
+        }
+    }
+
+    /// Adds the hop that byte `offset` of a write made, and leads on to the read behind it.
+    fn follow_write(
+        &mut self,
+        flow: Flow,
+        offset: usize,
+        location: Location,
+        used: Point,
+    ) -> Result<Lead, ReplayError> {
+        let site = flow.write.site;
+        let (step, lead) = match source_of(flow, offset) {
+            None => (Step::Computed, Lead::Lost),
+            Some((Access { site, access }, offset, step)) if self.is_memory(site, &access) => {
+                let physical = access.physical.0 + offset as u64;
+                (step, Lead::Memory { processor: site.processor, physical, used: site.point() })
+            }
+            Some((read, offset, step)) => match self.behind_device(&read)? {
+                Some(lead) => (step, lead),
+                None => {
+                    let labels = self.scanner.labels.names(read.access.tags[offset]);
+                    let at = read.site.instant(self.tracer.replayer.recording());
+                    (Step::Input, Lead::Origin(Origin { labels, at }))
+                }
+            },
+        };
+        self.hops.push(Hop { processor: site.processor, location, write: Some(site), arrived: None, step, used });
+        Ok(lead)
+    }
+
+    /// Where the device that was read had the byte from. `None` if the byte entered the machine there.
+    fn behind_device(&mut self, read: &Access) -> Result<Option<Lead>, ReplayError> {
+        let (processor, used) = (read.site.processor, read.site.point());
+        let may_relay = self.tracer.replayer.machine().may_relay(&read.access);
+        let Some(register) = DataRegister::of(&read.access).filter(|_| may_relay) else { return Ok(None) };
+        if register == DataRegister::Eeprom {
+            self.tracer.replayer.seek(used)?;
+            let Some(network) = Network::of(self.tracer.replayer.machine()) else { return Ok(None) };
+            let physical = network.motes[processor].selected_eeprom_byte().0;
+            let is_same = contents(self.tracer.replayer, [(processor, physical)])[&(processor, physical)]
+                == (read.access.bytes[0], read.access.tags[0]);
+            return Ok(Some(if is_same { Lead::Memory { processor, physical, used } } else { Lead::Lost }));
+        }
+        let (mote, time, value, location) = match board::relayed(self.tracer.replayer, self.tracer.start, read)? {
+            Relayed::Entered => return Ok(None),
+            Relayed::Unknown => return Ok(Some(Lead::Lost)),
+            Relayed::Written { mote, time, value, location } => (mote, time, value, location),
+        };
+        // The flash takes a byte bit by bit.
+        let is_handover = |write: &Access| {
+            DataRegister::of(&write.access) == Some(register)
+                && (register == DataRegister::Flash || write.access.bytes[0] == value)
+                && write.site.processor == mote
+        };
+        let flow = self.tracer.last_write_before(mote, time, is_handover)?;
+        Ok(Some(flow.map_or(Lead::Lost, |flow| Lead::Device { flow: flow.into(), location, used })))
+    }
+
+    /// The write that handed a byte to the EEPROM.
+    fn eeprom_write(&mut self, processor: usize, physical: u64, used: Point) -> Result<Option<Flow>, ReplayError> {
+        self.tracer.replayer.seek(used)?;
+        let sought = contents(self.tracer.replayer, [(processor, physical)]);
+        let writes = last_writes(self.tracer.replayer, self.tracer.start..used, sought)?;
+        let Some(write) = writes.into_values().next() else { return Ok(None) };
+        self.tracer.flow_at(write.site, |it| it.site == write.site)
+    }
+
+    fn is_memory(&self, site: Site, access: &MemoryAccess) -> bool {
+        !access.port && self.tracer.replayer.machine().memories()[site.processor].range(access.physical, 1).is_some()
+    }
+
+    fn tag_at(&mut self, memory: usize, offset: u64, point: Point) -> Result<u8, ReplayError> {
+        self.tracer.replayer.seek(point)?;
+        Ok(self.tracer.replayer.machine().memories()[memory].tags()[offset as usize])
+    }
+
+    /// A byte that was in a memory at `used`, and that no instruction had put there at `entered`.
+    fn origin(
+        &mut self,
+        processor: usize,
+        (memory, offset): (usize, u64),
+        used: Point,
+        entered: Point,
+    ) -> Result<Lead, ReplayError> {
+        let tag = self.tag_at(memory, offset, used)?;
+        self.tracer.replayer.seek(entered)?;
+        let (labels, at) = (self.scanner.labels.names(tag), self.tracer.replayer.moment(processor).into());
+        Ok(Lead::Origin(Origin { labels, at }))
     }
 }
 
-/// The read, and the byte of it, that the written byte at `physical` most likely came from.
-fn source_of(flow: Flow, physical: u64) -> Option<(Access, usize, Step)> {
-    let at = flow.write.offset_of(physical)?;
+/// The read, and the byte of it, that byte `at` of a write most likely came from.
+fn source_of(flow: Flow, at: usize) -> Option<(Access, usize, Step)> {
     let (value, tag) = (flow.write.access.bytes[at], flow.write.access.tags[at]);
     let find = |accept: &dyn Fn(u8, u8) -> bool| {
         flow.reads.iter().find_map(|read| {
@@ -132,44 +227,4 @@ fn source_of(flow: Flow, physical: u64) -> Option<(Access, usize, Step)> {
     };
     let copied = find(&|byte, tags| (byte, tags) == (value, tag)).map(|(read, offset)| (read, offset, Step::Copied));
     copied.or_else(|| find(&|_, tags| tags & tag != 0).map(|(read, offset)| (read, offset, Step::Computed)))
-}
-
-/// Shows each hop's byte as part of the copy that it was in when it was used.
-fn describe(
-    replayer: &mut Replayer,
-    scanner: Scanner<'_>,
-    processor: usize,
-    hops: &[Hop],
-) -> Result<Vec<Link>, ReplayError> {
-    let (recording, regions) = (replayer.recording().clone(), replayer.machine().regions());
-    let mut queries = SiteQueries::default();
-    hops.iter().for_each(|hop| hop.write.into_iter().for_each(|site| queries.ask(site, None)));
-    queries.visit(replayer, scanner.guest)?;
-    let mut links = Vec::new();
-    for (index, hop) in hops.iter().enumerate() {
-        replayer.seek(hop.used)?;
-        let state = &replayer.machine().processors()[processor].state;
-        let near = (hop.physical as usize).saturating_sub(PAGE_BYTES)..hop.physical as usize + PAGE_BYTES;
-        let mut copy = Finding::default();
-        for cluster in clusters_in(&state.memory, near) {
-            let holds_byte =
-                |range: &Range<usize>| range.contains(&(hop.physical.wrapping_sub(cluster.address) as usize));
-            if let Some(piece) = carve(&cluster, scanner.secrets).iter().find(|piece| holds_byte(&piece.range)) {
-                copy = scanner.in_memory(&regions, processor, &cluster, piece);
-            }
-        }
-        let holder = scanner.guest.owners_of(processor, state, &[copy.physical.unwrap_or(hop.physical)]).pop();
-        let OwnedAddress { owner, virtual_address } = holder.unwrap_or_default();
-        (copy.owner, copy.virtual_address) = (owner, virtual_address);
-        if let Some(site) = hop.write {
-            set_birth(&mut copy, site, &recording);
-            queries.blame(site, &mut copy);
-        }
-        let offset = copy.physical.map_or(0, |first| hop.physical.saturating_sub(first));
-        let is_detour = hop.step == Step::Copied
-            && index + 1 < hops.len()
-            && sysemu_guest::is_saved_register(copy.owner.symbol.as_deref(), &copy.written_by);
-        links.extend((!is_detour).then_some(Link { step: hop.step, offset, copy }));
-    }
-    Ok(links)
 }

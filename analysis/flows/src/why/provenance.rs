@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use sysemu_core::{Control, Event, Interest, MemoryAccess, Probe, Registers, State, Step};
-use sysemu_ir::{Block, Op, Reg, Space};
-
 use sysemu_guest::Site;
+use sysemu_ir::{Block, Op, Reg};
+use sysemu_micaz::DataRegister;
 
 /// How many of the reads behind a register are remembered, newest first.
 const READS_PER_REGISTER: usize = 6;
@@ -21,7 +21,8 @@ pub(super) struct Access {
 impl Access {
     /// Which of its bytes lies at `physical`.
     pub fn offset_of(&self, physical: u64) -> Option<usize> {
-        Some(physical.checked_sub(self.access.physical.0)? as usize).filter(|&offset| offset < self.access.bytes.len())
+        let offset = physical.checked_sub(self.access.physical.0)? as usize;
+        (offset < self.access.bytes.len() && !self.access.port).then_some(offset)
     }
 }
 
@@ -41,13 +42,16 @@ pub(super) struct Provenance {
     registers: HashMap<usize, Reads>,
     /// The registers before an instruction that calls a helper, whose effects the IR does not show.
     before_helper: Option<Box<Registers>>,
+    /// On a mote, the reads behind the tainted register that was used last. A flash driver tests it, and sets a pin.
+    tested: Option<Reads>,
     /// In the order in which they happened.
     pub flows: Vec<Flow>,
 }
 
 impl Provenance {
-    pub fn new(processor: usize) -> Self {
-        Self { processor, registers: HashMap::new(), before_helper: None, flows: Vec::new() }
+    pub fn new(processor: usize, is_mote: bool) -> Self {
+        let tested = is_mote.then(Reads::new);
+        Self { processor, registers: HashMap::new(), before_helper: None, tested, flows: Vec::new() }
     }
 
     /// Evaluates the tag operations of `ir` over sets of reads instead of tags.
@@ -66,6 +70,13 @@ impl Provenance {
         for &op in &ir.ops {
             let mut reads = Reads::new();
             match op {
+                Op::Get(reg) if !reg.holds_tags() => {
+                    if let Some(tested) = &mut self.tested
+                        && let Some(reads) = self.registers.get(&reg.tags().offset.into())
+                    {
+                        tested.clone_from(reads);
+                    }
+                }
                 Op::Get(reg) => reads = self.registers.get(&reg.offset.into()).cloned().unwrap_or_default(),
                 Op::Load { width, .. } => loaded = tainted_reads(step, take(width.bytes())),
                 Op::LoadedTags(_) => reads = std::mem::take(&mut loaded),
@@ -76,10 +87,7 @@ impl Provenance {
             keep_newest(&mut reads);
             match op {
                 Op::Put(reg, _) if reg.holds_tags() => self.set_register(reg, state, &reads),
-                Op::Store { width, space, .. } => {
-                    let writes = take(width.bytes());
-                    self.note_writes(step, writes.into_iter().filter(|_| space != Space::Port), &reads);
-                }
+                Op::Store { width, .. } => self.note_writes(step, take(width.bytes()).into_iter(), &reads),
                 _ => {}
             }
             behind.push(reads);
@@ -93,7 +101,7 @@ impl Provenance {
             reads = self.registers.values().flatten().cloned().collect();
             reads.sort_by_key(|read| (std::cmp::Reverse(read.site.counts.instructions), read.access.physical));
         }
-        self.note_writes(step, step.accesses.iter().filter(|access| access.write && !access.port), &reads);
+        self.note_writes(step, step.accesses.iter().filter(|access| access.write), &reads);
         let Some(before) = before else { return };
         let after = state.registers();
         for register in &step.architecture.layout().registers {
@@ -121,9 +129,17 @@ impl Provenance {
     }
 
     fn note_writes<'a>(&mut self, step: &Step<'_>, writes: impl Iterator<Item = &'a MemoryAccess>, reads: &Reads) {
-        for access in writes.filter(|access| is_tainted(access)) {
-            let write = Access { site: Site::of(step), access: access.clone() };
-            self.flows.push(Flow { write, reads: reads.clone() });
+        for access in writes {
+            let write = || Access { site: Site::of(step), access: access.clone() };
+            if is_tainted(access) {
+                self.flows.push(Flow { write: write(), reads: reads.clone() });
+            } else if let Some(tested @ [newest, ..]) = self.tested.as_deref()
+                && DataRegister::of(access) == Some(DataRegister::Flash)
+            {
+                let mut write = write();
+                write.access.tags.fill(newest.access.tags.iter().fold(0, |all, tag| all | tag));
+                self.flows.push(Flow { write, reads: tested.into() });
+            }
         }
     }
 }

@@ -57,6 +57,10 @@ impl ThreadWatch {
         self.processes.values().map(|process| process.threads.len()).filter(|&count| count > 1).sum()
     }
 
+    pub fn is_complete(&self) -> bool {
+        self.races.len() < MAX_RACES
+    }
+
     /// Without those on variables that only later showed themselves to be atomic.
     pub fn into_races(self) -> impl Iterator<Item = Race> {
         let Self { races, processes, .. } = self;

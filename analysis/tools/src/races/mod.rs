@@ -28,14 +28,15 @@ pub fn find_races(scope: &Scope, mode: RaceMode) -> Result<RaceReport, ToolError
                 ThreadWatch::new(tracker, mode, recording.clone())
             })?;
             let contexts = watches.iter().map(ThreadWatch::concurrent_threads).sum();
+            let complete = watches.iter().all(ThreadWatch::is_complete);
             let races = watches.into_iter().flat_map(ThreadWatch::into_races).collect();
-            Ok(RaceReport { stretch, mode: Some(mode), contexts, races })
+            Ok(RaceReport { stretch, mode: Some(mode), contexts, races, complete })
         }
         Concurrency::Interrupts => {
             let (stretch, watches) = pass.run(Subscription::default(), InterruptWatch::new)?;
             let contexts = watches.iter().map(InterruptWatch::handlers).sum();
             let races = watches.iter().flat_map(|watch| watch.races(recording)).collect();
-            Ok(RaceReport { stretch, mode: None, contexts, races })
+            Ok(RaceReport { stretch, mode: None, contexts, races, complete: true })
         }
     }
 }

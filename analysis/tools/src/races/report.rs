@@ -19,6 +19,8 @@ pub struct RaceReport {
     pub contexts: usize,
     #[serde(rename = "findings")]
     pub races: Vec<Race>,
+    /// False if there were as many races as are kept, so that later ones may be missing.
+    pub complete: bool,
 }
 
 /// Two accesses to one variable, of which at least one writes.

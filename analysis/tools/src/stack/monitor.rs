@@ -39,12 +39,13 @@ pub(super) struct Monitor {
     transfer: Option<Transfer>,
     pub returns_checked: u64,
     pub pending: Vec<PendingFinding>,
+    pub is_complete: bool,
 }
 
 impl Monitor {
     pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu) -> Self {
         let depth = guest.unguarded_stack(processor, cpu).map(|layout| Depth::new(layout, cpu));
-        Self { tracker, depth, transfer: None, returns_checked: 0, pending: Vec::new() }
+        Self { tracker, depth, transfer: None, returns_checked: 0, pending: Vec::new(), is_complete: true }
     }
 
     /// The running function's activation, and its return address.
@@ -126,6 +127,8 @@ impl Monitor {
             let finding = StackFinding { problem, at: Instant::default(), context, stack, occurrences: 1 };
             let last_born = damage.as_ref().map(|damage| damage.born);
             self.pending.push(PendingFinding { finding, site: Site::of(step), damage, key, last_born });
+        } else {
+            self.is_complete = false;
         }
     }
 }

@@ -16,6 +16,8 @@ pub struct StackReport {
     pub returns_checked: u64,
     /// In the order of time.
     pub findings: Vec<StackFinding>,
+    /// False if there were more findings than are kept.
+    pub complete: bool,
 }
 
 /// Something that went wrong with control flow.

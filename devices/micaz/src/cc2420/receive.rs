@@ -8,7 +8,7 @@ use super::frame::{self, Identity, MAX_BODY_BYTES};
 use super::registers::{self as reg, FIFO_BYTES, Ram, Registers};
 use super::{Activity, Cc2420, Outbox, RSSI_TIME};
 use crate::air::{self, BYTE_TIME, Signal};
-use crate::event::{FrameId, MoteEventKind, ReceiveOutcome};
+use crate::event::{Cell, FrameId, MoteEventKind, ReceiveOutcome, note_move};
 
 /// RSSI_VAL is the power in dBm plus this.
 const RSSI_OFFSET: i8 = 45;
@@ -40,17 +40,19 @@ impl Fifo {
         self.signals_until.is_some_and(|position| self.read <= position && self.len() > 0)
     }
 
-    pub fn push(&mut self, ram: &mut Ram, byte: Byte) {
+    /// Returns the byte's address in the RAM, unless there is no room.
+    pub fn push(&mut self, ram: &mut Ram, byte: Byte) -> Option<usize> {
         self.overflowed |= self.len() >= FIFO_BYTES;
-        if !self.overflowed {
-            ram.bytes_mut()[reg::RXFIFO + self.written as usize % FIFO_BYTES] = byte;
-            self.written += 1;
-        }
+        let address = (!self.overflowed).then_some(reg::RXFIFO + self.written as usize % FIFO_BYTES)?;
+        ram.bytes_mut()[address] = byte;
+        self.written += 1;
+        Some(address)
     }
 
-    pub fn pop(&mut self, ram: &Ram) -> Option<Byte> {
-        let byte = ram.bytes()[reg::RXFIFO + self.read as usize % FIFO_BYTES];
-        (self.len() > 0).then(|| self.read += 1).map(|()| byte)
+    /// The next byte, with its address in the RAM.
+    pub fn pop(&mut self, ram: &Ram) -> Option<(usize, Byte)> {
+        let address = reg::RXFIFO + self.read as usize % FIFO_BYTES;
+        (self.len() > 0).then(|| self.read += 1).map(|()| (address, ram.bytes()[address]))
     }
 }
 
@@ -208,7 +210,9 @@ impl Cc2420 {
             0 if checks && index > 0 => (u8::from(is_good) << 7 | CORRELATION).into(),
             _ => byte,
         };
-        self.rx_fifo.push(&mut self.ram, stored);
+        if let Some(address) = self.rx_fifo.push(&mut self.ram, stored) {
+            note_move(&mut out.events, self.now, stored, Cell::Air(reception.frame, index), Cell::RadioRam(address));
+        }
         let verdict =
             if reception.accepted { Some(true) } else { recognise(&self.ram, &self.registers, &reception.bytes[1..]) };
         reception.accepted = verdict == Some(true);
@@ -233,6 +237,7 @@ impl Cc2420 {
             reception.bytes.get(1).is_some_and(|control| frame::wants_acknowledgement(control.value));
         self.rx_fifo.signals_until = Some(reception.start.max(self.rx_fifo.read));
         self.sequence = reception.bytes.get(3).copied().unwrap_or_default();
+        note_move(&mut out.events, self.now, self.sequence, Cell::Air(reception.frame, 3), Cell::Sequence);
         if !is_good {
             self.abandon(reception, ReceiveOutcome::Loss);
         }

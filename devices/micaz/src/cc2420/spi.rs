@@ -6,6 +6,7 @@ use sysemu_atmega128::Byte;
 use super::registers::{self as reg, FIFO_BYTES};
 use super::{Activity, Cc2420, Outbox, TURNAROUND};
 use crate::clock::MICROSECOND;
+use crate::event::{Cell, MoteEventKind, note_move};
 
 const SXOSCON: u8 = 0x01;
 const SRXON: u8 = 0x03;
@@ -81,6 +82,10 @@ impl Cc2420 {
             Access::Ram { address, read } => {
                 if let Some(cell) = self.ram.bytes_mut().get_mut(usize::from(address)) {
                     reply = if read { *cell } else { std::mem::replace(cell, byte) };
+                    note_move(&mut out.events, now, reply, Cell::RadioRam(address.into()), Cell::Spi);
+                    if !read {
+                        note_move(&mut out.events, now, byte, Cell::Spi, Cell::RadioRam(address.into()));
+                    }
                 }
                 Access::Ram { address: address.saturating_add(1), read }
             }
@@ -89,18 +94,28 @@ impl Cc2420 {
                     self.tx_filled = 0;
                 }
                 if usize::from(self.tx_filled) < FIFO_BYTES {
-                    self.ram.bytes_mut()[reg::TXFIFO + usize::from(self.tx_filled)] = byte;
+                    let address = reg::TXFIFO + usize::from(self.tx_filled);
+                    self.ram.bytes_mut()[address] = byte;
+                    note_move(&mut out.events, now, byte, Cell::Spi, Cell::RadioRam(address));
                     self.tx_filled += 1;
                 }
                 Access::TxFifo
             }
             Access::RxFifo { read: true } => {
                 out.bytes_read += u64::from(self.rx_fifo.len() > 0);
-                reply = self.rx_fifo.pop(&self.ram).map_or(0.into(), |byte| Byte { tag: byte.tag | tag, ..byte });
+                reply = 0.into();
+                if let Some((address, stored)) = self.rx_fifo.pop(&self.ram) {
+                    reply = Byte { tag: stored.tag | tag, ..stored };
+                    let from = (stored.tag != 0).then_some(Cell::RadioRam(address));
+                    let moved = MoteEventKind::Moved { from, to: Cell::Spi, value: reply.value };
+                    out.events.extend((reply.tag != 0).then_some((now, moved)));
+                }
                 self.access
             }
             Access::RxFifo { read: false } => {
-                self.rx_fifo.push(&mut self.ram, byte);
+                if let Some(address) = self.rx_fifo.push(&mut self.ram, byte) {
+                    note_move(&mut out.events, now, byte, Cell::Spi, Cell::RadioRam(address));
+                }
                 self.access
             }
         };

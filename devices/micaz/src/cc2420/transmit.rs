@@ -10,7 +10,7 @@ use sysemu_core::Nanos;
 use super::registers as reg;
 use super::{Activity, Cc2420, Outbox, TURNAROUND, frame};
 use crate::air::{BYTE_TIME, Emission, NOTICE};
-use crate::event::{FrameId, MoteEventKind, ReceiveOutcome};
+use crate::event::{Cell, FrameId, MoteEventKind, ReceiveOutcome, note_move};
 
 const OUTPUT_DBM: [i8; 8] = [-25, -15, -10, -7, -5, -3, -1, 0];
 
@@ -83,9 +83,12 @@ impl Cc2420 {
             let index = usize::from(sending.announced);
             let length = sending.bytes.first().map(|length| usize::from(length.value & 0x7f));
             let adds_checksum = sending.is_acknowledgement || self.registers.has(reg::AUTOCRC);
+            let mut from =
+                if sending.is_acknowledgement { Cell::Sequence } else { Cell::RadioRam(reg::TXFIFO + index) };
             let next = match length {
                 Some(length @ 2..) if adds_checksum && index + 1 >= length => {
                     let body = sending.bytes.get(1..length - 1).unwrap_or_default();
+                    from = Cell::Air(sending.frame, 1 + body.iter().rposition(|byte| byte.tag != 0).unwrap_or(0));
                     let value =
                         frame::checksum(body.iter().map(|byte| byte.value)).to_le_bytes()[usize::from(index >= length)];
                     Some(Byte { value, tag: body.iter().fold(0, |tag, byte| tag | byte.tag) })
@@ -97,6 +100,7 @@ impl Cc2420 {
                 sending.bytes.extend((index == sending.bytes.len()).then_some(byte));
                 sending.announced = sending.announced.saturating_add(1);
                 out.emissions.push(Emission::Byte(sending.frame, byte));
+                note_move(&mut out.events, self.now, byte, from, Cell::Air(sending.frame, index));
             }
             self.tx_underflow |= next.is_none();
             if next.is_none_or(|byte| index >= length.unwrap_or(usize::from(byte.value & 0x7f))) {

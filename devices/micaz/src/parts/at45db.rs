@@ -5,6 +5,7 @@ use sysemu_atmega128::{Byte, NEVER};
 use sysemu_core::{Memory, PhysAddr, Revision};
 
 use crate::clock::{MICROSECOND, MILLISECOND};
+use crate::event::{Cell, MoteEventKind, note_move};
 
 const PAGE_BYTES: usize = 264;
 const PAGES: usize = 2048;
@@ -13,6 +14,14 @@ const BLOCK_PAGES: usize = 8;
 pub const FLASH_BYTES: usize = PAGES * PAGE_BYTES;
 /// The status register's code for 4 Mbit.
 const DENSITY: u8 = 0x1c;
+
+/// Where the chip is, and when.
+pub struct Surroundings<'a> {
+    pub now: u64,
+    pub array: &'a mut Memory,
+    pub events: &'a mut Vec<(u64, MoteEventKind)>,
+    pub revision: Revision,
+}
 
 /// A buffer is named by its index.
 #[derive(Clone, Copy)]
@@ -96,25 +105,18 @@ impl At45db {
     }
 
     /// Follows the pins. Data goes in on the clock's rising edge, and out on its falling edge.
-    pub fn set_pins(
-        &mut self,
-        now: u64,
-        selected: bool,
-        [clock, data]: [bool; 2],
-        array: &mut Memory,
-        revision: Revision,
-    ) {
+    pub fn set_pins(&mut self, selected: bool, [clock, data]: [bool; 2], around: Surroundings) {
         let edge = std::mem::replace(&mut self.clock, clock) != clock;
         if std::mem::replace(&mut self.selected, selected) != selected {
             if !selected && self.bits >= 32 && self.busy.is_none() {
-                self.execute(now, array);
+                self.execute(around);
             }
             (self.bits, self.outgoing_bit) = (0, None);
             (self.input, self.incoming, self.outgoing) = Default::default();
         } else if selected && edge && clock {
-            self.shift_in(data);
+            self.shift_in(data, around);
         } else if selected && edge {
-            self.shift_out(array, revision);
+            self.shift_out(around);
         }
     }
 
@@ -123,7 +125,7 @@ impl At45db {
         self.input.tag = if self.selected { tag } else { 0 };
     }
 
-    fn shift_in(&mut self, level: bool) {
+    fn shift_in(&mut self, level: bool, Surroundings { now, events, .. }: Surroundings) {
         self.input.value = level.into();
         let data = self.input;
         let earlier_tag = if self.bits.is_multiple_of(8) { 0 } else { self.incoming.tag };
@@ -134,27 +136,33 @@ impl At45db {
             _ if !self.bits.is_multiple_of(8) => {}
             (1..=4, _) => self.header[count - 1] = byte.value,
             (5.., Some(Command::WriteBuffer(buffer) | Command::WriteThrough(buffer))) => {
-                let offset = self.address().1 + count - 5;
-                self.buffer(buffer)[offset % PAGE_BYTES] = byte;
+                let offset = (self.address().1 + count - 5) % PAGE_BYTES;
+                self.buffer(buffer)[offset] = byte;
+                note_move(events, now, byte, Cell::FlashPins, Cell::FlashBuffer(buffer, offset));
             }
             _ => {}
         }
     }
 
-    fn shift_out(&mut self, array: &Memory, revision: Revision) {
+    fn shift_out(&mut self, Surroundings { now, array, events, revision }: Surroundings) {
         // The reads for "inactive clock polarity" have bit 7 clear, and answer a clock later than those for SPI.
         let bits = self.bits.saturating_sub((self.header[0] < 0x80 && revision >= Revision::Two).into());
         let ((page, offset), count) = (self.address(), bits as usize / 8);
-        self.outgoing = match (self.command(), count) {
-            (Some(Command::Status), 1..) => Byte::default(),
-            (Some(Command::ReadBuffer(buffer)), 5..) => self.buffer(buffer)[(offset + count - 5) % PAGE_BYTES],
+        let from;
+        (self.outgoing, from) = match (self.command(), count) {
+            (Some(Command::Status), 1..) => (Byte::default(), Cell::FlashPins),
+            (Some(Command::ReadBuffer(buffer)), 5..) => {
+                let offset = (offset + count - 5) % PAGE_BYTES;
+                (self.buffer(buffer)[offset], Cell::FlashBuffer(buffer, offset))
+            }
             (Some(Command::Read { continuous }), 8..) if self.busy.is_none() => {
                 let offset = (offset + count - 8) % if continuous { FLASH_BYTES } else { PAGE_BYTES };
                 let index = (page * PAGE_BYTES + offset) % FLASH_BYTES;
-                Byte { value: array.bytes()[index], tag: array.tags()[index] }
+                (Byte { value: array.bytes()[index], tag: array.tags()[index] }, Cell::Flash(index))
             }
             _ => return,
         };
+        note_move(events, now, self.outgoing, from, Cell::FlashPins);
         self.outgoing_bit = Some(7 - (bits % 8) as u8);
     }
 
@@ -167,7 +175,7 @@ impl At45db {
     }
 
     /// Starts the command, as the chip is deselected. The times are the datasheet's maxima.
-    fn execute(&mut self, now: u64, array: &mut Memory) {
+    fn execute(&mut self, Surroundings { now, array, events, .. }: Surroundings) {
         let Some(command) = self.command() else { return };
         let page = self.address().0;
         let range = page * PAGE_BYTES..(page + 1) * PAGE_BYTES;
@@ -178,6 +186,18 @@ impl At45db {
                 bytes.iter().zip(old).map(|(new, old)| (new.value & old.value, new.tag | old.tag)).unzip();
             array.write_tagged(PhysAddr(range.start as u64), &values, &tags);
         };
+        for (offset, &old) in stored.iter().enumerate() {
+            let cell = Cell::Flash(range.start + offset);
+            match command {
+                Command::Program { buffer, .. } | Command::WriteThrough(buffer) => {
+                    note_move(events, now, self.buffer(buffer)[offset], Cell::FlashBuffer(buffer, offset), cell);
+                }
+                Command::Transfer(buffer) | Command::Rewrite(buffer) => {
+                    note_move(events, now, old, cell, Cell::FlashBuffer(buffer, offset));
+                }
+                _ => {}
+            }
+        }
         let time = match command {
             Command::Program { buffer, erase: true } | Command::WriteThrough(buffer) => {
                 program(self.buffer(buffer), &[0xff.into(); PAGE_BYTES]);

@@ -2,6 +2,7 @@
 
 use std::iter::repeat;
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 
 use sysemu_core::{
     AddressSpace, Channel, DeviceBuffer, Input, Limit, Machine, Memory, Nanos, Output, Probe, Processor, Region,
@@ -15,8 +16,8 @@ use super::config::{BoardError, PcConfig};
 use super::firmware;
 use crate::boot::BootImage;
 use crate::display::{Screen, Transcript};
+use crate::dma::DmaTransfer;
 use crate::fifo::tagged;
-use crate::outbox::Outbox;
 use crate::pci::Nvme;
 
 /// One x86-64 CPU that runs an instruction each nanosecond, with its RAM and devices.
@@ -66,6 +67,16 @@ impl Pc {
     /// The drives, at their disk addresses. What the guest has neither read nor written is zero.
     pub fn disk(&self) -> &Memory {
         &self.chipset.medium
+    }
+
+    /// Whether the network card has sent a frame since its driver last reset it.
+    pub fn has_sent_frames(&self) -> bool {
+        self.chipset.pci.network.has_sent()
+    }
+
+    /// Each transfer of tagged bytes by a card from now on, until the next call.
+    pub fn observe_dma(&self) -> Receiver<DmaTransfer> {
+        self.chipset.outbox.observe()
     }
 
     /// What the screen shows now.
@@ -162,7 +173,8 @@ impl Machine for Pc {
     }
 
     fn restore(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
-        (self.chipset.outbox, self.restored) = (Outbox::default(), true);
+        self.chipset.outbox.clear();
+        self.restored = true;
         self.processor.restore(sections)?;
         self.chipset.restore(sections)
     }

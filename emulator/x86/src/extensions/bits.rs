@@ -47,6 +47,11 @@ pub fn with_predecessor(l: &mut Lifter, op: BinaryOp) {
     let less = l.ir.sub_imm(width, source, 1);
     let (result, carry) = (l.ir.binary(op, width, source, less), l.ir.compare_imm(Cond::Equal, width, source, 0));
     finish(l, result, carry);
+    if op == BinaryOp::Xor {
+        // That mask is never zero, so ZF is a constant and takes no tag.
+        let packed = l.flags_with(flags::ZERO, Value::ZERO);
+        l.set_flags(packed);
+    }
 }
 
 /// As many low bits of `value` as the byte `count` says, and 1 if that is all of them.

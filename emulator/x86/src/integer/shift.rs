@@ -153,5 +153,8 @@ pub fn rotate_through_carry(l: &mut Lifter, direction: Direction) {
     let last = l.ir.shr_imm(width, last, exit_bit);
 
     let (result, carry) = (l.ir.select(count, rotated, shift.value), l.ir.select(count, last, carry));
-    shift.finish_rotation(l, result, carry, 0);
+    // On the way left, the old CF does not reach the sign, and so must not tag OF.
+    let edge = shift.carry_and_overflow(l, carry, 0, if direction == Left { kept } else { result });
+    let flags = l.flags_with(CARRY | OVERFLOW, edge);
+    shift.finish(l, result, flags);
 }

@@ -1,7 +1,7 @@
 //! Floating-point arithmetic, comparison and conversion on lanes.
 
-use sysemu_ir::Width::{W8, W32, W64};
-use sysemu_ir::{FloatKind, FloatOp, Value, Width};
+use sysemu_ir::Width::{W8, W16, W32, W64};
+use sysemu_ir::{FloatKind, FloatOp, Value, Width, flags};
 
 use super::lanes;
 use super::operands::Operands;
@@ -61,9 +61,11 @@ impl Operands<'_, '_> {
     pub fn order(&mut self, format: Width, signalling: bool) {
         let op = FloatOp { kind: FloatKind::Order, format, option: signalling.into(), scalar: true };
         let ([a, _], [b, _]) = self.sources();
-        let flags = self.compute(op, [a, b, b]);
+        let order = self.compute(op, [a, b, b]);
         self.report_exceptions();
-        self.l.set_flags(flags);
+        // The mask changes no flag. It shows taint that the others are constant.
+        let packed = self.l.ir.and_imm(W16, order, flags::FILLER | flags::ZERO | flags::PARITY | flags::CARRY);
+        self.l.set_flags(packed);
     }
 
     pub fn horizontal_float(&mut self, kind: FloatKind, format: Width) {

@@ -136,7 +136,11 @@ impl Layout {
         let row_numbers = headed(&Heading::is_row_number);
         let mut rest: Vec<_> =
             filled.iter().copied().filter(|it| !times.contains(it) && !wanted.contains(it)).collect();
-        rest.retain(|it| !sensor.is_other(&self.heading(*it)) && self.data.iter().any(|row| is_numeric(row.cell(*it))));
+        rest.retain(|it| !sensor.is_other(&self.heading(*it)));
+        // A column of words is a remark, unless the values can be nowhere else.
+        if rest.len() > 1 || !wanted.is_empty() {
+            rest.retain(|it| self.data.iter().any(|row| is_numeric(row.cell(*it))));
+        }
 
         let time = match times.first() {
             Some(&time) => time,

@@ -115,7 +115,10 @@ fn each_flag_has_the_labels_of_what_changes_it_and_no_others() {
     }
     for (mnemonic, Evidence { causes, tags, is_cut, .. }) in &all {
         for ((name, _), (&causes, &tags)) in FLAGS.into_iter().zip(causes.iter().zip(tags)) {
-            if tags != causes && !(*is_cut && tags | DATA_LABEL == causes) {
+            // These clear AF unless their count is 0, and the condition of a select is a cut.
+            let is_selected =
+                name == "AF" && matches!(mnemonic, Mnemonic::Shr | Mnemonic::Sar | Mnemonic::Shld | Mnemonic::Shrd);
+            if tags != causes && !((*is_cut || is_selected) && tags | DATA_LABEL == causes) {
                 failures.push(format!("{mnemonic:?}: {name} depends on {}, and has {}", names(causes), names(tags)));
             }
         }

@@ -10,7 +10,7 @@ use sysemu_core::{Channel, PhysAddr};
 
 use super::command::{Command, Failure};
 use crate::dma::Dma;
-use crate::fifo::{TaggedByte, tagged, tags, values};
+use crate::fifo::{TaggedByte, tags, values};
 
 pub(super) const SECTOR_SIZE: u64 = 512;
 
@@ -89,10 +89,8 @@ impl Medium {
             return Ok(false);
         }
         for (address, part) in pages {
-            let from = PhysAddr(sectors.start * SECTOR_SIZE + part.start as u64);
-            let stored = dma.medium.read(from, part.len()).zip(dma.medium.read_tags(from, part.len()));
-            let (bytes, tags) = stored.ok_or(Failure::OutOfRange)?;
-            dma.write(address.0, &tagged(bytes, tags.iter().copied()));
+            let offset = sectors.start * SECTOR_SIZE + part.start as u64;
+            dma.load(offset, address.0, part.len()).ok_or(Failure::OutOfRange)?;
         }
         Ok(true)
     }
@@ -100,9 +98,8 @@ impl Medium {
     pub fn write(&mut self, command: &Command, dma: &mut Dma) -> Result<(), Failure> {
         let (sectors, has_image) = self.sectors(command)?;
         for (address, part) in command.pages(((sectors.end - sectors.start) * SECTOR_SIZE) as usize, dma.ram)? {
-            let bytes = dma.read(address.0, part.len()).ok_or(Failure::DataTransfer)?;
-            let to = PhysAddr(sectors.start * SECTOR_SIZE + part.start as u64);
-            dma.medium.write_tagged(to, &values(&bytes), &tags(&bytes));
+            let offset = sectors.start * SECTOR_SIZE + part.start as u64;
+            dma.store(address.0, offset, part.len()).ok_or(Failure::DataTransfer)?;
         }
         sectors.filter(|_| has_image).for_each(|sector| self.mark_present(sector));
         Ok(())

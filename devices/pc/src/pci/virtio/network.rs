@@ -105,6 +105,10 @@ impl Virtio<NetworkCard> {
         card.deliver(&mut self.queues[RECEIVE], dma);
     }
 
+    pub fn has_sent(&self) -> bool {
+        self.queues[TRANSMIT].has_been_used()
+    }
+
     pub fn fifo(&self) -> &Fifo {
         &self.device.waiting
     }

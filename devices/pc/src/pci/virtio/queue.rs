@@ -89,6 +89,10 @@ impl Queue {
     }
 
     /// The waiting requests. Their number is bounded even if finishing one overwrites the ring.
+    pub(super) fn has_been_used(&self) -> bool {
+        self.next_used != 0
+    }
+
     pub(super) fn pop_all(&mut self, dma: &Dma) -> Vec<Chain> {
         (0..self.size).map_while(|_| self.pop(dma)).collect()
     }
