@@ -1,0 +1,16 @@
+/* printf, on the serial line of the first mote, and the end of the program. */
+#pragma once
+#include "transport.h"
+
+/* Set when the program has ended or failed. */
+extern bool pl_is_stopping;
+
+/* Text is collected in the outbox, so nothing else may be sent between these two. */
+void pl_begin_output(void);
+void pl_flush_output(void);
+
+/* Prints "pleiades: PLACE" and the rest, and stops the program. `format` takes `number`. */
+void pl_fail(const __flash char *place, const __flash char *format, int number);
+void pl_stop(void);
+
+enum status pl_handle_print(void);

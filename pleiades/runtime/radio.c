@@ -1,0 +1,194 @@
+#include "radio.h"
+#include "board.h"
+#include <avr/io.h>
+
+enum { SNOP, SXOSCON, SRXON = 3, STXONCCA = 5, SFLUSHRX = 8, SFLUSHTX };
+enum { MDMCTRL0 = 0x11, RSSI = 0x13, IOCFG0 = 0x1c, TXFIFO = 0x3e, READ_RXFIFO = 0x7f, PANID = 0x168 };
+enum { XOSC16M_STABLE = 0x40, TX_ACTIVE = 0x08, CRC_OK = 0x80 };
+enum { PAN = 0x22, ACKNOWLEDGEMENT = 0x02, ACKNOWLEDGED_DATA = 0x8861, CHECKSUM_BYTES = 2 };
+enum { TRIES = 10, BUSY_CHANNEL_TRIES = 40, QUEUE_BYTES = 384 };
+/* In units of the short timer, each about a byte's time. */
+enum { TURNAROUND_AND_PREAMBLE = 11, ACKNOWLEDGEMENT_WAIT = 28 };
+
+struct mac_header {
+    uint16_t control;
+    uint8_t sequence;
+    uint16_t pan, destination, source;
+};
+
+#define SELECT() (PORTB &= ~_BV(PB0))
+#define DESELECT() (PORTB |= _BV(PB0))
+#define FIFO bit_is_set(PINB, PB7)
+#define FIFOP bit_is_clear(PINE, PE6)
+
+pl_set pl_silent;
+
+/* Payloads, each after its length. */
+static uint8_t queue[QUEUE_BYTES];
+static uint16_t queued;
+
+static uint8_t sequence;
+static bool is_acknowledged;
+/* A frame comes again if its acknowledgement was lost. */
+static uint8_t last_sequence[PL_MOTES];
+
+static uint8_t exchange(uint8_t byte)
+{
+    SPDR = byte;
+    loop_until_bit_is_set(SPSR, SPIF);
+    return SPDR;
+}
+
+static void write_bytes(const void *bytes, uint8_t count)
+{
+    for (const uint8_t *next = bytes; count--;)
+        exchange(*next++);
+}
+
+static uint8_t strobe(uint8_t command)
+{
+    SELECT();
+    uint8_t status = exchange(command);
+    DESELECT();
+    return status;
+}
+
+static void set_register(uint8_t address, uint16_t value)
+{
+    SELECT();
+    exchange(address), exchange(value >> 8), exchange(value);
+    DESELECT();
+}
+
+void pl_radio_start(void)
+{
+    DESELECT();
+    DDRB = _BV(PB0) | _BV(PB1) | _BV(PB2);
+    SPCR = _BV(SPE) | _BV(MSTR);
+    SPSR = _BV(SPI2X);
+    DDRA |= _BV(PA5) | _BV(PA6);
+    PORTA |= _BV(PA5);
+    __builtin_avr_delay_cycles(5000); /* The regulator takes 0.6 ms. */
+    PORTA |= _BV(PA6);
+    while (!(strobe(SXOSCON) & XOSC16M_STABLE))
+        ;
+    set_register(MDMCTRL0, 0x0af2); /* Recognise addresses, and acknowledge. */
+    set_register(RSSI, 0xce00);     /* The channel is busy from -95 dBm. */
+    set_register(IOCFG0, 0x027f);   /* FIFOP is low for a whole frame: only a level ends a deep sleep. */
+    SELECT();
+    exchange(0x80 | (PANID & 0x7f)), exchange(PANID >> 1 & 0xc0);
+    write_bytes((uint16_t[]){PAN, mote_id}, 4);
+    DESELECT();
+    strobe(SRXON);
+    sequence = pl_random();
+}
+
+void pl_radio_stop(void) { PORTA &= ~(_BV(PA5) | _BV(PA6)); }
+
+/* Returns false if the FIFO holds no frame's start. */
+static bool read_frame(void)
+{
+    uint8_t length = exchange(0), last = 0;
+    if (length < 3 + CHECKSUM_BYTES || length > 127)
+        return false;
+    struct mac_header header;
+    uint8_t payload_length = length - sizeof header - CHECKSUM_BYTES;
+    bool has_room = payload_length <= PAYLOAD_BYTES && queued + 1 + payload_length <= QUEUE_BYTES;
+    for (uint8_t i = 0; i < length; i++) {
+        last = exchange(0);
+        if (i < sizeof header)
+            ((uint8_t *)&header)[i] = last;
+        else if (has_room && i < length - CHECKSUM_BYTES)
+            queue[queued + 1 + i - sizeof header] = last;
+    }
+    if (!(last & CRC_OK))
+        return true;
+    if ((header.control & 7) == ACKNOWLEDGEMENT) {
+        is_acknowledged |= header.sequence == sequence;
+    } else if (has_room && payload_length && header.control == ACKNOWLEDGED_DATA) {
+        pl_node sender = pl_node_with_id(header.source);
+        if (sender && last_sequence[sender - 1] != header.sequence) {
+            last_sequence[sender - 1] = header.sequence;
+            pl_remove(&pl_silent, sender);
+            queue[queued] = payload_length;
+            queued += 1 + payload_length;
+        }
+    }
+    return true;
+}
+
+static void empty_fifo(void)
+{
+    while (FIFOP) {
+        /* FIFOP without FIFO is an overflow. */
+        bool is_in_step = FIFO;
+        if (is_in_step) {
+            SELECT();
+            exchange(READ_RXFIFO);
+            is_in_step = read_frame();
+            DESELECT();
+        }
+        if (!is_in_step)
+            strobe(SFLUSHRX), strobe(SFLUSHRX);
+    }
+}
+
+static void listen(uint16_t units)
+{
+    pl_timer_start(units);
+    do
+        empty_fifo();
+    while (!is_acknowledged && pl_timer_wait());
+}
+
+static bool start_sending(void)
+{
+    /* An acknowledgement of ours may be on the air. */
+    if (strobe(SNOP) & TX_ACTIVE)
+        return false;
+    strobe(STXONCCA);
+    return strobe(SNOP) & TX_ACTIVE;
+}
+
+bool pl_radio_send(pl_node neighbor, const void *payload, uint8_t length)
+{
+    struct mac_header header = {ACKNOWLEDGED_DATA, ++sequence, PAN, MOTE(neighbor)->id, mote_id};
+    uint8_t frame_length = sizeof header + length + CHECKSUM_BYTES;
+    while (strobe(SNOP) & TX_ACTIVE)
+        ;
+    strobe(SFLUSHTX);
+    SELECT();
+    exchange(TXFIFO), exchange(frame_length);
+    write_bytes(&header, sizeof header);
+    write_bytes(payload, length);
+    DESELECT();
+
+    for (uint8_t tries = 0, refusals = 0; tries < TRIES && refusals < BUSY_CHANNEL_TRIES;) {
+        /* Senders that cannot hear each other must drift apart by more than a frame. */
+        is_acknowledged = false;
+        listen(pl_random() * (uint16_t)(1 + 3 * tries + (refusals ? 3 : 0)) / 12);
+        if (!start_sending()) {
+            refusals++;
+            continue;
+        }
+        is_acknowledged = false;
+        listen(TURNAROUND_AND_PREAMBLE + frame_length + ACKNOWLEDGEMENT_WAIT);
+        if (is_acknowledged)
+            return true;
+        if (++tries == TRIES)
+            pl_add(&pl_silent, neighbor);
+    }
+    return false;
+}
+
+uint8_t pl_radio_take(void *payload)
+{
+    empty_fifo();
+    if (!queued)
+        return 0;
+    uint8_t length = queue[0];
+    memcpy(payload, queue + 1, length);
+    queued -= 1 + length;
+    memmove(queue, queue + 1 + length, queued);
+    return length;
+}
