@@ -16,7 +16,7 @@ void pl_start_round(struct thread *thread, uint8_t task, const pl_set *nodes)
 {
     thread->state = COORDINATING;
     thread->round = (struct round){.id = {pl_self, ((uint32_t)pl_boots << 24) + ++rounds}, .task = task};
-    thread->deadline = pl_now() + PL_TIMEOUT;
+    thread->deadline = pl_now() + WATCH_PERIOD;
     memset(thread->slot->locks, 0, pl_tasks[task].lock_count * sizeof(struct pl_lock));
     EACH_MOTE(node) {
         CHILD(thread, node)->state = pl_has(nodes, node) ? UNFORKED : DONE;
@@ -74,7 +74,8 @@ enum status pl_handle_cancel(void)
         thread->is_cancelled |= pl_is_cancelled(&thread->lineage);
     if (PL_LOCKS)
         pl_undo(&cancellation);
-    return OK;
+    /* A message of a cancelled thread must not be under way when its locks go to others. */
+    return pl_current && pl_is_cancelled(&pl_current->lineage) ? BUSY : OK;
 }
 
 static void finish(struct thread *thread)
@@ -192,7 +193,7 @@ static void look_for_lost(struct thread *thread)
         if (CHILD(thread, node)->state == RUNNING)
             CHILD(thread, node)->state = IS_LOST;
     round->heard = (pl_set){};
-    thread->deadline = pl_now() + PL_TIMEOUT;
+    thread->deadline = pl_now() + WATCH_PERIOD;
 }
 
 /* No iteration can move, and not for want of a lock from above. */

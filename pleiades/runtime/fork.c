@@ -95,11 +95,13 @@ void pl_join(struct thread *thread)
 static void merge_loose(uint8_t *merged, const __flash struct pl_central *variable)
 {
     const uint8_t *now = pl_skip(variable->size), *before = pl_skip(variable->size);
-    for (uint16_t i = 0, unit = variable->unit; i < variable->size; i += unit ? unit : 1) {
-        if (!unit)
+    const __flash uint8_t *unit = variable->units;
+    for (uint16_t i = 0; i < variable->size; unit = unit[1] ? unit + 1 : variable->units) {
+        if (*unit == PL_BITS)
             merged[i] ^= (merged[i] ^ now[i]) & (now[i] ^ before[i]);
-        else if (memcmp(now + i, before + i, unit))
-            memcpy(merged + i, now + i, unit);
+        else if (memcmp(now + i, before + i, *unit))
+            memcpy(merged + i, now + i, *unit);
+        i += *unit == PL_BITS ? 1 : *unit;
     }
 }
 

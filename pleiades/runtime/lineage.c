@@ -1,10 +1,12 @@
 #include "lineage.h"
 
-/* Every thread that coordinates on any one mote, and a few more, can be cancelling at once. */
-enum { REMEMBERED = PL_SLOTS + 2 };
+/* The latest of each mote that can coordinate. A mote starts the next only when nothing is left of the last. */
+static struct cancellation remembered[PL_DEPTH > 1 ? PL_MOTES : 1];
 
-static struct cancellation remembered[REMEMBERED];
-static uint8_t oldest;
+static struct cancellation *latest_of(const struct round_id *round)
+{
+    return &remembered[PL_DEPTH > 1 ? round->coordinator - 1 : 0];
+}
 
 void pl_put_lineage(const struct lineage *lineage)
 {
@@ -24,17 +26,12 @@ bool pl_cancels(const struct cancellation *cancellation, const struct iteration_
            pl_has(&cancellation->nodes, id->node);
 }
 
-void pl_remember(const struct cancellation *cancellation)
-{
-    remembered[oldest] = *cancellation;
-    oldest = (oldest + 1) % REMEMBERED;
-}
+void pl_remember(const struct cancellation *cancellation) { *latest_of(&cancellation->round) = *cancellation; }
 
 bool pl_is_cancelled(const struct lineage *lineage)
 {
     for (uint8_t level = 0; level < lineage->level; level++)
-        for (uint8_t i = 0; i < REMEMBERED; i++)
-            if (pl_cancels(&remembered[i], &lineage->iterations[level]))
-                return true;
+        if (pl_cancels(latest_of(&lineage->iterations[level].round), &lineage->iterations[level]))
+            return true;
     return false;
 }

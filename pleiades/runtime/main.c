@@ -62,7 +62,7 @@ static void watch_modules(void)
     if (!IS_EMPTY(&missing))
         pl_fail(pl_tasks[pl_next(&missing, 0) - 1].place, PL_TEXT(" was lost with the mote that ran it\n"), 0);
     pl_heard_modules = (pl_set){};
-    next_watch = pl_now() + PL_TIMEOUT;
+    next_watch = pl_now() + WATCH_PERIOD;
 }
 
 static void end(struct thread *thread)
@@ -101,7 +101,7 @@ static bool step(struct thread *thread)
 
 static ticks_t next_deadline(void)
 {
-    ticks_t earliest = pl_self == PL_FIRST_MOTE ? next_watch : pl_now() + PL_TIMEOUT;
+    ticks_t earliest = pl_self == PL_FIRST_MOTE ? next_watch : pl_now() + WATCH_PERIOD;
     EACH_THREAD(thread)
         if ((thread->state == SLEEPING || thread->state == COORDINATING) && (int32_t)(thread->deadline - earliest) < 0)
             earliest = thread->deadline;
@@ -133,8 +133,11 @@ int main(void)
 
     while (!pl_is_stopping) {
         bool has_worked = pl_serve();
-        EACH_THREAD(thread)
+        EACH_THREAD(thread) {
+            pl_current = thread;
             has_worked |= !pl_is_stopping && step(thread);
+        }
+        pl_current = NULL;
         if (pl_self == PL_FIRST_MOTE && !pl_is_stopping && pl_is_past(next_watch))
             watch_modules();
         else if (!has_worked)

@@ -15,7 +15,7 @@ static uint16_t carried_bytes(const struct thread *thread, const __flash struct 
 static void write_move(const struct thread *thread)
 {
     ticks_t quiet = pl_now() - thread->reported;
-    uint8_t quiet_share = quiet >= PL_TIMEOUT ? 128 : quiet * 128 / PL_TIMEOUT + 1;
+    uint8_t quiet_share = quiet >= WATCH_PERIOD ? 128 : quiet * 128 / WATCH_PERIOD + 1;
     pl_begin(MOVE);
     pl_put_lineage(&thread->lineage);
     PUT(pl_dead);
@@ -38,7 +38,7 @@ enum status pl_handle_move(void)
         return FULL;
     pl_take_dead();
     TAKE(thread->nodecut);
-    thread->reported -= pl_take_byte() * PL_TIMEOUT / 128;
+    thread->reported -= pl_take_byte() * WATCH_PERIOD / 128;
     if (lineage.level)
         TAKE(thread->held);
     EACH_VARIABLE(variable, TASK(thread))

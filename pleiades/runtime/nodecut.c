@@ -19,7 +19,6 @@ static struct {
     const __flash char *place;
 } next;
 
-static struct thread *running;
 static jmp_buf abandoned;
 
 void pl_continue_at(unsigned nodecut) { next.ending = CONTINUES, next.nodecut = nodecut; }
@@ -44,21 +43,22 @@ static void __attribute__((noreturn)) abandon(enum ending ending)
     longjmp(abandoned, 1);
 }
 
-void pl_exit(void) { abandon(EXITS); }
+void pl_exit(int status) { abandon(EXITS); }
 
 void pl_check_stack(const __flash char *place)
 {
-    extern char __heap_start;
+    /* The linker defines both. */
+    extern char __heap_start, pl_stack_margin;
     next.place = place;
-    if (SP < (uint16_t)&__heap_start + PL_STACK_BYTES)
+    if (SP < (uint16_t)&__heap_start + (uint16_t)&pl_stack_margin)
         abandon(OVERFLOWS);
 }
 
 static void *value_of(uint8_t reference, bool will_write)
 {
-    void *value = pl_value(running, reference, will_write);
+    void *value = pl_value(pl_current, reference, will_write);
     if (!value) {
-        next.lacking = &NODECUT(running)->references[reference];
+        next.lacking = &NODECUT(pl_current)->references[reference];
         abandon(LACKS_VALUE);
     }
     return value;
@@ -70,7 +70,6 @@ void *pl_write(pl_byte reference) { return value_of(reference, true); }
 
 static void compute(struct thread *thread)
 {
-    running = thread;
     pl_load_frame(thread);
     pl_begin_output();
     pl_is_busy = true;
@@ -108,7 +107,7 @@ static uint8_t missing_lock(const struct thread *thread)
         pl_node owner = pl_owner(thread, reference);
         if (!owner || reference->lock == PL_NO_LOCK)
             continue;
-        uint8_t lock = reference->lock + (reference->mode & PL_STRIPED ? (owner - 1) % PL_STRIPES : 0);
+        uint8_t lock = reference->lock + (owner - 1) % PL_STRIPES;
         uint8_t wanted = lock | (reference->mode & PL_WRITE ? PL_EXCLUSIVE : 0);
         if (!pl_holds(thread, wanted) && (lock < (least & ~PL_EXCLUSIVE) || lock == least))
             least = wanted;

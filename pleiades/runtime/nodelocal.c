@@ -1,5 +1,4 @@
 #include "nodelocal.h"
-#include <avr/pgmspace.h>
 
 /* The running nodecut's references. Two that name one variable on one mote share the first's copy. */
 static struct {
@@ -14,8 +13,6 @@ static struct iteration_id writers[PL_UNDOS];
 
 pl_node pl_owner(const struct thread *thread, const __flash struct pl_reference *reference)
 {
-    if (reference->node_offset == PL_NOWHERE)
-        return PL_FIRST_MOTE;
     pl_node node = thread->slot->frame[reference->node_offset];
     return node <= PL_MOTES ? node : 0;
 }
@@ -59,22 +56,28 @@ void pl_undo(const struct cancellation *cancellation)
 
 static uint8_t at_most(uint16_t count, uint8_t limit) { return count < limit ? count : limit; }
 
-static bool read_remote(pl_node owner, uint8_t variable, uint8_t *value)
+static enum status read_remote(const struct thread *thread, pl_node owner, uint8_t variable, uint8_t *value)
 {
-    uint16_t size = pl_nodelocals[variable].size;
-    for (uint16_t offset = 0; offset < size; offset += ANSWER_BYTES) {
+    enum status status = OK;
+    for (uint16_t offset = 0, size = pl_nodelocals[variable].size; offset < size && status == OK;) {
         pl_begin(READ);
+        pl_put_lineage(&thread->lineage);
         pl_put_byte(variable);
         PUT(offset);
-        if (pl_call(owner) != OK)
-            return false;
+        status = pl_call(owner);
         memcpy(value + offset, ANSWER, at_most(size - offset, ANSWER_BYTES));
+        offset += ANSWER_BYTES;
     }
-    return true;
+    return status;
 }
 
 enum status pl_handle_read(void)
 {
+    /* A cancelled thread would see its own writes undone. */
+    struct lineage reader;
+    pl_take_lineage(&reader);
+    if (pl_is_cancelled(&reader))
+        return STALE;
     const __flash struct pl_nodelocal *variable = &pl_nodelocals[pl_take_byte()];
     uint16_t offset;
     TAKE(offset);
@@ -115,7 +118,7 @@ enum status pl_handle_write(void)
     return OK;
 }
 
-void pl_fetch(const struct thread *thread)
+void pl_fetch(struct thread *thread)
 {
     const __flash struct pl_reference *references = NODECUT(thread)->references;
     uint8_t *unused = buffer;
@@ -132,10 +135,12 @@ void pl_fetch(const struct thread *thread)
         if (!owner || owner == pl_self || !(references[i].mode & PL_READ) || copies[first].is_fetched)
             continue;
         copies[first].is_fetched = true;
-        if (read_remote(owner, references[i].variable, copies[first].value))
+        enum status status = read_remote(thread, owner, references[i].variable, copies[first].value);
+        thread->is_cancelled |= status == STALE;
+        if (status == OK)
             continue;
         if (variable->fallback)
-            memcpy_P(copies[first].value, (const void *)(uint16_t)variable->fallback, variable->size);
+            memcpy(copies[first].value, variable->fallback, variable->size);
         else
             copies[first].value = NULL;
     }

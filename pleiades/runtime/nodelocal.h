@@ -6,7 +6,7 @@
 pl_node pl_owner(const struct thread *thread, const __flash struct pl_reference *reference);
 
 /* Gets the values of the nodecut's references. One that cannot be had matters only if the nodecut uses it. */
-void pl_fetch(const struct thread *thread);
+void pl_fetch(struct thread *thread);
 /* Returns NULL if it cannot be had. */
 void *pl_value(const struct thread *thread, uint8_t reference, bool will_write);
 /* Returns the reference that could not be written, or NULL. */

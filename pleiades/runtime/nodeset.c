@@ -80,7 +80,7 @@ pl_nodeset pl_with(pl_node node, pl_nodeset set) { return pl_add_node(node, &set
 
 pl_nodeset pl_without(pl_node node, pl_nodeset set) { return pl_remove_node(node, &set); }
 
-pl_node pl_after(pl_node node, pl_nodeset set) { return pl_next(&set.members, node); }
+pl_node pl_first(pl_nodeset set) { return pl_next(&set.members, 0); }
 
 pl_node pl_get_next(pl_nodeset *set)
 {

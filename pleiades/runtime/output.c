@@ -17,7 +17,7 @@ void pl_flush_output(void)
     pl_serve_in_background(pl_is_busy);
 }
 
-static int put(char c, FILE *stream)
+static int put_character(char c, FILE *stream)
 {
     if (pl_self == PL_FIRST_MOTE) {
         pl_serial_put(c);
@@ -29,7 +29,7 @@ static int put(char c, FILE *stream)
     return 0;
 }
 
-static FILE serial = FDEV_SETUP_STREAM(put, NULL, _FDEV_SETUP_WRITE);
+static FILE serial = FDEV_SETUP_STREAM(put_character, NULL, _FDEV_SETUP_WRITE);
 
 enum status pl_handle_print(void)
 {

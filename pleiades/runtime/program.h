@@ -28,7 +28,7 @@ enum { PL_MEMORY = 8, PL_UNRELIABLE, PL_CLOCK };
 struct pl_nodelocal {
     void *address;
     unsigned size;
-    const __flash void *fallback; /* its `default`, if it has one */
+    const void *fallback; /* its `default`, if it has one */
     pl_byte source;
 };
 
@@ -41,12 +41,15 @@ struct pl_undo {
 /* How an iteration comes by a central variable. A frame holds a loose one twice: as it is, and as it was at the fork. */
 enum { PL_PRIVATE, PL_COPIED, PL_LOCKED, PL_LOOSE };
 
+/* A unit of one byte, whose bits merge one by one. */
+enum { PL_BITS = 0xff };
+
 struct pl_central {
     void *address;
     unsigned size;
     unsigned offset, parent_offset; /* in the frames of the thread and of its coordinator */
     pl_byte sharing, lock;
-    unsigned unit; /* so many bytes of a loose variable merge as one; 0 for single bits */
+    const __flash pl_byte *units; /* the sizes of the parts of a loose one that merge as one, up to a 0, and again */
 };
 
 /* The code of a thread: a module, or the body of a cfor, whose first variable is the one that it iterates with. */
@@ -61,15 +64,15 @@ struct pl_task {
     const __flash pl_byte *lock_levels; /* the level of the thread that has each lock without asking */
 };
 
-enum { PL_READ = 1, PL_WRITE = 2, PL_STRIPED = 4 };
+enum { PL_READ = 1, PL_WRITE = 2 };
 
 /* A `variable@node` of a nodecut. */
 struct pl_reference {
     const __flash char *place;
     pl_byte variable;
-    unsigned node_offset; /* in the frame; PL_NOWHERE for the first mote */
+    unsigned node_offset; /* in the frame */
     pl_byte mode;
-    pl_byte lock; /* if PL_STRIPED, the first of PL_STRIPES */
+    pl_byte lock; /* the first of PL_STRIPES */
 };
 
 /* A lock's number, and whether it is wanted for writing. */
@@ -141,8 +144,11 @@ void *pl_write(pl_byte reference);
 #define PL_TEXT(text) ({ static const __flash char pl_text[] = text; pl_text; })
 int pl_printf(const __flash char *format, ...);
 int pl_snprintf(char *buffer, unsigned size, const __flash char *format, ...);
-void pl_exit(void) __attribute__((noreturn));
+void pl_exit(int status) __attribute__((noreturn));
 void pl_check_stack(const __flash char *place);
+
+#define PL_CLEAR(variable) __builtin_memset(&(variable), 0, sizeof(variable))
+#define PL_EMPTY_NODESET ((pl_nodeset){})
 
 pl_nodeset pl_get_network_nodes(void);
 pl_nodeset pl_get_neighbors(pl_node node);
@@ -150,7 +156,7 @@ pl_nodeset pl_with(pl_node node, pl_nodeset set);
 pl_nodeset pl_without(pl_node node, pl_nodeset set);
 pl_nodeset pl_add_node(pl_node node, pl_nodeset *set);
 pl_nodeset pl_remove_node(pl_node node, pl_nodeset *set);
-pl_node pl_after(pl_node node, pl_nodeset set);
+pl_node pl_first(pl_nodeset set);
 pl_node pl_get_first(pl_nodeset *set);
 pl_node pl_get_next(pl_nodeset *set);
 int pl_member(pl_node node, pl_nodeset set);
@@ -160,3 +166,19 @@ pl_node pl_node_with_id(unsigned id);
 int pl_hop_count(pl_node from, pl_node to);
 long pl_node_x(pl_node node);
 long pl_node_y(pl_node node);
+
+/* avr-libc's, under names that leave the usual ones to the program. */
+#define PL_MATH(name, ...) float pl_##name(__VA_ARGS__) __asm__(#name)
+PL_MATH(sqrt, float);
+PL_MATH(fabs, float);
+PL_MATH(floor, float);
+PL_MATH(ceil, float);
+PL_MATH(round, float);
+PL_MATH(sin, float);
+PL_MATH(cos, float);
+PL_MATH(tan, float);
+PL_MATH(exp, float);
+PL_MATH(log, float);
+PL_MATH(pow, float, float);
+PL_MATH(atan2, float, float);
+PL_MATH(fmod, float, float);

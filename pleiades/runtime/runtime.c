@@ -15,3 +15,6 @@
 #include "thread.c"
 #include "transport.c"
 #include "watch.c"
+
+/* By this `sysemu` knows its own output, which it may replace. */
+__asm__(".pushsection .sysemu.pleiades, \"\", @progbits\n.byte 1\n.popsection");

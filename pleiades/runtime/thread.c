@@ -1,6 +1,7 @@
 #include "thread.h"
 
 struct thread pl_threads[PL_SLOTS];
+struct thread *pl_current;
 
 static bool may_use(const __flash struct pl_slot *slot, const struct lineage *lineage, const struct thread *parent)
 {

@@ -33,6 +33,8 @@ struct thread {
 };
 
 extern struct thread pl_threads[PL_SLOTS];
+/* The one whose turn it is, if any. */
+extern struct thread *pl_current;
 
 #define EACH_THREAD(thread) for (struct thread *thread = pl_threads; thread < pl_threads + PL_SLOTS; thread++)
 #define NODECUT(thread) (&pl_nodecuts[(thread)->nodecut])

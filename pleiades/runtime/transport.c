@@ -1,8 +1,11 @@
 #include "transport.h"
+#include "lineage.h"
 #include <avr/interrupt.h>
 
 enum { IS_ANSWER = 1, IS_POSTED = 2, HAS_EARLIER_PART = 4, HAS_LATER_PART = 8 };
-enum { MESSAGE_BYTES = PL_MESSAGE_BYTES > DATA_BYTES ? PL_MESSAGE_BYTES : DATA_BYTES };
+/* The longest holds a thread's lineage, the dead motes, its locks, a few bytes more, and its frame. */
+enum { THREAD_BYTES = sizeof(struct lineage) + PL_SET_BYTES + 2 * PL_LOCK_BYTES + 4 + PL_FRAME_BYTES };
+enum { MESSAGE_BYTES = THREAD_BYTES > (int)DATA_BYTES ? THREAD_BYTES : DATA_BYTES };
 /* However short the program's timeout, congestion alone must not pass for death. */
 enum { LEAST_TRIES = 8 };
 
@@ -83,7 +86,7 @@ static enum status handle_part(void)
         return RESTART;
     memcpy(inbox.bytes + inbox.length, pl_packet.data, pl_packet.length);
     inbox.length += pl_packet.length;
-    inbox.expires = pl_now() + PL_TIMEOUT;
+    inbox.expires = pl_now() + WATCH_PERIOD;
     if (pl_packet.flags & HAS_LATER_PART)
         return OK;
     inbox.source = 0;

@@ -5,6 +5,9 @@
 #include "board.h"
 #include "routing.h"
 
+/* How often a mote looks for lost threads. A short timeout must not fill the air with searches. */
+#define WATCH_PERIOD (PL_TIMEOUT > 1024 ? PL_TIMEOUT : 1024UL)
+
 enum kind { READ, WRITE, FORK, MOVE, LOCK, GRANT, JOIN, CANCEL, REPORT, PROBE, PRINT, STOP };
 
 enum status {

@@ -47,7 +47,7 @@ enum status pl_handle_probe(void)
 bool pl_report(struct thread *thread)
 {
     const struct lineage *lineage = &thread->lineage;
-    if (!pl_is_past(thread->reported + PL_TIMEOUT / 2))
+    if (!pl_is_past(thread->reported + WATCH_PERIOD / 2))
         return true;
     thread->reported = pl_now();
     pl_begin(REPORT);

@@ -57,7 +57,7 @@ impl<'a> Code<'a> {
         self.plain_line("");
         self.place = function.place;
         self.line(&format!("static {head} {{"));
-        let is_local = |&it: &_| program[it].storage == Storage::Local(id) && !function.parameters.contains(&it);
+        let is_local = |&it: &VariableId| program[it].storage == Storage::Local(id) && !function.parameters.contains(&it);
         program.variable_ids().filter(is_local).for_each(|it| self.plain_line(&format!("{};", declare(it))));
         if partition.calls.recursive.contains(&id) {
             let place = self.emitter.place_text(function.place, &function.name);

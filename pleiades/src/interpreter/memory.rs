@@ -97,7 +97,7 @@ impl Memory {
     pub fn text(&mut self, address: usize, limit: usize, place: Place) -> Checked<Vec<u8>> {
         let mut text = Vec::new();
         while text.len() < limit
-            && let [byte @ 1..] = *self.bytes(address + text.len(), 1, place)?
+            && let [byte @ 1..=255] = *self.bytes(address + text.len(), 1, place)?
         {
             text.push(byte);
         }
