@@ -2,6 +2,7 @@
 
 mod analyze;
 mod audit;
+mod compile;
 mod completions;
 mod debug;
 mod demo;
@@ -50,6 +51,7 @@ pub enum Command {
     Report(report::Args),
     Analyze(analyze::Args),
     Trace(trace::Args),
+    Compile(compile::Args),
     Completions(completions::Args),
     Man(man::Args),
 }
@@ -79,6 +81,7 @@ impl Command {
             Command::Report(args) => report::run(args, outputs),
             Command::Analyze(args) => analyze::run(args, outputs),
             Command::Trace(args) => trace::run(args, outputs),
+            Command::Compile(args) => compile::run(args, outputs),
             Command::Completions(args) => completions::run(args, definition()),
             Command::Man(args) => man::run(args, definition()),
         }

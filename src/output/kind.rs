@@ -31,6 +31,7 @@ pub enum Kind {
     Graph,
     Instructions,
     Firmware,
+    GeneratedSource,
 }
 
 impl Kind {
@@ -41,7 +42,7 @@ impl Kind {
 
     /// Whatever comes from a run can hold a secret, and is for its owner alone.
     pub(super) fn mode(self) -> u32 {
-        if matches!(self, Self::Graph | Self::Firmware) { 0o666 } else { 0o600 }
+        if matches!(self, Self::Graph | Self::Firmware | Self::GeneratedSource) { 0o666 } else { 0o600 }
     }
 
     /// Whether `path` holds what an earlier command wrote as this kind. A run cannot be made again, and raw bytes cannot
@@ -65,6 +66,7 @@ impl Kind {
                 |file| has_only(file, |line| line.starts_with("0x") && line.get(7..10) == Some(" 0x"))
             }
             Self::Firmware => |file| file.starts_with(b"\x7fELF") && holds(file, ".sysemu."),
+            Self::GeneratedSource => |file| file.starts_with(sysemu_pleiades::HEADING.as_bytes()),
         };
         read_at_most(path, MAX_REPORT_BYTES).is_ok_and(|file| recognise(&file))
     }

@@ -74,6 +74,10 @@ impl Path {
         Self { to, attenuation_db, loss_ppm }
     }
 
+    pub fn loses_all(&self) -> bool {
+        self.loss_ppm >= 1_000_000
+    }
+
     /// Adds what was announced to the signals at the far end, which stay in order.
     pub fn carry(&self, emission: Emission, signals: &mut Vec<Signal>, chance: Rng) {
         match emission {

@@ -2,7 +2,7 @@
 
 use sysemu_atmega128::{Frequencies, NEVER};
 
-use crate::config::NetworkConfig;
+use crate::config::{MoteConfig, NetworkConfig};
 use crate::rng::{Purpose, Rng};
 
 pub const MICROSECOND: u64 = 1000;
@@ -14,6 +14,13 @@ pub const CRYSTALS: Frequencies = Frequencies { cpu_hz: 7_372_800, timer_hz: 32_
 const MAX_DRIFT_HZ: u32 = 295;
 /// Motes that boot together go on to transmit together.
 const MAX_BOOT_DELAY: u64 = 250 * MILLISECOND;
+
+impl MoteConfig {
+    /// When it is on, whatever the seed.
+    pub fn latest_boot_ns(&self) -> u64 {
+        self.boot_ns.unwrap_or(MAX_BOOT_DELAY)
+    }
+}
 
 /// Converts between the two.
 #[derive(Clone, Copy)]

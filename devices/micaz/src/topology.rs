@@ -23,6 +23,15 @@ pub struct Topology {
     pub paths: Vec<Vec<Path>>,
 }
 
+impl NetworkConfig {
+    /// For each mote, the indexes of those that hear it at full power and that it hears.
+    pub fn neighbors(&self) -> Vec<Vec<usize>> {
+        let paths = Topology::new(self).paths;
+        let hearers = |from: usize| paths[from].iter().filter(|path| !path.loses_all()).map(|path| path.to);
+        (0..paths.len()).map(|from| hearers(from).filter(|&to| hearers(to).any(|it| it == from)).collect()).collect()
+    }
+}
+
 impl Topology {
     pub fn new(config: &NetworkConfig) -> Self {
         let losses = config.links.iter().map(|link| ((link.from, link.to), link.loss_ppm)).collect();

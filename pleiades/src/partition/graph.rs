@@ -78,10 +78,6 @@ impl Graph {
         (0..self.tasks.len()).filter(move |&task| self.tasks[task].cfor.is_some_and(|it| it.parent == parent))
     }
 
-    pub fn indexes_in(&self, task: usize) -> impl Iterator<Item = usize> {
-        (0..self.instructions.len()).filter(move |&index| self.instructions[index].task == task)
-    }
-
     /// Where its parent goes on.
     pub fn after(&self, cfor: Iteration) -> usize {
         self.instructions[cfor.fork].successors[0]

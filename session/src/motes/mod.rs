@@ -3,6 +3,7 @@
 mod console;
 mod event;
 mod host;
+mod layout;
 mod plan;
 mod schedule;
 mod sensors;

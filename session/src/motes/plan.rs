@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use sysemu_core::{Channel, Input};
 use sysemu_images::{Firmware, Storage};
-use sysemu_micaz::{Link, MAX_BODY_BYTES, MoteConfig, NetworkConfig};
+use sysemu_micaz::{MAX_BODY_BYTES, NetworkConfig};
 
+use super::layout::layout;
 use super::schedule::Schedule;
 use super::sensors::SensorSetting;
 use super::series::nanos;
 use super::topology::{Injection, MoteEntry, Sensors, Topology};
 use super::uart::UartEnd;
-use super::units::{index_of, millimetres, parts_per_million, position};
+use super::units::index_of;
 
 /// What the command line says about motes. Files and sensors apply to each mote that the topology gives no others.
 #[derive(Clone, Debug, Default)]
@@ -49,13 +50,7 @@ pub struct Motes {
 impl Motes {
     /// Reads every file that `options` lead to.
     pub fn load(options: &MoteOptions) -> Result<Self> {
-        let Some(path) = &options.topology else {
-            let count = options.count.unwrap_or(1).min(NetworkConfig::MAX_MOTES + 1);
-            let topology = Topology { mote: vec![MoteEntry::default(); count], ..Topology::default() };
-            return Self::of(&topology, Path::new(""), options);
-        };
-        let (text, folder) = (sysemu_text::read_file(path)?, path.parent().unwrap_or(Path::new("")));
-        Topology::parse(&text).and_then(|it| Self::of(&it, folder, options)).with_context(|| path.display().to_string())
+        options.with_topology(|topology, folder| Self::of(topology, folder, options))
     }
 
     /// The firmware, images and sensor files that were read.
@@ -71,10 +66,7 @@ impl Motes {
     }
 
     fn of(topology: &Topology, folder: &Path, options: &MoteOptions) -> Result<Self> {
-        let most = NetworkConfig::MAX_MOTES;
-        let hint = if options.topology.is_some() { ", each under a [[mote]] line" } else { "" };
-        ensure!((1..=most).contains(&topology.mote.len()), "a network needs 1 to {most} motes{hint}");
-        let mut motes = Self::default();
+        let mut motes = Self { config: layout(topology, options)?, ..Self::default() };
         for (index, entry) in (0..).zip(&topology.mote) {
             let id = entry.id.unwrap_or(index);
             let firmware = entry.firmware.clone().or(topology.firmware.clone());
@@ -83,16 +75,7 @@ impl Motes {
                 .and_then(|()| motes.add(id, &MoteEntry { firmware, ..entry.clone() }, folder, options));
             if options.topology.is_some() { added.with_context(|| format!("mote {id}")) } else { added }?;
         }
-        let config = &mut motes.config;
-        let range = topology.range.map(millimetres).transpose()?;
-        ensure!(range.is_none_or(|range| range > 0), "the range must be more than zero");
-        config.range_mm = range.map_or(config.range_mm, i32::unsigned_abs);
-        (config.loss_ppm, config.noise) = (parts_per_million(topology.loss)?, topology.noise.unwrap_or(config.noise));
-        for link in &topology.link {
-            [link.from, link.to].into_iter().try_for_each(|id| index_of(config, id).map(drop)).context("a link")?;
-            config.links.push(Link { from: link.from, to: link.to, loss_ppm: parts_per_million(link.loss)? });
-        }
-        let chosen = &mut motes.motes[options.chosen.map_or(Ok(0), |id| index_of(config, id))?];
+        let chosen = &mut motes.motes[options.chosen.map_or(Ok(0), |id| index_of(&motes.config, id))?];
         chosen.uart = options.uart.or(chosen.uart);
         for injection in &topology.inject {
             motes.inject(injection).with_context(|| format!("the frame injected at {}", injection.at))?;
@@ -106,7 +89,6 @@ impl Motes {
     }
 
     fn add(&mut self, id: u16, entry: &MoteEntry, folder: &Path, options: &MoteOptions) -> Result<()> {
-        ensure!(index_of(&self.config, id).is_err(), "another mote has the same ID");
         let beside = |path: &PathBuf| {
             if path.to_string_lossy().starts_with("example:") { path.clone() } else { folder.join(path) }
         };
@@ -123,9 +105,7 @@ impl Motes {
         let external_flash =
             file(&entry.flash, &options.flash).map(|path| Storage::ExternalFlash.read(&path)).transpose()?;
 
-        let position = if entry.position.is_empty() { [0; 3] } else { position(&entry.position)? };
-        let boot_ns = entry.boot.as_deref().map(nanos).transpose()?.map(|time| time.0);
-        self.config.motes.push(MoteConfig { id, position, fuses: firmware.fuses, boot_ns });
+        self.config.motes[self.motes.len()].fuses = firmware.fuses;
         let uart = entry.uart.as_deref().map(str::parse).transpose()?;
         self.motes.push(MotePlan { firmware, external_flash: external_flash.unwrap_or_default(), uart });
         Ok(())
