@@ -15,4 +15,4 @@ typedef int __attribute__((__sensor)) sensor;
 enum { LIGHT = 1, TEMPERATURE = 1, MICROPHONE, ACCEL_X, ACCEL_Y, MAG_X, MAG_Y };
 
 /* It holds its period, in milliseconds. */
-typedef unsigned long __attribute__((__timer)) timer;
+typedef unsigned long timer;

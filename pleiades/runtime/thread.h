@@ -36,7 +36,7 @@ extern struct thread pl_threads[PL_SLOTS];
 /* The one whose turn it is, if any. */
 extern struct thread *pl_current;
 
-#define EACH_THREAD(thread) for (struct thread *thread = pl_threads; thread < pl_threads + PL_SLOTS; thread++)
+#define EACH_THREAD(name) for (struct thread *name = pl_threads; name < pl_threads + PL_SLOTS; name++)
 #define NODECUT(thread) (&pl_nodecuts[(thread)->nodecut])
 #define TASK(thread) (&pl_tasks[NODECUT(thread)->task])
 #define EACH_VARIABLE(variable, task)                                    \

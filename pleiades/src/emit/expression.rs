@@ -38,7 +38,13 @@ impl Speller<'_> {
     }
 
     pub fn negated(&self, expr: &Expr) -> String {
-        format!("!{}", self.operand(expr, PREFIX))
+        let opposite = |operator| self.full(&Expr { op: Op::Binary(operator), ..expr.clone() });
+        match expr.op {
+            Op::Unary(Unary::Not) => self.full(&expr.operands[0]),
+            Op::Binary(Binary::Equal) => opposite(Binary::Unequal),
+            Op::Binary(Binary::Unequal) => opposite(Binary::Equal),
+            _ => format!("!{}", self.operand(expr, PREFIX)),
+        }
     }
 
     fn operand(&self, expr: &Expr, least: u8) -> String {

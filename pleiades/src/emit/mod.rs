@@ -117,12 +117,14 @@ impl<'a> Emitter<'a> {
         for &id in variables.iter().filter(|&&id| !program[id].initial.is_empty()) {
             out += &format!("{} = {};\n", self.declaration(id), self.initializer(&program[id].initial));
         }
-        self.tables(&mut out);
 
         let mut code = Code::new(self);
         self.partition.calls.plain.iter().for_each(|&id| code.function(id));
         self.partition.nodecuts.iter().enumerate().for_each(|(number, it)| code.nodecut(number, it));
-        out + &code.text
+        out += &code.text;
+        out += &format!("\n#line {} \"program.c\"\n", out.lines().count() + 3);
+        self.tables(&mut out);
+        out
     }
 
     fn declaration(&self, id: VariableId) -> String {

@@ -143,7 +143,7 @@ impl Emitter<'_> {
 
     fn nodecut_row(&self, out: &mut String, number: usize, nodecut: &Nodecut) -> String {
         let (partition, task, frame) = (self.partition, nodecut.task, &self.layout.frames[nodecut.task]);
-        *out += &format!("\n/* Nodecut {number} */\nstatic void pl_nodecut_{number}(void);\n");
+        *out += &format!("\n/* Nodecut {number} */\n");
         let is_live = |index: usize| partition.live[nodecut.entry].contains(&frame.variables[index].0);
         // An iteration's first instruction counts as the definition of its iterator, which the fork has brought.
         let is_entry = nodecut.entry == partition.graph.tasks[task].begin;

@@ -71,7 +71,8 @@ pub fn rewrite(tokens: &[&str]) -> Result<Rewritten, Refusal> {
     for text in spelled {
         rewritten.starts.push(rewritten.text.len());
         rewritten.text += &text;
-        rewritten.text.push(' ');
+        // The parser wants an attribute's parentheses side by side.
+        rewritten.text += if text == "(" || text == ")" { "" } else { " " };
     }
     rewritten.cfors = cfors.into_iter().map(|(index, percent)| (Place(rewritten.starts[index]), percent)).collect();
     Ok(rewritten)
