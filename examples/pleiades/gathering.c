@@ -1,26 +1,28 @@
-/* Gathers what the motes know of the network: each learns who is within two hops, from its neighbours' own lists. */
+/* Gathers knowledge of the network. Each mote in turn lists its neighbours, and adds what they know to what it knows.
+ * The sets are node-local, so the thread does best to go where they are. */
 #include "pleiades.h"
 
 nodeset nodelocal neighbors;
-nodeset nodelocal nearby;
+nodeset nodelocal known;
 
 int main(void)
 {
     nodeset all = get_network_nodes();
-    int pairs = 0;
-
-    for (node n = get_first(all); n != NULL; n = get_next(all))
-        neighbors@n = get_neighbors(n);
+    node best = NULL;
+    int most = 0;
 
     for (node n = get_first(all); n != NULL; n = get_next(all)) {
+        neighbors@n = get_neighbors(n);
         for (node m = get_first(neighbors@n); m != NULL; m = get_next(neighbors@n)) {
-            nodeset theirs = neighbors@m;
-            add_node(m, nearby@n);
+            nodeset theirs = known@m;
+            add_node(m, known@n);
             for (node k = get_first(theirs); k != NULL; k = get_next(theirs))
-                if (k != n)
-                    add_node(k, nearby@n);
+                add_node(k, known@n);
         }
-        pairs += count_nodes(nearby@n);
+        if (count_nodes(known@n) >= most) {
+            most = count_nodes(known@n);
+            best = n;
+        }
     }
-    printf("%d pairs of motes are within two hops\n", pairs / 2);
+    printf("mote %d knows of %d motes\n", node_id(best), most);
 }

@@ -90,7 +90,7 @@ static void finish(struct thread *thread)
 static void count_failures(struct thread *thread)
 {
     struct round *round = &thread->round;
-    pl_nodeset failed = {children_in(thread, IN(HAS_FAILED))};
+    pl_nodeset failed = {.members = children_in(thread, IN(HAS_FAILED))};
     round->failures += pl_count_nodes(failed);
     if (round->failures * 100 <= round->iterations * pl_tasks[round->task].tolerated_percent) {
         cancel(thread, failed.members, DONE);

@@ -25,7 +25,7 @@ static struct {
     pl_node source;
     ticks_t expires;
     uint16_t length;
-    uint8_t bytes[MESSAGE_BYTES > DATA_BYTES ? MESSAGE_BYTES : 0];
+    uint8_t bytes[MESSAGE_BYTES > (int)DATA_BYTES ? MESSAGE_BYTES : 0];
 } inbox;
 
 static const uint8_t *unread, *message_end;

@@ -23,8 +23,8 @@ mod toolchain;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-pub use crate::emit::{HEADING, Omissions};
 use crate::emit::{Emitter, quoted};
+pub use crate::emit::{HEADING, Omissions};
 pub use crate::error::{Error, Location};
 pub use crate::network::{Mote, Network};
 use crate::partition::Partition;
@@ -124,7 +124,10 @@ impl Application {
             })?;
             let Footprint { data_bytes, stack_bytes, .. } = footprint;
             if data_bytes + stack_bytes > RAM_BYTES {
-                return Err(too_large(format!("{} bytes of RAM, {stack_bytes} of them for the stack", data_bytes + stack_bytes)));
+                return Err(too_large(format!(
+                    "{} bytes of RAM, {stack_bytes} of them for the stack",
+                    data_bytes + stack_bytes
+                )));
             }
             Ok(Firmware { elf, source, footprint })
         })
@@ -137,6 +140,8 @@ impl Application {
 
     /// Whether it prints `output` in one thread, for some order of the iterations of each cfor.
     pub fn can_print(&self, output: &[u8]) -> Result<bool, Error> {
-        with_deep_stack(|| interpreter::can_print(&self.program, &self.network, output).map_err(|it| self.sources.error(it)))
+        with_deep_stack(|| {
+            interpreter::can_print(&self.program, &self.network, output).map_err(|it| self.sources.error(it))
+        })
     }
 }

@@ -44,10 +44,12 @@ impl Explanation {
                 chosen.map(|(it, _)| format!("{}@{}", program[it.variable].name, program[it.node].name)).collect()
             };
             let locks = |is_exclusive: bool| {
-                let name = |it: &Resource| if let Resource::Variable(id) = *it { &program[id].name } else { "printf" }.into();
+                let name =
+                    |it: &Resource| if let Resource::Variable(id) = *it { &program[id].name } else { "printf" }.into();
                 nodecut.locks.iter().filter(|it| *it.1 == is_exclusive).map(|it| name(it.0)).collect()
             };
-            let forked = instructions().filter_map(|it| if let Action::Fork { task, .. } = it.action { Some(task) } else { None });
+            let forked = instructions()
+                .filter_map(|it| if let Action::Fork { task, .. } = it.action { Some(task) } else { None });
             Self {
                 number,
                 module: program[program.modules[task.module]].name.clone(),
@@ -91,6 +93,8 @@ impl fmt::Display for Explanation {
             ("forks", &numbers(&self.forks)),
             ("next", &numbers(&self.next)),
         ];
-        rows.iter().filter(|row| !row.1.is_empty()).try_for_each(|(name, items)| writeln!(f, "  {name:<12}{}", items.join(", ")))
+        rows.iter()
+            .filter(|row| !row.1.is_empty())
+            .try_for_each(|(name, items)| writeln!(f, "  {name:<12}{}", items.join(", ")))
     }
 }

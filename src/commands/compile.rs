@@ -69,9 +69,13 @@ impl Report for Compiled {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         self.nodecuts.iter().filter(|_| self.explains).try_for_each(|it| write!(out, "{it}"))?;
         let Footprint { flash_bytes, data_bytes, stack_bytes } = self.footprint;
-        let [flash, ram, all_ram, stack] = [flash_bytes, data_bytes + stack_bytes, RAM_BYTES, stack_bytes].map(|it| Count(it as u64));
+        let [flash, ram, all_ram, stack] =
+            [flash_bytes, data_bytes + stack_bytes, RAM_BYTES, stack_bytes].map(|it| Count(it as u64));
         let (motes, nodecuts) = (self.motes, self.nodecuts.len());
-        writeln!(out, "Motes: {motes}; nodecuts: {nodecuts}; flash: {flash} bytes; RAM: {ram} of {all_ram} bytes, {stack} for the stack.")
+        writeln!(
+            out,
+            "Motes: {motes}; nodecuts: {nodecuts}; flash: {flash} bytes; RAM: {ram} of {all_ram} bytes, {stack} for the stack."
+        )
     }
 }
 
@@ -86,8 +90,10 @@ fn network(layout: &NetworkConfig) -> Result<Network> {
 }
 
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
-    let layout = MoteOptions { topology: args.topology.clone(), count: args.motes, ..MoteOptions::default() }.layout()?;
-    let network = network(&layout).with_context(|| args.topology.map_or("--motes".into(), |it| it.display().to_string()))?;
+    let layout =
+        MoteOptions { topology: args.topology.clone(), count: args.motes, ..MoteOptions::default() }.layout()?;
+    let network =
+        network(&layout).with_context(|| args.topology.map_or("--motes".into(), |it| it.display().to_string()))?;
     let preprocessing = Preprocessing { definitions: args.definitions, include_folders: args.include_folders };
     let application = Application::read(&args.program, &preprocessing, network)?;
     outputs.protect(application.files())?;

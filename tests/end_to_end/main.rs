@@ -30,6 +30,7 @@ mod linux;
 mod motes;
 mod network;
 mod outputs;
+mod pleiades;
 mod positions;
 mod real_software;
 mod sarif;

@@ -60,7 +60,8 @@ impl Checker<'_> {
         match name {
             "empty" => {
                 let set = self.arguments(name, arguments, &[Type::Nodeset], place)?;
-                Ok(Expr::new(Op::Builtin(Builtin::First), set, Type::Node, place).wrap(Op::Unary(Unary::Not), Type::INT))
+                Ok(Expr::new(Op::Builtin(Builtin::First), set, Type::Node, place)
+                    .wrap(Op::Unary(Unary::Not), Type::INT))
             }
             "wait" => self.wait(arguments, place),
             "local_time" => {
@@ -116,7 +117,11 @@ impl Checker<'_> {
             let (ty, letter, value) = (conversion.ty(), conversion.letter, self.value(value)?);
             let is_too_wide = self.program.types.size(&value.ty) > self.program.types.size(&ty.promoted());
             if value.ty.is_arithmetic() && (is_too_wide || value.ty.is_integer() != ty.is_integer()) {
-                let hint = if is_too_wide && value.ty.is_integer() { format!("; %l{letter} prints a long") } else { String::new() };
+                let hint = if is_too_wide && value.ty.is_integer() {
+                    format!("; %l{letter} prints a long")
+                } else {
+                    String::new()
+                };
                 refuse!(value.place, "%{letter} prints {}, and this is {}{hint}", self.show(&ty), self.show(&value.ty));
             }
             // Nothing converts the arguments after a format but a cast.

@@ -25,7 +25,9 @@ impl Checker<'_> {
     /// Arrays become pointers.
     pub(super) fn decayed(&self, value: Expr) -> Checked<Expr> {
         match value.ty.clone() {
-            Type::Array(..) if !value.is_lvalue() => refuse!(value.place, "store this structure before using its array"),
+            Type::Array(..) if !value.is_lvalue() => {
+                refuse!(value.place, "store this structure before using its array")
+            }
             Type::Array(element, _) => Ok(value.wrap(Op::Decay, element.pointer())),
             Type::Record(_) => self.object_size(&value.ty, value.place).map(|_| value),
             _ => Ok(value),
@@ -35,7 +37,9 @@ impl Checker<'_> {
     /// Converts as an assignment does.
     pub(super) fn assignable(&self, value: Expr, to: &Type) -> Checked<Expr> {
         let is_allowed = match (&value.ty, to) {
-            (_, Type::Node | Type::Pointer(_)) if is_null(&value) => return Ok(Expr::integer(0, to.clone(), value.place)),
+            (_, Type::Node | Type::Pointer(_)) if is_null(&value) => {
+                return Ok(Expr::integer(0, to.clone(), value.place));
+            }
             (Type::Pointer(from), Type::Pointer(to)) => match (&**from, &**to) {
                 (Type::Void, _) | (_, Type::Void) => true,
                 (Type::Integer { bytes: a, .. }, Type::Integer { bytes: b, .. }) => a == b,

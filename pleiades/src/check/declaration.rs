@@ -29,7 +29,8 @@ impl Checker<'_> {
             let (declarator, initializer) = (&item.node.declarator, item.node.initializer.as_ref());
             let Some(name) = name_of(declarator) else { refuse!(Place::of(item), "this declares no name") };
             let (place, name) = (Place::of(name), name.node.name.as_str());
-            let Declared { ty, annotations, .. } = self.declarator(base.clone(), annotations.clone(), Some(declarator))?;
+            let Declared { ty, annotations, .. } =
+                self.declarator(base.clone(), annotations.clone(), Some(declarator))?;
             if annotations.is_module {
                 refuse!(place, "`module` belongs before the definition of a function");
             }
@@ -160,11 +161,18 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn declare_function(&mut self, name: &str, signature: Arc<Signature>, place: Place, defines: bool) -> Checked<FunctionId> {
+    fn declare_function(
+        &mut self,
+        name: &str,
+        signature: Arc<Signature>,
+        place: Place,
+        defines: bool,
+    ) -> Checked<FunctionId> {
         let is_global = self.scopes.len() == 1;
         let known = match self.scopes[0].symbols.get(name) {
             Some(&(Symbol::Function(id), earlier)) => {
-                let is_replaced = self.sources.is_in_library(earlier) && (defines || self.program[id].signature != signature);
+                let is_replaced =
+                    self.sources.is_in_library(earlier) && (defines || self.program[id].signature != signature);
                 (!is_replaced).then_some(id)
             }
             _ => None,

@@ -52,7 +52,8 @@ impl Checker<'_> {
 
     pub(super) fn expression(&mut self, node: &Node<Expression>) -> Checked<Expr> {
         let place = Place::of(node);
-        let size = |checker: &Self, ty| Ok(Expr::integer(checker.object_size(&ty, place)? as i128, Type::UNSIGNED, place));
+        let size =
+            |checker: &Self, ty| Ok(Expr::integer(checker.object_size(&ty, place)? as i128, Type::UNSIGNED, place));
         match &node.node {
             Expression::Identifier(_) | Expression::Member(_) | Expression::Call(_) => self.postfix(node),
             Expression::BinaryOperator(it) if it.node.operator.node == BinaryOperator::Index => self.postfix(node),
@@ -76,7 +77,9 @@ impl Checker<'_> {
             Expression::Comma(all) => Ok(sequence(all.iter().map(|it| self.value(it)).collect::<Checked<_>>()?, place)),
             Expression::GenericSelection(_) => refuse!(place, "_Generic is not supported"),
             Expression::VaArg(_) => refuse!(place, "va_arg is not supported"),
-            Expression::Statement(_) => refuse!(place, "a statement in an expression is not supported; write a function"),
+            Expression::Statement(_) => {
+                refuse!(place, "a statement in an expression is not supported; write a function")
+            }
         }
     }
 
@@ -204,7 +207,11 @@ impl Checker<'_> {
             C::AssignBitwiseXor => (Binary::Xor, true),
             C::AssignBitwiseOr => (Binary::Or, true),
         };
-        if assigns { self.update(operator, left, right, false, place) } else { self.binary(operator, left, right, place) }
+        if assigns {
+            self.update(operator, left, right, false, place)
+        } else {
+            self.binary(operator, left, right, place)
+        }
     }
 
     fn update(&self, operator: Binary, target: Expr, value: Expr, is_postfix: bool, place: Place) -> Checked<Expr> {
@@ -229,7 +236,9 @@ impl Checker<'_> {
             _ if a.is_integer() && b.is_integer() || takes_floats && a.is_arithmetic() && b.is_arithmetic() => {
                 let ty = if operator.is_shift() { a.promoted() } else { a.common(&b) };
                 let right = converted(right, &if operator.is_shift() { b.promoted() } else { ty.clone() });
-                if let Some(Err(cause)) = right.constant().map(|it| Value::Integer(0).convert(&ty).binary(operator, it, &ty)) {
+                if let Some(Err(cause)) =
+                    right.constant().map(|it| Value::Integer(0).convert(&ty).binary(operator, it, &ty))
+                {
                     refuse!(place, "{cause}");
                 }
                 ([converted(left, &ty), right], ty)
@@ -237,14 +246,18 @@ impl Checker<'_> {
             Binary::Add | Binary::Subtract if a.pointee().is_some() && b.is_integer() => ([left, right], a),
             Binary::Add if a.is_integer() && b.pointee().is_some() => ([right, left], b),
             Binary::Subtract if a.pointee().is_some() && a == b => ([left, right], Type::INT),
-            _ if operator.is_comparison() && is_null(&left) && is_reference(&b) => ([self.assignable(left, &b)?, right], b),
+            _ if operator.is_comparison() && is_null(&left) && is_reference(&b) => {
+                ([self.assignable(left, &b)?, right], b)
+            }
             _ if operator.is_comparison() && is_reference(&a) => ([left, self.assignable(right, &a)?], a),
             _ => {
                 let hint = if a == Type::Node || b == Type::Node { "; node_id(n) gives a node's number" } else { "" };
                 refuse!(place, "`{}` does not take {} and {}{hint}", operator.syntax().0, self.show(&a), self.show(&b))
             }
         };
-        if let (Some(element), false) = (operands[0].ty.pointee().filter(|it| **it != Type::Void), operator.is_comparison()) {
+        if let (Some(element), false) =
+            (operands[0].ty.pointee().filter(|it| **it != Type::Void), operator.is_comparison())
+        {
             self.object_size(element, place)?;
         }
         Ok(Expr::new(Op::Binary(operator), operands, if operator.is_comparison() { Type::INT } else { ty }, start))
@@ -257,7 +270,9 @@ fn constant(constant: &Constant, place: Place) -> Checked<Expr> {
         Constant::Float(float) => {
             let is_plain = float.base == FloatBase::Decimal && !float.suffix.imaginary;
             match float.number.parse::<f32>() {
-                Ok(number) if is_plain && number.is_finite() => Ok(Expr::new(Op::Float(number), [], Type::Float, place)),
+                Ok(number) if is_plain && number.is_finite() => {
+                    Ok(Expr::new(Op::Float(number), [], Type::Float, place))
+                }
                 _ => refuse!(place, "this number is not supported; write a decimal that fits a float"),
             }
         }
@@ -278,7 +293,8 @@ fn integer_literal(Integer { base, number, suffix }: &Integer, place: Place) -> 
     let number = i128::from_str_radix(&format!("0{number}"), radix).ok().filter(|_| !suffix.imaginary);
     let sizes = [2, 4, 8].into_iter().skip(suffix.size as usize);
     let types = sizes.flat_map(|bytes| [true, false].map(|is_signed| (bytes, is_signed)));
-    let types = types.filter(|&(_, is_signed)| if is_signed { !suffix.unsigned } else { suffix.unsigned || radix != 10 });
+    let types =
+        types.filter(|&(_, is_signed)| if is_signed { !suffix.unsigned } else { suffix.unsigned || radix != 10 });
     for ty in types.map(|(bytes, is_signed)| Type::Integer { bytes, is_signed }) {
         if let Some(number) = number.filter(|&it| Value::Integer(it).convert(&ty).integer() == it) {
             return Ok(Expr::integer(number, ty, place));

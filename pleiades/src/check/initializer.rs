@@ -58,7 +58,8 @@ impl Checker<'_> {
             Op::Text(_) => true,
             Op::Variable(id) => self.program[id].storage == Storage::Static,
             Op::Field(_) | Op::Element => {
-                self.has_fixed_address(&object.operands[0]) && object.operands[1..].iter().all(|it| it.constant().is_some())
+                self.has_fixed_address(&object.operands[0])
+                    && object.operands[1..].iter().all(|it| it.constant().is_some())
             }
             _ => false,
         }
@@ -114,7 +115,9 @@ impl Checker<'_> {
             } else {
                 path = self.designated(&target, &item.node.designation)?;
             }
-            let Some(position) = path.last() else { refuse!(place, "there are too many values for {}", self.show(&target.ty)) };
+            let Some(position) = path.last() else {
+                refuse!(place, "there are too many values for {}", self.show(&target.ty))
+            };
             let mut part = self.part(position);
             length = length.max(path[0].1 + 1);
             if let Some(value) = value {

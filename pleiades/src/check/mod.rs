@@ -120,7 +120,9 @@ impl Checker<'_> {
         let declared = self.scopes.iter().flat_map(|scope| scope.symbols.keys()).map(String::as_str);
         let hint = match sysemu_text::closest(name, declared.chain(builtin::names())) {
             _ if self.defined.contains(name) => "; declare it before this use".into(),
-            _ if matches!(name, "malloc" | "calloc" | "realloc" | "free") => "; there is no heap, so use an array".into(),
+            _ if matches!(name, "malloc" | "calloc" | "realloc" | "free") => {
+                "; there is no heap, so use an array".into()
+            }
             _ if matches!(name, "NULL" | "TRUE" | "FALSE") => "; add #include \"pleiades.h\"".into(),
             Some(other) if other == name => "; a built-in function can only be called".into(),
             Some(other) => format!("; did you mean `{other}`?"),
@@ -135,7 +137,9 @@ impl Checker<'_> {
 
     /// A new local variable that the program does not name.
     fn temporary(&mut self, name: &str, ty: Type, place: Place) -> Checked<VariableId> {
-        let Some(body) = &self.body else { refuse!(place, "this is not a constant, so it can stand only in a function") };
+        let Some(body) = &self.body else {
+            refuse!(place, "this is not a constant, so it can stand only in a function")
+        };
         Ok(self.program.add(Variable::new(name, ty, place, Storage::Local(body.function))))
     }
 
@@ -160,7 +164,8 @@ impl Checker<'_> {
     fn failure_timeout(&mut self) -> Checked<u32> {
         let Some(&Symbol::Variable(id)) = self.find("failure_timeout") else { return Ok(DEFAULT_FAILURE_TIMEOUT) };
         let variable = &self.program[id];
-        let value = variable.initial.first().filter(|_| variable.ty.is_integer()).and_then(|it| it.operands[1].constant());
+        let value =
+            variable.initial.first().filter(|_| variable.ty.is_integer()).and_then(|it| it.operands[1].constant());
         match value.map(|it| it.integer()) {
             Some(milliseconds @ 1..=MAX_FAILURE_TIMEOUT) => Ok(milliseconds as u32),
             _ => refuse!(

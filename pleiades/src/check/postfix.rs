@@ -60,7 +60,9 @@ impl Checker<'_> {
     fn name(&mut self, identifier: &Node<Identifier>, suffixes: &mut Suffixes) -> Checked<Expr> {
         let (name, place) = (identifier.node.name.as_str(), Place::of(identifier));
         match self.find(name) {
-            Some(&Symbol::Variable(id)) if self.program[id].storage == Storage::Nodelocal => self.at(id, place, suffixes),
+            Some(&Symbol::Variable(id)) if self.program[id].storage == Storage::Nodelocal => {
+                self.at(id, place, suffixes)
+            }
             Some(&Symbol::Variable(id)) => Ok(self.program.name(id, place)),
             Some(&Symbol::Constant(number)) => Ok(Expr::integer(number, Type::INT, place)),
             Some(&Symbol::Function(id)) => {
@@ -109,7 +111,9 @@ impl Checker<'_> {
         let place = value.place;
         match suffix {
             Suffix::At(sign) => match value.whole().variable() {
-                Some(id) => refuse!(place, "`{}` is central, so it takes no `@`; declare it nodelocal", self.program[id].name),
+                Some(id) => {
+                    refuse!(place, "`{}` is central, so it takes no `@`; declare it nodelocal", self.program[id].name)
+                }
                 None => refuse!(sign, "only a nodelocal variable can stand before `@`"),
             },
             Suffix::Member(name) => {

@@ -32,7 +32,15 @@ pub(super) struct Body {
 impl Body {
     pub fn new(function: FunctionId) -> Self {
         let (labels, defined) = Default::default();
-        Self { function, is_in_cfor_step: false, enclosing: Vec::new(), label_count: 0, labels, defined, gotos: Vec::new() }
+        Self {
+            function,
+            is_in_cfor_step: false,
+            enclosing: Vec::new(),
+            label_count: 0,
+            labels,
+            defined,
+            gotos: Vec::new(),
+        }
     }
 
     fn cfor(&self) -> Option<Place> {
@@ -64,7 +72,9 @@ impl Checker<'_> {
         for (name, cfor, place) in &body.gotos {
             match body.defined.get(name) {
                 None => refuse!(place, "there is no label `{name}`"),
-                Some(other) if other != cfor => refuse!(place, "a goto cannot enter or leave a cfor; use break or continue"),
+                Some(other) if other != cfor => {
+                    refuse!(place, "a goto cannot enter or leave a cfor; use break or continue")
+                }
                 Some(_) => {}
             }
         }
@@ -108,7 +118,12 @@ impl Checker<'_> {
             }
             C::DoWhile(it) => {
                 let body = Box::new(self.within(Enclosing::Loop, &it.node.statement)?.0);
-                Statement::Loop { condition: self.condition(&it.node.expression)?, step: None, body, tests_first: false }
+                Statement::Loop {
+                    condition: self.condition(&it.node.expression)?,
+                    step: None,
+                    body,
+                    tests_first: false,
+                }
             }
             C::For(it) => self.in_scope(|checker| checker.for_loop(&it.node, place))?,
             C::Switch(it) => self.switch(&it.node)?,
@@ -144,7 +159,9 @@ impl Checker<'_> {
             None if result == Type::Void || self.program.modules.contains(&function) => Ok(Statement::Return(None)),
             None => refuse!(place, "`{}` must return {}", self.program[function].name, self.show(&result)),
             Some(value) if result != Type::Void => Ok(Statement::Return(Some(self.assignable(value, &result)?))),
-            Some(value) if value.ty == Type::Void => Ok(Statement::Block(vec![Statement::Expr(value), Statement::Return(None)])),
+            Some(value) if value.ty == Type::Void => {
+                Ok(Statement::Block(vec![Statement::Expr(value), Statement::Return(None)]))
+            }
             Some(value) => refuse!(value.place, "`{}` is void, so it returns no value", self.program[function].name),
         }
     }
@@ -156,7 +173,8 @@ impl Checker<'_> {
             refuse!(value.place, "a switch needs an integer, and this is {}", self.show(&ty));
         }
         let value = converted(value, &ty);
-        let (body, switch) = self.within(Enclosing::Switch { ty, cases: Vec::new(), default: None }, &node.statement)?;
+        let (body, switch) =
+            self.within(Enclosing::Switch { ty, cases: Vec::new(), default: None }, &node.statement)?;
         let Some(Enclosing::Switch { cases, default, .. }) = switch else { unreachable!("it was pushed last") };
         Ok(Statement::Switch { value, cases, default, body: Box::new(body) })
     }
@@ -180,7 +198,9 @@ impl Checker<'_> {
     fn case(&mut self, value: Option<i128>, place: Place) -> Checked<Label> {
         let label = self.body().new_label();
         let innermost = self.body().enclosing.iter_mut().rfind(|it| !matches!(it, Enclosing::Loop));
-        let Some(Enclosing::Switch { ty, cases, default }) = innermost else { refuse!(place, "this must stand in a switch") };
+        let Some(Enclosing::Switch { ty, cases, default }) = innermost else {
+            refuse!(place, "this must stand in a switch")
+        };
         match value.map(|it| Value::Integer(it).convert(ty).integer()) {
             Some(value) if cases.iter().all(|case| case.0 != value) => cases.push((value, label)),
             None if default.is_none() => *default = Some(label),
@@ -207,7 +227,8 @@ impl Checker<'_> {
             return Ok(Statement::Block(plain_loop(start, condition, step, body)));
         };
 
-        let assigned = |it: &Expr| it.operands.first().filter(|_| it.op == Op::Assign && it.ty == Type::Node)?.variable();
+        let assigned =
+            |it: &Expr| it.operands.first().filter(|_| it.op == Op::Assign && it.ty == Type::Node)?.variable();
         let Some(iterator) = start.iter().find_map(assigned) else {
             refuse!(place, "a cfor starts by assigning a central node variable, as in `cfor (n = get_first(set); ...`")
         };
@@ -249,7 +270,12 @@ fn plain_loop(start: Vec<Expr>, condition: Expr, step: Option<Expr>, body: State
 
 /// The set of `n = get_first(set); n != NULL; n = get_next(set)`. Such a header only reads it, and so needs no
 /// exclusive lock.
-fn iterated_set<'e>(iterator: VariableId, start: &'e [Expr], condition: &Expr, step: Option<&'e Expr>) -> Option<&'e Expr> {
+fn iterated_set<'e>(
+    iterator: VariableId,
+    start: &'e [Expr],
+    condition: &Expr,
+    step: Option<&'e Expr>,
+) -> Option<&'e Expr> {
     let is_iterator = |it: &Expr| it.variable() == Some(iterator);
     let set_of = |assignment: &'e Expr, builtins: &[Builtin]| match (&assignment.op, &assignment.operands[..]) {
         (Op::Assign, [target, Expr { op: Op::Builtin(builtin), operands, .. }]) if builtins.contains(builtin) => {

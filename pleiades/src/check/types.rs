@@ -35,7 +35,9 @@ impl<'n> Annotations<'n> {
     fn add(&mut self, extensions: &'n [Node<Extension>]) -> Checked<()> {
         for extension in extensions {
             let place = Place::of(extension);
-            let Extension::Attribute(attribute) = &extension.node else { refuse!(place, "this extension is not supported") };
+            let Extension::Attribute(attribute) = &extension.node else {
+                refuse!(place, "this extension is not supported")
+            };
             match attribute.name.node.as_str() {
                 "__nodelocal" => self.is_nodelocal = true,
                 "__loose" => self.is_loose = true,
@@ -105,7 +107,10 @@ impl Checker<'_> {
             }
         }
         if annotations.class == Some(StorageClassSpecifier::ThreadLocal) {
-            refuse!(place, "_Thread_local is not supported; a variable that is declared in a cfor is private to an iteration");
+            refuse!(
+                place,
+                "_Thread_local is not supported; a variable that is declared in a cfor is private to an iteration"
+            );
         }
         Ok((self.base_type(&words, &mut annotations, place)?, annotations))
     }
@@ -129,7 +134,12 @@ impl Checker<'_> {
         Ok(self.declarator(base, Annotations::default(), name.node.declarator.as_ref())?.ty)
     }
 
-    fn base_type(&mut self, words: &[&Node<TypeSpecifier>], annotations: &mut Annotations, place: Place) -> Checked<Type> {
+    fn base_type(
+        &mut self,
+        words: &[&Node<TypeSpecifier>],
+        annotations: &mut Annotations,
+        place: Place,
+    ) -> Checked<Type> {
         use TypeSpecifier as Word;
         if let [only] = words {
             match &only.node {
@@ -237,7 +247,11 @@ impl Checker<'_> {
                 let declarator = member.node.declarator.as_ref();
                 let declared = self.declarator(base.clone(), Annotations::default(), declarator)?;
                 declared.annotations.refuse_all(Place::of(member), "a member")?;
-                members.push((declarator.and_then(name_of).map(|it| it.node.name.clone()), declared.ty, Place::of(member)));
+                members.push((
+                    declarator.and_then(name_of).map(|it| it.node.name.clone()),
+                    declared.ty,
+                    Place::of(member),
+                ));
             }
         }
         Ok(members)
@@ -333,7 +347,10 @@ impl Checker<'_> {
 
     fn parameters<'n>(&mut self, function: &'n Node<FunctionDeclarator>) -> Checked<Vec<Parameter<'n>>> {
         if function.node.ellipsis == Ellipsis::Some {
-            refuse!(Place::of(function), "functions with `...` are not supported; a macro can pass its arguments to printf");
+            refuse!(
+                Place::of(function),
+                "functions with `...` are not supported; a macro can pass its arguments to printf"
+            );
         }
         let mut parameters = Vec::new();
         for parameter in &function.node.parameters {

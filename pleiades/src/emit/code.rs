@@ -57,7 +57,8 @@ impl<'a> Code<'a> {
         self.plain_line("");
         self.place = function.place;
         self.line(&format!("static {head} {{"));
-        let is_local = |&it: &VariableId| program[it].storage == Storage::Local(id) && !function.parameters.contains(&it);
+        let is_local =
+            |&it: &VariableId| program[it].storage == Storage::Local(id) && !function.parameters.contains(&it);
         program.variable_ids().filter(is_local).for_each(|it| self.plain_line(&format!("{};", declare(it))));
         if partition.calls.recursive.contains(&id) {
             let place = self.emitter.place_text(function.place, &function.name);
@@ -98,7 +99,13 @@ impl<'a> Code<'a> {
             }
             Statement::Switch { value, cases: own, default, body } => {
                 let case = |&(number, label): &(i128, Label)| {
-                    (label, format!("case {}", self.emitter.speller().full(&Expr::integer(number, value.ty.clone(), value.place))))
+                    (
+                        label,
+                        format!(
+                            "case {}",
+                            self.emitter.speller().full(&Expr::integer(number, value.ty.clone(), value.place))
+                        ),
+                    )
                 };
                 let all: Vec<_> = own.iter().map(case).chain(default.map(|it| (it, "default".into()))).collect();
                 let head = format!("switch ({}) {{", self.spell(value));
@@ -128,7 +135,8 @@ impl<'a> Code<'a> {
         order.rotate_left(nodecut.instructions.partition_point(|&it| it < nodecut.entry));
         let mut targets = BTreeSet::new();
         let followers = order.iter().skip(1).copied().map(Some).chain([None]);
-        let lines: Vec<_> = order.iter().zip(followers).map(|(&it, next)| self.instruction(nodecut, it, next, &mut targets)).collect();
+        let lines: Vec<_> =
+            order.iter().zip(followers).map(|(&it, next)| self.instruction(nodecut, it, next, &mut targets)).collect();
 
         let instructions = &self.emitter.partition.graph.instructions;
         self.plain_line("");
@@ -145,12 +153,20 @@ impl<'a> Code<'a> {
     }
 
     /// `next` is the instruction that is written below it. Those that it jumps to are added to `targets`.
-    fn instruction(&self, nodecut: &Nodecut, index: usize, next: Option<usize>, targets: &mut BTreeSet<usize>) -> Vec<String> {
+    fn instruction(
+        &self,
+        nodecut: &Nodecut,
+        index: usize,
+        next: Option<usize>,
+        targets: &mut BTreeSet<usize>,
+    ) -> Vec<String> {
         let partition = self.emitter.partition;
         let instruction = &partition.graph.instructions[index];
         let speller = Speller { emitter: self.emitter, instruction: Some((nodecut, &partition.effects[index])) };
         let mut jump = |target: usize| match partition.nodecut_at(target) {
-            Some(number) if target != nodecut.entry || !nodecut.repeats_in_place => format!("return pl_continue_at({number});"),
+            Some(number) if target != nodecut.entry || !nodecut.repeats_in_place => {
+                format!("return pl_continue_at({number});")
+            }
             _ => {
                 targets.insert(target);
                 format!("goto step_{target};")
@@ -164,8 +180,12 @@ impl<'a> Code<'a> {
             Action::Branch(condition) if next == Some(successors[0]) => {
                 (Some(format!("if ({}) {}", speller.negated(condition), jump(successors[1]))), successors[0])
             }
-            Action::Branch(condition) => (Some(format!("if ({}) {}", speller.full(condition), jump(successors[0]))), successors[1]),
-            Action::Sleep(period) => return vec![format!("return pl_sleep({}, {});", speller.argument(period), resumption())],
+            Action::Branch(condition) => {
+                (Some(format!("if ({}) {}", speller.full(condition), jump(successors[0]))), successors[1])
+            }
+            Action::Sleep(period) => {
+                return vec![format!("return pl_sleep({}, {});", speller.argument(period), resumption())];
+            }
             Action::Fork { task, nodes, .. } => {
                 return vec![format!("return pl_cfor({task}, {}, {});", speller.argument(nodes), resumption())];
             }

@@ -55,8 +55,11 @@ impl Speller<'_> {
     fn spell(&self, expr: &Expr) -> (String, u8) {
         let (Emitter { program, names, .. }, operands) = (self.emitter, &expr.operands);
         let operand = |index: usize, least| self.operand(&operands[index], least);
-        let infix = |sign: &str, precedence| (format!("{} {sign} {}", operand(0, precedence), operand(1, precedence + 1)), precedence);
-        let assignment = |sign: &str| (format!("{} {sign}= {}", operand(0, PREFIX), operand(1, ASSIGNMENT)), ASSIGNMENT);
+        let infix = |sign: &str, precedence| {
+            (format!("{} {sign} {}", operand(0, precedence), operand(1, precedence + 1)), precedence)
+        };
+        let assignment =
+            |sign: &str| (format!("{} {sign}= {}", operand(0, PREFIX), operand(1, ASSIGNMENT)), ASSIGNMENT);
         // Parentheses keep `- -x` from becoming `--x`.
         let prefix = |sign: &str| (format!("{sign}{}", operand(0, if sign == "-" { POSTFIX } else { PREFIX })), PREFIX);
         match &expr.op {
@@ -76,7 +79,9 @@ impl Speller<'_> {
             Op::Field(index) => {
                 let field = Names::field(&program.types, &operands[0].ty, *index);
                 match &operands[0] {
-                    Expr { op: Op::Dereference, operands, .. } => (format!("{}->{field}", self.operand(&operands[0], POSTFIX)), POSTFIX),
+                    Expr { op: Op::Dereference, operands, .. } => {
+                        (format!("{}->{field}", self.operand(&operands[0], POSTFIX)), POSTFIX)
+                    }
                     record => (format!("{}.{field}", self.operand(record, POSTFIX)), POSTFIX),
                 }
             }
@@ -119,11 +124,17 @@ impl Speller<'_> {
             Type::Integer { bytes: bytes @ 2.., is_signed } => {
                 format!("{}{}", if is_signed { "" } else { "U" }, "L".repeat(usize::from(bytes / 4)))
             }
-            Type::Void | Type::Pointer(_) => return (format!("({}){number}", self.emitter.names.declare(ty, "")), PREFIX),
+            Type::Void | Type::Pointer(_) => {
+                return (format!("({}){number}", self.emitter.names.declare(ty, "")), PREFIX);
+            }
             _ => String::new(),
         };
         // The digits of the most negative number would have a wider type.
-        if number < 0 { (format!("({}{suffix} - 1)", number + 1), POSTFIX) } else { (format!("{number}{suffix}"), POSTFIX) }
+        if number < 0 {
+            (format!("({}{suffix} - 1)", number + 1), POSTFIX)
+        } else {
+            (format!("{number}{suffix}"), POSTFIX)
+        }
     }
 
     fn builtin(&self, builtin: &Builtin, operands: &[Expr]) -> String {

@@ -78,7 +78,8 @@ impl Layout {
             let written = nodelocals.iter().filter(|&&id| usage.writes_nodelocal(id) && !program[id].is_loose);
             undos.extend(written.map(|&id| (id, task.module, task.level)));
         }
-        let mut layout = Self { frames, locks, stripes, slots: Vec::new(), nodelocals: Vec::from_iter(nodelocals), undos };
+        let mut layout =
+            Self { frames, locks, stripes, slots: Vec::new(), nodelocals: Vec::from_iter(nodelocals), undos };
         (0..program.modules.len()).for_each(|module| layout.add_slots(partition, module));
 
         let most_variables = layout.frames.iter().map(|it| it.variables.len()).max().unwrap_or(0);
@@ -93,7 +94,9 @@ impl Layout {
             (most_references, 255, "different uses of `@` in one nodecut"),
         ];
         match counts.into_iter().find(|(count, limit, _)| count > limit) {
-            Some((count, limit, what)) => Err(Error::TooLarge(format!("it has {count} {what}, and {limit} is the limit"))),
+            Some((count, limit, what)) => {
+                Err(Error::TooLarge(format!("it has {count} {what}, and {limit} is the limit")))
+            }
             None => Ok(layout),
         }
     }
@@ -135,7 +138,11 @@ fn frame(program: &Program, partition: &Partition, task: usize) -> Frame {
     frame
 }
 
-fn lock_numbers(program: &Program, partition: &Partition, network: &Network) -> Result<(Vec<LockNumbers>, usize), Error> {
+fn lock_numbers(
+    program: &Program,
+    partition: &Partition,
+    network: &Network,
+) -> Result<(Vec<LockNumbers>, usize), Error> {
     let Partition { graph, usages, .. } = partition;
     let outermost = |task: usize| graph.ancestry(task).find(|&it| graph.tasks[it].level == 1);
     let mut resources = BTreeMap::<_, BTreeSet<Resource>>::new();
@@ -152,7 +159,8 @@ fn lock_numbers(program: &Program, partition: &Partition, network: &Network) -> 
     };
     let fits = |&stripes: &usize| resources.values().all(|it| number(it, stripes).count <= MAX_LOCKS);
     let stripes = (1..=network.motes.len().min(MAX_STRIPES)).rev().find(fits);
-    let stripes = stripes.ok_or_else(|| Error::TooLarge(format!("a cfor locks more than {} variables", MAX_LOCKS - 1)))?;
+    let stripes =
+        stripes.ok_or_else(|| Error::TooLarge(format!("a cfor locks more than {} variables", MAX_LOCKS - 1)))?;
     Ok(((0..usages.len()).map(|task| number(&resources[&outermost(task)], stripes)).collect(), stripes))
 }
 

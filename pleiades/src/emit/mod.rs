@@ -42,7 +42,12 @@ pub struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(program: &'a Program, partition: &'a Partition, sources: &'a Sources, network: &'a Network) -> Result<Self, Error> {
+    pub fn new(
+        program: &'a Program,
+        partition: &'a Partition,
+        sources: &'a Sources,
+        network: &'a Network,
+    ) -> Result<Self, Error> {
         let (names, layout) = (Names::of(program, &partition.calls), Layout::of(program, partition, network)?);
         Ok(Self { program, partition, sources, network, names, layout })
     }
@@ -69,7 +74,9 @@ impl<'a> Emitter<'a> {
 
     pub fn prints_floats(&self) -> bool {
         let has_float = |expr: &Expr| match &expr.op {
-            Op::Builtin(Builtin::Printf(format) | Builtin::Snprintf(format)) => format.conversions().any(|it| it.ty() == Type::Float),
+            Op::Builtin(Builtin::Printf(format) | Builtin::Snprintf(format)) => {
+                format.conversions().any(|it| it.ty() == Type::Float)
+            }
             _ => false,
         };
         self.expressions().iter().any(|it| it.any(&has_float))

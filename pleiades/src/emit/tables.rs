@@ -13,7 +13,9 @@ fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 fn bit_bytes(count: usize, is_set: impl Fn(usize) -> bool) -> String {
-    let byte = |index: usize| (0..8).filter(|bit| 8 * index + bit < count && is_set(8 * index + bit)).map(|bit| 1 << bit).sum::<u8>();
+    let byte = |index: usize| {
+        (0..8).filter(|bit| 8 * index + bit < count && is_set(8 * index + bit)).map(|bit| 1 << bit).sum::<u8>()
+    };
     list((0..count.div_ceil(8)).map(|index| format!("{:#04x}", byte(index))))
 }
 
@@ -37,14 +39,19 @@ impl Emitter<'_> {
         self.nodelocal_tables(out);
         let tasks: Vec<_> = (0..self.partition.graph.tasks.len()).map(|task| self.task_row(out, task)).collect();
         table(out, "const __flash struct pl_task pl_tasks", tasks);
-        let nodecuts: Vec<_> = self.partition.nodecuts.iter().enumerate().map(|(number, it)| self.nodecut_row(out, number, it)).collect();
+        let nodecuts: Vec<_> =
+            self.partition.nodecuts.iter().enumerate().map(|(number, it)| self.nodecut_row(out, number, it)).collect();
         table(out, "const __flash struct pl_nodecut pl_nodecuts", nodecuts);
         self.slot_table(out);
 
         let motes = &self.network.motes;
         let rows = motes.iter().zip(&self.network.hops).map(|(mote, hops)| {
             let (neighbors, [x, y]) = (bit_bytes(motes.len(), |it| mote.neighbors.contains(&it)), mote.position);
-            format!(".id = {}, .x = {x}, .y = {y}, .neighbors = {{{{{neighbors}}}}}, .hops = {{{}}}", mote.id, list(hops))
+            format!(
+                ".id = {}, .x = {x}, .y = {y}, .neighbors = {{{{{neighbors}}}}}, .hops = {{{}}}",
+                mote.id,
+                list(hops)
+            )
         });
         table(out, "const __flash struct pl_mote pl_motes", rows);
     }
@@ -120,7 +127,9 @@ impl Emitter<'_> {
                     format!("PL_LOOSE, .units = {}", bytes(out, format!("pl_task_{index}_units_{name}"), units))
                 }
             };
-            rows.push(format!("&{name}, sizeof {name}, {offset}, {parent_offset}, .lock = {lock}, .sharing = {sharing}"));
+            rows.push(format!(
+                "&{name}, sizeof {name}, {offset}, {parent_offset}, .lock = {lock}, .sharing = {sharing}"
+            ));
         }
         table(out, &format!("static const __flash struct pl_central pl_task_{index}_variables"), rows);
 
@@ -128,7 +137,11 @@ impl Emitter<'_> {
             let (resource, _) = numbers.first.iter().rfind(|it| *it.1 <= lock)?;
             usage.lock_levels.get(resource).copied()
         };
-        let levels = bytes(out, format!("pl_task_{index}_lock_levels"), list((0..numbers.count).map(|it| level_of(it).unwrap_or(0))));
+        let levels = bytes(
+            out,
+            format!("pl_task_{index}_lock_levels"),
+            list((0..numbers.count).map(|it| level_of(it).unwrap_or(0))),
+        );
         let stays_home = usage.remote.is_empty() && graph.children(index).next().is_none();
         format!(
             "{place}, pl_task_{index}_variables, {}, .entry = {}, .tolerated_percent = {}, .stays_home = {}, \
@@ -152,17 +165,22 @@ impl Emitter<'_> {
 
         let central = nodecut.locks.iter().filter(|it| !is_striped(self.program, *it.0));
         let mode = |is_exclusive| if is_exclusive { " | PL_EXCLUSIVE" } else { "" };
-        let locks: Vec<_> = central.map(|(&it, &is_exclusive)| self.lock_number(task, it) + mode(is_exclusive)).collect();
+        let locks: Vec<_> =
+            central.map(|(&it, &is_exclusive)| self.lock_number(task, it) + mode(is_exclusive)).collect();
         let (lock_count, locks) = (locks.len(), bytes(out, format!("pl_nodecut_{number}_locks"), list(locks)));
 
         let mut rows = Vec::new();
         for (index, (reference, access)) in nodecut.references.iter().enumerate() {
             let place = self.place_text(access.place, &self.program[reference.variable].name);
             let place = array(out, "char", format!("pl_nodecut_{number}_place_{index}"), &place);
-            let mode = ["0", "PL_READ", "PL_WRITE", "PL_READ | PL_WRITE"][usize::from(access.reads) + 2 * usize::from(access.writes)];
+            let mode = ["0", "PL_READ", "PL_WRITE", "PL_READ | PL_WRITE"]
+                [usize::from(access.reads) + 2 * usize::from(access.writes)];
             let offset = frame.offset_of(reference.node).expect("a node is live where its nodecut starts");
             let (variable, lock) = (reference.variable, self.lock_number(task, Resource::Variable(reference.variable)));
-            rows.push(format!("{place}, {}, .node_offset = {offset}, {mode}, .lock = {lock}", self.nodelocal_number(variable)));
+            rows.push(format!(
+                "{place}, {}, .node_offset = {offset}, {mode}, .lock = {lock}",
+                self.nodelocal_number(variable)
+            ));
         }
         let references = if rows.is_empty() { "0".into() } else { format!("pl_nodecut_{number}_references") };
         if !rows.is_empty() {
@@ -170,7 +188,8 @@ impl Emitter<'_> {
         }
 
         let following = partition.following(nodecut);
-        let returns = !following.is_empty() && following.iter().all(|&it| self.needs_first_mote(&partition.nodecuts[it]));
+        let returns =
+            !following.is_empty() && following.iter().all(|&it| self.needs_first_mote(&partition.nodecuts[it]));
         format!(
             "pl_nodecut_{number}, .task = {task}, {}, .trips_to_first_mote = {}, {live}, {references}, {}, {locks}, {lock_count}",
             if self.needs_first_mote(nodecut) { "PL_ON_FIRST_MOTE" } else { "PL_CHEAPEST_MOTE" },
@@ -186,9 +205,14 @@ impl Emitter<'_> {
                 SlotUse::Own => "PL_FOR_OWN".into(),
                 SlotUse::ChildOf(parent) => format!("PL_FOR_CHILD, .parent = {parent}"),
             };
-            let tables = slot.lock_count.map(|count| format!(", (struct pl_child[PL_MOTES]){{}}, (struct pl_lock[{count}]){{}}"));
+            let tables = slot
+                .lock_count
+                .map(|count| format!(", (struct pl_child[PL_MOTES]){{}}, (struct pl_lock[{count}]){{}}"));
             let (module, level, frame_bytes) = (slot.module, slot.level, slot.frame_bytes.max(1));
-            format!(".module = {module}, .level = {level}, {usage}, .frame = (pl_byte[{frame_bytes}]){{}}{}", tables.unwrap_or_default())
+            format!(
+                ".module = {module}, .level = {level}, {usage}, .frame = (pl_byte[{frame_bytes}]){{}}{}",
+                tables.unwrap_or_default()
+            )
         });
         table(out, "const __flash struct pl_slot pl_slots", rows);
     }

@@ -34,7 +34,8 @@ impl Interpreter<'_> {
         let (result, set) = match builtin {
             Builtin::AddNode | Builtin::With | Builtin::RemoveNode | Builtin::Without => {
                 members.retain(|&node| node != number(0));
-                members.extend(mote(0).filter(|_| matches!(builtin, Builtin::AddNode | Builtin::With)).map(|it| it + 1));
+                members
+                    .extend(mote(0).filter(|_| matches!(builtin, Builtin::AddNode | Builtin::With)).map(|it| it + 1));
                 let set = self.nodeset(members, cursor);
                 (set.clone(), set)
             }
@@ -82,7 +83,9 @@ impl Interpreter<'_> {
                 self.milliseconds = self.milliseconds.wrapping_add(left);
                 return Ok(integer(0));
             }
-            Builtin::Math(name) => return Ok(Value::Float(math(name, values[0].float(), values[values.len() - 1].float()))),
+            Builtin::Math(name) => {
+                return Ok(Value::Float(math(name, values[0].float(), values[values.len() - 1].float())));
+            }
         };
         changed.map_or(Ok(()), |address| self.store(address, &Type::Nodeset, set, place))?;
         Ok(result)

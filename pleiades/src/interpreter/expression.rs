@@ -13,7 +13,11 @@ impl Interpreter<'_> {
             return Ok(Value::Bytes(bytes.to_vec()));
         }
         let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | i128::from(byte));
-        Ok(if *ty == Type::Float { Value::Float(f32::from_bits(bits as u32)) } else { Value::Integer(bits).convert(ty) })
+        Ok(if *ty == Type::Float {
+            Value::Float(f32::from_bits(bits as u32))
+        } else {
+            Value::Integer(bits).convert(ty)
+        })
     }
 
     pub(super) fn store(&mut self, address: usize, ty: &Type, value: Value, place: Place) -> Run<()> {
@@ -125,7 +129,9 @@ impl Interpreter<'_> {
     fn binary(&self, operator: Binary, [left, right]: [Value; 2], expr: &Expr, ty: &Type) -> Run<Value> {
         let stride = self.program.types.stride(&expr.operands[0].ty) as i128;
         let result = match [0, 1].map(|index| expr.operands[index].ty.pointee().is_some()) {
-            [true, true] if operator == Binary::Subtract => Ok(Value::Integer((left.integer() - right.integer()) / stride)),
+            [true, true] if operator == Binary::Subtract => {
+                Ok(Value::Integer((left.integer() - right.integer()) / stride))
+            }
             [true, false] => left.binary(operator, Value::Integer(right.integer() * stride), ty),
             _ => left.binary(operator, right, ty),
         };

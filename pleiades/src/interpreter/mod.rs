@@ -85,7 +85,9 @@ pub fn can_print(program: &Program, network: &Network, expected: &[u8]) -> Check
         let Some(choice) = choices.last_mut() else { return Ok(false) };
         choice.taken += 1;
     }
-    Err(program[program.modules[0]].place.mistake(format!("none of the first {MAX_RUNS} orders prints this, and there are more")))
+    Err(program[program.modules[0]]
+        .place
+        .mistake(format!("none of the first {MAX_RUNS} orders prints this, and there are more")))
 }
 
 impl<'a> Interpreter<'a> {
@@ -107,7 +109,8 @@ impl<'a> Interpreter<'a> {
 
     fn run(&mut self) -> Checked<()> {
         let program = self.program;
-        let start = |interpreter: &mut Self, &id: &FunctionId| interpreter.call(id, Vec::new(), program[id].place).map(drop);
+        let start =
+            |interpreter: &mut Self, &id: &FunctionId| interpreter.call(id, Vec::new(), program[id].place).map(drop);
         match self.initialize().and_then(|()| program.modules.iter().try_for_each(|id| start(self, id))) {
             Err(Stop::Mistake(mistake)) => Err(mistake),
             _ => Ok(()),
@@ -210,7 +213,9 @@ impl<'a> Interpreter<'a> {
             Statement::Goto(label) => return Ok(Flow::Goto(*label)),
             Statement::Break(_) => return Ok(Flow::Break),
             Statement::Continue => return Ok(Flow::Continue),
-            Statement::Return(value) => return Ok(Flow::Return(value.as_ref().map(|it| self.evaluate(it)).transpose()?)),
+            Statement::Return(value) => {
+                return Ok(Flow::Return(value.as_ref().map(|it| self.evaluate(it)).transpose()?));
+            }
         }
         Ok(Flow::Next)
     }

@@ -59,7 +59,9 @@ fn float(letter: char, number: f32, precision: usize) -> String {
     let Some((mantissa, Ok(exponent))) = scientific.split_once('e').map(|(a, b)| (a, b.parse::<isize>())) else {
         return scientific.to_lowercase();
     };
-    let trimmed = |text: &str| if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned();
+    let trimmed = |text: &str| {
+        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned()
+    };
     match letter {
         'f' => format!("{number:.decimals$}"),
         'e' => format!("{mantissa}e{exponent:+03}"),

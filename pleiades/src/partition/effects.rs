@@ -62,7 +62,8 @@ enum Use {
 
 /// For each instruction.
 pub fn effects(program: &Program, calls: &Calls, graph: &Graph, pointers: &Pointers) -> Vec<Effects> {
-    let mut analysis = Analysis { program, calls, pointers, summaries: vec![Effects::default(); program.functions.len()] };
+    let mut analysis =
+        Analysis { program, calls, pointers, summaries: vec![Effects::default(); program.functions.len()] };
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
         for &id in &calls.plain {
@@ -93,7 +94,9 @@ impl Analysis<'_> {
             access.reads |= effects.writes.contains(&reference.variable);
         }
         for set in [&mut effects.reads, &mut effects.writes] {
-            set.retain(|&it| self.program[it].storage != Storage::Nodelocal && !self.calls.is_on_stack(self.program, it));
+            set.retain(|&it| {
+                self.program[it].storage != Storage::Nodelocal && !self.calls.is_on_stack(self.program, it)
+            });
         }
         effects
     }
@@ -120,7 +123,8 @@ impl Analysis<'_> {
                 effects.prints |= matches!(builtin, Builtin::Printf(_) | Builtin::Exit);
                 for (index, text) in operands.iter().enumerate().filter(|it| it.1.ty.pointee().is_some()) {
                     let is_buffer = index == 0 && matches!(builtin, Builtin::Snprintf(_));
-                    if is_buffer { &mut effects.writes } else { &mut effects.reads }.extend(self.pointers.targets_of(text));
+                    if is_buffer { &mut effects.writes } else { &mut effects.reads }
+                        .extend(self.pointers.targets_of(text));
                 }
             }
             _ => {}

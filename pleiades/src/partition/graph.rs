@@ -14,7 +14,11 @@ pub enum Action {
     Branch(Expr),
     Sleep(Expr),
     /// Runs a cfor, and then stores the node whose iteration broke out of it.
-    Fork { task: usize, nodes: Expr, breaker: VariableId },
+    Fork {
+        task: usize,
+        nodes: Expr,
+        breaker: VariableId,
+    },
     End,
     Break,
 }
@@ -115,7 +119,8 @@ impl Graph {
                 renumber(&kept_tasks, &mut cfor.parent);
             }
         }
-        self.instructions = self.instructions.into_iter().enumerate().filter(|it| is_kept(it.0)).map(|it| it.1).collect();
+        self.instructions =
+            self.instructions.into_iter().enumerate().filter(|it| is_kept(it.0)).map(|it| it.1).collect();
         for instruction in &mut self.instructions {
             instruction.successors.iter_mut().for_each(|index| renumber(&kept, index));
             renumber(&kept_tasks, &mut instruction.task);
@@ -129,7 +134,9 @@ impl Graph {
     fn skip_nothing(&self, mut index: usize) -> usize {
         for _ in 0..self.instructions.len() {
             match &self.instructions[index] {
-                Instruction { action: Action::Nothing, successors, .. } if !successors.is_empty() => index = successors[0],
+                Instruction { action: Action::Nothing, successors, .. } if !successors.is_empty() => {
+                    index = successors[0]
+                }
                 _ => break,
             }
         }

@@ -42,7 +42,8 @@ struct Lowering<'a> {
 /// This adds temporary variables to the program.
 pub fn lower(program: &mut Program, calls: &Calls) -> Checked<Graph> {
     let modules = program.modules.clone();
-    let task = |(module, &id): (_, &FunctionId)| Task { place: program[id].place, module, level: 0, begin: 0, cfor: None };
+    let task =
+        |(module, &id): (_, &FunctionId)| Task { place: program[id].place, module, level: 0, begin: 0, cfor: None };
     let graph = Graph { instructions: Vec::new(), tasks: modules.iter().enumerate().map(task).collect() };
     let mut lowering = Lowering {
         program,
@@ -154,7 +155,10 @@ impl Lowering<'_> {
 
     fn statement(&mut self, statement: &Statement) -> Checked<()> {
         if self.graph.instructions.len() > MAX_INSTRUCTIONS {
-            refuse!(self.place, "the program is too large, as each call of a function that uses `@`, cfor or wait copies it");
+            refuse!(
+                self.place,
+                "the program is too large, as each call of a function that uses `@`, cfor or wait copies it"
+            );
         }
         match statement {
             Statement::Expr(expr) => self.effect(expr, None)?,
@@ -215,7 +219,13 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn switch(&mut self, value: &Expr, cases: &[(i128, Label)], default: Option<Label>, body: &Statement) -> Checked<()> {
+    fn switch(
+        &mut self,
+        value: &Expr,
+        cases: &[(i128, Label)],
+        default: Option<Label>,
+        body: &Statement,
+    ) -> Checked<()> {
         let selector = self.temporary("selector", &value.ty);
         self.effect(value, Some(&selector))?;
         for &(number, label) in cases {
@@ -243,7 +253,8 @@ impl Lowering<'_> {
         let nodes = self.value(&cfor.nodes)?;
         self.place = place;
         let storage = Storage::Local(self.instance().function);
-        let (breaker, task) = (self.program.add(Variable::new("breaker", Type::Node, place, storage)), self.graph.tasks.len());
+        let (breaker, task) =
+            (self.program.add(Variable::new("breaker", Type::Node, place, storage)), self.graph.tasks.len());
         let fork = self.append(Action::Fork { task, nodes, breaker });
 
         let outer_loops = std::mem::take(&mut self.loops);
@@ -339,12 +350,16 @@ impl Lowering<'_> {
             }
             Op::And | Op::Or if self.needs_own_instruction(&operands[1]) => {
                 let truth = self.temporary("truth", ty);
-                self.choose(expr, &mut |this, it| this.effect(&Expr::integer(it.into(), Type::INT, place), Some(&truth)))?;
+                self.choose(expr, &mut |this, it| {
+                    this.effect(&Expr::integer(it.into(), Type::INT, place), Some(&truth))
+                })?;
                 Ok(truth)
             }
             Op::Conditional if operands[1..].iter().any(|it| self.needs_own_instruction(it)) => {
                 let chosen = result(self, "chosen");
-                self.choose(&operands[0], &mut |this, it| this.effect(&operands[if it { 1 } else { 2 }], chosen.as_ref()))?;
+                self.choose(&operands[0], &mut |this, it| {
+                    this.effect(&operands[if it { 1 } else { 2 }], chosen.as_ref())
+                })?;
                 Ok(chosen.unwrap_or(nothing))
             }
             Op::Builtin(Builtin::Sleep) => {

@@ -39,7 +39,8 @@ impl Partition {
         sharing::check_modules(program, sources, &graph, &effects)?;
         let live = effects::liveness(&graph, &effects);
         let usages = sharing::usages(program, &graph, &effects, &live);
-        let locks: Vec<_> = effects.iter().enumerate().map(|(index, it)| sharing::locks(&graph, &usages, it, index)).collect();
+        let locks: Vec<_> =
+            effects.iter().enumerate().map(|(index, it)| sharing::locks(&graph, &usages, it, index)).collect();
 
         let nodelocals = || program.variable_ids().filter(|&id| program[id].storage == Storage::Nodelocal);
         let is_volatile = |module: usize, id: VariableId| {

@@ -75,19 +75,24 @@ impl Regions {
             entries.into_iter().for_each(|it| self.is_entry[it] = true);
             self.entry_of.fill(usize::MAX);
             for &index in &self.reverse_postorder {
-                let mut earlier = self.predecessors[index].iter().map(|&it| self.entry_of[it]).filter(|&it| it != usize::MAX);
+                let mut earlier =
+                    self.predecessors[index].iter().map(|&it| self.entry_of[it]).filter(|&it| it != usize::MAX);
                 let first = earlier.next().unwrap_or(index);
                 self.is_entry[index] |= earlier.any(|other| other != first);
                 self.entry_of[index] = if self.is_entry[index] { index } else { first };
             }
-            let is_entered = |&index: &usize| self.predecessors[index].iter().any(|&it| self.entry_of[it] != self.entry_of[index]);
-            entries = Vec::from_iter(self.reverse_postorder.iter().copied().filter(|&it| !self.is_entry[it]).find(is_entered));
+            let is_entered =
+                |&index: &usize| self.predecessors[index].iter().any(|&it| self.entry_of[it] != self.entry_of[index]);
+            entries = Vec::from_iter(
+                self.reverse_postorder.iter().copied().filter(|&it| !self.is_entry[it]).find(is_entered),
+            );
         }
     }
 
     /// What may run before an instruction in the same run of its nodecut, from the last visit of `start` on.
     fn before(&self, index: usize, start: usize) -> BTreeSet<usize> {
-        let earlier = |it: usize| if it == start || self.is_entry[it] { Vec::new() } else { self.predecessors[it].clone() };
+        let earlier =
+            |it: usize| if it == start || self.is_entry[it] { Vec::new() } else { self.predecessors[it].clone() };
         closure(earlier(index), earlier)
     }
 
@@ -100,9 +105,11 @@ impl Cutter<'_> {
     pub fn nodecuts(&self) -> Vec<Nodecut> {
         let (graph, mut regions) = (self.graph, Regions::new(self.graph));
         let indexes = || 0..graph.instructions.len();
-        let suspends = graph.instructions.iter().filter(|it| matches!(it.action, Action::Fork { .. } | Action::Sleep(_)));
+        let suspends =
+            graph.instructions.iter().filter(|it| matches!(it.action, Action::Fork { .. } | Action::Sleep(_)));
         let sampling = indexes().filter(|&it| self.uses_any(it, &self.devices));
-        regions.cut(graph.tasks.iter().map(|task| task.begin).chain(suspends.map(|it| it.successors[0])).chain(sampling));
+        regions
+            .cut(graph.tasks.iter().map(|task| task.begin).chain(suspends.map(|it| it.successors[0])).chain(sampling));
 
         for index in indexes() {
             for reference in self.effects[index].references.keys() {
@@ -112,7 +119,10 @@ impl Cutter<'_> {
         for rule in [Self::polling_loop, Self::loop_exits, Self::arms_with_new_locks, Self::return_to_first_mote] {
             indexes().for_each(|index| regions.cut(rule(self, &regions, index)));
         }
-        indexes().filter(|&it| regions.is_entry[it]).map(|entry| self.describe(entry, regions.members(entry).collect())).collect()
+        indexes()
+            .filter(|&it| regions.is_entry[it])
+            .map(|entry| self.describe(entry, regions.members(entry).collect()))
+            .collect()
     }
 
     fn uses_any(&self, index: usize, variables: &Variables) -> bool {
@@ -179,11 +189,25 @@ impl Cutter<'_> {
         branch.successors.iter().copied().filter(is_in_arm).filter(needs_cut).collect()
     }
 
-    /// The code before it stays free to run where its variables are.
+    /// Code that uses variables elsewhere, or that may lead to such, stays free to run there.
     fn return_to_first_mote(&self, regions: &Regions, index: usize) -> Vec<usize> {
-        let has_references = |it: usize| it != index && !self.effects[it].references.is_empty();
-        let cuts = self.needs_first_mote(index) && regions.members(regions.entry_of[index]).any(has_references);
-        Vec::from_iter(cuts.then_some(index))
+        let instructions = &self.graph.instructions;
+        let has_references = |it: usize| !self.effects[it].references.is_empty();
+        let is_free = |it: usize| {
+            !self.needs_first_mote(it)
+                && (has_references(it) || instructions[it].successors.iter().any(|&it| regions.is_entry[it]))
+        };
+        if !self.needs_first_mote(index) || !regions.members(regions.entry_of[index]).any(is_free) {
+            return Vec::new();
+        }
+        // What leads straight to it goes along, and so prints without a message.
+        let earlier = |&it: &usize| match regions.predecessors[it][..] {
+            [only] if !regions.is_entry[it] && instructions[only].successors.len() == 1 && !has_references(only) => {
+                Some(only)
+            }
+            _ => None,
+        };
+        Vec::from_iter(std::iter::successors(Some(index), earlier).last())
     }
 
     fn locks_of(&self, indexes: impl IntoIterator<Item = usize>) -> Locks {

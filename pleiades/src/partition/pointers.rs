@@ -27,10 +27,13 @@ impl<'a> Pointers<'a> {
         for &id in &calls.plain {
             program.each_expression(id, &mut |it| expressions.push(it));
             program[id].body.iter().for_each(|body| {
-                body.walk(&mut |it| returns.extend(if let Statement::Return(Some(it)) = it { Some((id, it)) } else { None }));
+                body.walk(&mut |it| {
+                    returns.extend(if let Statement::Return(Some(it)) = it { Some((id, it)) } else { None })
+                });
             });
         }
-        let (targets, returned) = (vec![Variables::new(); program.variables.len()], vec![Variables::new(); program.functions.len()]);
+        let (targets, returned) =
+            (vec![Variables::new(); program.variables.len()], vec![Variables::new(); program.functions.len()]);
         let mut pointers = Self { calls, targets, returned };
         let count = |it: &Self| it.targets.iter().chain(&it.returned).map(Variables::len).sum::<usize>();
         loop {
@@ -53,7 +56,9 @@ impl<'a> Pointers<'a> {
     fn propagate(&mut self, program: &Program, expr: &Expr) {
         let mut flows = Vec::new();
         match expr.op {
-            Op::Assign | Op::Update { .. } => flows.extend(self.objects(&expr.operands[0]).into_iter().map(|it| (it, &expr.operands[1]))),
+            Op::Assign | Op::Update { .. } => {
+                flows.extend(self.objects(&expr.operands[0]).into_iter().map(|it| (it, &expr.operands[1])))
+            }
             Op::Call => {
                 for id in self.calls.targets(expr) {
                     flows.extend(program[id].parameters.iter().copied().zip(&expr.operands[1..]));
@@ -97,7 +102,9 @@ impl<'a> Pointers<'a> {
         let operands = &value.operands;
         let sources = match value.op {
             _ if matches!(value.ty, Type::Void | Type::Bool | Type::Float | Type::Node | Type::Nodeset) => &[],
-            _ if value.is_lvalue() => return self.objects(value).iter().flat_map(|it| &self.targets[it.0]).copied().collect(),
+            _ if value.is_lvalue() => {
+                return self.objects(value).iter().flat_map(|it| &self.targets[it.0]).copied().collect();
+            }
             Op::Address | Op::Decay => return self.objects(&operands[0]),
             Op::Call => return self.calls.targets(value).iter().flat_map(|it| &self.returned[it.0]).copied().collect(),
             Op::Binary(_) | Op::Update { .. } if value.ty.pointee().is_some() => &operands[..1],

@@ -66,13 +66,17 @@ pub fn usages(program: &Program, graph: &Graph, effects: &[Effects], live: &[Var
         usage.written.extend(&effects.writes);
         for task in graph.ancestry(instruction.task) {
             usages[task].prints |= effects.prints;
-            effects.references.iter().for_each(|(&it, &access)| add_reference(&mut usages[task].references, it, access));
+            effects
+                .references
+                .iter()
+                .for_each(|(&it, &access)| add_reference(&mut usages[task].references, it, access));
         }
     }
     for (index, task) in graph.tasks.iter().enumerate().rev() {
         let (Some(cfor), (earlier, [usage, ..])) = (task.cfor, usages.split_at_mut(index)) else { continue };
         // What no iteration leaves for another, or for the code after the cfor, is as if it were declared in the body.
-        let is_shared = |id| id != cfor.iterator && [task.begin, graph.after(cfor)].iter().any(|&it| live[it].contains(&id));
+        let is_shared =
+            |id| id != cfor.iterator && [task.begin, graph.after(cfor)].iter().any(|&it| live[it].contains(&id));
         for &id in usage.accessed.iter().filter(|&&id| is_shared(id)) {
             let is_written = usage.written.contains(&id);
             let if_written = if program[id].is_loose { Sharing::Loose } else { Sharing::Locked };
@@ -135,14 +139,20 @@ pub fn locks(graph: &Graph, usages: &[Usage], effects: &Effects, index: usize) -
 
 /// A central variable travels with one thread, so two modules would each change their own.
 pub fn check_modules(program: &Program, sources: &Sources, graph: &Graph, effects: &[Effects]) -> Checked<()> {
-    let modules = || graph.instructions.iter().zip(effects).map(|(it, effects)| (graph.tasks[it.task].module, it.place, effects));
-    let writers: BTreeMap<_, _> = modules().flat_map(|(module, _, it)| it.writes.iter().map(move |&id| (id, module))).collect();
+    let modules =
+        || graph.instructions.iter().zip(effects).map(|(it, effects)| (graph.tasks[it.task].module, it.place, effects));
+    let writers: BTreeMap<_, _> =
+        modules().flat_map(|(module, _, it)| it.writes.iter().map(move |&id| (id, module))).collect();
     for (module, place, effects) in modules() {
         for &id in effects.reads.union(&effects.writes) {
             let is_global = program[id].storage == Storage::Static && !sources.is_in_library(program[id].place);
             if let Some(&writer) = writers.get(&id).filter(|&&writer| is_global && writer != module) {
-                let (name, [user, writer]) = (&program[id].name, [module, writer].map(|it| &program[program.modules[it]].name));
-                refuse!(place, "`{user}` uses `{name}`, which `{writer}` changes; modules share only nodelocal variables");
+                let (name, [user, writer]) =
+                    (&program[id].name, [module, writer].map(|it| &program[program.modules[it]].name));
+                refuse!(
+                    place,
+                    "`{user}` uses `{name}`, which `{writer}` changes; modules share only nodelocal variables"
+                );
             }
         }
     }

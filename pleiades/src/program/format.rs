@@ -43,8 +43,10 @@ impl Format {
             let mut take = |set: &str| -> String {
                 std::iter::from_fn(|| rest.next_if(|it| set.as_bytes().contains(it)).map(char::from)).collect()
             };
-            let [flags, width, point, precision, length] = ["-+ #0", "0123456789", ".", "0123456789", "hlz"].map(&mut take);
-            let number = |digits: &str| format!("0{digits}").parse().map_err(|_| "a width or precision can be 255 at most");
+            let [flags, width, point, precision, length] =
+                ["-+ #0", "0123456789", ".", "0123456789", "hlz"].map(&mut take);
+            let number =
+                |digits: &str| format!("0{digits}").parse().map_err(|_| "a width or precision can be 255 at most");
             let width = (!width.is_empty()).then(|| number(&width)).transpose()?;
             let precision = (!point.is_empty()).then(|| number(&precision)).transpose()?;
             let bytes = match length.as_str() {
@@ -55,7 +57,10 @@ impl Format {
             };
             let letter = rest.next().map(char::from).ok_or("the format ends within a conversion; write %% for a %")?;
             if !"diuxXocsfeEgG".contains(letter) {
-                return Err(format!("`%{}` is not supported; use one of d i u x X o c s f e g", letter.escape_default()));
+                return Err(format!(
+                    "`%{}` is not supported; use one of d i u x X o c s f e g",
+                    letter.escape_default()
+                ));
             }
             pieces.push(Piece::Conversion(Conversion { flags, width, precision, bytes, letter }));
         }

@@ -324,8 +324,18 @@ pub enum Statement {
     Block(Vec<Statement>),
     If(Expr, Box<Statement>, Box<Statement>),
     /// A do-while loop does not test first.
-    Loop { condition: Expr, step: Option<Expr>, body: Box<Statement>, tests_first: bool },
-    Switch { value: Expr, cases: Vec<(i128, Label)>, default: Option<Label>, body: Box<Statement> },
+    Loop {
+        condition: Expr,
+        step: Option<Expr>,
+        body: Box<Statement>,
+        tests_first: bool,
+    },
+    Switch {
+        value: Expr,
+        cases: Vec<(i128, Label)>,
+        default: Option<Label>,
+        body: Box<Statement>,
+    },
     Cfor(Box<Cfor>),
     Label(Label),
     Goto(Label),

@@ -6,7 +6,10 @@ use std::sync::Arc;
 pub enum Type {
     Void,
     Bool,
-    Integer { bytes: u8, is_signed: bool },
+    Integer {
+        bytes: u8,
+        is_signed: bool,
+    },
     Float,
     Node,
     Nodeset,

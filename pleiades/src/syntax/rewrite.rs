@@ -44,16 +44,21 @@ pub fn rewrite(tokens: &[&str]) -> Result<Rewritten, Refusal> {
             "default" if next != ":" => {
                 let value = index + 1 + usize::from(["-", "+", "~", "!"].contains(&next));
                 let value = value + usize::from(is_word(token(value)) && token(value + 1) == "(");
-                let last = partners.get(value).copied().filter(|&last| is_word(token(last + 1)) || token(last + 1) == "*");
+                let last =
+                    partners.get(value).copied().filter(|&last| is_word(token(last + 1)) || token(last + 1) == "*");
                 let Some(last) = last else {
-                    return Err((index, "write `default VALUE` before a variable's name, or `default:` in a switch".into()));
+                    return Err((
+                        index,
+                        "write `default VALUE` before a variable's name, or `default:` in a switch".into(),
+                    ));
                 };
                 spelled[index] = format!("__attribute__((__default({}", if next == "{" { "(int)" } else { "" });
                 spelled[last] += ")))";
             }
             "cfor" => {
                 let header = if next == "abort" { index + 5 } else { index + 1 };
-                let clause = if next == "abort" { index + 1 } else { partners.get(header).map_or(index, |end| end + 1) };
+                let clause =
+                    if next == "abort" { index + 1 } else { partners.get(header).map_or(index, |end| end + 1) };
                 let mut percent = 0;
                 if token(clause) == "abort" && token(clause + 1) != "(" {
                     let is_whole = token(clause + 1) == ">" && token(clause + 3) == "%";

@@ -76,7 +76,8 @@ pub fn unescape(literal: &str) -> Result<Vec<u8>, &'static str> {
             continue;
         }
         let (radix, most) = if rest.next_if_eq(&b'x').is_some() { (16, usize::MAX) } else { (8, 3) };
-        let digits = std::iter::from_fn(|| char::from(rest.next_if(|&it| char::from(it).is_digit(radix))?).to_digit(radix));
+        let digits =
+            std::iter::from_fn(|| char::from(rest.next_if(|&it| char::from(it).is_digit(radix))?).to_digit(radix));
         let number = digits.take(most).reduce(|sum, digit| sum.saturating_mul(radix).saturating_add(digit));
         bytes.push(match number {
             Some(number) => u8::try_from(number).map_err(|_| "this escape sequence does not fit a char")?,

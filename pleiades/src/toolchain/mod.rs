@@ -87,11 +87,21 @@ impl Toolchain {
         if read.transpose()?.is_some_and(|count| count as u64 == MAX_PREPROCESSED_BYTES) {
             return Err(Error::TooLarge("it has more than 2 MiB of text, once its macros are expanded".into()));
         }
-        if status.success() { Ok(output) } else { Err(Error::Compiler(sysemu_text::read_file(&self.path("errors"))?.trim().into())) }
+        if status.success() {
+            Ok(output)
+        } else {
+            Err(Error::Compiler(sysemu_text::read_file(&self.path("errors"))?.trim().into()))
+        }
     }
 
     /// `text` is that of the file at `path`, and `quoted_name` is what messages call it, as a C literal.
-    pub fn preprocess(&self, path: &Path, quoted_name: &str, text: &str, options: &[OsString]) -> Result<String, Error> {
+    pub fn preprocess(
+        &self,
+        path: &Path,
+        quoted_name: &str,
+        text: &str,
+        options: &[OsString],
+    ) -> Result<String, Error> {
         self.write_all("include", files::HEADERS)?;
         self.write_all("source", &[("pleiades-input.c", &format!("#line 1 {quoted_name}\n{text}\n"))])?;
         let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -100,7 +110,9 @@ impl Toolchain {
             gcc.arg("-I").arg(self.library()).args(options).arg(self.path("source/pleiades-input.c"))
         });
         match output {
-            Err(Error::Compiler(messages)) => Err(messages.lines().find_map(located).unwrap_or(Error::Compiler(messages))),
+            Err(Error::Compiler(messages)) => {
+                Err(messages.lines().find_map(located).unwrap_or(Error::Compiler(messages)))
+            }
             output => Ok(String::from_utf8_lossy(&output?).into_owned()),
         }
     }
@@ -123,18 +135,22 @@ impl Toolchain {
             }
             other => other,
         })?;
-        let stack = stack::bounds(&runtime, &self.compile("program", &["-fno-builtin"])?, generated.addressed_functions);
+        let stack =
+            stack::bounds(&runtime, &self.compile("program", &["-fno-builtin"])?, generated.addressed_functions);
         let linked = self.run(|gcc| {
             gcc.args(["runtime/runtime.s", "runtime/program.s", "-o", "firmware.elf"]).current_dir(self.0.path());
             gcc.arg(format!("-Wl,--gc-sections,--defsym=pl_stack_margin={}", stack.between_checks));
             gcc.args(["-Wl,-u,vfprintf", "-lprintf_flt"].iter().filter(|_| generated.prints_floats)).arg("-lm")
         });
-        if matches!(&linked, Err(Error::Compiler(it)) if ["region `text'", "truncated to fit"].iter().any(|sign| it.contains(sign))) {
+        if matches!(&linked, Err(Error::Compiler(it)) if ["region `text'", "truncated to fit"].iter().any(|sign| it.contains(sign)))
+        {
             return Err(Error::TooLarge(format!("its code needs more than the {FLASH_BYTES} bytes of flash")));
         }
         let elf = linked.and_then(|_| Ok(fs::read(self.path("firmware.elf"))?))?;
-        let file = object::File::parse(&*elf).map_err(|error| Error::Compiler(format!("its output is damaged: {error}")))?;
-        let size = |names: &[&str]| names.iter().filter_map(|it| file.section_by_name(it)).map(|it| it.size() as usize).sum();
+        let file =
+            object::File::parse(&*elf).map_err(|error| Error::Compiler(format!("its output is damaged: {error}")))?;
+        let size =
+            |names: &[&str]| names.iter().filter_map(|it| file.section_by_name(it)).map(|it| it.size() as usize).sum();
         let footprint = Footprint {
             flash_bytes: size(&[".text", ".data"]),
             data_bytes: size(&[".data", ".bss", ".noinit"]),
@@ -149,7 +165,8 @@ fn located(line: &str) -> Option<Error> {
     let (place, cause) = line.split_once(": fatal error: ").or_else(|| line.split_once(": error: "))?;
     let (place, column) = place.rsplit_once(':')?;
     let (file, line) = place.rsplit_once(':')?;
-    let location = Location { file: file.into(), line: line.parse().ok()?, column: column.parse::<usize>().ok()?.max(1) };
+    let location =
+        Location { file: file.into(), line: line.parse().ok()?, column: column.parse::<usize>().ok()?.max(1) };
     let cause = match cause.strip_suffix(": No such file or directory") {
         Some(name) => {
             let headers: Vec<_> = files::HEADERS.iter().map(|it| it.0).collect();
