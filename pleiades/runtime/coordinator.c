@@ -100,7 +100,7 @@ static void count_failures(struct thread *thread)
     thread->state = ENDED;
     thread->outcome = FAILED;
     if (!thread->lineage.level)
-        pl_fail(pl_tasks[round->task].place, PL_TEXT(": cfor aborted: %d of its iterations needed a dead mote\n"),
+        pl_fail(pl_tasks[round->task].place, PL_TEXT(" aborted: %d of its iterations needed a dead mote\n"),
                 round->failures);
 }
 

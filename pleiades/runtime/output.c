@@ -4,8 +4,6 @@
 
 #define IN_PROGRAM_SPACE(text) ((const char *)(uint16_t)(text))
 
-bool pl_is_stopping;
-
 void pl_begin_output(void) { pl_begin(PRINT); }
 
 void pl_flush_output(void)

@@ -2,9 +2,6 @@
 #pragma once
 #include "transport.h"
 
-/* Set when the program has ended or failed. */
-extern bool pl_is_stopping;
-
 /* Text is collected in the outbox, so nothing else may be sent between these two. */
 void pl_begin_output(void);
 void pl_flush_output(void);

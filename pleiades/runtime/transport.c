@@ -33,7 +33,7 @@ static pl_node callee;
 static bool has_heard_callee, has_handled;
 static volatile bool serves_in_background;
 
-bool pl_is_busy;
+bool pl_is_busy, pl_is_stopping;
 
 void pl_begin(enum kind kind)
 {
@@ -205,7 +205,10 @@ static enum status call_with_part(uint16_t offset)
                 break;
         }
         unanswered += unanswered < LEAST_TRIES;
-        if (has_heard_callee) {
+        /* Nothing goes on without the first mote, so it is never given up while the program runs. */
+        if (callee == PL_FIRST_MOTE && pl_is_stopping)
+            return STALE;
+        if (has_heard_callee || callee == PL_FIRST_MOTE) {
             unanswered = 0;
             gives_up = pl_now() + PL_TIMEOUT;
         }
@@ -228,8 +231,7 @@ enum status pl_call(pl_node destination)
         } while (status == RESTART || (status == OK && offset < outbox.length));
         callee = 0;
     }
-    /* Nothing goes on without the first mote, so there is no use in giving it up. */
-    if (status == DEAD && destination != PL_FIRST_MOTE)
+    if (status == DEAD)
         pl_add(&pl_dead, destination);
     return status;
 }

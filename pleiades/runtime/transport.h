@@ -45,6 +45,8 @@ void pl_answer(const void *bytes, uint8_t count);
 
 /* While a nodecut runs, its variables must not change: callers are told to try again. */
 extern bool pl_is_busy;
+/* Set when the program has ended or failed. */
+extern bool pl_is_stopping;
 
 /* Forwards and handles what has arrived. Returns whether a handler ran. */
 bool pl_serve(void);

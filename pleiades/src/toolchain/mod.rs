@@ -20,10 +20,11 @@ const FLASH_BYTES: usize = 128 << 10;
 /// Far more than any program that fits the flash.
 const MAX_PREPROCESSED_BYTES: u64 = 2 << 20;
 
-const C_FLAGS: [&str; 10] = [
+const C_FLAGS: [&str; 11] = [
     "-std=gnu11",
     "-Os",
     "-gdwarf-2",
+    "-gno-record-gcc-switches",
     "-fwrapv",
     "-fno-strict-aliasing",
     "-fsigned-char",
@@ -165,10 +166,14 @@ fn located(line: &str) -> Option<Error> {
     let (place, cause) = line.split_once(": fatal error: ").or_else(|| line.split_once(": error: "))?;
     let (place, column) = place.rsplit_once(':')?;
     let (file, line) = place.rsplit_once(':')?;
-    let location =
+    let mut location =
         Location { file: file.into(), line: line.parse().ok()?, column: column.parse::<usize>().ok()?.max(1) };
     let cause = match cause.strip_suffix(": No such file or directory") {
         Some(name) => {
+            // Versions of avr-gcc differ in which end of the name they point at.
+            let text = sysemu_text::read_file(Path::new(file)).unwrap_or_default();
+            let written = text.lines().nth(location.line.saturating_sub(1)).unwrap_or_default();
+            location.column = written.chars().position(|it| it == '<' || it == '"').map_or(location.column, |it| it + 1);
             let headers: Vec<_> = files::HEADERS.iter().map(|it| it.0).collect();
             format!("there is no header {name}; name its folder with -I, or use one of {}", headers.join(", "))
         }

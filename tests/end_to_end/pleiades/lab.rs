@@ -68,7 +68,7 @@ pub fn read(folder: &Folder, mote: u16, name: &str, length: usize) -> u64 {
         .run(&format!("query run.rec --mote {mote} --read {name} --length {length} t=end --json"))
         .exits(0)
         .json();
-    let bytes = hex::decode(answer["bytes"].as_str().unwrap_or_else(|| panic!("{answer}"))).unwrap();
+    let bytes = hex::decode(answer["hex"].as_str().unwrap_or_else(|| panic!("{answer}"))).unwrap();
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 

@@ -67,7 +67,7 @@ fn iterations_overlap_and_motes_sleep_while_they_wait() {
     // A CPU that stayed awake would draw 0.11 J in 5 s.
     let energy = folder.run("analyze energy run.rec --json").exits(0).json();
     let motes = energy["motes"].as_array().unwrap();
-    assert!(motes.len() == 4 && motes.iter().all(|mote| mote["cpu"].as_f64().unwrap() < 0.011), "{energy}");
+    assert!(motes.len() == 4 && motes.iter().all(|mote| mote["parts"]["cpu"].as_f64().unwrap() < 0.011), "{energy}");
     folder.run("replay run.rec --verify").exits(0);
 }
 
