@@ -33,12 +33,15 @@ static pl_set children_in(const struct thread *thread, uint16_t states)
     return set;
 }
 
+/* Each coordinator starts at its own mote, so that they do not all turn to the same one. */
 static pl_node first_in(const struct thread *thread, enum child_state state)
 {
-    const struct pl_child *child = thread->slot->children;
-    EACH_MOTE(node)
-        if (child++->state == state)
+    pl_node node = pl_self;
+    do {
+        if (CHILD(thread, node)->state == state)
             return node;
+        node = node == PL_MOTES ? 1 : node + 1;
+    } while (node != pl_self);
     return 0;
 }
 

@@ -22,6 +22,7 @@ struct mac_header {
 #define FIFOP bit_is_clear(PINE, PE6)
 
 pl_set pl_silent;
+uint8_t pl_contention;
 
 /* Payloads, each after its length. */
 static uint8_t queue[QUEUE_BYTES];
@@ -166,11 +167,13 @@ bool pl_radio_send(pl_node neighbor, const void *payload, uint8_t length)
     for (uint8_t tries = 0, refusals = 0; tries < TRIES && refusals < BUSY_CHANNEL_TRIES;) {
         /* Senders that cannot hear each other must drift apart by more than a frame. */
         is_acknowledged = false;
-        listen(pl_random() * (uint16_t)(1 + 3 * tries + (refusals ? 3 : 0)) / 12);
+        listen(pl_random() * (uint16_t)(1 + 3 * tries + pl_contention) / 12);
         if (!start_sending()) {
             refusals++;
+            pl_contention += pl_contention < MOST_CONTENTION ? 2 : 0;
             continue;
         }
+        pl_contention -= (pl_contention + 7) / 8;
         is_acknowledged = false;
         listen(TURNAROUND_AND_PREAMBLE + frame_length + ACKNOWLEDGEMENT_WAIT);
         if (is_acknowledged)

@@ -6,6 +6,9 @@ enum { PAYLOAD_BYTES = 86 + PL_SET_BYTES };
 
 /* The neighbours that did not acknowledge the last frame for them, and have sent none since. */
 extern pl_set pl_silent;
+/* Rises each time that the channel is found busy, and falls with each frame that is sent. Senders wait longer by it. */
+extern uint8_t pl_contention;
+enum { CONGESTED = 16, MOST_CONTENTION = 128 };
 
 void pl_radio_start(void);
 void pl_radio_stop(void);

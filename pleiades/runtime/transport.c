@@ -6,8 +6,9 @@ enum { IS_ANSWER = 1, IS_POSTED = 2, HAS_EARLIER_PART = 4, HAS_LATER_PART = 8 };
 /* The longest holds a thread's lineage, the dead motes, its locks, a few bytes more, and its frame. */
 enum { THREAD_BYTES = sizeof(struct lineage) + PL_SET_BYTES + 2 * PL_LOCK_BYTES + 4 + PL_FRAME_BYTES };
 enum { MESSAGE_BYTES = THREAD_BYTES > (int)DATA_BYTES ? THREAD_BYTES : DATA_BYTES };
-/* However short the program's timeout, congestion alone must not pass for death. */
-enum { LEAST_TRIES = 8 };
+/* However short the program's timeout, congestion alone must not pass for death. A try on a congested channel counts
+ * for little. */
+enum { CLEAR_TRY = 8, LEAST_EVIDENCE = 8 * CLEAR_TRY };
 
 static struct peer {
     uint8_t sent;                   /* the sequence number of our last call to it */
@@ -188,12 +189,12 @@ void pl_post(pl_node destination) { send_part(destination, 0, IS_POSTED); }
 static enum status call_with_part(uint16_t offset)
 {
     peers[callee - 1].sent++;
-    uint16_t round_trip = 24 + 16 * pl_hop_count(pl_self, callee);
     ticks_t gives_up = pl_now() + PL_TIMEOUT;
-    for (uint8_t tries = 0, unanswered = 0; unanswered < LEAST_TRIES || !pl_is_past(gives_up);) {
+    for (uint8_t tries = 0, unanswered = 0; unanswered < LEAST_EVIDENCE || !pl_is_past(gives_up);) {
         has_heard_callee = false;
         send_part(callee, offset, 0);
         tries += tries < 6;
+        uint16_t round_trip = 24 + 16 * pl_hop_count(pl_self, callee) + 4 * pl_contention;
         ticks_t retries = pl_now() + round_trip + (uint32_t)round_trip * tries * pl_random() / 256;
         for (;; pl_doze(retries)) {
             bool is_answered;
@@ -204,7 +205,8 @@ static enum status call_with_part(uint16_t offset)
             if (pl_is_past(retries))
                 break;
         }
-        unanswered += unanswered < LEAST_TRIES;
+        if (unanswered < LEAST_EVIDENCE)
+            unanswered += pl_contention < CONGESTED ? CLEAR_TRY : 1;
         /* Nothing goes on without the first mote, so it is never given up while the program runs. */
         if (callee == PL_FIRST_MOTE && pl_is_stopping)
             return STALE;

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use crate::error::Error;
 
-/// A set of all of them must fit a packet, and the table of hops the first 64 KiB of flash.
-const MAX_MOTES: usize = 200;
+/// The table of hops between all of them must stay within the 32 KiB that avr-gcc allows an array.
+const MAX_MOTES: usize = 160;
 
 #[derive(Clone, Debug, Default)]
 pub struct Mote {

@@ -229,7 +229,8 @@ impl Checker<'_> {
 
         let assigned =
             |it: &Expr| it.operands.first().filter(|_| it.op == Op::Assign && it.ty == Type::Node)?.variable();
-        let mut parts = start.iter().flat_map(|it| if it.op == Op::Comma { &it.operands } else { std::slice::from_ref(it) });
+        let mut parts =
+            start.iter().flat_map(|it| if it.op == Op::Comma { &it.operands } else { std::slice::from_ref(it) });
         let Some(iterator) = parts.find_map(assigned) else {
             refuse!(place, "a cfor starts by assigning a central node variable, as in `cfor (n = get_first(set); ...`")
         };

@@ -173,7 +173,8 @@ fn located(line: &str) -> Option<Error> {
             // Versions of avr-gcc differ in which end of the name they point at.
             let text = sysemu_text::read_file(Path::new(file)).unwrap_or_default();
             let written = text.lines().nth(location.line.saturating_sub(1)).unwrap_or_default();
-            location.column = written.chars().position(|it| it == '<' || it == '"').map_or(location.column, |it| it + 1);
+            location.column =
+                written.chars().position(|it| it == '<' || it == '"').map_or(location.column, |it| it + 1);
             let headers: Vec<_> = files::HEADERS.iter().map(|it| it.0).collect();
             format!("there is no header {name}; name its folder with -I, or use one of {}", headers.join(", "))
         }

@@ -79,7 +79,7 @@ fn errors_name_the_cause_and_the_remedy() {
     let output =
         command.args(["compile", "app.c", "--motes", "2", "-o", "app.elf"]).env("PATH", "/nonexistent").output();
     Outcome::from(output.unwrap()).fails_with(&["avr-gcc is not on PATH", "apt install gcc-avr"]);
-    folder.run("compile app.c --motes 201 -o app.elf").fails_with(&["1 to 200 motes"]);
+    folder.run("compile app.c --motes 161 -o app.elf").fails_with(&["1 to 160 motes"]);
     folder.write("far.toml", chain(2, 0.0).replace("range = 15", "range = 5"));
     folder
         .run("compile app.c --topology far.toml -o app.elf")

@@ -103,3 +103,23 @@ fn a_module_that_dies_with_its_mote_ends_the_program() {
     let output = run_with_kills(&compiled(source, GRID, ""), &[(5, 0.6)], 0);
     assert_eq!(output, "pleiades: app.c:4: main was lost with the mote that ran it\n");
 }
+
+#[test]
+fn a_congested_channel_does_not_pass_for_death() {
+    let source = r#"#include "pleiades.h"
+        int failure_timeout = 1;
+        int nodelocal hits;
+        int main(void) {
+            nodeset all = get_network_nodes();
+            int sum = 0;
+            cfor (node n = get_first(all); n; n = get_next(all))
+                cfor (node m = get_first(all); m; m = get_next(all))
+                    hits@m++;
+            for (node n = get_first(all); n; n = get_next(all))
+                sum += hits@n;
+            printf("%d\n", sum);
+        }"#;
+    let motes = seeds(8, 40).count();
+    let folder = compiled(source, &"[[mote]]\n".repeat(motes), "");
+    assert_eq!(run_with_kills(&folder, &[], 0), format!("{}\n", motes * motes));
+}
