@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use sysemu_checkpoints::{Format, FrameReader, FrameWriter, Kind};
 use sysemu_replay::{
-    MACHINE_REVISION,    Destination, Engine, FORMAT_VERSION, RecordOptions, Recorder, Recording, Replay, ReplayError, Rules, Spacing,
-    StoreError,
+    Destination, Engine, FORMAT_VERSION, MACHINE_REVISION, RecordOptions, Recorder, Recording, Replay, ReplayError,
+    Rules, Spacing, StoreError,
 };
 
 use crate::guests::{MEMORY, MILLISECOND, Scratch, TestGuest, fingerprint, press, to, wait};
