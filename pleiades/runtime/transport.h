@@ -53,5 +53,5 @@ bool pl_serve(void);
 /* Whether an interrupt does that. During a long nodecut the mote must still relay, and show that it lives. */
 void pl_serve_in_background(bool is_on);
 
-/* The layer above provides this. */
+/* The layer above provides this. It is no pointer, because the bound on the stack follows direct calls. */
 enum status pl_handle(enum kind kind, pl_node source);

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use sysemu_taint::Source;
 use sysemu_text::Size;
 
-use crate::agent::{Contents, GuestFile, Piece};
+use crate::agent::{Contents, GuestFile};
 use crate::host::Host;
+use crate::piece::Piece;
 
 /// Files that the guest gets under the absolute paths that they have on the host.
 pub struct FileSet {

@@ -10,8 +10,8 @@ use sysemu_pc::{DiskRequest, tcp_payload};
 use sysemu_replay::{Recorder, Recording};
 use sysemu_taint::Source;
 
-use crate::agent::Piece;
 use crate::config::Hardware;
+use crate::piece::Piece;
 use crate::throttle::Throttle;
 
 /// The guest time between two looks at the host's sockets.

@@ -38,5 +38,6 @@ mod support;
 mod survival;
 mod terminal;
 mod tiny;
+mod tracker;
 mod why;
 mod writers;

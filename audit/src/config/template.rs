@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use memchr::memmem;
-use sysemu_session::agent::Piece;
+use sysemu_session::Piece;
 use sysemu_taint::Source;
 
 const OPENING: &[u8] = b"{secret";

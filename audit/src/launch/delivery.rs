@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use sysemu_linux::LOG_SOCKETS;
-use sysemu_session::agent::{Agent, Descriptor, Launch, Piece, Streams};
+use sysemu_session::Piece;
+use sysemu_session::agent::{Agent, Descriptor, Launch, Streams};
 use sysemu_session::script::Step;
 use sysemu_session::{Console, Host, absolute};
 use sysemu_taint::{LabelledSource, Source, Sources};

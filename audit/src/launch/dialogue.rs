@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use sysemu_core::Channel;
 use sysemu_pc::keyboard;
-use sysemu_session::agent::Piece;
+use sysemu_session::Piece;
 use sysemu_session::script::{DEFAULT_TIMEOUT, Step};
 use sysemu_session::{Console, Runner, play};
 

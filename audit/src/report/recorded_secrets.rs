@@ -3,17 +3,10 @@
 use sysemu_flows::{Chain, Lifetime, Overview, Snapshot, Tracking};
 use sysemu_replay::{Recorder, Recording, ReplayError};
 
-use super::redaction::Redactor;
+use super::redaction::{KnownSecret, Redactor};
 
 /// One line for each secret and each name made from it: `secret HEX` or `name HEX`.
 const ATTACHMENT: &str = "secrets";
-
-/// What a [`Redactor`] has been told.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum KnownSecret {
-    Secret(Vec<u8>),
-    Name(Vec<u8>),
-}
 
 impl Redactor {
     /// Stores what it knows in the recording, which holds the secret anyway.

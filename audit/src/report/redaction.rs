@@ -11,7 +11,6 @@ use sysemu_guest::Frame;
 use sysemu_text::Escaped;
 
 use super::encodings::percent_encoded;
-use super::recorded_secrets::KnownSecret;
 
 const BLANK: &str = "[secret]";
 /// So many consecutive characters of an encoding or a name are taken for it.
@@ -24,6 +23,13 @@ const CHANCE_BYTES: usize = 8;
 const GAP: usize = 8;
 /// Linux keeps so much of a process's name.
 const PROCESS_NAME_BYTES: usize = 15;
+
+/// What a [`Redactor`] has been told.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum KnownSecret {
+    Secret(Vec<u8>),
+    Name(Vec<u8>),
+}
 
 /// What must not be shown.
 #[derive(Default)]

@@ -1,22 +1,9 @@
 //! What a PCI card can reach: RAM, the disk's medium and the host. Tags travel with every byte.
 
-use std::ops::Range;
-
 use sysemu_core::{Channel, Memory, Nanos, PhysAddr};
 
 use crate::fifo::{TaggedByte, tagged, tags, values};
-use crate::outbox::Outbox;
-
-/// Bytes, some of them tagged, that a card has moved into RAM or out of it. It is not part of the machine's state.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DmaTransfer {
-    pub time: Nanos,
-    /// Physical addresses.
-    pub ram: Range<u64>,
-    /// Where the first byte is on the drives. `None` for data from the host.
-    pub disk: Option<u64>,
-    pub is_to_ram: bool,
-}
+use crate::outbox::{DmaTransfer, Outbox};
 
 /// An access that is not wholly in RAM reads as `None` and writes nothing.
 pub(crate) struct Dma<'a> {

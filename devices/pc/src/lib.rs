@@ -20,6 +20,6 @@ mod transfer;
 pub use board::{BoardError, Pc, PcConfig};
 pub use boot::{BOOT_DATA, BootImage, Entry, MemoryRange, Segment, memory_map};
 pub use display::{Cell, Position, Screen};
-pub use dma::DmaTransfer;
+pub use outbox::DmaTransfer;
 pub use pci::{DiskRequest, MOUNT_TAG, tcp_payload};
 pub use transfer::TRANSFER_PORTS;

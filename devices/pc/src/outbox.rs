@@ -1,16 +1,27 @@
 //! What the devices have said to the host since it last looked.
 
+use std::ops::Range;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
 
 use sysemu_core::{Channel, Nanos, Output};
 
-use crate::dma::DmaTransfer;
 use crate::fifo::{TaggedByte, tags, values};
 
 /// One `rep` instruction can make thousands of accesses in a nanosecond of guest time. The host gets a look after so
 /// many, or a signal could wait for hours.
 const ACCESSES_BETWEEN_LOOKS: u32 = 1 << 20;
+
+/// Bytes, some of them tagged, that a card has moved into RAM or out of it. It is not part of the machine's state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DmaTransfer {
+    pub time: Nanos,
+    /// Physical addresses.
+    pub ram: Range<u64>,
+    /// Where the first byte is on the drives. `None` for data from the host.
+    pub disk: Option<u64>,
+    pub is_to_ram: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Outbox {

@@ -56,17 +56,6 @@ pub(crate) fn privilege_of(level: u8) -> Privilege {
     if level == 3 { Privilege::User } else { Privilege::Supervisor }
 }
 
-/// RFLAGS, from the two registers that hold it.
-pub(crate) fn join_flags(packed: u64, system: u64) -> u64 {
-    let overflow = if packed & flags::OVERFLOW != 0 { rflags::OF } else { 0 };
-    packed >> 8 & rflags::STATUS | overflow | system | rflags::FIXED
-}
-
-/// The status flags of an image of RFLAGS, packed.
-pub(crate) fn pack_flags(image: u64) -> u64 {
-    (image & rflags::STATUS & 0xff) << 8 | u64::from(image & rflags::OF != 0)
-}
-
 pub(crate) struct Cpu<'a, 'b> {
     pub context: &'a mut Context<'b>,
 }
@@ -139,7 +128,7 @@ impl Cpu<'_, '_> {
     pub fn set_rflags(&mut self, image: Word, mask: u64) {
         self.set_tagged(
             reg::TAGGED_FLAGS,
-            Word { value: pack_flags(image.value), tags: flags::tags_by_flag((image.tags as u16).swap_bytes()) },
+            Word { value: setup::pack_flags(image.value), tags: flags::tags_by_flag((image.tags as u16).swap_bytes()) },
         );
         // Every return from a fault sets RF. Without breakpoints it has no effect, so it need not cost a mode.
         let idle = if self.get(reg::DR7) & dr7::ENABLES == 0 { rflags::RF } else { 0 };

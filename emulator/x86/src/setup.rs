@@ -5,7 +5,6 @@
 use sysemu_core::{PhysAddr, Registers};
 
 use crate::bits::{cr0, cr4, dr6, dr7, efer, rflags, xcr0};
-use crate::cpu::{join_flags, pack_flags};
 use crate::cpuid::SIGNATURE;
 use crate::fpu_registers;
 use crate::link::{APIC_ENABLED, BOOTSTRAP_PROCESSOR};
@@ -83,6 +82,17 @@ fn set_segment(registers: &mut Registers, register: SegmentRegister, segment: Se
     for (field, value) in register.fields(segment) {
         registers.set(field, value);
     }
+}
+
+/// RFLAGS, from the two registers that hold it.
+pub(crate) fn join_flags(packed: u64, system: u64) -> u64 {
+    let overflow = if packed & sysemu_ir::flags::OVERFLOW != 0 { rflags::OF } else { 0 };
+    packed >> 8 & rflags::STATUS | overflow | system | rflags::FIXED
+}
+
+/// The status flags of an image of RFLAGS, packed.
+pub(crate) fn pack_flags(image: u64) -> u64 {
+    (image & rflags::STATUS & 0xff) << 8 | u64::from(image & rflags::OF != 0)
 }
 
 /// RFLAGS as software sees it.

@@ -17,6 +17,7 @@ mod mappings;
 mod owners;
 mod process;
 mod process_choice;
+mod process_name;
 mod programs;
 mod raw;
 mod requirements;

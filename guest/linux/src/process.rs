@@ -4,8 +4,8 @@ use serde::Serialize;
 use sysemu_core::VirtAddr;
 
 use crate::guest::Vmi;
+use crate::process_name::process_name;
 use crate::raw::{AddressSpace, Object};
-use crate::tainted_names::process_name;
 
 const KERNEL_THREAD_FLAG: u64 = 0x0020_0000;
 const MAX_ARGUMENT_BYTES: u64 = 4096;

@@ -1,6 +1,6 @@
 //! One system call, as the agent receives it.
 
-use sysemu_taint::Source;
+use crate::piece::Piece;
 
 /// Where the agent keeps a call's data, and takes a reply's data from.
 pub const BUFFER: u64 = 0x60_1000;
@@ -10,6 +10,8 @@ pub const BUFFER_BYTES: usize = 256 << 10;
 pub const HEADER_WORDS: usize = 9;
 /// Both directions are padded to this, so that the agent moves whole double words.
 pub const ALIGNMENT: usize = 4;
+/// A flag of [`Syscall::Open`].
+pub const O_RDWR: u64 = 0o2;
 
 /// The x86-64 Linux system calls that the host asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,20 +54,6 @@ pub enum Syscall {
     Ioperm = 173,
     ClockSettime = 227,
     CloseRange = 436,
-}
-
-/// Bytes for the guest, and the source whose tag they carry.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Piece {
-    pub bytes: Vec<u8>,
-    pub source: Option<Source>,
-}
-
-impl Piece {
-    /// Bytes that carry no tag.
-    pub fn clean(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { bytes: bytes.into(), source: None }
-    }
 }
 
 /// A system call with the data that its arguments point to.
@@ -167,6 +155,8 @@ fn little_endian(words: &[u64]) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use sysemu_taint::Source;
+
     use super::*;
 
     #[test]

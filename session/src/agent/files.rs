@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::call::{BUFFER, BUFFER_BYTES};
-use super::{Agent, Call, Descriptor, Piece, Syscall, User};
+use super::call::{BUFFER, BUFFER_BYTES, O_RDWR};
+use super::{Agent, Call, Descriptor, Syscall, User};
 use crate::live::Runner;
+use crate::piece::Piece;
 
 const O_RDONLY: u64 = 0;
-pub(super) const O_RDWR: u64 = 0o2;
 const O_CREAT: u64 = 0o100;
 
 /// Something for the guest's file system.

@@ -16,12 +16,13 @@ use anyhow::{Context, Result, bail, ensure};
 use sysemu_core::Channel;
 use sysemu_text::Span;
 
-pub use call::{BUFFER, Call, Piece, Syscall};
+pub use call::{BUFFER, Call, Syscall};
 pub use files::{Contents, GuestFile};
 pub use process::{Descriptor, Launch, Streams, User};
 pub use program::executable;
 
 use crate::live::{Live, Runner};
+use crate::piece::Piece;
 
 /// The agent's process ID.
 pub const PID: u32 = 1;
@@ -80,7 +81,7 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         const RNDRESEEDCRNG: u64 = 0x5207;
         const SEED_BYTES: u64 = 32;
         self.call(Call::new(Syscall::ClockSettime).value(0).words(&[since_epoch.as_secs(), 0]))?;
-        let random = self.open(b"/dev/urandom", files::O_RDWR, 0)?;
+        let random = self.open(b"/dev/urandom", call::O_RDWR, 0)?;
         let bits_and_bytes = (8 * SEED_BYTES) | (SEED_BYTES << 32);
         self.call(Call::new(Syscall::Ioctl).value(random.0).value(RNDADDENTROPY).words(&[
             bits_and_bytes,

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::files::O_RDWR;
-use super::{Agent, BUFFER, Call, Contents, GuestFile, Piece, Syscall};
+use super::call::O_RDWR;
+use super::{Agent, BUFFER, Call, Contents, GuestFile, Syscall};
 use crate::console::Console;
 use crate::live::Runner;
+use crate::piece::Piece;
 
 const USUAL_PATH: [&str; 6] = ["/usr/local/bin", "/usr/bin", "/usr/sbin", "/bin", "/sbin", "/busybox"];
 

@@ -14,7 +14,7 @@ use sysemu_images::{BootOptions, GuestError, Kernel, LinuxGuest};
 use sysemu_pc::{Pc, PcConfig};
 use sysemu_taint::{Cut, Source, Sources};
 
-use crate::agent::{Agent, Contents, GuestFile, Launch, Piece, Streams};
+use crate::agent::{Agent, Contents, GuestFile, Launch, Streams};
 use crate::cache;
 use crate::config::{Hardware, LinuxOptions, RunOptions};
 use crate::console::Console;
@@ -23,6 +23,7 @@ use crate::frontend::{Activity, Frontend};
 use crate::host::Host;
 use crate::live::Live;
 use crate::peripherals::Peripherals;
+use crate::piece::Piece;
 
 pub use folders::shares;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sysemu_micaz::{Link, MoteConfig, NetworkConfig};
 
-use super::plan::MoteOptions;
+use super::options::MoteOptions;
 use super::series::nanos;
 use super::topology::{MoteEntry, Topology};
 use super::units::{index_of, millimetres, parts_per_million, position};

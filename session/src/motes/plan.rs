@@ -9,27 +9,13 @@ use sysemu_images::{Firmware, Storage};
 use sysemu_micaz::{MAX_BODY_BYTES, NetworkConfig};
 
 use super::layout::layout;
+use super::options::MoteOptions;
 use super::schedule::Schedule;
 use super::sensors::SensorSetting;
 use super::series::nanos;
 use super::topology::{Injection, MoteEntry, Sensors, Topology};
 use super::uart::UartEnd;
 use super::units::index_of;
-
-/// What the command line says about motes. Files and sensors apply to each mote that the topology gives no others.
-#[derive(Clone, Debug, Default)]
-pub struct MoteOptions {
-    pub firmware: Option<PathBuf>,
-    /// So many motes at one place, with IDs from 0.
-    pub count: Option<usize>,
-    pub topology: Option<PathBuf>,
-    pub eeprom: Option<PathBuf>,
-    pub flash: Option<PathBuf>,
-    pub sensors: Vec<SensorSetting>,
-    /// For the mote with the ID `chosen`, or else the first.
-    pub uart: Option<UartEnd>,
-    pub chosen: Option<u32>,
-}
 
 #[derive(Clone, Debug)]
 pub(super) struct MotePlan {

@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::user;
-use crate::agent::{Launch, Piece};
+use crate::agent::Launch;
 use crate::file_set::absolute;
 use crate::host::Host;
 use crate::linux::working_folder;
+use crate::piece::Piece;
 
 /// `--env` and `--user`.
 #[derive(Clone, Debug, Default)]

@@ -5,15 +5,10 @@
 
 use sysemu_ir::Width::{W8, W16, W64};
 use sysemu_ir::flags::{ALL, EACH};
-use sysemu_ir::{BinaryOp, Cond, Op, Reg, Value};
+use sysemu_ir::{BinaryOp, Cond, Op, Value};
 
 use super::instruction::Rewriter;
 use super::shadow::Shadow;
-
-/// Where the tags of the flags register `flags` are.
-pub(super) fn tags_register(flags: Reg) -> Reg {
-    Reg { width: W64, ..flags }.tags()
-}
 
 impl Rewriter<'_> {
     /// The tags of the flags in `wanted`, of a value of the source.

@@ -3,7 +3,6 @@
 use sysemu_core::{Helper, HelperTags, Layout};
 use sysemu_ir::{BinaryOp, Block, Op, Reg, Space, Value, Width};
 
-use super::flags;
 use super::shadow::{Operand, Shadow};
 
 /// The widest load that `lookup-table` taints. A pointer is wider, and so does not inherit its index's tags.
@@ -42,11 +41,11 @@ impl<'a> Rewriter<'a> {
         copy.map_operands(|operand| *operand = self.value(*operand));
         match (op, &mut copy) {
             (Op::Get(reg), _) if Some(reg) == self.layout.flags => {
-                (self.append(copy), Some(self.shadow.ir.get(flags::tags_register(reg))))
+                (self.append(copy), Some(self.shadow.ir.get(tags_register(reg))))
             }
             (Op::Put(reg, value), _) if Some(reg) == self.layout.flags => {
                 let tags = self.flag_tags(value, sysemu_ir::flags::ALL);
-                self.shadow.ir.put(flags::tags_register(reg), tags);
+                self.shadow.ir.put(tags_register(reg), tags);
                 (self.append(copy), None)
             }
             (Op::Get(reg), _) => (self.append(copy), Some(self.register_tags(reg))),
@@ -260,4 +259,9 @@ impl<'a> Rewriter<'a> {
     fn append(&mut self, op: Op) -> Value {
         self.shadow.ir.append(self.source, op)
     }
+}
+
+/// Where the tags of the flags register `flags` are.
+fn tags_register(flags: Reg) -> Reg {
+    Reg { width: Width::W64, ..flags }.tags()
 }

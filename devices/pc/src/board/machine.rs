@@ -16,8 +16,8 @@ use super::config::{BoardError, PcConfig};
 use super::firmware;
 use crate::boot::BootImage;
 use crate::display::{Screen, Transcript};
-use crate::dma::DmaTransfer;
 use crate::fifo::tagged;
+use crate::outbox::DmaTransfer;
 use crate::pci::Nvme;
 
 /// One x86-64 CPU that runs an instruction each nanosecond, with its RAM and devices.
