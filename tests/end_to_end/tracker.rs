@@ -43,7 +43,7 @@ fn a_restored_tracker_goes_on_as_the_saved_one_does() {
     folder.audit(&folder.compile("forked-child.c", true), &["-o", "run.rec"], &[]).assert_verdict("clean");
     let recording = Recording::open(&folder.path("run.rec")).unwrap();
     let mut replayer = Replay::new(&recording).replayer().unwrap();
-    replayer.seek(recording.live_from()).unwrap();
+    replayer.seek(recording.live_from().point()).unwrap();
     let guest = Guest::of_recording(&recording, replayer.machine()).unwrap();
     let idle = Tracker::new(&guest, 0, Subscription::default()).interest();
     assert!(idle.addresses.is_empty() && idle.kinds.is_empty() && !idle.interrupts);
@@ -59,7 +59,7 @@ fn a_restored_tracker_goes_on_as_the_saved_one_does() {
     let mut listen = |stops: &[u64]| {
         let new = || Tracker::new(&guest, 0, subscription.clone());
         let mut listener = Listener { tracker: new(), heard: Vec::new() };
-        replayer.seek(recording.live_from()).unwrap();
+        replayer.seek(recording.live_from().point()).unwrap();
         for &count in stops {
             replayer.run_to(Point::Instruction { processor: 0, count }, Some(&mut listener)).unwrap();
             let saved = std::mem::replace(&mut listener.tracker, new()).save();
