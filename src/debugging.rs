@@ -9,12 +9,13 @@ use sysemu_gdb::{Client, Debugger, Explain, Listener, Options, ProcessChoice, St
 use sysemu_guest::attached_programs;
 use sysemu_replay::{Point, Replay};
 use sysemu_session::Activity;
+use sysemu_session::program::RecordedProgram;
 
 use crate::output::{Report, note, until_pipe_closes};
 use crate::progress::Progress;
 use crate::render::Answer;
 
-/// `[--pid N | --process NAME]`
+/// `[--pid N | --process NAME | --machine]`
 #[derive(clap::Args)]
 #[group(id = "one_process", multiple = false)]
 pub struct ProcessOption {
@@ -25,6 +26,10 @@ pub struct ProcessOption {
     /// Look at a Linux process with this name: the one that runs, or else the newest
     #[arg(long, value_name = "NAME")]
     process: Option<String>,
+
+    /// Look at the whole machine, even in the recording of a program
+    #[arg(long)]
+    machine: bool,
 }
 
 impl ProcessOption {
@@ -36,8 +41,9 @@ impl ProcessOption {
 /// Moves to where a session begins.
 pub fn open(replay: &Replay, processor: usize, start: Start, process: ProcessOption) -> Result<Debugger> {
     let symbols = attached_programs(replay.recording(), Some)?.into_iter().nth(processor).flatten();
+    let program = RecordedProgram::of(replay.recording())?.filter(|_| !process.machine).map(|it| (it.pid, it.start()));
     let process = process.pid.map(ProcessChoice::Pid).or(process.process.map(ProcessChoice::Name));
-    let options = Options { processor, start, process, symbols };
+    let options = Options { processor, start, process, program, symbols };
     Ok(Progress::during(Activity::Replaying, || Debugger::open(replay, options))?)
 }
 

@@ -5,6 +5,7 @@ mod debugging;
 pub mod library;
 mod options;
 mod output;
+mod playback;
 mod process_list;
 mod progress;
 mod render;
@@ -21,12 +22,17 @@ use crate::output::{Status, note};
 /// Runs this process's command line, whose first word is the program's name, and returns its exit status. The Python
 /// package has the command through this.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let status = try_run(arguments.into_iter().collect()).unwrap_or_else(|error| {
-        error.downcast_ref::<clap::Error>().inspect(|usage| usage.exit());
-        note(format_args!("error: {error:#}"));
-        Status::Error
+    let arguments: Vec<_> = arguments.into_iter().collect();
+    let failure = if commands::runs_program(&arguments) { Status::PROGRAM_NOT_RUN } else { Status::Error };
+    let status = try_run(arguments).unwrap_or_else(|error| {
+        match error.downcast_ref::<clap::Error>() {
+            Some(help) if !help.use_stderr() => help.exit(),
+            Some(usage) => drop(usage.print()),
+            None => note(format_args!("error: {error:#}")),
+        }
+        failure
     });
-    status as u8
+    status.code()
 }
 
 fn try_run(arguments: Vec<OsString>) -> Result<Status> {

@@ -6,9 +6,6 @@ use sysemu_core::{Control, Interest, Processor, State, Step};
 use sysemu_guest::search::{Direction, Phase, Query, Searched, search};
 use sysemu_replay::{Point, ReplayError, Timeline};
 
-/// Says whether a step is what a search is for.
-pub(crate) type Predicate<'a, T> = dyn Fn(Phase, &Step<'_>, &State) -> Option<T> + 'a;
-
 /// How a search ended.
 pub(crate) enum Outcome<T> {
     Found(T),
@@ -17,22 +14,51 @@ pub(crate) enum Outcome<T> {
     Interrupted,
 }
 
-struct PredicateQuery<'a, T> {
-    interest: &'a Interest,
-    predicate: &'a Predicate<'a, T>,
+impl<T> Outcome<T> {
+    pub fn found(self) -> Option<T> {
+        if let Self::Found(found) = self { Some(found) } else { None }
+    }
+}
+
+/// The query for the steps of an interest that a function picks.
+pub(crate) struct Matching<F>(Interest, F);
+
+pub(crate) fn matching<T, F: Fn(Phase, &Step<'_>, &State) -> Option<T>>(interest: Interest, pick: F) -> Matching<F> {
+    Matching(interest, pick)
+}
+
+impl<T, F: Fn(Phase, &Step<'_>, &State) -> Option<T>> Query for Matching<F> {
+    type Hit = T;
+
+    fn interest(&self) -> Interest {
+        self.0.clone()
+    }
+
+    fn test(&mut self, phase: Phase, step: &Step<'_>, state: &State) -> (Option<T>, Control) {
+        (self.1(phase, step, state), Control::Continue)
+    }
+}
+
+/// A query that the user can give up.
+struct Attended<'a, Q> {
+    query: Q,
     direction: Direction,
     interrupted: &'a dyn Fn() -> bool,
 }
 
-impl<T> Query for PredicateQuery<'_, T> {
-    type Hit = T;
+impl<Q: Query> Query for Attended<'_, Q> {
+    type Hit = Q::Hit;
 
-    fn interest(&self) -> Interest {
-        self.interest.clone()
+    fn start(&mut self, state: &State) {
+        self.query.start(state);
     }
 
-    fn test(&mut self, phase: Phase, step: &Step<'_>, state: &State) -> (Option<T>, Control) {
-        ((self.predicate)(phase, step, state), Control::Continue)
+    fn interest(&self) -> Interest {
+        self.query.interest()
+    }
+
+    fn test(&mut self, phase: Phase, step: &Step<'_>, state: &State) -> (Option<Q::Hit>, Control) {
+        self.query.test(phase, step, state)
     }
 
     fn pause(&mut self, timeline: &mut Timeline) -> bool {
@@ -83,40 +109,42 @@ impl Cursor {
     }
 
     /// Runs on to the first hit, and stops before or after it, where it matched. Runs at most up to count `limit`.
-    pub fn forward<T>(
-        &mut self,
-        limit: u64,
-        interest: &Interest,
-        predicate: &Predicate<T>,
-    ) -> Result<Outcome<T>, ReplayError> {
+    pub fn forward<Q: Query>(&mut self, limit: u64, query: Q) -> Result<Outcome<Q::Hit>, ReplayError> {
         let counts = self.now()..limit.min(self.timeline.recording().end().instructions(self.processor));
-        Ok(outcome(self.search(counts, Direction::Forwards, interest, predicate)?))
+        Ok(outcome(self.search(counts, Direction::Forwards, query)?))
     }
 
     /// Goes back to just before the last hit. Goes at most back to count `limit`.
-    pub fn backward<T>(
-        &mut self,
-        limit: u64,
-        interest: &Interest,
-        predicate: &Predicate<T>,
-    ) -> Result<Outcome<T>, ReplayError> {
+    pub fn backward<Q: Query>(&mut self, limit: u64, query: Q) -> Result<Outcome<Q::Hit>, ReplayError> {
         let counts = limit.min(self.now())..self.now();
-        if *interest == Interest::default() {
+        if query.interest() == Interest::default() {
             return self.seek(counts.start).map(|()| Outcome::Exhausted);
         }
-        let searched = self.search(counts, Direction::Backwards, interest, predicate)?;
+        let searched = self.search(counts, Direction::Backwards, query)?;
         self.seek(searched.hits.back().map_or(searched.counts.start, |&(count, _)| count))?;
         Ok(outcome(searched))
     }
 
-    fn search<T>(
+    /// Either of those, over at most `distance` instructions.
+    pub fn seek_hit<Q: Query>(
+        &mut self,
+        direction: Direction,
+        distance: u64,
+        query: Q,
+    ) -> Result<Outcome<Q::Hit>, ReplayError> {
+        match direction {
+            Direction::Forwards => self.forward(self.now().saturating_add(distance), query),
+            Direction::Backwards => self.backward(self.now().saturating_sub(distance), query),
+        }
+    }
+
+    fn search<Q: Query>(
         &mut self,
         counts: Range<u64>,
         direction: Direction,
-        interest: &Interest,
-        predicate: &Predicate<T>,
-    ) -> Result<Searched<T>, ReplayError> {
-        let mut query = PredicateQuery { interest, predicate, direction, interrupted: &self.interrupted };
+        query: Q,
+    ) -> Result<Searched<Q::Hit>, ReplayError> {
+        let mut query = Attended { query, direction, interrupted: &self.interrupted };
         search(&mut self.timeline, self.processor, (counts, direction), 1, &mut query)
     }
 }

@@ -22,8 +22,6 @@ pub enum GdbError {
     BadAddress(String),
     #[error("cannot listen on {address}: {cause}; choose another address")]
     Listen { address: String, cause: io::Error },
-    #[error("the connection to gdb failed: {0}")]
-    Protocol(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

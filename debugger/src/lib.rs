@@ -4,14 +4,21 @@
 //! process, or a mote. A position is an instruction count.
 
 mod address;
+mod condition;
 mod cursor;
 mod debugger;
+mod detector;
 mod elf;
 mod error;
+mod history;
+mod locate;
 mod monitor;
 mod protocol;
+mod scratch;
+mod string_chunk;
 mod subject;
 mod traps;
+mod travel;
 
 pub use address::{Address, Listener};
 pub use debugger::{Debugger, Options, Start};

@@ -72,10 +72,11 @@ fn marks(debugger: &Debugger) -> String {
 }
 
 fn go_to(debugger: &mut Debugger, text: &str) -> Answer {
-    let (start, cursor) = (debugger.cursor.now(), &mut debugger.cursor);
+    let (start, cursor) = (debugger.moment().instructions, &mut debugger.cursor);
     let point = cursor.timeline.recording().resolve(&text.parse::<TimeExpr>()?, cursor.processor)?;
+    (debugger.scratch, debugger.partial) = (None, None);
     cursor.seek_point(point)?;
-    if debugger.subject.as_process().is_some_and(|process| !process.exists(debugger.processor())) {
+    if debugger.is_of_process() && debugger.subject().executable(debugger.state()).is_none() {
         debugger.cursor.seek(start)?;
         return Err("the process does not run at that moment".into());
     }
@@ -93,11 +94,8 @@ fn number(text: &str) -> Result<u64, String> {
 }
 
 fn physical(debugger: &Debugger, address: u64) -> Result<PhysAddr, String> {
-    let processor = debugger.processor();
-    let in_memory = debugger
-        .subject
-        .physical(processor, address)
-        .filter(|&physical| processor.state.memory.range(physical, 1).is_some());
+    let state = debugger.state();
+    let in_memory = debugger.subject().physical(state, address).filter(|&it| state.memory.range(it, 1).is_some());
     in_memory.ok_or_else(|| format!("{address:#x} is not in memory at this moment"))
 }
 

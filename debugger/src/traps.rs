@@ -1,10 +1,12 @@
-//! Breakpoints and watchpoints, and the reasons for which a motion stops.
+//! What gdb wants to stop at, and the reasons for which a motion stops.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use sysemu_core::{Event, Interest, Step, Watch};
+use sysemu_core::Watch;
+use sysemu_guest::search::Direction;
 
-use sysemu_guest::search::{Direction, Phase};
+use crate::condition::Condition;
 
 /// What gdb asks for.
 #[derive(Clone, Copy, Debug)]
@@ -16,14 +18,30 @@ pub(crate) struct Motion {
     pub is_exclusive: bool,
 }
 
+impl Motion {
+    pub fn onwards(direction: Direction) -> Self {
+        Self { direction, step: None, is_exclusive: false }
+    }
+}
+
 /// Why a motion ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     Stepped,
     Breakpoint,
     Watchpoint(Watchpoint),
-    /// The process is about to die of this Linux signal.
+    /// The process is about to get this Linux signal.
     Signal(u8),
+    SystemCall(u32),
+    SystemCallReturn(u32),
+    Fork {
+        child: u32,
+        is_vfork: bool,
+    },
+    /// The process is at the first instruction of a new program.
+    Exec,
+    /// The kernel has loaded a module.
+    Module,
     /// There is no more history in this direction.
     Edge(Direction),
     Interrupted,
@@ -37,43 +55,45 @@ pub(crate) struct Watchpoint {
     pub watch: Watch,
 }
 
-/// gdb may set the same one twice, and then removes it twice.
-#[derive(Default)]
+impl Watchpoint {
+    /// Whether such an access sets it off.
+    pub fn sees(&self, address: u64, bytes: u64, is_write: bool) -> bool {
+        overlap(&(address..address.saturating_add(bytes)), &self.watch.range)
+            && if is_write { self.watch.writes } else { self.watch.reads }
+    }
+}
+
+pub(crate) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+/// Those of one process, or of the machine.
+#[derive(Clone, Default)]
 pub(crate) struct Traps {
-    pub breakpoints: Vec<u64>,
+    /// By address, and by whether gdb takes it for one in hardware. It stops if it has no conditions, or one holds.
+    pub breakpoints: BTreeMap<(u64, bool), Vec<Condition>>,
+    /// gdb may set the same one twice, and then removes it twice.
     pub watchpoints: Vec<Watchpoint>,
+    /// The numbers of the system calls to stop at. An empty list means all.
+    pub system_calls: Option<Vec<u32>>,
 }
 
 impl Traps {
-    /// What a probe must be shown. A single step looks at no breakpoint: gdb does that itself.
-    pub fn interest(&self, motion: Motion) -> Interest {
-        Interest {
-            addresses: self.breakpoints.iter().copied().filter(|_| motion.step.is_none()).collect(),
-            watches: self.watchpoints.iter().map(|point| point.watch.clone()).collect(),
-            ..Interest::default()
-        }
+    pub fn breakpoints_at(&self, address: u64) -> impl Iterator<Item = &Vec<Condition>> {
+        self.breakpoints.range((address, false)..=(address, true)).map(|(_, conditions)| conditions)
     }
 
-    /// The trap that `step` sets off, in a motion that began at instruction count `start`.
-    ///
-    /// Forward, a breakpoint stops before its instruction. Backward, only an instruction that completed counts, so
-    /// that one that faulted and ran again is met once.
-    pub fn hit(&self, motion: Motion, start: u64, phase: Phase, step: &Step<'_>) -> Option<Reason> {
-        let is_due = match motion.direction {
-            Direction::Forwards => phase == Phase::Before && step.counts.instructions > start,
-            Direction::Backwards => phase == Phase::After && matches!(step.event, Event::Instruction { .. }),
-        };
-        let breaks = is_due && motion.step.is_none() && self.breakpoints.contains(&step.pc);
-        let watched = self.watchpoints.iter().find(|Watchpoint { watch, .. }| {
-            step.accesses.iter().any(|access| {
-                let touched = access.address.0..access.address.0.saturating_add(access.bytes.len() as u64);
-                !access.port && overlap(&touched, &watch.range) && if access.write { watch.writes } else { watch.reads }
-            })
-        });
-        watched.cloned().map(Reason::Watchpoint).or(breaks.then_some(Reason::Breakpoint))
+    pub fn catches_system_call(&self, number: u32) -> bool {
+        self.system_calls.as_ref().is_some_and(|numbers| numbers.is_empty() || numbers.contains(&number))
     }
 }
 
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start < b.end && b.start < a.end
+/// What gdb wants to hear of in every process.
+#[derive(Clone, Default)]
+pub(crate) struct Events {
+    pub forks: bool,
+    pub execs: bool,
+    pub modules: bool,
+    /// The Linux signals that have a handler, but for these. Without a set, none.
+    pub signals_except: Option<BTreeSet<u8>>,
 }

@@ -12,6 +12,7 @@ use sysemu_x86::CpuLevel;
 
 use crate::cache;
 use crate::console::Console;
+use crate::invocation::Invocation;
 use crate::motes::Motes;
 use crate::script::Script;
 
@@ -85,6 +86,8 @@ pub struct OwnKernel {
 pub enum Workload {
     /// The distribution's kernel and busybox, from the boot cache.
     Linux(Hardware, LinuxOptions),
+    /// One of the host's programs in that guest.
+    Program(Hardware, LinuxOptions, Invocation),
     /// The built-in kernel.
     Tiny(Hardware),
     Kernel(Hardware, OwnKernel),
@@ -105,7 +108,7 @@ impl Workload {
     /// The console that such a guest is most likely to use.
     pub fn usual_console(&self) -> Console {
         match self {
-            Self::Kernel(..) | Self::Motes(_) => Console::Serial,
+            Self::Kernel(..) | Self::Motes(_) | Self::Program(..) => Console::Serial,
             Self::Linux(..) | Self::Tiny(_) | Self::Resumed { .. } => Console::Screen,
         }
     }

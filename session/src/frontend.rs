@@ -6,6 +6,8 @@ use std::time::Duration;
 use sysemu_core::{Machine, Output};
 use sysemu_taint::Tagger;
 
+use crate::stdio::Stdio;
+
 /// Something that the frontend wants of a live machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -94,3 +96,5 @@ pub trait Frontend {
 pub struct Headless;
 
 impl Frontend for Headless {}
+
+impl Stdio for Headless {}

@@ -27,7 +27,7 @@ pub enum Ending {
     Halted(Halt),
     /// Every step of the script is done.
     ScriptDone,
-    /// The program under audit has gone.
+    /// The program has gone.
     ProgramExited,
     /// The limit in guest time has been reached.
     TimeLimit,

@@ -12,18 +12,21 @@ use sysemu_replay::{Board, Recording};
 use sysemu_taint::{Labels, Source};
 use sysemu_text::Size;
 
+use crate::agent::Launch;
 use crate::config::{Hardware, RunConfig, Workload};
 use crate::console::Console;
-use crate::frontend::{Activity, Frontend};
+use crate::frontend::{Activity, Frontend, Headless};
 use crate::interact::interact;
 use crate::linux;
 use crate::live::{Ending, Live};
 use crate::motes::{self, MoteHost, SerialLines};
 use crate::peripherals::Peripherals;
 use crate::play;
+use crate::program::{self, ProgramReport, RecordedProgram};
 use crate::recordings::SCREEN_CONSOLE;
 use crate::script::{Script, Step};
 use crate::start::{self, Boot};
+use crate::stdio::Stdio;
 
 /// How a run went.
 #[derive(Clone, Debug, Serialize)]
@@ -33,12 +36,14 @@ pub struct RunReport {
     pub ending: Ending,
     /// Counted from power-on, over all processors.
     pub instructions: u64,
-    /// Workload time since power-on.
+    /// Guest time since power-on.
     pub seconds: f64,
     /// How many tainted bytes entered the machine.
     pub tainted_input_bytes: u64,
     /// The file that was written.
     pub recording: Option<PathBuf>,
+    #[serde(flatten)]
+    pub program: Option<ProgramReport>,
 }
 
 fn in_words<S: Serializer>(ending: &Ending, serializer: S) -> Result<S::Ok, S::Error> {
@@ -47,10 +52,15 @@ fn in_words<S: Serializer>(ending: &Ending, serializer: S) -> Result<S::Ok, S::E
 
 /// Runs a machine to its end. Once it has started, its recording is closed properly whatever goes wrong.
 pub fn run(config: &RunConfig, frontend: &mut dyn Frontend) -> Result<RunReport> {
+    run_with_stdio(config, frontend, &mut Headless)
+}
+
+/// Likewise, and a program has `stdio` for its streams.
+pub fn run_with_stdio(config: &RunConfig, frontend: &mut dyn Frontend, stdio: &mut dyn Stdio) -> Result<RunReport> {
     validate(config)?;
     let replaces = config.run_options.destination.as_ref().is_some_and(|destination| destination.path.is_file());
-    let mut live = start_guest(config, frontend)?;
-    let outcome = run_options(&mut live, config);
+    let (mut live, launch) = start_guest(config, frontend)?;
+    let outcome = run_to_end(&mut live, config, launch, stdio);
     let (position, tainted_input_bytes) = (live.recorder.position(), live.recorder.tainted_input_bytes());
     let closed = live.recorder.finish();
     let recording = config.run_options.destination.as_ref().map(|destination| destination.path.clone());
@@ -62,16 +72,16 @@ pub fn run(config: &RunConfig, frontend: &mut dyn Frontend) -> Result<RunReport>
         let extent = if kept.is_complete() { "the error".into() } else { format!("{seconds:.6} s") };
         live.frontend.remark(&format!("{path} holds the run up to {extent}."));
     }
-    let ending = outcome?;
+    let (ending, program) = outcome?;
     closed?;
     let (instructions, seconds) = (position.total().instructions, position.time.seconds());
-    Ok(RunReport { ending, instructions, seconds, tainted_input_bytes, recording })
+    Ok(RunReport { ending, instructions, seconds, tainted_input_bytes, recording, program })
 }
 
 /// Finds what cannot work before anything is booted or written.
 fn validate(config: &RunConfig) -> Result<()> {
     for listed in config.run_options.taint.sources.iter() {
-        let has_files = matches!(config.guest, Workload::Linux(..) | Workload::Resumed { .. });
+        let has_files = matches!(config.guest, Workload::Linux(..) | Workload::Program(..) | Workload::Resumed { .. });
         ensure!(
             has_files || !matches!(listed.source, Source::File(_)),
             "--taint {} needs --guest linux, whose agent hands the file over",
@@ -87,6 +97,9 @@ fn validate(config: &RunConfig) -> Result<()> {
             }
             Source::Keyboard | Source::Network => {
                 ensure!(!is_motes, "a mote has no {}; taint its radio, adc, serial or a symbol:NAME", listed.source);
+            }
+            Source::Stdin => {
+                ensure!(matches!(config.guest, Workload::Program(..)), "--taint stdin needs a program, after --");
             }
             _ => {}
         }
@@ -112,22 +125,26 @@ fn validate(config: &RunConfig) -> Result<()> {
     Ok(config.script.as_ref().map_or(Ok(()), |script| script.validate(objection))?)
 }
 
-fn start_guest<'a>(config: &RunConfig, frontend: &'a mut dyn Frontend) -> Result<Live<'a>> {
+fn start_guest<'a>(config: &RunConfig, frontend: &'a mut dyn Frontend) -> Result<(Live<'a>, Option<Launch>)> {
     let run_options = &config.run_options;
     let (peripherals, recorder) = match &config.guest {
         Workload::Linux(hardware, options) => {
             let files = linux::file_set(hardware, options, &run_options.taint.sources)?.into_files();
-            let mut live = linux::start(hardware, options, &files, run_options, frontend)?;
+            let mut live = linux::start(hardware, options, linux::shares(options)?, &files, run_options, frontend)?;
             let consoles = shell_consoles(config.script.as_ref(), config.console);
             live.uninterrupted(|live| linux::start_shells(live, &consoles))?;
-            return Ok(live);
+            return Ok((live, None));
+        }
+        Workload::Program(hardware, options, invocation) => {
+            let (live, launch) = program::run::prepare((hardware, options, invocation), run_options, frontend)?;
+            return Ok((live, Some(launch)));
         }
         Workload::Motes(motes) => {
             let host = MoteHost::open(motes, frontend)?;
             frontend.defer_signals()?;
             let mut live = Live::new(start::power_on_motes(motes, run_options)?, frontend);
             live.motes = host;
-            return Ok(live);
+            return Ok((live, None));
         }
         Workload::Tiny(hardware) => {
             frontend.defer_signals()?;
@@ -140,6 +157,8 @@ fn start_guest<'a>(config: &RunConfig, frontend: &'a mut dyn Frontend) -> Result
         }
         Workload::Resumed { recording, at, hardware, folders } => {
             let recording = Recording::open(recording)?;
+            let is_program = RecordedProgram::of(&recording)?.is_some();
+            ensure!(!is_program, "--from cannot reconnect a program's streams; record it again, or use `sysemu debug`");
             check_disk(&recording, hardware)?;
             let may_seed = matches!(recording.description().board, Board::Micaz(_)) || run_options.seed.is_none();
             ensure!(may_seed, "--seed with --from needs a recording of motes; a PC has taken its entropy by then");
@@ -154,7 +173,7 @@ fn start_guest<'a>(config: &RunConfig, frontend: &'a mut dyn Frontend) -> Result
             (peripherals, recorder)
         }
     };
-    Ok(Live::new(recorder, frontend).with(peripherals))
+    Ok((Live::new(recorder, frontend).with(peripherals), None))
 }
 
 /// A recording holds only the sectors that were read, so going on from it takes the same image.
@@ -176,7 +195,12 @@ fn shell_consoles(script: Option<&Script>, chosen: Console) -> Vec<Console> {
     if used.is_empty() { vec![chosen] } else { used }
 }
 
-fn run_options(live: &mut Live, config: &RunConfig) -> Result<Ending> {
+fn run_to_end(
+    live: &mut Live,
+    config: &RunConfig,
+    launch: Option<Launch>,
+    stdio: &mut dyn Stdio,
+) -> Result<(Ending, Option<ProgramReport>)> {
     live.motes.console = motes::processor_of(live.recorder.description(), config.mote)?;
     live.motes.lines = SerialLines::new(live.recorder.description(), config.mote.map(|_| live.motes.console));
     live.limit_to(config.run_options.limit);
@@ -184,7 +208,9 @@ fn run_options(live: &mut Live, config: &RunConfig) -> Result<Ending> {
         live.recorder.attach(SCREEN_CONSOLE, Vec::new())?;
     }
     live.frontend.attach()?;
+    let program = launch.map(|launch| program::run::run(live, launch, stdio)).transpose()?;
     match &config.script {
+        _ if program.is_some() => {}
         Some(script) => script.play(live, |live, step, _| play::perform(live, step))?,
         None => interact(live, config.console, &config.run_options.taint.sources, config.run_options.limit.is_some())?,
     }
@@ -192,6 +218,6 @@ fn run_options(live: &mut Live, config: &RunConfig) -> Result<Ending> {
         .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
     match live.end(Ending::ScriptDone) {
         Ending::Halted(halt @ Halt::Unsupported { .. }) => bail!(halt.clone()),
-        ending => Ok(ending.clone()),
+        ending => Ok((ending.clone(), program)),
     }
 }

@@ -23,6 +23,8 @@ use crate::progress::Progress;
 const SETUP: &str = "\
 set confirm off
 set remotetimeout 600
+set print thread-events off
+set breakpoint pending on
 define hookpost-monitor
   maintenance flush register-cache
   maintenance flush dcache
@@ -46,6 +48,7 @@ end
 In gdb: reverse-stepi, reverse-continue, reverse-finish, watch, goto T, monitor help.
 
 Examples:
+  sysemu debug crash.rec
   sysemu debug crash.rec --process server
   sysemu debug t=2.5s
   sysemu debug login.rec --born 0x29eef32
@@ -93,13 +96,16 @@ pub fn run(args: Args) -> Result<Status> {
 
     let folder = tempfile::tempdir()?;
     let (script, socket) = (folder.path().join("setup.gdb"), Address::Socket(folder.path().join("socket")));
-    std::fs::write(&script, format!("{SETUP}target remote {socket}\n"))?;
+    std::fs::write(&script, format!("{SETUP}target extended-remote {socket}\n"))?;
+    let printers = debugger.is_of_process().then(|| folder.path().join("printers.py"));
+    printers.iter().try_for_each(|path| std::fs::write(path, include_str!("printers.py")))?;
     let listener = Listener::bind(&socket)?;
     let (default, package) = if debugger.isa() == Isa::Avr { ("avr-gdb", "gdb-avr") } else { ("gdb", "gdb") };
     let program = args.debugger.unwrap_or(default.into());
     // Ctrl-C is meant for gdb, which passes it on through the socket.
     signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
-    let gdb = Command::new(&program).args(["-q", "-x"]).arg(&script).args(args.arguments).spawn();
+    let scripts = printers.into_iter().chain([script]).flat_map(|path| ["-x".into(), path]);
+    let gdb = Command::new(&program).arg("-q").args(scripts).args(args.arguments).spawn();
     let mut gdb = gdb.with_context(|| {
         format!("cannot start {}; install the package {package}, or name another with --debugger", program.display())
     })?;

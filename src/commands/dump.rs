@@ -8,52 +8,56 @@ use clap::ArgGroup;
 use serde::Serialize;
 use sysemu_core::AddressSpace;
 use sysemu_gdb::Start;
-use sysemu_guest::Instant;
+use sysemu_guest::{Guest, Instant};
 use sysemu_micaz::Network;
 use sysemu_motes::Waveform;
 use sysemu_replay::{Board, Replay};
 use sysemu_session::{Activity, replay_with_tags};
-use sysemu_text::Size;
+use sysemu_text::{Escaped, Size};
 
 use crate::debugging::{self, ProcessOption};
 use crate::options::{TaintOptions, Target};
-use crate::output::{Format, Kind, OutputFile, Outputs, Report, Status, note};
+use crate::output::{Format, Kind, OutputFile, Outputs, Report, Status, note, written_files};
 use crate::progress::Progress;
 use crate::render::At;
 
-/// Write the memory of a recording's machine at one moment to files
+/// Write out the memory of a recording's machine, or its files, at one moment
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("files").required(true).multiple(true))]
+#[command(group = ArgGroup::new("outputs").required(true).multiple(true))]
 #[command(after_help = "Example:\n  sysemu dump t=logged-in --ram ram.bin --shadow tags.bin")]
 pub struct Args {
     #[command(flatten)]
     target: Target,
 
     /// Write raw physical RAM here
-    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    #[arg(long, value_name = "FILE", group = "outputs", value_parser = Kind::Dump.file())]
     ram: Option<OutputFile>,
 
     /// Write one tag byte for each byte of RAM here: zero where it is clean
-    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    #[arg(long, value_name = "FILE", group = "outputs", value_parser = Kind::Dump.file())]
     shadow: Option<OutputFile>,
 
     /// Write an ELF core here, for gdb: of the machine, or of one process
-    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    #[arg(long, value_name = "FILE", group = "outputs", value_parser = Kind::Dump.file())]
     core: Option<OutputFile>,
 
     #[command(flatten)]
     process: ProcessOption,
 
+    /// Put the files that the guest has written into this new folder, each under its whole path
+    #[arg(long = "files", value_name = "DIR", group = "outputs")]
+    folder: Option<PathBuf>,
+
     /// Write a mote's EEPROM here
-    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    #[arg(long, value_name = "FILE", group = "outputs", value_parser = Kind::Dump.file())]
     eeprom: Option<OutputFile>,
 
     /// Write a mote's external flash here
-    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Dump.file())]
+    #[arg(long, value_name = "FILE", group = "outputs", value_parser = Kind::Dump.file())]
     flash: Option<OutputFile>,
 
     /// Write the motes' pins up to that moment here, as a value change dump
-    #[arg(long, value_name = "FILE", group = "files", value_parser = Kind::Waveform.file())]
+    #[arg(long, value_name = "FILE", group = "outputs", value_parser = Kind::Waveform.file())]
     vcd: Option<OutputFile>,
 
     #[command(flatten)]
@@ -116,7 +120,7 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
         let debugger = debugging::open(&plain, chosen.unwrap_or(0), Start::At(point), args.process)?;
         files.push(DumpedFile::write(path, outputs, |out| debugger.write_core(out))?);
         // A process that does not run at that moment is taken where it does.
-        if is_process {
+        if debugger.is_of_process() {
             point = debugger.point();
         }
     }
@@ -141,6 +145,10 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
         let Some(path) = path else { continue };
         files.push(DumpedFile::write(path, outputs, |out| parts.iter().try_for_each(|part| out.write_all(part)))?);
     }
+    if let Some(folder) = args.folder {
+        let written = written_files::extract(&Guest::of_recording(&recording, machine)?, machine, &folder)?;
+        files.extend(written.into_iter().map(|(path, bytes)| DumpedFile { path, bytes }));
+    }
     if let Some(path) = args.vcd {
         let waveform = Progress::during(Activity::Replaying, || Waveform::of(&plain, point, chosen))?;
         files.push(DumpedFile::write(path, outputs, |mut out| waveform.write_vcd(&mut out))?);
@@ -152,6 +160,8 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
 impl Report for Dumped {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "At {}:", At(self.at))?;
-        self.files.iter().try_for_each(|file| writeln!(out, "  {}, {}", file.path.display(), Size(file.bytes)))
+        self.files
+            .iter()
+            .try_for_each(|file| writeln!(out, "  {}, {}", Escaped(file.path.display().to_string()), Size(file.bytes)))
     }
 }

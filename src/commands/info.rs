@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use crate::tasks::{Info, LoggedInput};
 use anyhow::Result;
 use sysemu_replay::{Board, ReplayError};
+use sysemu_session::program::ProcessLife;
 use sysemu_text::{Count, Escaped, Size};
 
 use crate::options::FileOption;
 use crate::output::{Format, Report, Status, note};
 
-/// Describe a recording: its machine, length, marks and sizes
+/// Describe a recording: its machine, length, marks, sizes and processes
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sysemu info login.rec --inputs")]
 pub struct Args {
@@ -73,6 +74,7 @@ impl Report for Info {
         for mark in &self.marks {
             writeln!(out, "Mark         {} at {}", Escaped(&mark.name), mark.moment)?;
         }
+        self.processes.as_deref().map_or(Ok(()), |processes| write_processes(out, processes))?;
         self.inputs.as_deref().map_or(Ok(()), |inputs| write_inputs(out, inputs))
     }
 }
@@ -83,6 +85,16 @@ fn board(board: &Board) -> String {
         Board::Micaz(network) => format!("{} MicaZ motes", network.motes.len()),
         Board::Pc(pc) => format!("PC, {}, {} of RAM", pc.cpu, Size(pc.memory_bytes)),
     }
+}
+
+fn write_processes(out: &mut dyn Write, processes: &[ProcessLife]) -> io::Result<()> {
+    writeln!(out, "\n{:>7} {:>7} {:>12} {:>12}  {:<12} NAME", "PID", "PARENT", "STARTED", "ENDED", "EXIT")?;
+    for ProcessLife { pid, parent_pid, name, started_seconds, ended_seconds, exit, .. } in processes {
+        let ended = ended_seconds.map_or("-".into(), |seconds| format!("{seconds:.6}"));
+        let exit = exit.map_or("running".into(), |exit| exit.to_string());
+        writeln!(out, "{pid:>7} {parent_pid:>7} {started_seconds:12.6} {ended:>12}  {exit:<12} {}", Escaped(name))?;
+    }
+    Ok(())
 }
 
 fn write_inputs(out: &mut dyn Write, inputs: &[LoggedInput]) -> io::Result<()> {

@@ -66,6 +66,11 @@ pub fn parse(line: impl IntoIterator<Item = OsString>) -> Result<(Command, Outpu
     Ok((Cli::from_arg_matches(&matches)?.command, Outputs::of(&matches)?))
 }
 
+/// Whether a command line, right or wrong, would exit with a guest program's status.
+pub fn runs_program(line: &[OsString]) -> bool {
+    line.get(1).is_some_and(|command| command == "run" || command == "record") && line.iter().any(|word| word == "--")
+}
+
 impl Command {
     pub fn run(self, outputs: &Outputs) -> Result<Status> {
         match self {

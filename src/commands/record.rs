@@ -8,10 +8,11 @@ use super::run::run_attended;
 use crate::options::MachineOptions;
 use crate::output::{Format, Kind, OutputFile, Outputs, Status};
 
-/// Run a machine, and record it
+/// Run a program or a machine, and record it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  sysemu record -- ./server --port 8080
   sysemu record --taint keyboard
   sysemu record --guest tiny --script login.txt -o login.rec")]
 pub struct Args {
@@ -45,7 +46,7 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let (is_unnamed, format) = (args.output.is_none(), args.format);
     let mut config = args.config(outputs)?;
     loop {
-        match run_attended(&config, format) {
+        match run_attended(&config, format, !is_unnamed) {
             // Another command has taken the number while this one was getting ready.
             Err(error) if is_unnamed && matches!(error.downcast_ref(), Some(ReplayError::Exists(_))) => {
                 config.run_options.destination = Some(unnamed());

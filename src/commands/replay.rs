@@ -4,17 +4,16 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use sysemu_core::Nanos;
 use sysemu_gdb::{Address, Listener, Start};
-use sysemu_replay::{Point, Replay, ReplayError};
-use sysemu_session::{Frontend, SerialLines, console_of, processor_of, replay_with_tags};
+use sysemu_replay::{Replay, ReplayError};
+use sysemu_session::{processor_of, replay_with_tags};
 use sysemu_text::Count;
 
 use crate::debugging::{self, ProcessOption};
 use crate::options::{EngineOption, FileOption, TaintOptions};
 use crate::output::{Format, Report, Status, note, until_pipe_closes};
+use crate::playback::Playback;
 use crate::progress::Progress;
-use crate::terminal::{StreamSetup, Terminal};
 
 /// Run a recording again
 #[derive(clap::Args)]
@@ -28,6 +27,10 @@ pub struct Args {
     /// Check every checkpoint, and exit 1 at the first difference
     #[arg(long)]
     verify: bool,
+
+    /// Start each line of output with its moment, which `sysemu debug t=T` opens
+    #[arg(long, conflicts_with_all = ["verify", "gdb"])]
+    moments: bool,
 
     /// Serve gdb, from the beginning: on a loopback port, a socket's path, or - for a pipe
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["verify", "json"])]
@@ -73,7 +76,18 @@ pub fn run(args: Args) -> Result<Status> {
         None if args.process.is_given() => bail!("--pid and --process choose what gdb sees; add --gdb ADDRESS"),
         None if args.taint.is_given() => bail!("taint shows in `sysemu query`, or in gdb; add --gdb ADDRESS"),
         None if args.verify => verify(&replay, args.format),
-        None => until_pipe_closes(play(&replay, args.mote.map(|_| processor), args.format)).map(|()| Status::Fine),
+        None => {
+            let options = Playback {
+                mote: args.mote.map(|_| processor),
+                shows_moments: args.moments,
+                keeps_stdout: args.format.json,
+            };
+            until_pipe_closes(options.play(&replay).and_then(|instructions| {
+                args.format
+                    .print_beside_guest(&Replayed { instructions, seconds: replay.recording().end().time.seconds() })
+            }))?;
+            Ok(Status::Fine)
+        }
     }
 }
 
@@ -105,30 +119,6 @@ fn verify(replay: &Replay, format: Format) -> Result<Status> {
     let (checkpoints, instructions) = verified.map(|it| (it.checkpoints, it.instructions)).unzip();
     format.print(&Verification { verified: verified.is_some(), checkpoints, instructions, difference })?;
     Ok(if verified.is_some() { Status::Fine } else { Status::Found })
-}
-
-/// Prints what the guest printed on its console.
-fn play(replay: &Replay, chosen: Option<usize>, format: Format) -> Result<()> {
-    const SLICE: u64 = 100_000_000;
-    let (end, console) = (replay.recording().end().time, console_of(replay.recording()));
-    let mut terminal =
-        Terminal::new(StreamSetup { console: Some(console), keeps_stdout: format.json, ..StreamSetup::default() });
-    let (mut replayer, mut lines) = (replay.replayer()?, SerialLines::new(replay.recording().description(), chosen));
-    replayer.seek(Point::time(Nanos(0)))?;
-    while replayer.machine().now() < end {
-        let (mut text, until) = (Vec::new(), Point::time(Nanos(replayer.machine().now().0.saturating_add(SLICE))));
-        replayer.run_with_output(until, None, &mut |output| {
-            if output.channel == console.output() {
-                text.extend(lines.show(&output));
-            }
-        })?;
-        let now = replayer.machine().now();
-        text.extend(lines.release(if now < end { now } else { Nanos::NEVER }));
-        terminal.print(&text)?;
-        terminal.refresh(replayer.machine(), replayer.tagger())?;
-    }
-    drop(terminal);
-    format.print_beside_guest(&Replayed { instructions: replayer.replayed_instructions(), seconds: end.seconds() })
 }
 
 impl Report for Replayed {

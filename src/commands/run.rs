@@ -3,16 +3,20 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use signal_hook::consts::{SIGINT, SIGPIPE};
+use sysemu_session::program::{ProgramReport, Termination};
 use sysemu_session::{Console, RunConfig, RunReport, Workload};
-use sysemu_text::Count;
+use sysemu_text::{Count, Escaped};
 
 use crate::options::MachineOptions;
 use crate::output::{Format, Report, Status, note};
-use crate::terminal::{StreamSetup, Terminal};
+use crate::terminal::{ProgramStreams, StreamSetup, Terminal};
 
-/// Run a machine without recording it
+/// Run a program or a machine without recording it
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  sysemu run\n  sysemu run --kernel bzImage --initrd initrd.img --for 10s")]
+#[command(
+    after_help = "Examples:\n  sysemu run -- python3 app.py\n  sysemu run\n  sysemu run --kernel bzImage --initrd initrd.img --for 10s"
+)]
 pub struct Args {
     #[command(flatten)]
     format: Format,
@@ -22,11 +26,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    run_attended(&args.machine.config(None)?, args.format)
+    run_attended(&args.machine.config(None)?, args.format, false)
 }
 
-/// Runs a machine on this terminal, and says how it ended.
-pub fn run_attended(config: &RunConfig, format: Format) -> Result<Status> {
+/// Runs a machine on this terminal, and says how it ended. `is_named` if the user knows the recording's name.
+pub fn run_attended(config: &RunConfig, format: Format, is_named: bool) -> Result<Status> {
+    if matches!(config.guest, Workload::Program(..)) {
+        return run_program(config, format, is_named);
+    }
     // The tiny guest prints the same text on both consoles.
     let shows_serial = !matches!(config.guest, Workload::Tiny(_))
         && config.script.as_ref().is_some_and(|script| script.writes_to(Console::Serial));
@@ -35,14 +42,54 @@ pub fn run_attended(config: &RunConfig, format: Format) -> Result<Status> {
         takes_input: config.script.is_none(),
         keeps_stdout: format.json,
         shows_serial,
+        passes_signals_on: false,
     };
     let report = sysemu_session::run(config, &mut Terminal::new(stream_setup))?;
     format.print_beside_guest(&report)?;
+    warn_of_idle_sources(config, &report);
+    Ok(Status::Fine)
+}
+
+/// The streams are the program's, so only what the user would miss is said.
+fn run_program(config: &RunConfig, format: Format, is_named: bool) -> Result<Status> {
+    let mut frontend = Terminal::new(StreamSetup { passes_signals_on: true, ..StreamSetup::default() });
+    let mut streams = ProgramStreams::new(format.json, frontend.signal());
+    let report = sysemu_session::run_with_stdio(config, &mut frontend, &mut streams)?;
+    drop((frontend, streams));
+    if format.json {
+        format.print(&report)?;
+    }
+    let ProgramReport { exit, written_files, left_running } = report.program.clone().unwrap_or_default();
+    let recording = report.recording.as_ref().map(|path| path.display());
+    match (exit, &recording) {
+        (None, _) => note(format_args!("sysemu: {} before the program ended.", report.ending)),
+        // A reader that has had enough is no crash.
+        (Some(exit @ Termination::Signal(signal)), Some(path)) if ![SIGINT, SIGPIPE].contains(&signal.into()) => {
+            note(format_args!("sysemu: the program died of {exit}. `sysemu debug {path}` opens gdb there."));
+        }
+        (_, Some(path)) if !is_named => note(format_args!("sysemu: recorded in {path}.")),
+        _ => {}
+    }
+    if let [first, others @ ..] = &written_files[..] {
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", Count(others.len() as u64)) };
+        let remedy = recording
+            .map_or("To keep such files, use `sysemu record`, then `sysemu dump --files DIR`".into(), |path| {
+                format!("`sysemu dump {path} --files DIR` takes them out")
+            });
+        note(format_args!("sysemu: the program wrote {}{more} in the guest only. {remedy}.", Escaped(first)));
+    }
+    if exit.is_some() && left_running > 0 {
+        note(format_args!("sysemu: the run ended with the program, and {left_running} of its processes had not."));
+    }
+    warn_of_idle_sources(config, &report);
+    Ok(exit.map_or(Status::PROGRAM_CUT_SHORT, |exit| Status::Program(exit.code())))
+}
+
+fn warn_of_idle_sources(config: &RunConfig, report: &RunReport) {
     let sources = &config.run_options.taint.sources;
     if !sources.is_empty() && report.tainted_input_bytes == 0 {
         note(format_args!("warning: no tainted byte came from {sources}"));
     }
-    Ok(Status::Fine)
 }
 
 impl Report for RunReport {

@@ -1,5 +1,6 @@
 //! The options that describe a machine and its run.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,12 +8,14 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use sysemu_host::{DiskImage, Forward};
 use sysemu_replay::{Board, Destination, Engine, Recording, TimeExpr};
+use sysemu_session::program::{Invocation, USUAL_MEMORY_BYTES};
 use sysemu_session::{Console, Hardware, LinuxOptions, Motes, OwnKernel, RunConfig, RunOptions, Script, Workload};
 use sysemu_taint::Settings;
 use sysemu_text::{parse_duration, parse_size};
 use sysemu_x86::CpuLevel;
 
 use super::motes::MoteArgs;
+use super::program::ProgramArguments;
 use super::taint::TaintOptions;
 use super::target::is_time;
 
@@ -61,7 +64,7 @@ impl EngineOption {
 /// What `run`, `record` and `audit` all take about a PC.
 #[derive(clap::Args)]
 pub struct PcOptions {
-    /// The size of RAM [default: 256M]
+    /// The size of RAM [default: 256M, and 2G to run or record a program]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
 
@@ -176,8 +179,8 @@ pub struct MachineOptions {
     #[arg(long, value_name = "FILE", requires = "kernel")]
     initrd: Option<PathBuf>,
 
-    /// Its command line [default for Linux: that of the ready guest]
-    #[arg(long, value_name = "TEXT", requires = "kernel", allow_hyphen_values = true)]
+    /// Its command line [default for Linux: that of the ready guest]; with a program, more for that line
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     append: Option<String>,
 
     #[command(flatten)]
@@ -204,13 +207,38 @@ pub struct MachineOptions {
     /// The mote whose serial line is the console [default: all are shown, and input goes to the first]
     #[arg(long, value_name = "ID")]
     mote: Option<u32>,
+
+    #[command(flatten)]
+    program: ProgramArguments,
+
+    /// A program of this host to run in the Linux guest, and its arguments
+    #[arg(last = true, value_name = "PROGRAM", help_heading = "Program")]
+    #[arg(conflicts_with_all = ["initrd", "from", "console", "script", "mote"])]
+    command: Vec<OsString>,
 }
 
 impl MachineOptions {
     pub fn config(self, destination: Option<Destination>) -> Result<RunConfig> {
+        let memory = self.pc.memory;
         let (hardware, linux) = self.pc.split();
+        let (is_program, options) = (!self.command.is_empty(), self.program.options()?);
+        ensure!(
+            is_program || options.environment.is_empty() && options.user.is_none(),
+            "--env and --user need a program, after --"
+        );
+        ensure!(
+            is_program || self.kernel.is_some() || self.append.is_none(),
+            "--append needs --kernel, or a program after --"
+        );
         let has_host_files = !linux.include.is_empty() || linux.sysroot.is_some();
         let guest = match (self.from.split_first(), self.kernel, self.guest) {
+            (_, kernel, guest) if is_program => {
+                let is_linux = guest != Some(GuestName::Tiny) && self.board != Some(BoardName::Micaz);
+                ensure!(is_linux && !self.motes.is_used(), "a program runs in the Linux guest, on the PC");
+                let hardware = Hardware { memory_bytes: memory.unwrap_or(USUAL_MEMORY_BYTES), ..hardware };
+                let linux = LinuxOptions { kernel, append: self.append, ..linux };
+                Workload::Program(hardware, linux, Invocation { command: self.command, options })
+            }
             _ if self.board == Some(BoardName::Micaz) || self.motes.is_used() => {
                 ensure!(self.board != Some(BoardName::Pc), "firmware and the options of motes need --board micaz");
                 Workload::Motes(Motes::load(&self.motes.options(self.mote))?)
@@ -228,7 +256,7 @@ impl MachineOptions {
                 Workload::Linux(hardware, linux)
             }
         };
-        let takes_host_files = matches!(guest, Workload::Linux(..) | Workload::Resumed { .. });
+        let takes_host_files = is_program || matches!(guest, Workload::Linux(..) | Workload::Resumed { .. });
         ensure!(!has_host_files || takes_host_files, "--include and --sysroot need --guest linux");
         let earlier =
             if let Workload::Resumed { recording, .. } = &guest { Some(Recording::open(recording)?) } else { None };

@@ -2,6 +2,7 @@
 
 mod files;
 mod kind;
+pub mod written_files;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -15,11 +16,29 @@ pub use kind::{Kind, OutputFile};
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    Fine = 0,
+    Fine,
     /// A check found something.
-    Found = 1,
-    Error = 2,
-    Inconclusive = 3,
+    Found,
+    Error,
+    Inconclusive,
+    /// That of a program in the guest.
+    Program(u8),
+}
+
+impl Status {
+    /// Where a program has all the usual statuses, these two are sysemu's, as they are `timeout`'s.
+    pub const PROGRAM_CUT_SHORT: Self = Self::Program(124);
+    pub const PROGRAM_NOT_RUN: Self = Self::Program(125);
+
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Fine => 0,
+            Self::Found => 1,
+            Self::Error => 2,
+            Self::Inconclusive => 3,
+            Self::Program(code) => code,
+        }
+    }
 }
 
 /// A result. Its JSON form is its serialisation.

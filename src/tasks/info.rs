@@ -8,6 +8,7 @@ use sysemu_audit::Redactor;
 use sysemu_core::Channel;
 use sysemu_pc::keyboard;
 use sysemu_replay::{Action, Description, Entry, FORMAT_VERSION, Mark, Recording, Unstarted};
+use sysemu_session::program::{ProcessLife, recorded_processes};
 use sysemu_text::Escaped;
 
 /// What `sysemu info` tells.
@@ -40,6 +41,9 @@ pub struct Info {
     /// In JSON, each name with its instruction count.
     #[serde(serialize_with = "marks_by_name")]
     pub marks: Vec<Mark>,
+    /// Those of a recorded program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub processes: Option<Vec<ProcessLife>>,
     /// The input log, if it was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Vec<LoggedInput>>,
@@ -93,6 +97,7 @@ impl Info {
             log_bytes: recording.log_bytes(),
             file_bytes: recording.file_bytes(),
             marks: recording.marks().into(),
+            processes: recorded_processes(recording)?,
             inputs: None,
         })
     }
@@ -118,6 +123,7 @@ impl Info {
             log_bytes: 0,
             file_bytes,
             marks: Vec::new(),
+            processes: None,
             inputs: None,
         }
     }

@@ -3,13 +3,14 @@
 mod escapes;
 mod keys;
 mod piped;
+mod program;
 mod screen;
 mod signals;
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use crate::output::note;
 use crate::progress::Progress;
 use escapes::EscapeFilter;
 use keys::Keys;
+pub use program::ProgramStreams;
 use screen::ScreenView;
 pub use signals::survive_file_size_limit;
 
@@ -35,13 +37,15 @@ pub struct StreamSetup {
     pub takes_input: bool,
     /// Whether standard output is kept for a JSON document, so that the guest's text goes to standard error.
     pub keeps_stdout: bool,
+    /// Whether a signal is for a program in the guest, and does not end the run.
+    pub passes_signals_on: bool,
 }
 
 /// Standard input and output, progress and signals.
 pub struct Terminal {
     stream_setup: StreamSetup,
     progress: Progress,
-    interrupted: Arc<AtomicBool>,
+    interrupted: Arc<AtomicI32>,
     input: Option<Receiver<Vec<u8>>>,
     view: Option<ScreenView>,
     person: Option<RawMode>,
@@ -74,6 +78,11 @@ impl Terminal {
             line_is_open: false,
             escapes: EscapeFilter::default(),
         }
+    }
+
+    /// The number of a signal that has come, or zero.
+    pub fn signal(&self) -> Arc<AtomicI32> {
+        self.interrupted.clone()
     }
 
     /// Passes on the guest's text: to a file or a pipe as it is, and to a terminal as far as that is safe.
@@ -117,7 +126,7 @@ impl Frontend for Terminal {
     fn attach(&mut self) -> io::Result<()> {
         self.defer_signals()?;
         if self.stream_setup.takes_input {
-            self.input = Some(read_in_background());
+            self.input = Some(piped::read_in_background());
             if io::stdin().is_terminal() {
                 note(keys::HELP);
                 crossterm::terminal::enable_raw_mode()?;
@@ -179,7 +188,7 @@ impl Frontend for Terminal {
     }
 
     fn is_interrupted(&self) -> bool {
-        self.interrupted.load(Ordering::Relaxed)
+        !self.stream_setup.passes_signals_on && self.interrupted.load(Ordering::Relaxed) != 0
     }
 }
 
@@ -192,16 +201,4 @@ impl Drop for Terminal {
             note("\r");
         }
     }
-}
-
-/// Standard input, piece by piece. The channel is short, so an endless pipe waits for the guest.
-fn read_in_background() -> Receiver<Vec<u8>> {
-    let (sender, receiver) = mpsc::sync_channel(4);
-    thread::spawn(move || {
-        let mut buffer = [0; 4096];
-        while let Ok(length @ 1..) = io::stdin().read(&mut buffer)
-            && sender.send(buffer[..length].to_vec()).is_ok()
-        {}
-    });
-    receiver
 }

@@ -1,10 +1,10 @@
-//! What is piped into a command that does not need its standard input.
+//! Reading standard input without being held up by it.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
@@ -39,4 +39,16 @@ pub fn read(limit: u64, remark: impl FnOnce(&str)) -> io::Result<Option<Vec<u8>>
         return Err(io::Error::other("standard input is too large for a secret, which is under 1 MiB"));
     }
     Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
+}
+
+/// Standard input, piece by piece. The channel is short, so an endless pipe waits for the guest.
+pub fn read_in_background() -> Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::sync_channel(4);
+    thread::spawn(move || {
+        let mut buffer = [0; 4096];
+        while let Ok(length @ 1..) = io::stdin().read(&mut buffer)
+            && sender.send(buffer[..length].to_vec()).is_ok()
+        {}
+    });
+    receiver
 }

@@ -1,6 +1,6 @@
 //! Signals, which ask a run to end properly.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -12,15 +12,15 @@ use signal_hook::low_level::emulate_default_handler;
 /// A signal this soon after the first is the same request: `timeout` sends each twice. A later one does not wait.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// The flag that the next signal sets. It is `None` until the handlers are installed.
-static LISTENER: Mutex<Option<Weak<AtomicBool>>> = Mutex::new(None);
+/// Gets the number of the next signal. It is `None` until the handlers are installed.
+static LISTENER: Mutex<Option<Weak<AtomicI32>>> = Mutex::new(None);
 
-fn listener() -> MutexGuard<'static, Option<Weak<AtomicBool>>> {
+fn listener() -> MutexGuard<'static, Option<Weak<AtomicI32>>> {
     LISTENER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// For as long as `interrupted` lives, a signal sets it and does not end the process.
-pub fn defer_to(interrupted: &Arc<AtomicBool>) -> io::Result<()> {
+pub fn defer_to(interrupted: &Arc<AtomicI32>) -> io::Result<()> {
     if listener().replace(Arc::downgrade(interrupted)).is_none() {
         let signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
         thread::Builder::new().name("signals".into()).spawn(|| watch(signals))?;
@@ -32,7 +32,7 @@ fn watch(mut signals: Signals) {
     let mut first: Option<Instant> = None;
     for signal in signals.forever() {
         let flag = listener().as_ref().and_then(Weak::upgrade);
-        if flag.is_some_and(|flag| !flag.swap(true, Ordering::Relaxed)) {
+        if flag.is_some_and(|flag| flag.swap(signal, Ordering::Relaxed) == 0) {
             first = Some(Instant::now());
         } else if first.is_none_or(|first| first.elapsed() > GRACE) {
             // The process ends here, whatever fails.

@@ -27,11 +27,13 @@ pub enum Source {
     Symbol(String),
     /// The secret that an audit hands to its program.
     Secret,
+    /// The standard input of a program that is run or recorded.
+    Stdin,
 }
 
 impl Source {
-    const WITHOUT_ARGUMENT: [Self; 6] =
-        [Self::Keyboard, Self::Serial, Self::Network, Self::Radio, Self::Adc, Self::Secret];
+    const WITHOUT_ARGUMENT: [Self; 7] =
+        [Self::Keyboard, Self::Serial, Self::Network, Self::Radio, Self::Adc, Self::Secret, Self::Stdin];
 }
 
 impl FromStr for Source {
@@ -63,6 +65,7 @@ impl fmt::Display for Source {
             Self::File(path) => write!(f, "file:{path}"),
             Self::Symbol(name) => write!(f, "symbol:{name}"),
             Self::Secret => f.write_str("secret"),
+            Self::Stdin => f.write_str("stdin"),
         }
     }
 }

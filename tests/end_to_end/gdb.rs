@@ -19,12 +19,12 @@ fn batch<'a>(commands: &[&'a str]) -> Vec<&'a str> {
 }
 
 /// `sysemu debug OPTIONS`, with gdb running `commands`.
-fn debug(folder: &Folder, options: &str, commands: &[&str]) -> Outcome {
+pub fn debug(folder: &Folder, options: &str, commands: &[&str]) -> Outcome {
     let own = ["debug"].into_iter().chain(options.split_whitespace()).chain(["--"]);
     folder.sysemu(&own.chain(batch(commands)).collect::<Vec<_>>())
 }
 
-fn gdb(folder: &Folder, files: &[&str], commands: &[&str]) -> Outcome {
+pub fn gdb(folder: &Folder, files: &[&str], commands: &[&str]) -> Outcome {
     folder.command("gdb").args(batch(commands)).args(files).output().unwrap().into()
 }
 
@@ -36,7 +36,7 @@ fn assert_in_order(mut rest: &str, parts: &[&str], outcome: &Outcome) {
 }
 
 #[track_caller]
-fn prints_in_order(outcome: Outcome, parts: &[&str]) -> Outcome {
+pub fn prints_in_order(outcome: Outcome, parts: &[&str]) -> Outcome {
     assert_in_order(&outcome.stdout, parts, &outcome);
     outcome
 }
@@ -78,10 +78,10 @@ fn a_watchpoint_leads_back_from_a_motes_panic() {
     folder.run("record --board micaz --firmware mote --motes 2").exits(0);
     let back = ["backtrace", "watch victim", "reverse-continue", "delete", "watch -l ledger.sum", "reverse-continue"];
     let steps = ["print index", "delete", "reverse-finish", "set $here = $pc", "stepi 9", "reverse-stepi 9"];
-    let refused = ["print $pc == $here", "set var total = 5", "print total"];
-    let expected = ["in panic", CRASHES, "<victim>", CORRUPTS, "$1 = 4", "record(index, amount);", "$2 = 1", "$3 = 0"];
-    let outcome = debug(&folder, "--mote 1", &[&back[..], &steps, &refused].concat()).exits(0);
-    prints_in_order(outcome, &expected).remarks("cannot be changed");
+    let scratch = ["print $pc == $here", "set var total = 5", "print total", "stepi", "print total"];
+    let expected =
+        ["in panic", CRASHES, "<victim>", CORRUPTS, "$1 = 4", "record(index, amount);", "$2 = 1", "$3 = 5", "$4 = 0"];
+    prints_in_order(debug(&folder, "--mote 1", &[&back[..], &steps, &scratch].concat()).exits(0), &expected);
 }
 
 #[test]
@@ -104,11 +104,10 @@ fn stock_gdb_steps_both_ways_through_a_pipe() {
     let connect = format!("target remote | '{SYSEMU}' replay --gdb -");
     let forward = ["reverse-stepi", "break record", "continue", "continue", "continue", "set $here = $pc", "stepi 9"];
     let back = ["reverse-stepi 9", "print $pc == $here", "reverse-continue", "delete", "rwatch ledger.sum", "continue"];
-    let refused = ["set var total = 5", "set $rax = 5", "print total", "delete", "continue"];
-    let outcome = gdb(&folder, &[], &[&[&*connect], &forward[..], &back, &refused].concat());
+    let scratch = ["set var total = 5", "set $rax = 5", "print total + $rax", "delete", "continue", "print total"];
+    let outcome = gdb(&folder, &[], &[&[&*connect], &forward[..], &back, &scratch].concat());
     let edge = "No more reverse-execution history";
-    prints_in_order(outcome, &[edge, "(index=2,", "$1 = 1", "(index=1,", CRASHES, "$2 = 0", edge])
-        .remarks("cannot be changed");
+    prints_in_order(outcome, &[edge, "(index=2,", "$1 = 1", "(index=1,", CRASHES, "$2 = 10", edge, "$3 = 0"]);
 }
 
 /// Sends a packet and then `more`, without waiting, and gives the reply.

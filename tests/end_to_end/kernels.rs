@@ -5,6 +5,7 @@ use serde_json::json;
 use sysemu_fuzz::quick_or_long;
 use sysemu_images::LinuxGuest;
 
+use crate::gdb::{debug, prints_in_order};
 use crate::support::{Folder, Outcome, ROOT, SYSEMU, cache};
 
 /// Builds an unsigned archive in which the kernel `new` is the current one, and `old` is there too.
@@ -60,6 +61,7 @@ fn each_kernel_gives_the_same_answers() {
         let options: Vec<&str> = kernel.iter().map(String::as_str).chain(machine).collect();
         audits_find_each_copy(&folder, &options);
         swapped_out_pages_are_read(&folder, &options);
+        a_program_is_recorded_and_debugged(&folder, &options);
     }
 }
 
@@ -88,10 +90,42 @@ fn swapped_out_pages_are_read(folder: &Folder, options: &[&str]) {
 
     folder.run("dump --core core --process paged-out").exits(0);
     let print = r#"-ex 'printf "[%s, %s, %s, %d]\n", private, shared, cached, zeros[100]'"#;
-    for target in ["core".into(), format!("-ex 'target remote | {} replay --gdb - --pid {pid} t=end'", SYSEMU)] {
+    let to_end = "-ex 'monitor goto end' -ex 'maintenance flush register-cache' -ex 'maintenance flush dcache'";
+    for target in ["core".into(), format!("-ex 'target remote | {} replay --gdb - --pid {pid}' {to_end}", SYSEMU)] {
         let shown = folder.shell(&format!("gdb -batch paged-out {target} {print}"));
         assert!(shown.contains("[private text, shared text, cached text, 0]"), "{shown}");
     }
+}
+
+fn a_program_is_recorded_and_debugged(folder: &Folder, options: &[&str]) {
+    folder.build("gcc -g -pthread", "gdb/threads.c", "threads");
+    let record =
+        [&["record", "-o", "program.rec"], options, &["--", "sh", "-c", "echo new > file; ./threads"]].concat();
+    folder.sysemu(&record).exits(0).remarks("/file in the guest");
+    let commands = ["break report", "reverse-continue", "thread 2", "print own", "print $xmm7.v2_double[0]"];
+    prints_in_order(debug(folder, "program.rec --process threads", &commands), &["$1 = 22", "$2 = 2.5"]);
+    let commands =
+        ["break ovl_open", "reverse-continue", "backtrace", "print current_task->comm", "thread apply 2 backtrace"];
+    prints_in_order(
+        debug(folder, "program.rec --machine", &commands),
+        &["in ovl_open", "in do_dentry_open", "in schedule"],
+    );
+}
+
+#[test]
+fn a_kernel_of_ones_own_brings_its_modules() {
+    let (folder, guest) = (Folder::new(), ready_guest());
+    let (version, kernel) = altered_kernel(&[(b"%s version %s", b"%s VERSION")]);
+    let modules = format!("lib/modules/{}/kernel", version.trim_start_matches("Linux "));
+    folder.shell(&format!("mkdir -p boot {modules}"));
+    folder.write("boot/vmlinuz", kernel);
+    let run = "run --memory 256M --kernel boot/vmlinuz --append own=1 -- cat /proc/version /proc/cmdline";
+    folder.run(run).exits(125).remarks("lib/modules");
+    guest.modules().unwrap().iter().for_each(|it| folder.write(&format!("{modules}/{}.ko", it.name), &it.bytes));
+    folder.run(run).exits(0).prints("Linux VERSION").prints("own=1");
+    folder.write("check.sh", "read secret; grep -q VERSION /proc/version");
+    let options = ["--kernel", "boot/vmlinuz", "--append", "own=1", "--include", "check.sh"];
+    assert_eq!(folder.audit("sh".as_ref(), &options, &["check.sh"]).report["exit"], json!({"status": 0}));
 }
 
 #[test]

@@ -116,7 +116,8 @@ impl<'i> Delivery<'i> {
             self.inputs.ways.contains(&Via::Network),
         );
 
-        launch.streams = Streams { terminal: self.terminal, files: [input, outputs[0], outputs[1]] };
+        launch.streams =
+            Streams { terminal: self.terminal, pseudo_terminal: None, files: [input, outputs[0], outputs[1]] };
         let pid = agent.spawn(launch)?;
         outputs.into_iter().chain([input]).flatten().try_for_each(|descriptor| agent.close(descriptor))?;
         match drains.is_empty() {

@@ -3,8 +3,5 @@
 pub mod delivery;
 mod dialogue;
 mod doubts;
-pub mod libraries;
 pub mod own_copies;
-pub mod program;
 pub mod run;
-pub mod search_path;

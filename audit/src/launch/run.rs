@@ -8,6 +8,7 @@ use sysemu_guest::Instant;
 use sysemu_pc::keyboard;
 use sysemu_replay::Moment;
 use sysemu_session::agent::Agent;
+use sysemu_session::program;
 use sysemu_session::script::{DEFAULT_TIMEOUT, Script, Step};
 use sysemu_session::{Activity, Console, Ending, Frontend, Host, RunOptions, Runner, linux};
 use sysemu_taint::Sources;
@@ -17,8 +18,6 @@ use super::delivery::Delivery;
 use super::dialogue::Dialogue;
 use super::doubts::{doubts, unreached};
 use super::own_copies::OwnCopies;
-use super::program;
-use super::search_path::SearchPath;
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
 use crate::config::twin::Twin;
@@ -62,17 +61,16 @@ pub fn run(
     config.script.iter().try_for_each(|script| validate(script, &delivery))?;
     run_options.taint.sources = delivery.sources()?;
 
-    let mut search = SearchPath::new(host.clone(), &shares);
-    let program =
-        program::pack(config.command.first().context("there is no program to audit")?, &mut search, &mut file_set)?;
-    search.remarks.iter().for_each(|remark| frontend.remark(remark));
+    let name = config.command.first().context("there is no program to audit")?;
+    let program = program::pack(name, &shares, &mut file_set, frontend)?;
     let setup = Setup::new(config, host.locate(&program.path));
     let launch = config.program.launch(program.path, &program.search_path, &host)?;
     let mut files = file_set.into_files();
     // The host's own file of that name would be a copy without tags.
     files.retain(|file| !delivery.replaces(&file.path));
 
-    let mut live = linux::start(&config.hardware, &config.linux, &files, run_options, frontend)?;
+    let mut live =
+        linux::start(&config.hardware, &config.linux, linux::shares(&config.linux)?, &files, run_options, frontend)?;
     live.frontend.attach()?;
     live.frontend.activity(Activity::Running);
     // Questions about the secret then need not replay the copying of the files.

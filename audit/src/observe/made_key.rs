@@ -61,7 +61,7 @@ impl CallEntry {
         if buffers.is_empty() {
             buffers = changes.random_looking();
         }
-        let mut values: Vec<_> = buffers.into_iter().map(|buffer| changes.bytes(buffer)).collect();
+        let mut values: Vec<_> = buffers.into_iter().map(|buffer| changes.bytes(changes.completed(buffer))).collect();
         let is_number = |word: u64| word >> 16 != 0 && space.translate(VirtAddr(word)).is_none();
         if values.is_empty() && is_number(result) {
             // A result of two words goes on in the second register.
@@ -174,6 +174,17 @@ impl Changes<'_> {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// A random key's first or last byte is one time in 256 what was there before. Such a key is a whole number of words.
+    fn completed(&self, run: Range<u64>) -> Range<u64> {
+        const WORD: u64 = 8;
+        let missing = (run.end - run.start).wrapping_neg() % WORD;
+        if missing > 2 || self.bytes(run.clone()).is_ascii() {
+            return run;
+        }
+        let start = run.start - Some(run.start % WORD).filter(|&skipped| skipped <= missing).unwrap_or(0);
+        start..start + (run.end - run.start) + missing
     }
 
     fn random_looking(&self) -> Vec<Range<u64>> {

@@ -1,25 +1,36 @@
 //! Turns the kernel's ORC entries into DWARF call frame information, which gdb needs for `backtrace` and `finish`.
 
+use std::ops::Range;
+
 use gimli::X86_64;
 use gimli::constants::*;
-use sysemu_symbols::{OrcBase, OrcEntry, OrcKind, SymbolKind, SymbolTable};
+use sysemu_symbols::{OrcBase, OrcEntry, OrcKind};
 
 /// Where the saved RIP and RSP are in a `pt_regs`, and in what an interrupt pushes. RBP is only in the first.
 const REGISTERS_RIP: i64 = 128;
 const REGISTERS_RBP: i64 = 32;
 const RIP_TO_RSP: i64 = 24;
 
-/// A `.debug_frame` section with one entry for each function. `entries` are by address.
-pub(super) fn write(symbols: &SymbolTable, entries: &[(u64, Option<OrcEntry>)]) -> Vec<u8> {
+/// A `.debug_frame` section with one entry for each function. `entries` are by address. The file's
+/// addresses count from `base`.
+pub(super) fn write(
+    functions: impl Iterator<Item = Range<u64>>,
+    base: u64,
+    entries: &[(u64, Option<OrcEntry>)],
+) -> Vec<u8> {
     let mut section = Vec::new();
     // The common entry: version 1, no augmentation, and both alignment factors 1.
     add_record(&mut section, &[&u32::MAX.to_le_bytes()[..], &[1, 0, 1, 1, X86_64::RA.0 as u8]].concat());
-    for function in symbols.iter().filter(|symbol| symbol.kind != SymbolKind::Variable && symbol.size > 0) {
-        let Some(first) = entries.partition_point(|entry| entry.0 <= function.address).checked_sub(1) else { continue };
-        let mut record =
-            [&0_u32.to_le_bytes()[..], &function.address.to_le_bytes(), &function.size.to_le_bytes()].concat();
-        let (mut place, mut last) = (function.address, Vec::new());
-        for &(address, entry) in entries[first..].iter().take_while(|entry| entry.0 < function.range().end) {
+    for function in functions.filter(|function| !function.is_empty()) {
+        let Some(first) = entries.partition_point(|entry| entry.0 <= function.start).checked_sub(1) else { continue };
+        let mut record = [
+            &0_u32.to_le_bytes()[..],
+            &function.start.wrapping_sub(base).to_le_bytes(),
+            &(function.end - function.start).to_le_bytes(),
+        ]
+        .concat();
+        let (mut place, mut last) = (function.start, Vec::new());
+        for &(address, entry) in entries[first..].iter().take_while(|entry| entry.0 < function.end) {
             advance(&mut record, address.saturating_sub(place));
             place = place.max(address);
             let rules = rules(entry);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use object::elf;
 use sysemu_core::{Machine, PAGE_BYTES, State, VirtAddr};
 use sysemu_guest::swapped_page;
-use sysemu_linux::{Kernel, Mapping, UserContext};
+use sysemu_linux::{FpuImage, Kernel, Mapping, UserContext};
 use sysemu_x86::bits::efer;
 use sysemu_x86::mapped_ranges;
 use sysemu_x86::registers::EFER;
@@ -20,7 +20,7 @@ const MAX_LOADS: usize = 0xfffd;
 pub(crate) fn write_machine_core(state: &State, output: &mut dyn Write) -> io::Result<()> {
     let mut notes = Vec::new();
     let class = if state.registers().get(EFER) & efer::LMA == 0 { Class::Bits32 } else { Class::Bits64 };
-    add_thread(&mut notes, class, 1, &UserContext::live(state.registers()), state.registers());
+    add_thread(&mut notes, class, 1, &UserContext::live(state.registers()), Some(FpuImage::of(state.registers())));
     let segments = mapped_ranges(state.registers(), &state.memory).into_iter().map(|range| Segment {
         kind: elf::PT_LOAD,
         flags: elf::PF_R | elf::PF_W | elf::PF_X,
@@ -97,7 +97,7 @@ pub(crate) fn write_process_core(
         joins
     });
     let class = if guest.is_32_bit(&process) { Class::Bits32 } else { Class::Bits64 };
-    write(output, class, &process_notes(guest, class, &process, &mappings, state.registers()), segments, &pages)
+    write(output, class, &process_notes(guest, class, &process, &mappings), segments, &pages)
 }
 
 /// The offsets of `segments` count from the start of `contents`.

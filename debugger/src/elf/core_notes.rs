@@ -1,9 +1,7 @@
 //! The notes of a core file, which hold all that is not memory. Their layouts are those of Linux's `elfcore.h`.
 
 use object::elf;
-use sysemu_core::Registers;
-use sysemu_linux::{Mapping, Process, UserContext, Vmi};
-use sysemu_x86::fpu_registers as fpu;
+use sysemu_linux::{FpuImage, Mapping, Process, Thread, UserContext, Vmi};
 
 use super::headers::{Class, PAGE};
 
@@ -23,9 +21,9 @@ fn structure(size: usize, fields: &[(usize, &[u8])]) -> Vec<u8> {
     bytes
 }
 
-/// Adds an `elf_prstatus`, and if the thread is on the processor, an image of `fxsave`.
-pub(super) fn add_thread(notes: &mut Vec<u8>, class: Class, id: u32, context: &UserContext, file: &Registers) {
-    let &UserContext { general, rip, rflags, cs, ss, fs_base, gs_base, is_live } = context;
+/// Adds an `elf_prstatus`, and an image of `fxsave`.
+pub(super) fn add_thread(notes: &mut Vec<u8>, class: Class, id: u32, context: &UserContext, fpu: Option<FpuImage>) {
+    let &UserContext { general, rip, rflags, cs, ss, fs_base, gs_base, .. } = context;
     let [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15] = general;
     let (id, frame) = (id.to_le_bytes(), [u64::MAX, rip, cs.into(), rflags, rsp, ss.into()]);
     let status = if class == Class::Bits32 {
@@ -36,34 +34,18 @@ pub(super) fn add_thread(notes: &mut Vec<u8>, class: Class, id: u32, context: &U
         structure(336, &[(32, &id), (112, &class.words(saved.into_iter().chain(frame).chain([fs_base, gs_base])))])
     };
     add_note(notes, elf::NT_PRSTATUS, &status);
-    if is_live {
-        let get = |register| file.get(register);
-        let words = [get(fpu::X87_CONTROL) as u16, fpu::status_word(get), fpu::abridged_tag_word(get).into()];
-        let wide = fpu::ST.into_iter().chain(fpu::YMM.map(|[low, _]| low));
-        let wide: Vec<_> = wide.flat_map(|register| file.get_wide(register).to_le_bytes()).collect();
-        let fields =
-            [(0, &words.map(u16::to_le_bytes).concat()[..]), (24, &get(fpu::MXCSR).to_le_bytes()[..4]), (32, &wide)];
-        add_note(
-            notes,
-            if class == Class::Bits32 { elf::NT_PRXFPREG } else { elf::NT_FPREGSET },
-            &structure(512, &fields),
-        );
+    if let Some(FpuImage(image)) = fpu {
+        add_note(notes, if class == Class::Bits32 { elf::NT_PRXFPREG } else { elf::NT_FPREGSET }, &image[..512]);
     }
 }
 
 /// Each thread, with the one that runs first; the program's name and auxiliary vector; and its mapped files.
-pub(super) fn process_notes(
-    guest: Vmi,
-    class: Class,
-    process: &Process,
-    mappings: &[Mapping],
-    file: &Registers,
-) -> Vec<u8> {
+pub(super) fn process_notes(guest: Vmi, class: Class, process: &Process, mappings: &[Mapping]) -> Vec<u8> {
     let mut notes = Vec::new();
-    let mut threads: Vec<_> =
-        guest.threads(process).iter().filter_map(|thread| Some((thread.id, guest.user_context(thread)?))).collect();
-    threads.sort_by_key(|(_, context)| !context.is_live);
-    threads.iter().for_each(|(id, context)| add_thread(&mut notes, class, *id, context, file));
+    let with_registers = |thread: &Thread| Some((thread.id, guest.user_context(thread)?, guest.fpu_image(thread)));
+    let mut threads: Vec<_> = guest.threads(process).iter().filter_map(with_registers).collect();
+    threads.sort_by_key(|(_, context, _)| !context.is_live);
+    threads.iter().for_each(|(id, context, fpu)| add_thread(&mut notes, class, *id, context, *fpu));
 
     let cut = |text: String, limit| text.into_bytes().into_iter().take(limit).collect::<Vec<_>>();
     let (name, arguments) = (cut(process.name.clone(), 15), cut(guest.arguments(process).join(" "), 79));

@@ -1,122 +1,53 @@
-//! What gdb fetches: the register description, and programs and libraries for their symbols.
+//! The programs and libraries that gdb fetches for their symbols.
 
-use gdbstub::common::Pid;
-use gdbstub::target::TargetResult;
-use gdbstub::target::ext::auxv::Auxv;
-use gdbstub::target::ext::exec_file::ExecFile;
-use gdbstub::target::ext::host_io::*;
-use gdbstub::target::ext::libraries::LibrariesSvr4;
-use gdbstub::target::ext::target_description_xml_override::TargetDescriptionXmlOverride;
+use super::server::Server;
+use super::words::{Fields, part};
 
-use super::target::{Server, fill};
-
-impl TargetDescriptionXmlOverride for Server<'_> {
-    fn target_description_xml(
-        &self,
-        _: &[u8],
-        offset: u64,
-        length: usize,
-        buffer: &mut [u8],
-    ) -> TargetResult<usize, Self> {
-        Ok(fill(buffer, self.debugger.subject.description().ok_or(())?.as_bytes(), offset, length))
-    }
-}
-
-impl ExecFile for Server<'_> {
-    fn get_exec_file(
-        &self,
-        _: Option<Pid>,
-        offset: u64,
-        length: usize,
-        buffer: &mut [u8],
-    ) -> TargetResult<usize, Self> {
-        let name = self.debugger.subject.executable(self.debugger.processor()).ok_or(())?;
-        Ok(fill(buffer, name.as_bytes(), offset, length))
-    }
-}
-
-impl Auxv for Server<'_> {
-    fn get_auxv(&self, offset: u64, length: usize, buffer: &mut [u8]) -> TargetResult<usize, Self> {
-        let process = self.debugger.subject.as_process().ok_or(())?;
-        Ok(fill(buffer, &process.auxiliary_vector(self.debugger.processor()).ok_or(())?, offset, length))
-    }
-}
-
-impl LibrariesSvr4 for Server<'_> {
-    fn get_libraries_svr4(&self, offset: u64, length: usize, buffer: &mut [u8]) -> TargetResult<usize, Self> {
-        let process = self.debugger.subject.as_process().ok_or(())?;
-        Ok(fill(buffer, process.libraries(self.debugger.processor()).as_bytes(), offset, length))
-    }
-}
+/// The protocol has numbers of its own for errors.
+const ENOENT: u32 = 2;
+const EBADF: u32 = 9;
+const EROFS: u32 = 30;
+const WRITING_MODES: u64 = 3;
+const READABLE_FILE: u32 = 0o100_400;
 
 impl Server<'_> {
-    fn contents(&self, descriptor: u32) -> HostIoResult<&[u8], Self> {
-        let file = self.files.get(descriptor as usize).and_then(Option::as_deref);
-        file.map(AsRef::as_ref).ok_or(HostIoError::Errno(HostIoErrno::EBADF))
+    pub fn file_operation(&mut self, mut fields: Fields) -> Option<Vec<u8>> {
+        let with_data = |data: &[u8]| [format!("F{:x};", data.len()).as_bytes(), data].concat();
+        let reply = match fields.word()? {
+            "setfs" => Ok("F0".into()),
+            "open" => self.open(&String::from_utf8_lossy(&fields.bytes()?), fields.number()?),
+            "close" => {
+                self.files.get_mut(fields.number()? as usize).and_then(Option::take).map(|_| "F0".into()).ok_or(EBADF)
+            }
+            "pread" => {
+                let (descriptor, length, offset) = (fields.number()?, fields.number()?, fields.number()?);
+                self.contents(descriptor).map(|contents| with_data(part(contents, offset, length)))
+            }
+            "fstat" => {
+                let descriptor = fields.number()?;
+                self.contents(descriptor).map(|contents| with_data(&status(descriptor as u32, contents.len() as u64)))
+            }
+            _ => Ok(Vec::new()),
+        };
+        Some(reply.unwrap_or_else(|errno| format!("F-1,{errno:x}").into()))
     }
-}
 
-impl HostIo for Server<'_> {
-    fn support_open(&mut self) -> Option<HostIoOpenOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_close(&mut self) -> Option<HostIoCloseOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_pread(&mut self) -> Option<HostIoPreadOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_fstat(&mut self) -> Option<HostIoFstatOps<'_, Self>> {
-        Some(self)
-    }
-}
-
-impl HostIoOpen for Server<'_> {
-    fn open(&mut self, name: &[u8], flags: HostIoOpenFlags, _: HostIoOpenMode) -> HostIoResult<u32, Self> {
-        if flags.intersects(HostIoOpenFlags::O_WRONLY | HostIoOpenFlags::O_RDWR) {
-            return Err(HostIoError::Errno(HostIoErrno::EROFS));
+    fn open(&mut self, name: &str, flags: u64) -> Result<Vec<u8>, u32> {
+        if flags & WRITING_MODES != 0 {
+            return Err(EROFS);
         }
-        let file = self.debugger.subject.file(self.debugger.processor(), &String::from_utf8_lossy(name));
-        self.files.push(Some(file.ok_or(HostIoError::Errno(HostIoErrno::ENOENT))?));
-        Ok(self.files.len() as u32 - 1)
+        let file = self.link.writer.keep_waiting(|| self.debugger.subject().file(self.debugger.state(), name));
+        self.files.push(Some(file.ok_or(ENOENT)?));
+        Ok(format!("F{:x}", self.files.len() - 1).into())
+    }
+
+    fn contents(&self, descriptor: u64) -> Result<&[u8], u32> {
+        self.files.get(descriptor as usize).and_then(Option::as_deref).map(AsRef::as_ref).ok_or(EBADF)
     }
 }
 
-impl HostIoClose for Server<'_> {
-    fn close(&mut self, descriptor: u32) -> HostIoResult<(), Self> {
-        let file = self.files.get_mut(descriptor as usize).and_then(Option::take);
-        file.map(drop).ok_or(HostIoError::Errno(HostIoErrno::EBADF))
-    }
-}
-
-impl HostIoPread for Server<'_> {
-    fn pread(&mut self, descriptor: u32, count: usize, offset: u64, buffer: &mut [u8]) -> HostIoResult<usize, Self> {
-        // Escapes can double the size of the reply, which must fit one packet.
-        let count = count.min(buffer.len() / 2 - 32);
-        Ok(fill(buffer, self.contents(descriptor)?, offset, count))
-    }
-}
-
-impl HostIoFstat for Server<'_> {
-    fn fstat(&mut self, descriptor: u32) -> HostIoResult<HostIoStat, Self> {
-        let size = self.contents(descriptor)?.len() as u64;
-        Ok(HostIoStat {
-            st_dev: 0,
-            st_ino: descriptor,
-            st_mode: HostIoOpenMode::S_IFREG | HostIoOpenMode::S_IRUSR,
-            st_nlink: 1,
-            st_uid: 0,
-            st_gid: 0,
-            st_rdev: 0,
-            st_size: size,
-            st_blksize: 512,
-            st_blocks: size.div_ceil(512),
-            st_atime: 0,
-            st_mtime: 0,
-            st_ctime: 0,
-        })
-    }
+/// The protocol's `struct stat`, with every time at zero.
+fn status(inode: u32, size: u64) -> Vec<u8> {
+    let head = [0, inode, READABLE_FILE, 1, 0, 0, 0].map(u32::to_be_bytes).concat();
+    [head, [size, 512, size.div_ceil(512)].map(u64::to_be_bytes).concat(), vec![0; 12]].concat()
 }

@@ -1,62 +1,72 @@
-//! gdb's remote protocol, by way of the gdbstub crate.
+//! gdb's remote protocol.
+//!
+//! The gdbstub crate has no place for conditions, thread-local variables, `$_siginfo`, names of threads or several
+//! processes, so the packets are answered here.
 
 mod files;
 mod link;
 mod motion;
+mod objects;
+mod server;
 mod shared_writer;
-mod target;
-
-use std::marker::PhantomData;
-
-use gdbstub::conn::ConnectionExt;
-use gdbstub::stub::run_blocking::{BlockingEventLoop, Event, WaitForStopReasonError};
-use gdbstub::stub::{GdbStub, MultiThreadStopReason};
+mod signals;
+mod words;
 
 pub use self::link::Link;
+pub use self::server::Client;
+use self::server::Server;
 pub(crate) use self::shared_writer::SharedWriter;
-pub use self::target::Client;
-use self::target::Server;
+use self::words::{Fields, refusal};
 use crate::debugger::Debugger;
 use crate::error::GdbError;
-use crate::traps::Reason;
-
-/// Large packets make symbol files quick to fetch.
-const PACKET_BYTES: usize = 0x2_0000;
 
 /// Serves one gdb until it leaves.
 pub fn serve(mut debugger: Debugger, link: Link, client: Client<'_>) -> Result<(), GdbError> {
     debugger.cursor.interrupted = link.has_input();
-    let mut server = Server::new(debugger, client, link.writer.clone());
-    let stub = GdbStub::builder(link).packet_buffer_size(PACKET_BYTES).build();
-    let stub = stub.map_err(|error| GdbError::Protocol(error.to_string()))?;
-    match stub.run_blocking::<EventLoop>(&mut server) {
-        // gdb may simply close the connection.
-        Err(error) if !error.is_connection_error() => {
-            let text = error.to_string();
-            Err(error.into_target_error().unwrap_or(GdbError::Protocol(text)))
+    let mut server = Server::new(debugger, client, link);
+    // gdb may simply close the connection.
+    while let Some(packet) = server.link.receive() {
+        let reply = answer(&mut server, &packet)?;
+        if server.link.send(&reply.unwrap_or_else(refusal)).is_err() || server.has_left() {
+            break;
         }
-        _ => Ok(()),
     }
+    Ok(())
 }
 
-struct EventLoop<'a>(PhantomData<Server<'a>>);
-
-impl<'a> BlockingEventLoop for EventLoop<'a> {
-    type Target = Server<'a>;
-    type Connection = Link;
-    type StopReason = MultiThreadStopReason<u64>;
-
-    fn wait_for_stop_reason(
-        server: &mut Server<'a>,
-        link: &mut Link,
-    ) -> Result<Event<Self::StopReason>, WaitForStopReasonError<GdbError, std::io::Error>> {
-        match server.debugger.travel(server.motion).map_err(WaitForStopReasonError::Target)? {
-            Reason::Interrupted => link.read().map(Event::IncomingData).map_err(WaitForStopReasonError::Connection),
-            reason => Ok(Event::TargetStopped(server.stop_reason(reason))),
+/// An empty reply says that there is no such packet, and `None` that this one cannot be carried out.
+fn answer(server: &mut Server, packet: &[u8]) -> Result<Option<Vec<u8>>, GdbError> {
+    let text = |text: &str| Some(text.into());
+    let (name, fields) = Fields::of(packet);
+    Ok(match name {
+        "qSupported" => Some(server.negotiate(fields)),
+        "QStartNoAckMode" => {
+            server.link.stop_acknowledging();
+            text("OK")
         }
-    }
-
-    fn on_interrupt(server: &mut Server<'a>) -> Result<Option<Self::StopReason>, GdbError> {
-        Ok(Some(server.stop_reason(Reason::Interrupted)))
-    }
+        "!" => server.extend(),
+        "qAttached" => text("1"),
+        "qSymbol" => text("OK"),
+        "qC" => server.current_thread(),
+        "H" => server.choose_thread(fields),
+        "T" => server.is_alive(fields),
+        "D" | "vKill" | "k" => server.release(fields),
+        "g" => server.read_registers(),
+        "P" => server.write_register(fields)?,
+        "m" => server.read_memory(fields),
+        "M" => server.write_memory(fields)?,
+        "qRcmd" => server.monitor(fields),
+        "qGetTLSAddr" => server.thread_local(fields),
+        "qXfer" => server.transfer(fields)?,
+        "vFile" => server.file_operation(fields),
+        "?" => Some(server.halt_reason()),
+        "vCont?" => text("vCont;c;C;s;S"),
+        "vCont" => server.resume(fields)?,
+        "b" => server.reverse(fields)?,
+        "vRun" => server.restart(fields)?,
+        "Z" | "z" => server.change_trap(name == "Z", fields),
+        "QCatchSyscalls" => server.catch_system_calls(fields),
+        "QPassSignals" => server.pass_signals(fields),
+        _ => text(""),
+    })
 }

@@ -1,172 +1,137 @@
-//! Breakpoints, watchpoints, and requests to move.
+//! Breakpoints, watchpoints and catchpoints, and requests to move.
 
-use gdbstub::common::{Signal, Tid};
-use gdbstub::stub::MultiThreadStopReason as StopReason;
-use gdbstub::target::TargetResult;
-use gdbstub::target::ext::base::multithread::*;
-use gdbstub::target::ext::base::reverse_exec::*;
-use gdbstub::target::ext::breakpoints::*;
 use sysemu_core::Watch;
+use sysemu_guest::search::Direction::{Backwards, Forwards};
 
-use super::target::Server;
+use super::server::Server;
+use super::signals::from_linux;
+use super::words::{Fields, ThreadChoice, ok};
+use crate::condition::Condition;
 use crate::error::GdbError;
 use crate::traps::{Motion, Reason, Watchpoint};
-use sysemu_guest::search::Direction;
+
+const SIGINT: u8 = 2;
+const SIGTRAP: u8 = 5;
 
 impl Server<'_> {
-    pub fn stop_reason(&self, reason: Reason) -> StopReason<u64> {
-        let tid = self.threads().next().unwrap_or(Tid::MIN);
-        match reason {
-            Reason::Stepped => StopReason::SignalWithThread { tid, signal: Signal::SIGTRAP },
-            Reason::Interrupted => StopReason::SignalWithThread { tid, signal: Signal::SIGINT },
-            Reason::Signal(number) => StopReason::SignalWithThread { tid, signal: from_linux(number) },
-            Reason::Breakpoint => StopReason::SwBreak(tid),
-            Reason::Watchpoint(Watchpoint { address, watch }) => {
-                let kind = match (watch.reads, watch.writes) {
-                    (true, true) => WatchKind::ReadWrite,
-                    (true, false) => WatchKind::Read,
-                    (false, _) => WatchKind::Write,
-                };
-                StopReason::Watch { tid, kind, addr: address }
-            }
-            Reason::Edge(Direction::Forwards) => StopReason::ReplayLog { tid: Some(tid), pos: ReplayLogPosition::End },
-            Reason::Edge(Direction::Backwards) => {
-                StopReason::ReplayLog { tid: Some(tid), pos: ReplayLogPosition::Begin }
-            }
-        }
-    }
-
-    fn watchpoint(&self, address: u64, length: u64, kind: WatchKind) -> Option<Watchpoint> {
-        let start = self.debugger.subject.data_address(address)?.0;
-        let (reads, writes) = (kind != WatchKind::Write, kind != WatchKind::Read);
-        Some(Watchpoint {
-            address,
-            watch: Watch { range: start..start.saturating_add(length), physical: false, reads, writes },
-        })
-    }
-}
-
-/// gdb numbers signals as BSD does.
-fn from_linux(number: u8) -> Signal {
-    match number {
-        7 => Signal::SIGBUS,
-        10 => Signal::SIGUSR1,
-        12 => Signal::SIGUSR2,
-        31 => Signal::SIGSYS,
-        ..=15 | 24..=27 => Signal(number),
-        _ => Signal::UNKNOWN,
-    }
-}
-
-fn remove_one<T: PartialEq>(list: &mut Vec<T>, item: &T) -> bool {
-    list.iter().position(|other| other == item).map(|index| list.remove(index)).is_some()
-}
-
-impl MultiThreadResume for Server<'_> {
-    /// The event loop does the moving.
-    fn resume(&mut self) -> Result<(), GdbError> {
-        Ok(())
-    }
-
-    fn clear_resume_actions(&mut self) -> Result<(), GdbError> {
-        self.motion = Motion { direction: Direction::Forwards, step: None, is_exclusive: false };
-        Ok(())
+    pub fn halt_reason(&self) -> Vec<u8> {
+        if self.is_released { "W00".into() } else { self.stop_reply(SIGTRAP, "") }
     }
 
     /// Which threads run, and which signals they get, is in the recording.
-    fn set_resume_action_continue(&mut self, _: Tid, _: Option<Signal>) -> Result<(), GdbError> {
-        Ok(())
+    pub fn resume(&mut self, actions: Fields) -> Result<Option<Vec<u8>>, GdbError> {
+        let parse = |action: &str| {
+            (action.starts_with(['s', 'S']), Fields(action.split_once(':').map_or("", |it| it.1)).thread())
+        };
+        let actions: Vec<(bool, ThreadChoice)> = actions.0.split(';').map(parse).collect();
+        self.choose_process(actions.iter().find_map(|(_, choice)| choice.pid));
+        // The recording's parent goes on when it will, so gdb need not wait for that with its breakpoints out.
+        if self.vforked.take_if(|&mut pid| pid == self.debugger.subject().pid()).is_some() {
+            return Ok(Some(self.stop_reply(SIGTRAP, "vforkdone:;")));
+        }
+        let step = actions.iter().find(|(is_step, _)| *is_step).map(|(_, choice)| choice.thread.unwrap_or(self.thread));
+        self.travel(Motion {
+            direction: Forwards,
+            step,
+            is_exclusive: actions.iter().all(|(_, it)| it.thread.is_some()),
+        })
     }
 
-    fn support_single_step(&mut self) -> Option<MultiThreadSingleStepOps<'_, Self>> {
-        Some(self)
+    pub fn reverse(&mut self, fields: Fields) -> Result<Option<Vec<u8>>, GdbError> {
+        let step = (fields.0 == "s").then(|| self.stepping_thread.unwrap_or(self.thread));
+        self.travel(Motion { direction: Backwards, step, is_exclusive: step.is_some() })
     }
 
-    fn support_reverse_step(&mut self) -> Option<ReverseStepOps<'_, Tid, Self>> {
-        Some(self)
+    pub fn restart(&mut self, mut fields: Fields) -> Result<Option<Vec<u8>>, GdbError> {
+        if fields.word().and(fields.word()).is_some() {
+            (self.client.notify)(
+                "a recording keeps the arguments that it was made with; use `set args`, and then `run`",
+            );
+            return Ok(None);
+        }
+        self.link.writer.keep_waiting(|| self.debugger.restart())?;
+        (self.thread, self.vforked, self.is_released) = (self.debugger.stopped_thread(None), None, false);
+        Ok(Some(self.halt_reason()))
     }
 
-    fn support_reverse_cont(&mut self) -> Option<ReverseContOps<'_, Tid, Self>> {
-        Some(self)
+    fn travel(&mut self, motion: Motion) -> Result<Option<Vec<u8>>, GdbError> {
+        let (reason, thread) = self.debugger.travel(motion, &mut |text| self.link.print(text))?;
+        (self.thread, self.stepping_thread) = (thread, None);
+        let detail = match reason {
+            Reason::Interrupted => return Ok(Some(self.stop_reply(SIGINT, ""))),
+            Reason::Signal(number) => return Ok(Some(self.stop_reply(from_linux(number), ""))),
+            Reason::Stepped => String::new(),
+            Reason::Breakpoint => "swbreak:;".into(),
+            Reason::Watchpoint(Watchpoint { address, watch }) => {
+                format!(
+                    "{}watch:{address:x};",
+                    if !watch.reads {
+                        ""
+                    } else if watch.writes {
+                        "a"
+                    } else {
+                        "r"
+                    }
+                )
+            }
+            Reason::SystemCall(number) => format!("syscall_entry:{number:x};"),
+            Reason::SystemCallReturn(number) => format!("syscall_return:{number:x};"),
+            Reason::Fork { child, is_vfork } => {
+                self.vforked = is_vfork.then(|| self.debugger.subject().pid());
+                format!("{}fork:{};", if is_vfork { "v" } else { "" }, self.thread_id(child, child))
+            }
+            Reason::Exec => format!(
+                "exec:{};",
+                hex::encode(self.debugger.subject().executable(self.debugger.state()).unwrap_or_default())
+            ),
+            Reason::Module => "library:;".into(),
+            Reason::Edge(Forwards) => "replaylog:end;".into(),
+            Reason::Edge(Backwards) => "replaylog:begin;".into(),
+        };
+        Ok(Some(self.stop_reply(SIGTRAP, &detail)))
     }
 
-    fn support_scheduler_locking(&mut self) -> Option<MultiThreadSchedulerLockingOps<'_, Self>> {
-        Some(self)
-    }
-}
-
-impl MultiThreadSingleStep for Server<'_> {
-    fn set_resume_action_step(&mut self, thread: Tid, _: Option<Signal>) -> Result<(), GdbError> {
-        self.motion.step = Some(thread.get() as u32);
-        Ok(())
-    }
-}
-
-impl MultiThreadSchedulerLocking for Server<'_> {
-    fn set_resume_action_scheduler_lock(&mut self) -> Result<(), GdbError> {
-        self.motion.is_exclusive = true;
-        Ok(())
-    }
-}
-
-impl ReverseStep<Tid> for Server<'_> {
-    fn reverse_step(&mut self, thread: Tid) -> Result<(), GdbError> {
-        self.motion = Motion { direction: Direction::Backwards, step: Some(thread.get() as u32), is_exclusive: true };
-        Ok(())
-    }
-}
-
-impl ReverseCont<Tid> for Server<'_> {
-    fn reverse_cont(&mut self) -> Result<(), GdbError> {
-        self.motion = Motion { direction: Direction::Backwards, step: None, is_exclusive: false };
-        Ok(())
-    }
-}
-
-impl Breakpoints for Server<'_> {
-    fn support_sw_breakpoint(&mut self) -> Option<SwBreakpointOps<'_, Self>> {
-        Some(self)
+    fn stop_reply(&self, signal: u8, detail: &str) -> Vec<u8> {
+        format!("T{signal:02x}{detail}thread:{};", self.thread_id(self.debugger.subject().pid(), self.thread)).into()
     }
 
-    fn support_hw_breakpoint(&mut self) -> Option<HwBreakpointOps<'_, Self>> {
-        Some(self)
+    /// gdb also removes from a new child those that it takes the child to have inherited.
+    pub fn change_trap(&mut self, is_added: bool, mut fields: Fields) -> Option<Vec<u8>> {
+        let (kind, address, length) = (fields.number()?, fields.number()?, fields.number()?);
+        let start = self.debugger.subject().data_address(address);
+        let traps = &mut self.debugger.inferior.traps;
+        if kind > 1 {
+            let (range, reads, writes) = (start?.0..start?.0.saturating_add(length), kind != 2, kind != 3);
+            let point = Watchpoint { address, watch: Watch { range, physical: false, reads, writes } };
+            match traps.watchpoints.iter().position(|other| *other == point) {
+                _ if is_added => traps.watchpoints.push(point),
+                Some(index) => drop(traps.watchpoints.remove(index)),
+                None => {}
+            }
+        } else if is_added {
+            // Each is `X`, a length, a comma and the bytes.
+            let condition =
+                |text: &str| Some(Condition(hex::decode(text.trim_end_matches(';').split_once(',')?.1).ok()?));
+            traps
+                .breakpoints
+                .insert((address, kind == 1), fields.0.split('X').skip(1).map(condition).collect::<Option<_>>()?);
+        } else {
+            traps.breakpoints.remove(&(address, kind == 1));
+        }
+        ok()
     }
 
-    fn support_hw_watchpoint(&mut self) -> Option<HwWatchpointOps<'_, Self>> {
-        Some(self)
-    }
-}
-
-impl SwBreakpoint for Server<'_> {
-    fn add_sw_breakpoint(&mut self, address: u64, _: usize) -> TargetResult<bool, Self> {
-        self.debugger.traps.breakpoints.push(address);
-        Ok(true)
+    pub fn catch_system_calls(&mut self, mut fields: Fields) -> Option<Vec<u8>> {
+        let is_on = fields.number()? != 0;
+        let numbers = std::iter::from_fn(|| fields.number()).map(|number| number as u32);
+        self.debugger.inferior.traps.system_calls = is_on.then(|| numbers.collect());
+        ok()
     }
 
-    fn remove_sw_breakpoint(&mut self, address: u64, _: usize) -> TargetResult<bool, Self> {
-        Ok(remove_one(&mut self.debugger.traps.breakpoints, &address))
-    }
-}
-
-/// No breakpoint changes memory, so the two kinds are the same.
-impl HwBreakpoint for Server<'_> {
-    fn add_hw_breakpoint(&mut self, address: u64, kind: usize) -> TargetResult<bool, Self> {
-        self.add_sw_breakpoint(address, kind)
-    }
-
-    fn remove_hw_breakpoint(&mut self, address: u64, kind: usize) -> TargetResult<bool, Self> {
-        self.remove_sw_breakpoint(address, kind)
-    }
-}
-
-impl HwWatchpoint for Server<'_> {
-    fn add_hw_watchpoint(&mut self, address: u64, length: u64, kind: WatchKind) -> TargetResult<bool, Self> {
-        Ok(self.watchpoint(address, length, kind).map(|point| self.debugger.traps.watchpoints.push(point)).is_some())
-    }
-
-    fn remove_hw_watchpoint(&mut self, address: u64, length: u64, kind: WatchKind) -> TargetResult<bool, Self> {
-        Ok(self
-            .watchpoint(address, length, kind)
-            .is_some_and(|point| remove_one(&mut self.debugger.traps.watchpoints, &point)))
+    pub fn pass_signals(&mut self, mut fields: Fields) -> Option<Vec<u8>> {
+        let passed: Vec<_> = std::iter::from_fn(|| fields.number()).collect();
+        self.debugger.events.signals_except =
+            Some((1..=64).filter(|&it| passed.contains(&from_linux(it).into())).collect());
+        ok()
     }
 }

@@ -1,60 +1,144 @@
-//! A whole PC, seen through the page tables that are in use.
+//! A whole PC, seen through the page tables that are in use. Under Linux, the tasks that wait are threads too.
 
-use object::{Architecture, Object};
-use sysemu_core::{Access, PhysAddr, Privilege, Processor, VirtAddr};
-use sysemu_linux::UserContext;
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use object::Object;
+use sysemu_core::{Access, Architecture, PAGE_BYTES, PhysAddr, Privilege, Processor, State, VirtAddr};
+use sysemu_linux::{FpuImage, Kernel, KernelModule, Thread, UserContext, is_user_address};
 use sysemu_x86::bits::efer;
 use sysemu_x86::registers::EFER;
 
 use super::x86_registers::{RegisterSet, Source};
-use super::{File, RegisterByte, Subject};
+use super::{File, ListedThread, ONLY_ID, Register, Roles, Subject, in_xml};
+use crate::elf::kernel_symbols;
 
 const SYMBOL_FILE: &str = "/kernel";
+/// The thread that is the processor, whichever task it runs. No task has so high an ID.
+const PROCESSOR_THREAD: u32 = 1 << 22;
 
 pub(crate) struct Pc {
-    flavour: RegisterSet,
-    symbols: Option<File>,
+    architecture: Arc<dyn Architecture>,
+    set: RegisterSet,
+    kernel: Option<Arc<Kernel>>,
+    /// That of Linux is made when gdb first asks for it.
+    symbols: OnceCell<File>,
 }
 
 impl Pc {
-    /// gdb keeps one architecture for a session. It is that of the kernel's ELF file, or else the one in use now.
-    pub fn new(processor: &Processor, symbols: Option<File>) -> Self {
-        let of_file =
-            symbols.as_ref().and_then(|file| object::File::parse((**file).as_ref()).ok().map(|elf| elf.architecture()));
-        let long_mode = processor.state.registers().get(EFER) & efer::LMA != 0;
-        let flavour = if long_mode || of_file == Some(Architecture::X86_64) {
-            RegisterSet::Machine64
-        } else {
-            RegisterSet::Machine32
-        };
+    /// gdb keeps one architecture for a session. It is that of the kernel, or else the one in use now.
+    pub fn new(processor: &Processor, kernel: Option<Arc<Kernel>>, symbols: Option<File>) -> Self {
+        let elf = symbols.as_ref().and_then(|file| object::File::parse((**file).as_ref()).ok());
+        let is_64_bit_file = elf.is_some_and(|elf| elf.architecture() == object::Architecture::X86_64);
+        let is_64_bit = kernel.is_some() || is_64_bit_file || processor.state.registers().get(EFER) & efer::LMA != 0;
         // A Multiboot kernel is a 32-bit file even if it runs 64-bit code, and gdb would refuse that pair.
-        let fits = flavour == RegisterSet::Machine32 || of_file == Some(Architecture::X86_64);
-        Self { flavour, symbols: symbols.filter(|_| fits) }
+        let symbols = symbols.filter(|_| kernel.is_none() && is_64_bit == is_64_bit_file).map(OnceCell::from);
+        let set = RegisterSet::of_machine(!is_64_bit);
+        Self { architecture: processor.architecture().clone(), set, kernel, symbols: symbols.unwrap_or_default() }
     }
+
+    fn waiting_tasks(&self, state: &State) -> Vec<Thread> {
+        let Some(guest) = self.kernel.as_ref().map(|kernel| kernel.guest(state)) else { return Vec::new() };
+        let (processes, current) = (guest.processes(), guest.current().map(|thread| thread.id));
+        processes.iter().flat_map(|process| guest.threads(process)).filter(|it| Some(it.id) != current).collect()
+    }
+
+    fn own_thread(&self) -> u32 {
+        if self.kernel.is_some() { PROCESSOR_THREAD } else { ONLY_ID }
+    }
+}
+
+/// gdb reads a library again only if its name is new, and a module loses areas once it has started.
+fn file_name(module: &KernelModule) -> String {
+    format!("/modules/{:x}-{}/{}.ko", kernel_symbols::base(module), module.areas.len(), module.name)
 }
 
 impl Subject for Pc {
     fn description(&self) -> Option<String> {
-        Some(self.flavour.description())
+        Some(self.set.description())
     }
 
-    fn registers(&self, processor: &Processor, _: u32) -> Option<Vec<RegisterByte>> {
-        let file = processor.state.registers();
-        Some(self.flavour.values(&Source { context: UserContext::live(file), file }))
+    fn roles(&self) -> Roles {
+        self.set.roles()
     }
 
-    fn physical(&self, processor: &Processor, address: u64) -> Option<PhysAddr> {
-        let (state, architecture) = (&processor.state, processor.architecture());
-        let walk =
-            architecture.walk(state.registers(), &state.memory, VirtAddr(address), Access::Read, Privilege::Supervisor);
+    fn x86_bits(&self) -> Option<u32> {
+        Some(self.set.bits())
+    }
+
+    fn threads(&self, state: &State) -> Vec<ListedThread> {
+        let guest = self.kernel.as_ref().map(|kernel| kernel.guest(state));
+        let current = guest.and_then(|guest| guest.current().and_then(|it| Some((guest.thread_name(&it)?, it.id))));
+        let own = ListedThread { id: self.own_thread(), name: current.map(|(name, id)| format!("CPU: {name} ({id})")) };
+        let listed =
+            |task: Thread| ListedThread { id: task.id, name: guest.and_then(|guest| guest.thread_name(&task)) };
+        [own].into_iter().chain(self.waiting_tasks(state).into_iter().map(listed)).collect()
+    }
+
+    fn running_thread(&self, _: &State) -> Option<u32> {
+        Some(self.own_thread())
+    }
+
+    fn registers(&self, state: &State, thread: u32) -> Option<Vec<Register>> {
+        let file = state.registers();
+        if thread == self.own_thread() {
+            return Some(self.set.values(&Source {
+                context: UserContext::live(file),
+                fpu: Some(FpuImage::of(file)),
+                file,
+            }));
+        }
+        let task = self.waiting_tasks(state).into_iter().find(|task| task.id == thread)?;
+        let (rip, general) = self.kernel.as_ref()?.guest(state).kernel_context(&task)?;
+        Some(self.set.few_values(rip, general))
+    }
+
+    fn live_register(&self, state: &State, number: usize) -> Option<u64> {
+        self.set.live_value(state.registers(), number)
+    }
+
+    fn install(&self, state: &mut State, _: u32, registers: &[Register]) {
+        self.set.install(registers, state.registers_mut());
+    }
+
+    fn physical(&self, state: &State, address: u64) -> Option<PhysAddr> {
+        let walk = self.architecture.walk(
+            state.registers(),
+            &state.memory,
+            VirtAddr(address),
+            Access::Read,
+            Privilege::Supervisor,
+        );
         walk.ok().map(|walk| walk.physical)
     }
 
-    fn executable(&self, _: &Processor) -> Option<String> {
-        self.symbols.as_ref().map(|_| SYMBOL_FILE.into())
+    fn page<'a>(&'a self, state: &'a State, address: VirtAddr) -> Option<(Option<PhysAddr>, &'a [u8])> {
+        let physical =
+            self.physical(state, address.0).filter(|_| self.kernel.is_none() || !is_user_address(address))?;
+        Some((Some(physical), state.memory.read(physical.page_start(), PAGE_BYTES)?))
     }
 
-    fn file(&self, _: &Processor, name: &str) -> Option<File> {
-        self.symbols.clone().filter(|_| name == SYMBOL_FILE)
+    fn executable(&self, _: &State) -> Option<String> {
+        (self.kernel.is_some() || self.symbols.get().is_some()).then(|| SYMBOL_FILE.into())
+    }
+
+    fn libraries(&self, state: &State) -> Option<String> {
+        let library = |module: KernelModule| {
+            let sections =
+                format!(r#"<section address="{:#x}"/>"#, kernel_symbols::base(&module)).repeat(module.areas.len());
+            format!(r#"<library name="{}">{sections}</library>"#, in_xml(&file_name(&module)))
+        };
+        let modules = self.kernel.as_ref()?.guest(state).modules().filter(|module| !module.areas.is_empty());
+        Some(format!("<library-list>{}</library-list>", modules.map(library).collect::<String>()))
+    }
+
+    fn file(&self, state: &State, name: &str) -> Option<File> {
+        let Some(kernel) = &self.kernel else { return self.symbols.get().filter(|_| name == SYMBOL_FILE).cloned() };
+        if name == SYMBOL_FILE {
+            return Some(self.symbols.get_or_init(|| Arc::new(kernel_symbols::of_image(kernel, state))).clone());
+        }
+        let guest = kernel.guest(state);
+        let module = guest.modules().find(|module| file_name(module) == name)?;
+        Some(Arc::new(kernel_symbols::of_module(guest, &module)))
     }
 }

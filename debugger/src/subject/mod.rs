@@ -1,6 +1,5 @@
 //! What gdb looks at: a whole PC, one Linux process, or a mote.
 
-mod history;
 mod machine;
 mod mote;
 mod process;
@@ -8,22 +7,45 @@ mod x86_registers;
 
 use std::sync::Arc;
 
-use sysemu_core::{PhysAddr, Processor, Step, VirtAddr};
-use sysemu_replay::ReplayError;
+use sysemu_core::{PhysAddr, State, Step, VirtAddr};
 
-pub(crate) use self::history::{History, is_user};
 pub(crate) use self::machine::Pc;
 pub(crate) use self::mote::Mote;
-pub(crate) use self::process::LinuxProcess;
-use crate::cursor::{Cursor, Outcome};
-use crate::traps::{Motion, Reason, Traps};
-use sysemu_guest::search::Direction;
+pub(crate) use self::process::{LinuxProcess, is_user};
+use crate::cursor::Cursor;
 
-/// The thread that a bare processor is to gdb.
-const ONLY_THREAD: u32 = 1;
+/// The process and the thread that a bare processor is to gdb.
+const ONLY_ID: u32 = 1;
 
-/// A byte of a register, or `None` if it is not known.
-pub(crate) type RegisterByte = Option<u8>;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Register {
+    pub bytes: usize,
+    /// Absent if it is not known.
+    pub value: Option<u128>,
+}
+
+/// The numbers of the registers that have a meaning for us.
+pub(crate) struct Roles {
+    pub pc: usize,
+    pub stack_pointer: usize,
+    /// The count, the source and the target of x86's string instructions.
+    pub strings: Option<[usize; 3]>,
+}
+
+/// Whose step it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Actor {
+    Subject,
+    /// The kernel's, in one of the process's threads.
+    Kernel,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ListedThread {
+    pub id: u32,
+    pub name: Option<String>,
+}
 
 /// A file that gdb may fetch.
 pub(crate) type File = Arc<dyn AsRef<[u8]>>;
@@ -33,20 +55,48 @@ pub(crate) trait Subject {
     /// The XML that describes the registers, unless gdb knows them by itself.
     fn description(&self) -> Option<String>;
 
-    /// Every thread, with the one that ran last first.
-    fn threads(&self, _: &Processor) -> Vec<u32> {
-        vec![ONLY_THREAD]
+    fn roles(&self) -> Roles;
+
+    /// 32 or 64, on x86.
+    fn x86_bits(&self) -> Option<u32>;
+
+    fn pid(&self) -> u32 {
+        ONLY_ID
+    }
+
+    fn threads(&self, _: &State) -> Vec<ListedThread> {
+        vec![ListedThread { id: ONLY_ID, name: None }]
+    }
+
+    /// The one of them that has the processor.
+    fn running_thread(&self, _: &State) -> Option<u32> {
+        Some(ONLY_ID)
+    }
+
+    fn actor(&self, _: &Step<'_>, _: &State) -> Actor {
+        Actor::Subject
     }
 
     /// A thread's registers, in the order of the description.
-    fn registers(&self, processor: &Processor, thread: u32) -> Option<Vec<RegisterByte>>;
+    fn registers(&self, state: &State, thread: u32) -> Option<Vec<Register>>;
+
+    /// One of the processor's, quickly.
+    fn live_register(&self, state: &State, number: usize) -> Option<u64>;
+
+    /// Gives the processor the `registers` of `thread`.
+    fn install(&self, state: &mut State, thread: u32, registers: &[Register]);
 
     /// Where `address` is in the processor's memory, if it is there.
-    fn physical(&self, processor: &Processor, address: u64) -> Option<PhysAddr>;
+    fn physical(&self, state: &State, address: u64) -> Option<PhysAddr>;
+
+    /// That, and the whole page, if the address means the same whoever runs.
+    fn page<'a>(&'a self, _: &'a State, _: VirtAddr) -> Option<(Option<PhysAddr>, &'a [u8])> {
+        None
+    }
 
     /// The bytes from `address` on, as far as they are at hand together.
     fn read(&self, cursor: &Cursor, address: u64) -> Option<Vec<u8>> {
-        read_to_page_end(cursor.cpu(), self.physical(cursor.cpu(), address)?)
+        read_to_page_end(cursor.state(), self.physical(cursor.state(), address)?)
     }
 
     /// The address by which the processor's instructions reach data.
@@ -55,38 +105,26 @@ pub(crate) trait Subject {
     }
 
     /// The name under which gdb can fetch the main symbol file.
-    fn executable(&self, processor: &Processor) -> Option<String>;
+    fn executable(&self, state: &State) -> Option<String>;
+
+    /// The XML list of a process's shared libraries, or of the kernel's modules.
+    fn libraries(&self, _: &State) -> Option<String> {
+        None
+    }
 
     /// A file by the name that gdb asks for. This never opens a path on the host for gdb.
-    fn file(&self, processor: &Processor, name: &str) -> Option<File>;
+    fn file(&self, state: &State, name: &str) -> Option<File>;
 
     fn as_process(&self) -> Option<&LinuxProcess> {
         None
     }
-
-    /// Moves through the recording. For a bare processor, entering a handler is a step.
-    fn travel(&self, cursor: &mut Cursor, traps: &Traps, motion: Motion) -> Result<Reason, ReplayError> {
-        let (start, interest) = (cursor.now(), traps.interest(motion));
-        let distance = if motion.step.is_some() { 1 } else { u64::MAX };
-        let predicate = |phase, step: &Step<'_>, _: &_| traps.hit(motion, start, phase, step);
-        let outcome = match motion.direction {
-            Direction::Forwards => cursor.forward(start.saturating_add(distance), &interest, &predicate)?,
-            Direction::Backwards => cursor.backward(start.saturating_sub(distance), &interest, &predicate)?,
-        };
-        Ok(match outcome {
-            Outcome::Found(reason) => reason,
-            Outcome::Exhausted if motion.step.is_some() && cursor.now() != start => Reason::Stepped,
-            Outcome::Exhausted => Reason::Edge(motion.direction),
-            Outcome::Interrupted => Reason::Interrupted,
-        })
-    }
 }
 
-fn read_to_page_end(processor: &Processor, address: PhysAddr) -> Option<Vec<u8>> {
-    processor.state.memory.read(address, address.left_in_page()).map(<[u8]>::to_vec)
+fn read_to_page_end(state: &State, address: PhysAddr) -> Option<Vec<u8>> {
+    state.memory.read(address, address.left_in_page()).map(<[u8]>::to_vec)
 }
 
-/// The low `bytes` bytes of a register's value.
-fn known(value: u128, bytes: usize) -> impl Iterator<Item = RegisterByte> {
-    value.to_le_bytes().into_iter().take(bytes).map(Some)
+/// The guest's `text`, as an attribute's value.
+pub(crate) fn in_xml(text: &str) -> String {
+    text.chars().map(|letter| format!("&#{};", if letter.is_control() { '?' } else { letter } as u32)).collect()
 }

@@ -1,13 +1,18 @@
 //! A mote. avr-gdb sees flash, data and EEPROM as parts of one address space.
 
 use sysemu_avr::{map, registers};
-use sysemu_core::{PhysAddr, Processor, VirtAddr};
+use sysemu_core::{PhysAddr, State, VirtAddr};
+use sysemu_ir::Reg;
 use sysemu_micaz::Network;
 
-use super::{File, RegisterByte, Subject, known, read_to_page_end};
+use super::{File, Register, Roles, Subject, read_to_page_end};
 use crate::cursor::Cursor;
 
 const SYMBOL_FILE: &str = "/firmware";
+/// These follow the general registers.
+const SREG: usize = 32;
+const SP: usize = 33;
+const PC: usize = 34;
 
 pub(crate) struct Mote {
     pub firmware: Option<File>,
@@ -17,19 +22,56 @@ fn in_data_space(address: u64) -> Option<u16> {
     address.checked_sub(map::ELF_DATA)?.try_into().ok()
 }
 
+/// Any register but SREG, whose bits are kept apart, with its size for gdb.
+fn plain_register(number: usize) -> Option<(Reg, usize)> {
+    match number {
+        _ if number < SREG => Some((registers::general(number as u8), 1)),
+        SP => Some((registers::SP, 2)),
+        PC => Some((registers::PC, 4)),
+        _ => None,
+    }
+}
+
 impl Subject for Mote {
     fn description(&self) -> Option<String> {
         None
     }
 
-    fn registers(&self, processor: &Processor, _: u32) -> Option<Vec<RegisterByte>> {
-        let file = processor.state.registers();
-        let general = (0..32).map(|number| (file.get(registers::general(number)), 1));
-        let others = [(registers::sreg(file).into(), 1), (file.get(registers::SP), 2), (file.get(registers::PC), 4)];
-        Some(general.chain(others).flat_map(|(value, bytes)| known(value.into(), bytes)).collect())
+    fn roles(&self) -> Roles {
+        Roles { pc: PC, stack_pointer: SP, strings: None }
     }
 
-    fn physical(&self, _: &Processor, address: u64) -> Option<PhysAddr> {
+    fn x86_bits(&self) -> Option<u32> {
+        None
+    }
+
+    fn registers(&self, state: &State, _: u32) -> Option<Vec<Register>> {
+        let bytes = |number| plain_register(number).map_or(1, |(_, bytes)| bytes);
+        Some(
+            (0..=PC)
+                .map(|it| Register { bytes: bytes(it), value: self.live_register(state, it).map(u128::from) })
+                .collect(),
+        )
+    }
+
+    fn live_register(&self, state: &State, number: usize) -> Option<u64> {
+        let plain = plain_register(number).map(|(register, _)| state.registers().get(register));
+        plain.or((number == SREG).then(|| registers::sreg(state.registers()).into()))
+    }
+
+    fn install(&self, state: &mut State, _: u32, values: &[Register]) {
+        for (number, value) in values.iter().enumerate().filter_map(|(number, it)| Some((number, it.value? as u64))) {
+            match plain_register(number) {
+                Some((register, _)) if number == PC => {
+                    state.registers_mut().set(register, (value % u64::from(map::FLASH_BYTES)) & !1)
+                }
+                Some((register, _)) => state.registers_mut().set(register, value),
+                None => registers::set_sreg(state.registers_mut(), value as u8),
+            }
+        }
+    }
+
+    fn physical(&self, _: &State, address: u64) -> Option<PhysAddr> {
         map::of_elf_address(address)
     }
 
@@ -38,7 +80,7 @@ impl Subject for Mote {
             Some(register) => {
                 Some(vec![Network::of(cursor.timeline.machine())?.motes[cursor.processor].chip.peek(register).value])
             }
-            None => read_to_page_end(cursor.cpu(), self.physical(cursor.cpu(), address)?),
+            None => read_to_page_end(cursor.state(), self.physical(cursor.state(), address)?),
         }
     }
 
@@ -46,11 +88,11 @@ impl Subject for Mote {
         in_data_space(address).map(map::data)
     }
 
-    fn executable(&self, _: &Processor) -> Option<String> {
+    fn executable(&self, _: &State) -> Option<String> {
         self.firmware.as_ref().map(|_| SYMBOL_FILE.into())
     }
 
-    fn file(&self, _: &Processor, name: &str) -> Option<File> {
+    fn file(&self, _: &State, name: &str) -> Option<File> {
         self.firmware.clone().filter(|_| name == SYMBOL_FILE)
     }
 }

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use object::{Object, ObjectSection};
-use sysemu_core::{PhysAddr, Processor, VirtAddr};
-use sysemu_linux::{LoadedFile, Process, Vmi};
-use sysemu_replay::ReplayError;
+use sysemu_core::{PhysAddr, Privilege, State, Step, VirtAddr};
+use sysemu_linux::{Kernel, LoadedFile, Mapping, Process, Thread, Vmi};
 use sysemu_symbols::Binary;
+use sysemu_text::Escaped;
+use sysemu_x86::registers::{CPL, GS};
 
-use super::history::History;
 use super::x86_registers::{RegisterSet, Source};
-use super::{File, RegisterByte, Subject};
+use super::{Actor, File, ListedThread, Register, Roles, Subject, in_xml};
 use crate::cursor::Cursor;
-use crate::traps::{Motion, Reason, Traps};
 
 pub(crate) struct LinuxProcess {
-    pub history: History,
-    flavour: RegisterSet,
+    pub kernel: Arc<Kernel>,
+    pub process: Process,
+    set: RegisterSet,
 }
 
 struct Contents(Arc<Binary>);
@@ -27,88 +27,162 @@ impl AsRef<[u8]> for Contents {
     }
 }
 
+pub(crate) fn is_user(state: &State) -> bool {
+    state.registers().get(CPL) == 3
+}
+
 impl LinuxProcess {
-    /// gdb keeps one architecture for a session, which is that of the program that the process has now.
-    pub fn new(history: History, processor: &Processor) -> Self {
-        let guest = history.kernel.guest(&processor.state);
-        let is_32_bit = guest.process(history.pid).is_some_and(|process| guest.is_32_bit(&process));
-        Self { history, flavour: if is_32_bit { RegisterSet::Process32 } else { RegisterSet::Process64 } }
+    /// With the architecture of the program that the process has now.
+    pub fn new(kernel: Arc<Kernel>, pid: u32, state: &State) -> Option<Self> {
+        let process = kernel.guest(state).process(pid)?;
+        let set = RegisterSet::of_process(kernel.guest(state).is_32_bit(&process));
+        Some(Self { kernel, process, set })
     }
 
-    fn find<'a>(&'a self, processor: &'a Processor) -> Option<(Vmi<'a>, Process)> {
-        let guest = self.history.kernel.guest(&processor.state);
-        guest.process(self.history.pid).map(|process| (guest, process))
+    /// `None` at a moment when the process does not exist.
+    pub fn guest<'a>(&'a self, state: &'a State) -> Option<Vmi<'a>> {
+        Some(self.kernel.guest(state)).filter(|guest| guest.has(&self.process))
     }
 
-    /// Whether the process has a program at this moment.
-    pub fn exists(&self, processor: &Processor) -> bool {
-        self.executable(processor).is_some()
+    pub fn thread(&self, state: &State, id: u32) -> Option<Thread> {
+        self.guest(state)?.threads(&self.process).into_iter().find(|thread| thread.id == id)
     }
 
-    pub fn auxiliary_vector(&self, processor: &Processor) -> Option<Vec<u8>> {
-        self.find(processor).and_then(|(guest, process)| guest.auxiliary_vector(&process))
+    /// The thread on the processor, if it is one of this process.
+    pub fn current(&self, state: &State) -> Option<Thread> {
+        let guest = self.kernel.guest(state);
+        (guest.current_pid() == Some(self.process.pid)).then(|| guest.current()).flatten()
     }
 
-    /// The XML list of shared libraries. It comes from the mappings, so it is right in either direction of time.
-    pub fn libraries(&self, processor: &Processor) -> String {
-        let executable = self.executable(processor);
-        let files = self.find(processor).map(|(guest, process)| guest.loaded_files(&process)).unwrap_or_default();
-        let library = |LoadedFile { path, bias, binary }: LoadedFile| {
-            let binary = binary.filter(|_| path.starts_with('/') && Some(&path) != executable.as_ref())?;
-            let dynamic =
-                object::File::parse(binary.bytes()).ok()?.section_by_name(".dynamic")?.address().wrapping_add(bias);
-            let name: String = path.chars().map(|letter| format!("&#{};", letter.max(' ') as u32)).collect();
-            Some(format!(
-                r#"<library name="{name}" lm="{dynamic:#x}" l_addr="{bias:#x}" l_ld="{dynamic:#x}" lmid="0x0"/>"#
-            ))
+    /// Whether the processor is in its own code.
+    pub fn is_running(&self, state: &State) -> bool {
+        is_user(state) && self.kernel.guest(state).current_pid() == Some(self.process.pid)
+    }
+
+    /// The address of a thread-local variable. gdb names a library as [`Subject::libraries`] did, and the program by 0.
+    pub fn thread_local(&self, state: &State, thread: u32, library: u64, offset: u64) -> Option<u64> {
+        let block =
+            self.guest(state)?.thread_locals(&self.thread(state, thread)?, Some(library).filter(|&it| it != 0))?;
+        Some(block.wrapping_add(offset))
+    }
+
+    /// `/proc/PID/maps`, in which gdb finds the vDSO.
+    fn maps(&self, guest: Vmi) -> String {
+        let line = |Mapping { addresses, permissions, offset, path }: Mapping| {
+            let path = path.or_else(|| {
+                Some(guest.loaded_file(&self.process, addresses.start)?.path).filter(|it| it.starts_with('['))
+            });
+            format!(
+                "{:x}-{:x} {permissions} {offset:08x} 00:00 0 {}\n",
+                addresses.start,
+                addresses.end,
+                Escaped(path.unwrap_or_default())
+            )
         };
-        let libraries: String = files.into_iter().filter_map(library).collect();
-        format!(r#"<library-list-svr4 version="1.0">{libraries}</library-list-svr4>"#)
+        guest.mappings(&self.process).into_iter().map(line).collect()
     }
 }
 
 impl Subject for LinuxProcess {
     fn description(&self) -> Option<String> {
-        Some(self.flavour.description())
+        Some(self.set.description())
     }
 
-    fn threads(&self, processor: &Processor) -> Vec<u32> {
-        let Some((guest, process)) = self.find(processor) else { return vec![self.history.pid] };
-        let current = guest.current().map(|thread| thread.id);
-        let mut threads: Vec<_> = guest.threads(&process).iter().map(|thread| thread.id).collect();
-        threads.sort_by_key(|&id| Some(id) != current);
-        threads
+    fn roles(&self) -> Roles {
+        self.set.roles()
     }
 
-    fn registers(&self, processor: &Processor, thread: u32) -> Option<Vec<RegisterByte>> {
-        let (guest, process) = self.find(processor)?;
-        let context = guest.user_context(guest.threads(&process).iter().find(|other| other.id == thread)?)?;
-        Some(self.flavour.values(&Source { context, file: processor.state.registers() }))
+    fn x86_bits(&self) -> Option<u32> {
+        Some(self.set.bits())
     }
 
-    fn physical(&self, processor: &Processor, address: u64) -> Option<PhysAddr> {
-        let (guest, process) = self.find(processor)?;
-        guest.address_space(&process)?.translate(VirtAddr(address))
+    fn pid(&self) -> u32 {
+        self.process.pid
+    }
+
+    fn threads(&self, state: &State) -> Vec<ListedThread> {
+        let Some(guest) = self.guest(state) else { return vec![ListedThread { id: self.pid(), name: None }] };
+        guest.threads(&self.process).iter().map(|it| ListedThread { id: it.id, name: guest.thread_name(it) }).collect()
+    }
+
+    fn running_thread(&self, state: &State) -> Option<u32> {
+        self.current(state).map(|thread| thread.id)
+    }
+
+    fn actor(&self, step: &Step<'_>, state: &State) -> Actor {
+        match (self.kernel.guest(state).current_pid() == Some(self.pid()), step.privilege) {
+            (true, Privilege::User) => Actor::Subject,
+            (true, _) => Actor::Kernel,
+            (false, _) => Actor::Other,
+        }
+    }
+
+    fn registers(&self, state: &State, thread: u32) -> Option<Vec<Register>> {
+        let (guest, thread) = (self.guest(state)?, self.thread(state, thread)?);
+        Some(self.set.values(&Source {
+            context: guest.user_context(&thread)?,
+            fpu: guest.fpu_image(&thread),
+            file: state.registers(),
+        }))
+    }
+
+    fn live_register(&self, state: &State, number: usize) -> Option<u64> {
+        self.set.live_value(state.registers(), number)
+    }
+
+    fn install(&self, state: &mut State, thread: u32, registers: &[Register]) {
+        let pointer = self.thread(state, thread).and_then(|thread| self.guest(state)?.thread_pointer(&thread));
+        pointer.filter(|_| self.set.bits() == 32).into_iter().for_each(|it| state.registers_mut().set(GS.base, it));
+        self.set.install(registers, state.registers_mut());
+    }
+
+    fn physical(&self, state: &State, address: u64) -> Option<PhysAddr> {
+        self.guest(state)?.address_space(&self.process)?.translate(VirtAddr(address))
+    }
+
+    fn page<'a>(&'a self, state: &'a State, address: VirtAddr) -> Option<(Option<PhysAddr>, &'a [u8])> {
+        Some((self.physical(state, address.0), self.guest(state)?.user_page(&self.process, address)?))
     }
 
     fn read(&self, cursor: &Cursor, address: u64) -> Option<Vec<u8>> {
-        let ((guest, process), address) = (self.find(cursor.cpu())?, VirtAddr(address));
-        let swapped = || Some(sysemu_guest::swapped_page(cursor.timeline.machine(), guest, &process, address)?.0);
-        Some(guest.user_page(&process, address).or_else(swapped)?[address.page_offset()..].to_vec())
+        let (guest, process, address) = (self.guest(cursor.state())?, &self.process, VirtAddr(address));
+        let swapped = || Some(sysemu_guest::swapped_page(cursor.timeline.machine(), guest, process, address)?.0);
+        let unread = || Some(guest.read(process, address.0, address.left_in_page())).filter(|bytes| !bytes.is_empty());
+        guest
+            .user_page(process, address)
+            .or_else(swapped)
+            .map(|page| page[address.page_offset()..].to_vec())
+            .or_else(unread)
     }
 
-    fn executable(&self, processor: &Processor) -> Option<String> {
-        self.find(processor).and_then(|(guest, process)| guest.executable(&process))
+    fn executable(&self, state: &State) -> Option<String> {
+        self.guest(state)?.executable(&self.process)
+    }
+
+    /// It comes from the mappings, so it is right in either direction of time.
+    fn libraries(&self, state: &State) -> Option<String> {
+        let executable = self.executable(state);
+        let files = self.guest(state).map(|guest| guest.loaded_files(&self.process)).unwrap_or_default();
+        let library = |LoadedFile { path, bias, binary }: LoadedFile| {
+            let binary = binary.filter(|_| path.starts_with('/') && Some(&path) != executable.as_ref())?;
+            let dynamic =
+                object::File::parse(binary.bytes()).ok()?.section_by_name(".dynamic")?.address().wrapping_add(bias);
+            let name = in_xml(&path);
+            Some(format!(
+                r#"<library name="{name}" lm="{dynamic:#x}" l_addr="{bias:#x}" l_ld="{dynamic:#x}" lmid="0x0"/>"#
+            ))
+        };
+        let libraries: String = files.into_iter().filter_map(library).collect();
+        Some(format!(r#"<library-list-svr4 version="1.0">{libraries}</library-list-svr4>"#))
     }
 
     /// gdb asks for the dynamic loader by the path in the program, which is a link, so a file's name alone will do.
-    fn file(&self, processor: &Processor, name: &str) -> Option<File> {
-        // gdb looks for the vDSO in the process's maps, and warns if it cannot open them.
+    fn file(&self, state: &State, name: &str) -> Option<File> {
+        let guest = self.guest(state)?;
         if name.starts_with("/proc/") && name.ends_with("/maps") {
-            return Some(Arc::new([]));
+            return Some(Arc::new(self.maps(guest).into_bytes()));
         }
-        let (guest, process) = self.find(processor)?;
-        let files = guest.loaded_files(&process);
+        let files = guest.loaded_files(&self.process);
         let by_name =
             || files.iter().find(|file| file.name().starts_with("ld-") && name.rsplit('/').next() == Some(file.name()));
         let binary = files.iter().find(|file| file.path == name).or_else(by_name)?.binary.clone()?;
@@ -117,9 +191,5 @@ impl Subject for LinuxProcess {
 
     fn as_process(&self) -> Option<&LinuxProcess> {
         Some(self)
-    }
-
-    fn travel(&self, cursor: &mut Cursor, traps: &Traps, motion: Motion) -> Result<Reason, ReplayError> {
-        self.history.travel(cursor, traps, motion)
     }
 }

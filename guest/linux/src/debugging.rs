@@ -7,6 +7,7 @@ use sysemu_x86::setup;
 use crate::files::{cached_page, file_path};
 use crate::guest::Vmi;
 use crate::process::{Process, Thread};
+use crate::process_name::process_name;
 use crate::raw::{Leaf, PAGE_SIZE, Pages};
 use crate::stack::{GENERAL_REGISTERS, USER_CODE_32, saved_registers};
 
@@ -64,6 +65,38 @@ impl<'a> Vmi<'a> {
         })
     }
 
+    /// The registers with which the kernel will go on in a thread that does not run. Only `rip`, `rsp` and those that
+    /// a function must keep are known.
+    pub fn kernel_context(&self, thread: &Thread) -> Option<(u64, [Option<u64>; 16])> {
+        let stack = self.space.object("task_struct", thread.task)?.number("thread.sp")?;
+        let frame = self.space.object("inactive_task_frame", stack)?;
+        let top = stack.wrapping_add(frame.size()?);
+        Some((
+            frame.number("ret_addr")?,
+            GENERAL_REGISTERS.map(|it| if it == "sp" { Some(top) } else { frame.number(it) }),
+        ))
+    }
+
+    /// A thread's own name.
+    pub fn thread_name(&self, thread: &Thread) -> Option<String> {
+        process_name(self.space.object("task_struct", thread.task)?)
+    }
+
+    /// The number of the system call by which the current thread last entered the kernel, unless it was interrupted.
+    pub fn last_system_call(&self) -> Option<u32> {
+        u32::try_from(saved_registers(self.current_task()?)?.number("orig_ax")?).ok()
+    }
+
+    /// Whether the parent of a new thread waits for it to start a program or to end.
+    pub fn is_vforked(&self, child: &Thread) -> bool {
+        self.space.object("task_struct", child.task).is_some_and(|task| task.follow("vfork_done").is_some())
+    }
+
+    /// Whether `process`, which was found at another moment, exists at this one.
+    pub fn has(&self, process: &Process) -> bool {
+        self.space.object("task_struct", process.task).and_then(|task| task.number("tgid")) == Some(process.pid.into())
+    }
+
     /// Whether a process runs a 32-bit program.
     pub fn is_32_bit(&self, process: &Process) -> bool {
         self.threads(process).iter().filter_map(|thread| self.user_context(thread)).any(|it| it.cs == USER_CODE_32)
@@ -90,6 +123,10 @@ impl<'a> Vmi<'a> {
             Some(Leaf::Resident(page)) => space.ram().get(page.0 as usize..)?.get(..PAGE_BYTES),
             Some(Leaf::Absent(_)) => None,
             None => area().and_then(|area| {
+                if let Some(image) = self.vdso_image(process, area.addresses.start) {
+                    let page = VirtAddr(image.number("data")?) + (start.0 - area.addresses.start);
+                    return space.ram().get(self.space.memory.translate(page)?.0 as usize..)?.get(..PAGE_BYTES);
+                }
                 let Some(file) = area.file else { return Some(&ZEROS[..]) };
                 let index = area.offset.wrapping_add(start.0 - area.addresses.start) / PAGE_SIZE;
                 cached_page(file.follow("f_mapping->host")?, Pages::new(self.space)?, index)

@@ -33,11 +33,19 @@ pub fn file_path<'a>(file: Object<'a>) -> Option<String> {
 
 /// A path of an inode, through the first mount that shows it.
 pub fn inode_path(inode: Object) -> Option<String> {
-    let aliases = inode.field("i_dentry")?;
-    let entry = ["d_u.d_alias", "d_alias"].into_iter().find_map(|member| aliases.list("dentry", member).next())?;
-    let mounts = mounts(inode.field("i_sb->s_mounts")?).into_iter();
-    let mounts = mounts.filter(|mount| mount.number("mnt_ns") != Some(INTERNAL_MOUNT));
-    mounts.map(Some).chain([None]).find_map(|mount| path(entry, mount))
+    inode_paths(inode).next()
+}
+
+/// Likewise, for each of its names.
+pub fn inode_paths(inode: Object) -> impl Iterator<Item = String> {
+    let aliases = inode.field("i_dentry").into_iter();
+    let entries =
+        aliases.flat_map(|head| ["d_u.d_alias", "d_alias"].into_iter().flat_map(move |it| head.list("dentry", it)));
+    entries.filter_map(move |entry| {
+        let mounts = mounts(inode.field("i_sb->s_mounts")?).into_iter();
+        let mounts = mounts.filter(|mount| mount.number("mnt_ns") != Some(INTERNAL_MOUNT));
+        mounts.map(Some).chain([None]).find_map(|mount| path(entry, mount))
+    })
 }
 
 /// The mounts of a file system, oldest first. Since Linux 6.18 they are a chain that starts with the newest.

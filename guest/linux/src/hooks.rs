@@ -30,6 +30,10 @@ pub enum Hook {
     ThreadExit,
     /// A thread has given back all that it had, and never runs again.
     ThreadDead,
+    /// The current thread is about to take its signals: see [`Vmi::pending_signals`].
+    TakeSignals,
+    /// A module is in memory, and has yet to run.
+    StartModule,
     /// The page allocator takes pages back, as they were left: see [`Vmi::freed_pages`].
     FreePage,
     FreePageList,
@@ -64,6 +68,8 @@ impl Hook {
             Self::GroupExit => &["do_group_exit"],
             Self::ThreadExit => &["do_exit"],
             Self::ThreadDead => &["do_task_dead"],
+            Self::TakeSignals => &["get_signal"],
+            Self::StartModule => &["do_init_module"],
             Self::FreePage => &["free_unref_page", "free_frozen_pages", "__free_frozen_pages", "__free_pages_ok"],
             Self::FreePageList => &["free_unref_page_list"],
             Self::FreeFolios => &["free_unref_folios"],

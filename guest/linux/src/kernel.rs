@@ -116,6 +116,11 @@ impl Kernel {
         &self.symbols
     }
 
+    /// The kernel's types.
+    pub fn btf(&self) -> &Btf {
+        &self.types.btf
+    }
+
     /// The names that the guest has made from tainted bytes, among those of files and processes read so far.
     pub fn tainted_names(&self) -> Vec<String> {
         self.tainted_names.list()

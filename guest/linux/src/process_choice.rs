@@ -16,6 +16,8 @@ pub enum ProcessChoice {
     Pid(u32),
     /// Every process while it has this name, or runs a program whose path this is.
     Name(String),
+    /// That with this ID, and all that are made after it.
+    Since(u32),
 }
 
 impl ProcessChoice {
@@ -25,6 +27,7 @@ impl ProcessChoice {
             |wanted: &str| name == String::from_utf8_lossy(&wanted.as_bytes()[..wanted.len().min(NAME_BYTES)]);
         match self {
             Self::Pid(wanted) => *wanted == pid,
+            Self::Since(first) => pid >= *first,
             // The names of kernel threads have slashes of their own.
             Self::Name(wanted) => is_kept_as_name(wanted) || wanted.rsplit('/').next().is_some_and(is_kept_as_name),
         }
@@ -34,6 +37,7 @@ impl ProcessChoice {
     pub fn is_running(&self, guest: &Vmi) -> bool {
         match self {
             Self::Pid(pid) => guest.current_pid() == Some(*pid),
+            Self::Since(first) => guest.current_pid() >= Some(*first),
             Self::Name(_) => guest.current().is_some_and(|it| self.matches(it.process.pid, &it.process.name)),
         }
     }
@@ -43,7 +47,7 @@ impl ProcessChoice {
 impl fmt::Display for ProcessChoice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Pid(pid) => write!(f, "with ID {pid}"),
+            Self::Pid(pid) | Self::Since(pid) => write!(f, "with ID {pid}"),
             Self::Name(name) => write!(f, "named `{}`", Escaped(name)),
         }
     }

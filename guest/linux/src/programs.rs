@@ -9,6 +9,7 @@ use crate::files::{elf_contents, file_path};
 use crate::guest::Vmi;
 use crate::mappings::Area;
 use crate::process::Process;
+use crate::raw::Object;
 
 const MAX_VDSO_SIZE: u64 = 1 << 20;
 
@@ -80,14 +81,11 @@ impl<'a> Vmi<'a> {
     /// The file whose code or data, zero-filled variables included, may lie at `address`.
     pub(crate) fn loaded_file_at(&self, process: &Process, areas: &[Area<'a>], address: u64) -> Option<LoadedFile> {
         let index = areas.iter().position(|area| area.addresses.contains(&address))?;
-        if self.memory_descriptor(process)?.number("context.vdso") == Some(areas[index].addresses.start) {
-            // They were renamed in Linux 7.0.
-            let names =
-                if address >> 32 == 0 { ["vdso_image_32", "vdso32_image"] } else { ["vdso_image_64", "vdso64_image"] };
+        if let Some(image) = self.vdso_image(process, areas[index].addresses.start) {
             return Some(LoadedFile {
                 path: "[vdso]".into(),
                 bias: areas[index].addresses.start,
-                binary: names.into_iter().find_map(|name| self.vdso(name)),
+                binary: self.vdso(image),
             });
         }
         let file = areas[index].file.or_else(|| areas[index.checked_sub(1)?].file)?;
@@ -105,8 +103,16 @@ impl<'a> Vmi<'a> {
         (is_inside || areas[index].file.is_some()).then_some(LoadedFile { path, bias, binary })
     }
 
-    fn vdso(&self, name: &str) -> Option<Arc<Binary>> {
-        let image = self.space.global("vdso_image", name)?;
+    /// The kernel's `struct vdso_image`, if the mapping at `start` is that of the vDSO.
+    pub(crate) fn vdso_image(&self, process: &Process, start: u64) -> Option<Object<'a>> {
+        self.memory_descriptor(process)?.number("context.vdso").filter(|&vdso| vdso == start)?;
+        // They were renamed in Linux 7.0.
+        let names =
+            if start >> 32 == 0 { ["vdso_image_32", "vdso32_image"] } else { ["vdso_image_64", "vdso64_image"] };
+        names.into_iter().find_map(|name| self.space.global("vdso_image", name))
+    }
+
+    fn vdso(&self, image: Object) -> Option<Arc<Binary>> {
         self.kernel.binary([image.address, 0, 0, 0], || {
             let mut bytes = vec![0; image.number("size")?.min(MAX_VDSO_SIZE) as usize];
             self.space.memory.read(VirtAddr(image.number("data")?), &mut bytes).map(|()| bytes)

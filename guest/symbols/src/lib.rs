@@ -13,7 +13,9 @@ pub use binary::{
     Binary, ElfError, FrameRegisters, FunctionCode, InlinedCall, LocalVariable, SourceFrame, SourceLine, Unwound,
 };
 pub use binary::{RunningFrame, Storage, ValueKind, Variable};
-pub use kernel::{Btf, Field, Kallsyms, OrcBase, OrcEntry, OrcFormat, OrcKind, OrcTable, TypeId};
+pub use kernel::{
+    Btf, Field, Kallsyms, Member, OrcBase, OrcEntry, OrcFormat, OrcKind, OrcTable, Qualifier, Type, TypeId,
+};
 pub use names::{demangle, short_name};
 pub use sources::is_library_code;
 pub use table::{Symbol, SymbolKind, SymbolTable};

@@ -5,6 +5,7 @@ mod archive;
 mod error;
 mod mirror;
 mod mirror_line;
+mod own_kernel;
 mod package;
 mod progress;
 mod signature;
@@ -21,7 +22,7 @@ use crate::boot::{BootError, Kernel};
 use mirror::Mirror;
 use mirror_line::MirrorLine;
 use package::{BUSYBOX_FILE, DRIVE_MODULE_PREFIX, KERNEL_FILE, MODULE_SUFFIX};
-use store::{Store, sha256};
+use store::{Files, Store, sha256};
 
 /// Holds the guest from the host's package sources, and a folder for that from each mirror.
 const FOLDER: &str = "linux-guest";
@@ -38,6 +39,8 @@ pub struct Module {
 #[derive(Clone, Debug)]
 pub struct LinuxGuest {
     store: Store,
+    /// A kernel and modules in place of the store's.
+    own: Files,
 }
 
 impl LinuxGuest {
@@ -78,7 +81,15 @@ impl LinuxGuest {
             GuestError::NoSource(_) => last_from_a_mirror(cache).ok_or(error),
             _ => Err(error),
         })?;
-        Ok(Self { store })
+        Ok(Self { store, own: Files::new() })
+    }
+
+    /// The same guest with the kernel in the file `path`, whose release is `version`, and that kernel's modules.
+    pub fn with_kernel(self, path: &Path, version: &str) -> Result<Self, GuestError> {
+        let unreadable = |cause| GuestError::Package { package: path.display().to_string(), cause };
+        let mut own = own_kernel::modules(path, version)?;
+        own.push((KERNEL_FILE.into(), fs::read(path).map_err(unreadable)?));
+        Ok(Self { own, ..self })
     }
 
     /// Where the kernel is below the folder `cache`, if it has been fetched.
@@ -86,14 +97,14 @@ impl LinuxGuest {
         Store::open(&cache.join(FOLDER)).or_else(|| last_from_a_mirror(cache)).map(|store| store.path(KERNEL_FILE))
     }
 
-    /// A checksum of all the files, which costs nothing to ask for.
+    /// A checksum of all the files.
     pub fn identity(&self) -> String {
-        self.store.identity()
+        self.own.iter().fold(self.store.identity(), |sums, (_, file)| sums + &sha256(file))
     }
 
     /// The kernel, unpacked.
     pub fn kernel(&self) -> Result<Kernel, GuestError> {
-        let kernel = Kernel::parse(self.store.read(KERNEL_FILE)?);
+        let kernel = Kernel::parse(self.read(KERNEL_FILE)?);
         Ok(kernel.map_err(|problem| BootError::Kernel { name: "of the Linux guest".into(), problem })?)
     }
 
@@ -116,9 +127,15 @@ impl LinuxGuest {
     fn modules_among(&self, select: fn(&str) -> Option<&str>) -> Result<Vec<Module>, GuestError> {
         let module = |file: &str| {
             let name = select(file)?.strip_suffix(MODULE_SUFFIX)?.to_owned();
-            Some(self.store.read(file).map(|bytes| Module { name, bytes }))
+            Some(self.read(file).map(|bytes| Module { name, bytes }))
         };
-        self.store.names().filter_map(module).collect()
+        let stored = self.store.names().filter(|_| self.own.is_empty());
+        stored.chain(self.own.iter().map(|(name, _)| &**name)).filter_map(module).collect()
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>, GuestError> {
+        let own = self.own.iter().find(|(own, _)| own == name);
+        own.map_or_else(|| self.store.read(name), |(_, file)| Ok(file.clone()))
     }
 }
 

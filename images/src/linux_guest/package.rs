@@ -26,10 +26,20 @@ pub fn guest_files(packages: &Files) -> Result<Files, GuestError> {
     for (name, description) in [(KERNEL_FILE, "kernel"), (BUSYBOX_FILE, "busybox")] {
         files.push((name.into(), found.remove(name).ok_or(GuestError::Missing(description))?));
     }
+    files.extend(module_files(&mut |file| Ok(found.remove(file)))?);
+    Ok(files)
+}
+
+/// Gives up the module with this file name, once.
+pub type TakeModule<'a> = dyn FnMut(&str) -> io::Result<Option<Vec<u8>>> + 'a;
+
+/// The modules that the guest needs, in the order in which they load.
+pub fn module_files(take: &mut TakeModule) -> Result<Files, GuestError> {
+    let mut files = Files::new();
     for (prefix, names) in [("", &MODULES[..]), (DRIVE_MODULE_PREFIX, &DRIVE_MODULES)] {
         let mut modules = Files::new();
         for &name in names {
-            add_module(name, &mut found, &mut modules)
+            add_module(name, take, &mut modules)
                 .map_err(|cause| GuestError::Package { package: name.into(), cause })?;
         }
         files.extend(modules.into_iter().map(|(name, module)| (format!("{prefix}{name}"), module)));
@@ -72,7 +82,7 @@ fn collect(
 }
 
 /// The name in the cache of a file that we may want.
-fn stored_name(path: &str) -> Option<String> {
+pub fn stored_name(path: &str) -> Option<String> {
     let (folder, name) = path.rsplit_once('/')?;
     if name == KERNEL_FILE || name.starts_with("vmlinuz-") {
         Some(KERNEL_FILE.into())
@@ -88,16 +98,17 @@ fn module_file(name: &str) -> String {
     name.replace('-', "_") + MODULE_SUFFIX
 }
 
-/// Moves a module to `files` after its dependencies. One that is not in `found` is built in, or there already.
-fn add_module(name: &str, found: &mut HashMap<String, Vec<u8>>, files: &mut Files) -> io::Result<()> {
-    let Some((file, mut module)) = found.remove_entry(&module_file(name)) else { return Ok(()) };
+/// Moves a module to `files` after its dependencies. One that cannot be taken is built in, or there already.
+fn add_module(name: &str, take: &mut TakeModule, files: &mut Files) -> io::Result<()> {
+    let file = module_file(name);
+    let Some(mut module) = take(&file)? else { return Ok(()) };
     if let Some(format) = Compression::detect(&module) {
         module = format.unpack(&module)?;
     }
     let elf = object::File::parse(&module[..]).map_err(io::Error::other)?;
     let information = elf.section_by_name(".modinfo").and_then(|section| section.data().ok()).unwrap_or_default();
     for dependency in String::from_utf8_lossy(information).split('\0').flat_map(dependencies) {
-        add_module(&dependency, found, files)?;
+        add_module(&dependency, take, files)?;
     }
     files.push((file, module));
     Ok(())

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
+use sysemu_core::Machine;
+
 use super::replayer::{Location, Replayer};
 use super::restore::Snapshot;
 use crate::error::ReplayError;
@@ -66,6 +68,13 @@ impl Timeline {
             self.snapshots.insert(now, self.replayer.snapshot());
             self.thin(now);
         }
+    }
+
+    /// The machine, to change and run at will. The next seek puts it back on the recording.
+    pub fn diverge(&mut self) -> &mut dyn Machine {
+        self.remember();
+        self.replayer.location = Location::Nowhere;
+        &mut *self.replayer.driver.machine
     }
 
     /// The last count before `count` to which a seek needs no replay. A search backwards can go from one to the next.

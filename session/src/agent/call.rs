@@ -21,7 +21,9 @@ pub enum Syscall {
     Open = 2,
     Close = 3,
     Poll = 7,
+    Lseek = 8,
     RtSigaction = 13,
+    RtSigprocmask = 14,
     Ioctl = 16,
     Access = 21,
     Pipe = 22,
@@ -34,6 +36,8 @@ pub enum Syscall {
     Setsockopt = 54,
     Vfork = 58,
     Execve = 59,
+    Wait4 = 61,
+    Kill = 62,
     Fcntl = 72,
     Chdir = 80,
     Rename = 82,
@@ -47,12 +51,14 @@ pub enum Syscall {
     Setgid = 106,
     Setsid = 112,
     Setgroups = 116,
+    Statfs = 137,
     SchedSetscheduler = 144,
     Mount = 165,
     Umount = 166,
     Swapon = 167,
     Ioperm = 173,
     ClockSettime = 227,
+    Signalfd4 = 289,
     CloseRange = 436,
 }
 
@@ -146,6 +152,29 @@ impl Call {
         self.data_bytes += piece.bytes.len();
         self.data.push(piece);
         address
+    }
+}
+
+/// The start of a request, as a replay finds it in the input log.
+#[derive(Clone, Copy)]
+pub struct Header(pub [u64; HEADER_WORDS]);
+
+impl Header {
+    pub const BYTES: usize = 8 * HEADER_WORDS;
+
+    /// With its data.
+    pub fn request_bytes(self) -> usize {
+        Self::BYTES + self.0[0] as u32 as usize * ALIGNMENT
+    }
+
+    /// With the result.
+    pub fn reply_bytes(self) -> usize {
+        8 + self.0[1] as u32 as usize * ALIGNMENT
+    }
+
+    /// Its first two arguments, if it is such a call.
+    pub fn arguments_of(self, syscall: Syscall) -> Option<[u64; 2]> {
+        (self.0[2] == syscall as u64).then_some([self.0[3], self.0[4]])
     }
 }
 

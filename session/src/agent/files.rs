@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use sysemu_linux::START_FILE;
 
 use super::call::{BUFFER, BUFFER_BYTES, O_RDWR};
 use super::{Agent, Call, Descriptor, Syscall, User};
@@ -111,9 +113,31 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
 
     /// Has the kernel put each program at the same addresses in every run.
     pub fn fix_addresses(&mut self) -> Result<()> {
-        let setting = self.open(b"/proc/sys/kernel/randomize_va_space", O_RDWR, 0)?;
-        self.write(setting, &Piece::clean("0"))?;
+        self.set_kernel_setting("kernel/randomize_va_space", "0")
+    }
+
+    /// Writes to a file below `/proc/sys`.
+    pub(crate) fn set_kernel_setting(&mut self, name: &str, value: &str) -> Result<()> {
+        let setting = self.open(format!("/proc/sys/{name}").as_bytes(), O_RDWR, 0)?;
+        self.write(setting, &Piece::clean(value))?;
         self.close(setting)
+    }
+
+    /// Leaves the file by whose age those that the guest writes from now on are told from those that it was given.
+    pub(crate) fn note_start(&mut self) -> Result<()> {
+        // A file's time moves in ticks of up to 10 ms.
+        self.sleep(Duration::from_millis(10))?;
+        let file = self.open(START_FILE.as_bytes(), O_RDWR | O_CREAT, 0o444)?;
+        self.close(file)
+    }
+
+    /// Whether there is no room left for files.
+    pub(crate) fn is_full(&mut self) -> Result<bool> {
+        const STATFS_BYTES: usize = 120;
+        const FREE_BLOCKS: usize = 3;
+        let call = Call::new(Syscall::Statfs).text(b"/").value(BUFFER).reply(STATFS_BYTES);
+        let reply = self.attempt(call)?;
+        Ok(reply.value().is_ok() && reply.bytes.as_chunks().0[FREE_BLOCKS] == [0; 8])
     }
 
     /// Writes all of `data`.
@@ -132,7 +156,7 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         self.call(Call::new(Syscall::Close).value(descriptor.0)).map(drop)
     }
 
-    pub(super) fn open(&mut self, path: &[u8], flags: u64, permissions: u32) -> Result<Descriptor> {
+    pub(crate) fn open(&mut self, path: &[u8], flags: u64, permissions: u32) -> Result<Descriptor> {
         self.call(Call::new(Syscall::Open).text(path).value(flags).value(permissions.into())).map(Descriptor)
     }
 }

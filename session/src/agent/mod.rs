@@ -8,6 +8,7 @@ mod files;
 mod mounts;
 mod process;
 mod program;
+mod terminals;
 
 use std::io;
 use std::time::Duration;
@@ -16,10 +17,11 @@ use anyhow::{Context, Result, bail, ensure};
 use sysemu_core::Channel;
 use sysemu_text::Span;
 
-pub use call::{BUFFER, Call, Syscall};
+pub use call::{BUFFER, Call, Header, Syscall};
 pub use files::{Contents, GuestFile};
 pub use process::{Descriptor, Launch, Streams, User};
 pub use program::executable;
+pub use terminals::PseudoTerminal;
 
 use crate::live::{Live, Runner};
 use crate::piece::Piece;
@@ -103,13 +105,13 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
     }
 
     /// Makes a call that must succeed.
-    fn call(&mut self, call: Call) -> Result<u64> {
+    pub(crate) fn call(&mut self, call: Call) -> Result<u64> {
         let syscall = call.syscall;
         self.attempt(call)?.value().with_context(|| format!("{syscall:?} failed in the guest"))
     }
 
     /// Makes a call. Whatever tagged bytes it carried are gone from the agent's memory afterwards.
-    fn attempt(&mut self, call: Call) -> Result<Reply> {
+    pub(crate) fn attempt(&mut self, call: Call) -> Result<Reply> {
         let (reply_bytes, to_wipe) = (call.reply_bytes, call.is_tagged().then(|| call.data_bytes()));
         send(self.0.live(), call)?;
         let reply = self.await_reply(reply_bytes)?;

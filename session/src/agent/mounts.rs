@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sysemu_host::GuestMount;
+use sysemu_linux::PRIVATE_FOLDER as PRIVATE;
 use sysemu_pc::MOUNT_TAG;
 
 use super::{Agent, Call, Contents, GuestFile, Syscall};
 use crate::live::Runner;
-
-/// Holds the mount of the host's tree while the overlays are made, and their work folders.
-const PRIVATE: &str = "/.sysemu";
 
 /// `path` as a value among overlayfs's options.
 fn escaped(path: &[u8]) -> Vec<u8> {
@@ -26,8 +24,9 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         const MNT_DETACH: u64 = 2;
         let host = format!("{PRIVATE}/host");
         self.make_folder(host.as_ref())?;
-        self.mount(MOUNT_TAG, host.as_bytes(), "virtiofs", MS_RDONLY, b"")
-            .context("cannot mount the host's folders")?;
+        self.mount(MOUNT_TAG, host.as_bytes(), "virtiofs", MS_RDONLY, b"").context(
+            "cannot mount the host's folders; a --kernel needs virtiofs and overlayfs, built in or in ../lib/modules",
+        )?;
         for (index, mount) in mounts.iter().enumerate() {
             match mount {
                 GuestMount::Folder(path) => self.overlay(&host, path, &format!("{PRIVATE}/work{index}")),
@@ -44,7 +43,8 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         self.make_folder(folder)?;
         self.make_folder(work.as_ref())?;
         let folder = folder.as_os_str().as_bytes();
-        let (start, name) = (format!("workdir={work},lowerdir={host}"), escaped(folder));
+        // Without `redirect_dir`, a folder of the host's cannot be renamed.
+        let (start, name) = (format!("redirect_dir=on,workdir={work},lowerdir={host}"), escaped(folder));
         self.mount("overlay", folder, "overlay", 0, &[start.as_bytes(), &name, b",upperdir=", &name].concat())
     }
 

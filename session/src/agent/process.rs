@@ -23,6 +23,8 @@ pub struct Descriptor(pub u64);
 pub struct Streams {
     /// Its controlling terminal.
     pub terminal: Option<Console>,
+    /// Or else the number of a pseudo-terminal.
+    pub pseudo_terminal: Option<u32>,
     /// Standard input, output and error. Without a file, a stream is the terminal.
     pub files: [Option<Descriptor>; 3],
 }
@@ -83,10 +85,11 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         // The child answers from here on. Once it has become the program, the parent answers with its ID.
         self.call(Call::new(Syscall::Vfork))?;
         self.call(Call::new(Syscall::Setsid))?;
-        let (device, terminal_type) = match streams.terminal {
-            Some(Console::Screen) => ("/dev/tty1", "linux"),
-            Some(Console::Serial) => ("/dev/ttyS0", "vt100"),
-            None => ("/dev/null", "dumb"),
+        let (device, terminal_type) = match (streams.terminal, streams.pseudo_terminal) {
+            (Some(Console::Screen), _) => ("/dev/tty1".into(), "linux"),
+            (Some(Console::Serial), _) => ("/dev/ttyS0".into(), "vt100"),
+            (None, Some(number)) => (format!("/dev/pts/{number}"), "vt100"),
+            (None, None) => ("/dev/null".into(), "dumb"),
         };
         let terminal = self.open(device.as_bytes(), O_RDWR, 0)?;
         for (number, file) in (0..).zip(streams.files) {
@@ -102,6 +105,24 @@ impl<'a, S: Runner<'a>> Agent<'_, S> {
         let call = Call::new(Syscall::Execve).text(program.as_os_str().as_bytes());
         let reply = self.attempt(call.texts(&arguments).texts(&environment))?;
         Ok(reply.value().with_context(|| format!("the guest cannot start {}", program.display()))? as u32)
+    }
+
+    /// A descriptor that can be read whenever a child has ended. Programs that start later would inherit a blocked signal.
+    pub(crate) fn watch_children(&mut self) -> Result<Descriptor> {
+        const SIG_BLOCK: u64 = 0;
+        const SIGCHLD_ALONE: u64 = 1 << 16;
+        const SFD_NONBLOCK: u64 = 0o4000;
+        self.call(Call::new(Syscall::RtSigprocmask).value(SIG_BLOCK).words(&[SIGCHLD_ALONE]).value(0).value(8))?;
+        let call = Call::new(Syscall::Signalfd4).value(u64::MAX).words(&[SIGCHLD_ALONE]).value(8).value(SFD_NONBLOCK);
+        self.call(call).map(Descriptor)
+    }
+
+    /// The ID and the wait status of a child that has ended, if there is one.
+    pub(crate) fn ended_child(&mut self) -> Result<Option<(u32, u64)>> {
+        const WNOHANG: u64 = 1;
+        let reply = self.attempt(Call::new(Syscall::Wait4).value(u64::MAX).value(BUFFER).value(WNOHANG).reply(4))?;
+        let status = u32::from_le_bytes(reply.bytes.as_chunks().0[0]);
+        Ok(reply.value().ok().filter(|&pid| pid != 0).map(|pid| (pid as u32, status.into())))
     }
 
     /// The user gets what a login would give: the streams, which `/dev/stdout` opens anew, a home and a working folder.

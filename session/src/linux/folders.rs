@@ -23,9 +23,26 @@ pub fn needs_copy(path: &Path) -> bool {
 
 /// The system folders, and what `--include` names.
 pub fn shares(options: &LinuxOptions) -> Result<Shares> {
+    shares_with_working_folder(options, None, None)
+}
+
+/// Those, and what is not hidden in `folder`, but for the `recording` that is being written.
+pub fn shares_with_working_folder(
+    options: &LinuxOptions,
+    folder: Option<&Path>,
+    recording: Option<&Path>,
+) -> Result<Shares> {
     let mut shares = Shares::default();
     if let Some(root) = options.sysroot.as_deref().or(HOST_IS_LIKE_GUEST.then_some("/".as_ref())) {
         shares.add_system(root)?;
+    }
+    let is_included =
+        |folder: &Path| options.include.iter().any(|it| it.canonicalize().is_ok_and(|it| folder.starts_with(it)));
+    if let Some(folder) =
+        folder.filter(|folder| folder.parent().is_some() && !needs_copy(folder) && !is_included(folder))
+    {
+        let real = |path: &Path| Some(absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        shares.add_working_folder(folder, recording.and_then(real).into_iter().collect())?;
     }
     for path in &options.include {
         let is_root = path.canonicalize().is_ok_and(|real| real.parent().is_none());

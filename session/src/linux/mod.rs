@@ -7,9 +7,9 @@ mod folders;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use sysemu_guest::Guest;
-use sysemu_host::GuestMount;
+use sysemu_host::{GuestMount, Shares};
 use sysemu_images::{BootOptions, GuestError, Kernel, LinuxGuest};
 use sysemu_pc::{Pc, PcConfig};
 use sysemu_taint::{Cut, Source, Sources};
@@ -25,7 +25,7 @@ use crate::live::Live;
 use crate::peripherals::Peripherals;
 use crate::piece::Piece;
 
-pub use folders::shares;
+pub use folders::{shares, shares_with_working_folder};
 
 /// The guest's `/etc/passwd`, for when the host's folders have none.
 pub(crate) const OWN_USERS: &str = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n";
@@ -42,7 +42,10 @@ pub fn obtain(options: &LinuxOptions, frontend: &mut dyn Frontend) -> Result<Lin
     let report = &mut |progress| frontend.activity(Activity::Fetching(progress));
     let guest = LinuxGuest::obtain_preferring(&is_readable, &cache::folder()?, options.mirror.as_deref(), report);
     frontend.activity(Activity::Idle);
-    Ok(guest?)
+    let Some(path) = &options.kernel else { return Ok(guest?) };
+    let version = sysemu_linux::version(Kernel::read(path)?.elf());
+    let version = version.with_context(|| format!("{} is no Linux, which a program needs", path.display()))?;
+    Ok(guest?.with_kernel(path, &version)?)
 }
 
 /// Whether every answer can be given about a machine that runs `kernel`.
@@ -87,11 +90,11 @@ pub fn file_set(hardware: &Hardware, options: &LinuxOptions, sources: &Sources) 
 pub fn start<'a>(
     hardware: &Hardware,
     options: &LinuxOptions,
+    shares: Shares,
     files: &[GuestFile],
     run_options: &RunOptions,
     frontend: &'a mut dyn Frontend,
 ) -> Result<Live<'a>> {
-    let shares = shares(options)?;
     let mounts = shares.mounts();
     let peripherals = Peripherals::open(hardware, shares)?;
     let mut resume =
@@ -134,6 +137,7 @@ fn prepare(
 /// Starts a shell on each of `consoles`. Leaving one ends the run.
 pub fn start_shells(live: &mut Live, consoles: &[Console]) -> Result<()> {
     let mut agent = Agent(live);
+    agent.note_start()?;
     for &console in consoles {
         agent.spawn(Launch {
             arguments: ["sh", "-c", "/busybox/sh; /busybox/reboot -f"].map(|word| vec![Piece::clean(word)]).into(),

@@ -1,6 +1,19 @@
 //! Running one of the host's programs in the ready guest.
 
-mod options;
+mod launch;
+mod libraries;
+mod pack;
+mod printed;
+mod processes;
+mod recorded;
+mod relay;
+pub(crate) mod run;
+mod search_path;
 mod user;
 
-pub use options::{ProgramOptions, Variable};
+pub use crate::invocation::{Invocation, ProgramOptions, Variable};
+pub use pack::pack;
+pub use printed::Printed;
+pub use processes::{ProcessLife, Termination};
+pub use recorded::{RecordedProgram, recorded_processes};
+pub use run::{ProgramReport, USUAL_MEMORY_BYTES};

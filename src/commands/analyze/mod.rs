@@ -5,6 +5,7 @@ mod profile;
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use sysemu_replay::{Recording, Replay, TimeExpr};
+use sysemu_session::program::RecordedProgram;
 use sysemu_session::{Activity, replay_with_tags};
 use sysemu_tools::{ProcessChoice, RaceMode, Scope, check_stacks, find_races};
 
@@ -89,17 +90,24 @@ struct ScopeOptions {
     /// Look only at this Linux process
     #[arg(long, value_name = "N")]
     pid: Option<u32>,
+
+    /// Look at every process, even in the recording of a program [default there: the program and what it starts]
+    #[arg(long, conflicts_with_all = ["pid", "process"])]
+    machine: bool,
 }
 
 impl ScopeOptions {
     fn open(self, replay: impl FnOnce(&Recording) -> Result<Replay>) -> Result<Scope> {
         let (recording, end, processor) = self.target.open_mote()?;
-        let start = match &self.from {
-            Some(time) => recording.resolve(time, processor.unwrap_or(0))?,
-            None if recording.live_from().leads_to(end) => recording.live_from().point(),
-            None => recording.checkpoints()[0].position.point(),
+        let program = RecordedProgram::of(&recording)?.filter(|_| !self.machine);
+        let start = match (&self.from, program) {
+            (Some(time), _) => recording.resolve(time, processor.unwrap_or(0))?,
+            (None, Some(program)) => program.start(),
+            _ if recording.live_from().leads_to(end) => recording.live_from().point(),
+            _ => recording.checkpoints()[0].position.point(),
         };
         let process = self.process.map(ProcessChoice::Name).or(self.pid.map(ProcessChoice::Pid));
+        let process = process.or(program.map(|program| ProcessChoice::Since(program.pid)));
         Ok(Scope { replay: replay(&recording)?, start, end, processor, process })
     }
 

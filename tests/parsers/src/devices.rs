@@ -65,16 +65,17 @@ fn fuse(input: &[u8]) -> bool {
         symlink("../file", root.join("usr/file-link")).unwrap();
         symlink("..", root.join("usr/folder-link")).unwrap();
         shares.add_system(root).unwrap();
-        let (mut server, mut last) = (FolderServer::new(shares), [0; 8]);
+        let (mut server, mut last, mut has_found) = (FolderServer::new(shares), [0; 8], false);
         for mut request in messages(input).map(Vec::from) {
             request.get_mut(16..24).filter(|node| *node == [0; 8]).into_iter().for_each(|it| it.copy_from_slice(&last));
             let reply = server.answer(&request);
             assert!(!reply.windows(PRIVATE.len()).any(|window| window == PRIVATE));
             if let (Some([1, 0, 0, 0]), Some(node)) = (request.get(4..8), reply.get(16..24)) {
                 last.copy_from_slice(node);
+                has_found |= last != [0; 8];
             }
         }
-        last != [0; 8]
+        has_found
     })
 }
 
@@ -101,7 +102,8 @@ fn ethernet(input: &[u8]) -> bool {
     for (milliseconds, frame) in (0..).step_by(300).zip(messages(input)) {
         assert!(!summarise(frame).is_empty());
         network.receive(frame.into());
-        replies += network.poll(Duration::from_millis(milliseconds)).iter().map(|reply| summarise(reply)).count();
+        replies +=
+            network.poll(Duration::from_millis(milliseconds)).iter().filter(|it| !summarise(it).is_empty()).count();
     }
     replies > 0
 }

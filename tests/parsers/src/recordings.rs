@@ -46,13 +46,13 @@ fn frames(name: &str) -> Vec<Frame> {
     reader.frames().map(frame).collect()
 }
 
-/// The last frame of each kind, after its index.
+/// The last frame of each kind, after its index. The end frame would point at itself, without the contents before it.
 fn samples(frames: &[Frame]) -> Vec<Vec<u8>> {
     let is_last = |&(index, frame): &(usize, &Frame)| frames[index + 1..].iter().all(|it| it.kind != frame.kind);
     let sample = |(index, frame): (usize, &Frame)| {
         [&(index as u16).to_le_bytes(), &frame.content.as_ref().unwrap_or(&frame.body)[..]].concat()
     };
-    frames.iter().enumerate().filter(is_last).map(sample).collect()
+    frames[..frames.len() - 1].iter().enumerate().filter(is_last).map(sample).collect()
 }
 
 fn with_frame(frames: &[Frame], input: &[u8]) -> bool {

@@ -66,6 +66,7 @@ fn btf(section: &[u8]) -> bool {
         let table = OrcTable { instructions: 0, entries: 64, count: 16, format };
         _ = (table.lookup(1 << 20, read), table.entries(read));
     }
+    btf.catalogue().for_each(drop);
     let Some(task) = btf.structure("task") else { return false };
     _ = (btf.constant("STOPPED"), btf.size(task), [0, 9, 30, u64::MAX].map(|offset| btf.field_at(task, offset)));
     for name in ["flags", "tasks", "pid", "name", "handler", "absent"] {
@@ -74,5 +75,5 @@ fn btf(section: &[u8]) -> bool {
         _ = (btf.name(field.type_id), btf.is_pointer(field.type_id));
         _ = btf.target(field.type_id).map(|id| btf.field_at(id, 3));
     }
-    btf.field(task, "pid").is_some_and(|pid| pid.offset == 32)
+    btf.field(task, "pid").is_some_and(|pid| pid.offset == 24)
 }

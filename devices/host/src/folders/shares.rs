@@ -49,8 +49,26 @@ struct Share {
     guest_path: PathBuf,
     host_parent: OwnedFd,
     host_name: OsString,
-    /// Hides what other users of the host may not read, so that `/etc/shadow` never enters a recording.
-    public_only: bool,
+    hides: Hidden,
+}
+
+/// What a share leaves out.
+#[derive(Clone, Default)]
+struct Hidden {
+    /// What other users of the host may not read, so that `/etc/shadow` never enters a recording.
+    private: bool,
+    /// Names that start with a dot, which is where credentials are kept.
+    dot_files: bool,
+    /// Paths in the guest, and with them what a recording is called until it is complete.
+    outputs: Vec<PathBuf>,
+}
+
+impl Hidden {
+    fn has_name(&self, path: &Path, name: &OsStr) -> bool {
+        let name = name.as_bytes();
+        let is_partial = !self.outputs.is_empty() && name.starts_with(b"sysemu-") && name.ends_with(b".partial");
+        self.dot_files && name.starts_with(b".") || is_partial || self.outputs.iter().any(|output| output == path)
+    }
 }
 
 /// A name in an open host folder.
@@ -124,8 +142,8 @@ impl Shares {
         if present.is_empty() {
             return Err(ShareError::NotASystem(root.to_owned()));
         }
-        let is_host = real.parent().is_none();
-        let mut add = |name: &&str| self.add(&real.join(name), Path::new("/").join(name), is_host);
+        let hides = Hidden { private: real.parent().is_none(), ..Hidden::default() };
+        let mut add = |name: &&str| self.add(&real.join(name), Path::new("/").join(name), hides.clone());
         present.into_iter().try_for_each(&mut add).map_err(unreadable)
     }
 
@@ -134,11 +152,17 @@ impl Shares {
         let mut add_under_both_names = || {
             let (real, named) = (path.canonicalize()?, std::path::absolute(path)?);
             if named != real && named.components().all(|part| part != Component::ParentDir) {
-                self.add(&real, named, false)?;
+                self.add(&real, named, Hidden::default())?;
             }
-            self.add(&real, real.clone(), false)
+            self.add(&real, real.clone(), Hidden::default())
         };
         add_under_both_names().map_err(|cause| ShareError::Unreadable { path: path.to_owned(), cause })
+    }
+
+    /// Shares `folder`, which passes through no link, without its hidden files and without `outputs`.
+    pub fn add_working_folder(&mut self, folder: &Path, outputs: Vec<PathBuf>) -> Result<(), ShareError> {
+        let hides = Hidden { private: folder.starts_with("/etc"), dot_files: true, outputs };
+        self.add(folder, folder.into(), hides).map_err(|cause| ShareError::Unreadable { path: folder.into(), cause })
     }
 
     /// Whether the guest can read what is at `path`, which passes through no link.
@@ -162,22 +186,25 @@ impl Shares {
         mounts
     }
 
-    fn add(&mut self, host_path: &Path, guest_path: PathBuf, public_only: bool) -> io::Result<()> {
+    fn add(&mut self, host_path: &Path, guest_path: PathBuf, hides: Hidden) -> io::Result<()> {
         // `PATH`, because the parent need not be readable: home folders often are not.
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let host_parent = rustix::fs::open(host_path.parent().unwrap_or(host_path), flags, Mode::empty())?;
         let host_name = host_path.file_name().unwrap_or(".".as_ref()).to_owned();
-        self.0.push(Share { guest_path, host_parent, host_name, public_only });
+        self.0.push(Share { guest_path, host_parent, host_name, hides });
         Ok(())
     }
 
     fn locate(&self, path: &Path) -> io::Result<Place> {
         let holding = self.0.iter().filter_map(|share| Some((share, path.strip_prefix(&share.guest_path).ok()?)));
         let (share, rest) = holding.rev().min_by_key(|(_, rest)| rest.iter().count()).ok_or(io::ErrorKind::NotFound)?;
-        let mut place = Place::new(share.host_parent.try_clone()?, &share.host_name, share.public_only)?;
+        let mut place = Place::new(share.host_parent.try_clone()?, &share.host_name, share.hides.private)?;
         for part in rest.components() {
-            let Component::Normal(name) = part else { return Err(io::ErrorKind::NotFound.into()) };
-            place = Place::new(place.open(OFlags::DIRECTORY)?, name, share.public_only)?;
+            let name = match part {
+                Component::Normal(name) if !share.hides.has_name(path, name) => name,
+                _ => return Err(io::ErrorKind::NotFound.into()),
+            };
+            place = Place::new(place.open(OFlags::DIRECTORY)?, name, share.hides.private)?;
         }
         Ok(place)
     }
@@ -239,7 +266,7 @@ mod tests {
         let file = folder.path().join("file");
         fs::write(&file, "").unwrap();
         let mut shares = Shares::default();
-        shares.add(folder.path(), "/etc".into(), true).unwrap();
+        shares.add(folder.path(), "/etc".into(), Hidden { private: true, ..Hidden::default() }).unwrap();
         for (folder_mode, file_mode, is_public) in
             [(0o755, 0o644, true), (0o755, 0o640, false), (0o750, 0o644, false), (0o744, 0o644, false)]
         {

@@ -58,7 +58,12 @@ fn may_or_may_not_fault(instruction: &Instruction, case: &Case, oracle: &Outcome
         && case.state.address(instruction, 1).is_some_and(|address| address % 16 != 0);
     // Either the conversion's exception or the store's may come first.
     let converting_store = instruction.mnemonic() == M::Vcvtps2ph && ours.exception.vector == SIMD_EXCEPTION;
+    // Intel checks that all of the area can be read before it looks at a bad header. AMD does not.
+    let bad_header = matches!(instruction.mnemonic(), M::Xrstor | M::Xrstor64)
+        && (ours.exception.vector, oracle.exception.vector) == (PROTECTION_FAULT, PAGE_FAULT)
+        && case.state.address(instruction, 0).is_some_and(|address| address % 64 == 0);
     (masked_store || converting_store) && faulted(oracle)
+        || bad_header
         || cancelled_store && faulted(ours)
         || misaligned_sha && ours.exception.vector == PROTECTION_FAULT
 }
@@ -132,6 +137,14 @@ fn excuse_fault(instruction: &Instruction, case: &Case, expected: &mut Outcome, 
     if (0..instruction.op_count()).any(|operand| instruction.op_register(operand).is_mm()) {
         let Fpu { status, valid, st, .. } = case.state.fpu;
         (state.fpu.status, state.fpu.valid, state.fpu.st) = (status, valid, st);
+    }
+    // Intel pushes the return address before it refuses a target that is not canonical. AMD does not.
+    if instruction.is_call_near_indirect() && exception.vector == PROTECTION_FAULT {
+        let slot = case.state.gpr(Register::RSP).wrapping_sub(8).wrapping_sub(DATA) as usize;
+        let pushed = state.memory.get_mut(slot..slot.wrapping_add(8));
+        if let Some(pushed) = pushed.filter(|bytes| **bytes == instruction.next_ip().to_le_bytes()) {
+            pushed.copy_from_slice(&ours.state.memory[slot..][..8]);
+        }
     }
     // A known difference: our branch to a non-canonical address completes, and the fetch there faults.
     if exception.vector == PROTECTION_FAULT && ours.state.rip.wrapping_add(1 << 47) >> 48 != 0 {

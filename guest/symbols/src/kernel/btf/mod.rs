@@ -1,9 +1,12 @@
 //! BTF, the kernel's description of its own types (`Documentation/bpf/btf.rst`).
 
+mod catalogue;
+
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
+pub use self::catalogue::{Member, Qualifier, Type};
 use crate::bytes::{string_at, u16_at, u32_at};
 
 const MAGIC: u16 = 0xeb9f;

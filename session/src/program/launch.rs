@@ -1,46 +1,18 @@
-//! A program's environment and user.
+//! How to start a program with its environment, as its user.
 
 use std::env;
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
 use super::user;
 use crate::agent::Launch;
 use crate::file_set::absolute;
 use crate::host::Host;
+use crate::invocation::{ProgramOptions, Variable};
 use crate::linux::working_folder;
 use crate::piece::Piece;
-
-/// `--env` and `--user`.
-#[derive(Clone, Debug, Default)]
-pub struct ProgramOptions {
-    /// Beside the usual variables, or in their place.
-    pub environment: Vec<Variable>,
-    /// A name or an ID. Without one, the program runs as root.
-    pub user: Option<String>,
-}
-
-/// An environment variable.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Variable {
-    pub name: String,
-    pub value: OsString,
-}
-
-impl Variable {
-    /// Reads `NAME=VALUE`, or `NAME` for the value that it has on the host.
-    pub fn parse(text: OsString) -> Result<Self> {
-        let mut parts = text.as_bytes().splitn(2, |&byte| byte == b'=');
-        let name = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
-        ensure!(!name.is_empty(), "--env takes NAME=VALUE, or NAME");
-        let value = parts.next().map(|value| OsString::from_vec(value.into())).or_else(|| env::var_os(&name));
-        let value = value.with_context(|| format!("{name} is not set here; write --env {name}=VALUE"))?;
-        Ok(Self { name, value })
-    }
-}
 
 impl ProgramOptions {
     /// How to start `program`, but for its arguments and streams. `search_path` comes first in its `PATH`.

@@ -1,4 +1,4 @@
-//! Finds the program to audit, and packs all that it needs to start.
+//! Finds a program, and packs all that it needs to start.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -7,10 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use sysemu_host::Shares;
 
 use super::libraries;
 use super::search_path::{SearchPath, folders_in};
-use sysemu_session::FileSet;
+use crate::file_set::FileSet;
+use crate::frontend::Frontend;
 
 /// Linux follows as many `#!` lines, and reads this much of each.
 const MAX_INTERPRETERS: usize = 4;
@@ -25,9 +27,11 @@ pub struct Program {
 }
 
 /// Puts the program called `name` into `file_set` with its interpreter, loader and libraries.
-pub fn pack(name: &OsStr, search: &mut SearchPath, file_set: &mut FileSet) -> Result<Program> {
+pub fn pack(name: &OsStr, shares: &Shares, file_set: &mut FileSet, frontend: &mut dyn Frontend) -> Result<Program> {
+    let mut search = SearchPath::new(file_set.host.clone(), shares);
     let path = search.find(name)?;
-    add(&path, search, file_set, 0)?;
+    add(&path, &mut search, file_set, 0)?;
+    search.remarks.iter().for_each(|remark| frontend.remark(remark));
     // It tells the loader about folders that are not its defaults.
     if file_set.host.locate(Path::new(LOADER_CACHE)).is_file() {
         file_set.include(Path::new(LOADER_CACHE), None)?;

@@ -11,7 +11,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, elf};
 use sysemu_text::Escaped;
 
-use sysemu_session::Host;
+use crate::host::Host;
 
 /// Searched after the folders of `/etc/ld.so.conf`.
 const DEFAULT_FOLDERS: [&str; 8] = [

@@ -9,7 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use sysemu_host::Shares;
 
-use sysemu_session::{Host, absolute};
+use crate::file_set::absolute;
+use crate::host::Host;
 
 /// The folders of the host's `PATH`.
 pub struct SearchPath<'a> {
