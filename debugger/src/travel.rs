@@ -24,8 +24,10 @@ impl Debugger {
         let Inferior { subject, traps } = &self.inferior;
         if let Some(scratch) =
             self.scratch.as_mut().filter(|it| motion.direction == Forwards && it.pid == subject.pid())
-            && let Some(thread) = scratch.diverted_thread(&**subject)
+            && let Some(diverted) = scratch.diverted_thread(&**subject)
         {
+            // Before a call in one thread, gdb steps any other over the breakpoint that it stands at.
+            let thread = motion.step.filter(|thread| scratch.registers.contains_key(thread)).unwrap_or(diverted);
             return Ok((scratch.run(&mut self.cursor, (&**subject, traps), (thread, motion), console)?, thread));
         }
         self.drop_scratch()?;
@@ -34,7 +36,7 @@ impl Debugger {
             None => self.move_in_recording(motion)?,
         };
         self.follow(&reason, console);
-        Ok((reason, self.stopped_thread(motion.step)))
+        Ok((reason, motion.step.filter(|_| motion.is_exclusive).unwrap_or_else(|| self.stopped_thread(motion.step))))
     }
 
     /// The thread that runs, or else `resumed`, or else the first.

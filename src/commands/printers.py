@@ -3,7 +3,6 @@
 import glob
 import importlib
 import os
-import shutil
 import subprocess
 import sys
 from typing import Any
@@ -11,25 +10,36 @@ from typing import Any
 gdb: Any = importlib.import_module("gdb")
 
 
-def add_libstdcxx_printers(event: Any) -> None:
-    if os.path.basename(event.new_objfile.filename).startswith("libstdc++.so"):
-        sys.path.extend(glob.glob("/usr/share/gcc*/python"))
-        try:
-            importlib.import_module("libstdcxx.v6").register_libstdcxx_printers(event.new_objfile)
-        except ImportError:
-            gdb.write("The host has no pretty-printers for libstdc++.\n")
+def add_libstdcxx_printers(objfile: Any) -> None:
+    sys.path.extend(glob.glob("/usr/share/gcc*/python"))
+    importlib.import_module("libstdcxx.v6").register_libstdcxx_printers(objfile)
 
 
-def trust_rust_printers() -> None:
-    """A Rust program names its script, and gdb then looks for that among the sources."""
-    if shutil.which("rustc"):
-        root = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, cwd="/").stdout.strip()
-        folder = os.path.join(root, "lib/rustlib/etc")
-        if root and os.path.isdir(folder):
-            sys.path.append(folder)
-            gdb.execute(f"add-auto-load-safe-path {folder}")
-            gdb.execute(f'directory "{folder}"', to_string=True)
+def add_rust_printers(objfile: Any) -> None:
+    # In the working folder, a toolchain file would choose what runs.
+    root = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, cwd="/").stdout.strip()
+    sys.path.append(os.path.join(root or "/usr", "lib/rustlib/etc"))
+    importlib.import_module("gdb_lookup").register_printers(objfile)
 
 
-gdb.events.new_objfile.connect(add_libstdcxx_printers)
-trust_rust_printers()
+def is_first_of_rust(objfile: Any) -> bool:
+    if any(getattr(it, "name", "") == "rust" for other in objfile.progspace.objfiles() for it in other.pretty_printers):
+        return False
+    try:
+        return bool(gdb.execute("info address __rustc_debug_gdb_scripts_section__", to_string=True))
+    except gdb.error:
+        return False
+
+
+def add_printers(event: Any) -> None:
+    objfile = event.new_objfile
+    try:
+        if os.path.basename(objfile.filename).startswith("libstdc++.so"):
+            add_libstdcxx_printers(objfile)
+        elif is_first_of_rust(objfile):
+            add_rust_printers(objfile)
+    except (ImportError, OSError) as error:
+        gdb.write(f"The host has no pretty-printers for {objfile.filename}: {error}\n")
+
+
+gdb.events.new_objfile.connect(add_printers)

@@ -50,7 +50,7 @@ fn signals_and_system_calls_stop_gdb_in_both_directions() {
             "print $_siginfo.si_signo",
             "print $_siginfo._sifields._kill.si_pid == $_inferior_pid",
         ];
-        let calls = ["catch syscall kill", "reverse-continue", "reverse-continue", "continue", "delete", "continue"];
+        let calls = ["catch syscall close", "reverse-continue", "reverse-continue", "continue", "delete", "continue"];
         let handler = [
             "stepi",
             "break clock_gettime",
@@ -70,9 +70,9 @@ fn signals_and_system_calls_stop_gdb_in_both_directions() {
             "SIGUSR1",
             "$1 = 10",
             "$2 = 1",
-            "returned from syscall kill",
-            "call to syscall kill",
-            "returned from syscall kill",
+            "returned from syscall close",
+            "call to syscall close",
+            "returned from syscall close",
             "SIGUSR1",
             "handle (",
             "#0 ",
@@ -197,7 +197,7 @@ fn the_kernel_has_types_tasks_and_modules() {
         "CPU: cat",
         "kthreadd",
         "in schedule",
-        "poll",
+        "in kthreadd",
         "$2 = 0",
         "struct list_head *next;",
         "$3 = 64",

@@ -91,10 +91,14 @@ impl Scratch {
     ) -> Result<Reason, ReplayError> {
         self.return_to_own_code(cursor)?;
         subject.install(run::state(cursor), thread, &self.registers[&thread]);
+        let is_bystander = self.registers[&thread] == self.recorded[&thread];
         let carrier = subject.running_thread(cursor.state());
         let motion = Motion { step: motion.step.and(carrier), ..motion };
         let reason = run::run(cursor, subject, traps, motion, cursor.now(), console);
         self.registers.extend(carrier.and_then(|it| subject.registers(cursor.state(), it)).map(|it| (thread, it)));
+        if is_bystander {
+            self.recorded.insert(thread, self.registers[&thread].clone());
+        }
         self.note_stop(subject, cursor.state());
         Ok(reason)
     }
