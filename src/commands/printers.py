@@ -26,7 +26,7 @@ def is_first_of_rust(objfile: Any) -> bool:
     if any(getattr(it, "name", "") == "rust" for other in objfile.progspace.objfiles() for it in other.pretty_printers):
         return False
     try:
-        return bool(gdb.execute("info address __rustc_debug_gdb_scripts_section__", to_string=True))
+        return gdb.parse_and_eval("&__rustc_debug_gdb_scripts_section__") is not None
     except gdb.error:
         return False
 
