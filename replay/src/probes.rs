@@ -17,11 +17,13 @@ impl<'a> Both<'a> {
         Self { probes: [first, second], interests: RefCell::default() }
     }
 
-    fn wanted(&mut self, step: &Step<'_>) -> [bool; 2] {
+    fn wanted(&mut self, step: &Step<'_>, has_run: bool) -> [bool; 2] {
         let Some(interests) = self.interests.get_mut().get(step.processor) else { return [false; 2] };
         interests.each_ref().map(|interest| {
             let for_itself = match step.event {
-                Event::Instruction { kind, .. } => interest.wants_instruction(step.pc, kind, step.privilege),
+                Event::Instruction { kind, .. } => {
+                    has_run && interest.lone_instructions || interest.wants_instruction(step.pc, kind, step.privilege)
+                }
                 Event::Interrupt(_) | Event::Exception(_) => interest.interrupts,
             };
             for_itself || step.accesses.iter().any(|access| interest.wants_access(access))
@@ -47,12 +49,12 @@ impl Probe for Both<'_> {
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let wanted = self.wanted(step);
+        let wanted = self.wanted(step, false);
         self.show(wanted, |probe| probe.before(step, state))
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let wanted = self.wanted(step);
+        let wanted = self.wanted(step, true);
         self.show(wanted, |probe| probe.after(step, state))
     }
 }
@@ -72,6 +74,7 @@ fn union(first: &Interest, second: &Interest) -> Interest {
         interrupts: first.interrupts || second.interrupts,
         tagged_memory: first.tagged_memory || second.tagged_memory,
         tagged_stores: first.tagged_stores || second.tagged_stores,
+        lone_instructions: first.lone_instructions || second.lone_instructions,
         watches: [&first.watches[..], &second.watches].concat(),
     }
 }

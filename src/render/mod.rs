@@ -8,7 +8,7 @@ pub mod finding;
 mod page;
 mod sarif;
 
-pub use analyses::{Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
+pub use analyses::{Check, Checked, Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
 pub use answers::Answer;
 pub use audit_sarif::write_sarif;
 pub use finding::At;

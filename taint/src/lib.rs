@@ -16,7 +16,7 @@ mod tagger;
 pub use cut::{Cut, CutKind};
 pub use error::TaintError;
 pub use label::Labels;
-pub use pass::TaintPass;
+pub use pass::{TaintPass, TimingLeak};
 pub use policy::Policy;
 pub use settings::Settings;
 pub use source::{LabelledSource, Source, Sources};

@@ -22,6 +22,9 @@ impl Policy {
     /// Only copies and computation spread tags.
     pub const NONE: Self = Self { lookup_table: false, pointer: false, zero_output: false };
 
+    /// For checking timing, where a secret that happens to be zero is still a secret.
+    pub const TIMING: Self = Self { lookup_table: true, ..Self::NONE };
+
     /// Whether a position in memory is followed from the search that finds it to the load that uses it, and no
     /// further. Both rules mark a value with a tag on a zero byte, which only `zero_output` leaves free for that.
     pub(crate) fn follows_positions(self) -> bool {

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 use sysemu_core::{Control, Interest, Probe, State, Step};
-use sysemu_guest::{Cpu, Guest, Instant};
+use sysemu_guest::{Cpu, Guest, Instant, OpaqueRuntime};
 use sysemu_linux::ProcessChoice;
 use sysemu_replay::{Point, Replay, ReplayError, Replayer};
 
-use sysemu_guest::tracker::{Subscription, Threads, Tracker};
+use sysemu_guest::tracker::{Context, Subscription, Threads, Tracker};
 
 /// Why an analysis gave no answer.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +23,12 @@ pub enum ToolError {
     NoSuchFunction(String),
     #[error("races are found among a Linux process's threads or on a mote, and this recording is of neither")]
     NoConcurrency,
+    #[error("memory is checked in the programs of a Linux guest, and this recording has none that can be read")]
+    NoHeap,
+    #[error("the guest's kernel lacks {0}, which this check needs; record on another with --kernel")]
+    KernelLacks(&'static str),
+    #[error("nothing is tainted, so nothing is secret; name the secret's source, as in --taint stdin")]
+    NothingTainted,
 }
 
 /// A stretch of a recording, and whose doings within it matter.
@@ -40,6 +46,32 @@ pub struct Scope {
 pub struct Stretch {
     pub from: Instant,
     pub to: Instant,
+}
+
+/// A program of which an analysis can say nothing.
+#[derive(Clone, Debug, Serialize)]
+pub struct Unchecked {
+    #[serde(flatten)]
+    pub context: Context,
+    pub obstacle: Obstacle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    /// It was running when the stretch began.
+    BeganEarlier,
+    #[serde(untagged)]
+    Runtime(OpaqueRuntime),
+}
+
+impl Unchecked {
+    /// The first process of a name stands for all.
+    pub(crate) fn add(list: &mut Vec<Self>, context: &Context, obstacle: Obstacle) {
+        if !list.iter().any(|it| it.context.process == context.process && it.obstacle == obstacle) {
+            list.push(Self { context: context.clone(), obstacle });
+        }
+    }
 }
 
 /// What an analysis does for one processor.

@@ -1,7 +1,7 @@
 //! Virtual and physical addresses.
 
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Range};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +65,12 @@ macro_rules! address {
             }
         }
     };
+}
+
+/// Cuts `range` at the end of each page.
+pub fn split_at_pages(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let part = move |start: u64| start..range.end.min(start.saturating_add(VirtAddr(start).left_in_page() as u64));
+    std::iter::successors(Some(part(range.start)), move |last| Some(part(last.end))).take_while(|it| !it.is_empty())
 }
 
 address! {

@@ -25,6 +25,8 @@ pub struct Interest {
     pub tagged_memory: bool,
     /// Only those that write tags to memory, which is cheaper.
     pub tagged_stores: bool,
+    /// Every instruction that has run alone, for whatever reason. A pass picks some with a `StepIf`.
+    pub lone_instructions: bool,
     pub watches: Vec<Watch>,
 }
 
@@ -77,12 +79,13 @@ impl Interest {
             interrupts,
             tagged_memory,
             tagged_stores,
+            lone_instructions,
             watches,
         } = self;
         addresses.is_empty()
             && kinds.is_empty()
             && watches.is_empty()
-            && !(every_instruction | interrupts | tagged_memory | tagged_stores)
+            && !(every_instruction | interrupts | tagged_memory | tagged_stores | lone_instructions)
     }
 
     /// Whether the instruction is wanted for what it is, whatever it accesses.

@@ -20,6 +20,17 @@ pub(crate) struct Interpreter {
     pub pc: Reg,
 }
 
+/// What the operations of an instruction gave, once it has run alone.
+#[derive(Clone, Copy)]
+pub struct Results<'a>(pub(crate) &'a Interpreter);
+
+impl Results<'_> {
+    /// That of a `value` of the instruction's `ir`.
+    pub fn of(self, ir: &Block, value: Value) -> u128 {
+        if ir.is_vector(value) { self.0.wide(value) } else { self.0.get(value).into() }
+    }
+}
+
 impl Interpreter {
     pub fn new(pc: Reg) -> Self {
         Self { low: bytemuck::zeroed_box(), high: bytemuck::zeroed_box(), pc }

@@ -173,6 +173,20 @@ impl Memory {
         self.set_tags(address, tags, true)
     }
 
+    /// Gives `len` bytes the same tag.
+    pub fn fill_tags(&mut self, address: PhysAddr, len: usize, tag: u8) -> Option<()> {
+        self.for_each_page(address, len, |memory, page, range| {
+            if !memory.pages[page].maybe_tagged {
+                if tag == 0 {
+                    return;
+                }
+                memory.notify(Notice::Tagged(page));
+            }
+            memory.touch_tags(page);
+            memory.raw_tags(range).fill(tag);
+        })
+    }
+
     /// Writes bytes with their tags, for an instruction.
     pub(crate) fn store(&mut self, address: PhysAddr, bytes: &[u8], tags: &[u8]) -> Option<()> {
         self.write_values(address, bytes)?;

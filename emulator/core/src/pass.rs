@@ -1,15 +1,42 @@
 //! Rewriting IR to move tags.
 
-use sysemu_ir::{Block, Builder, Value};
+use sysemu_ir::{Block, Builder, Lifted, Value};
 
 use crate::layout::Layout;
+use crate::walk::Privilege;
+
+/// One instruction on its way through a [`Pass`].
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub layout: &'a Layout,
+    pub pc: u64,
+    pub privilege: Privilege,
+    /// Its operations. They have no exits.
+    pub ir: &'a Block,
+    pub lifted: Lifted,
+    pub form: Form,
+}
+
+/// Which translation of an instruction is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Usual,
+    /// For user code while a probe has set [`State::is_alternate`](crate::State::is_alternate).
+    Alternate,
+    /// For running alone, where a `StepIf` does nothing and every access has its effects.
+    Alone,
+}
 
 /// Turns an instruction into its tracked form, which also moves tags.
 ///
-/// It sees one instruction at a time, so its result cannot depend on block boundaries. While no register is tagged
-/// and no tagged byte is touched, the engine runs the plain form instead: clean inputs must give clean outputs.
+/// It sees one instruction at a time, so its result cannot depend on block boundaries.
 pub trait Pass: Send + Sync {
-    /// Appends the operations of `instruction`, which lies at `pc` and has no exits, to `out`. Pushes to `values`
-    /// the value in `out` of each of them, in order.
-    fn rewrite(&self, layout: &Layout, pc: u64, instruction: &Block, out: &mut Builder, values: &mut Vec<Value>);
+    /// Appends the operations of `subject` to `out`. Pushes to `values` the value in `out` of each of them, in order.
+    fn rewrite(&self, subject: Subject<'_>, out: &mut Builder, values: &mut Vec<Value>);
+
+    /// Whether clean inputs can give tagged outputs. If not, the engine runs the plain form while no register is tagged
+    /// and no tagged byte is touched.
+    fn makes_tags(&self) -> bool {
+        false
+    }
 }

@@ -5,6 +5,7 @@ use sysemu_ir::{Block, Kind};
 use crate::architecture::Architecture;
 use crate::clock::Counts;
 use crate::interest::{Interest, MemoryAccess};
+use crate::interpreter::Results;
 use crate::state::State;
 use crate::trap::Fault;
 use crate::walk::Privilege;
@@ -50,6 +51,8 @@ pub struct Step<'a> {
     pub event: Event<'a>,
     /// Everything that it read and wrote, in order. Empty before it has run.
     pub accesses: &'a [MemoryAccess],
+    /// Meaningless before it has run.
+    pub results: Results<'a>,
 }
 
 #[derive(Clone, Copy)]

@@ -31,6 +31,8 @@ pub struct CpuState {
 pub struct State {
     pub memory: Memory,
     pub counts: Counts,
+    /// Whether user code runs in the pass's [`Form::Alternate`](crate::Form::Alternate). A probe may switch it freely.
+    pub is_alternate: bool,
     pub(crate) frame: Box<CpuState>,
     pub(crate) mmu: Mmu,
     pub(crate) interest: Interest,
@@ -50,7 +52,8 @@ impl State {
         let mut frame = bytemuck::zeroed_box::<CpuState>();
         let mmu = Mmu::new(&mut frame.tlb, memory.page_count());
         let (counts, interest, early, store_log) = Default::default();
-        Ok(Self { memory, counts, frame, mmu, interest, tracking: false, tagged_page_misses: 0, early, store_log })
+        let (is_alternate, tracking, tagged_page_misses) = Default::default();
+        Ok(Self { memory, counts, is_alternate, frame, mmu, interest, tracking, tagged_page_misses, early, store_log })
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use sysemu_x86::registers::{RDI, RSI};
 use crate::guest::Vmi;
 use crate::kernel::Kernel;
 use crate::process::Thread;
-use crate::raw::{PAGE_SIZE, Page, Pages};
+use crate::raw::{Object, PAGE_SIZE, Page, Pages};
 
 /// The part of a wait status that holds the fatal signal.
 const SIGNAL_BITS: u64 = 0x7f;
@@ -93,6 +93,13 @@ pub struct Exit {
 }
 
 impl Exit {
+    /// Whether it is killed for a bad address.
+    pub fn is_memory_fault(&self) -> bool {
+        const SIGBUS: u8 = 7;
+        const SIGSEGV: u8 = 11;
+        matches!(self.signal(), SIGBUS | SIGSEGV)
+    }
+
     /// The signal that kills it, or 0.
     pub fn signal(&self) -> u8 {
         (self.status & SIGNAL_BITS) as u8
@@ -150,6 +157,15 @@ impl Vmi<'_> {
         let mut freed = Vec::new();
         pointers.into_iter().filter_map(|it| pages.by_pointer(it)).for_each(|head| freed.extend(with_tails(head)));
         freed
+    }
+
+    /// The kernel's instructions that may touch a process's memory: those for which it is ready to handle a fault.
+    pub fn user_accesses(&self) -> Option<Vec<u64>> {
+        let [start, end] = ["__start___ex_table", "__stop___ex_table"].map(|name| self.kernel.symbols().address(name));
+        let count = end?.checked_sub(start?)?.checked_div(self.space.size_of("exception_table_entry")?)?;
+        let instruction =
+            |entry: Object| Some(entry.address.wrapping_add_signed((entry.number("insn")? as i32).into()));
+        self.space.object("exception_table_entry", start?)?.run(count).map(instruction).collect()
     }
 
     fn folios_in_batch(&self, address: u64) -> Option<Vec<u64>> {

@@ -49,5 +49,5 @@ pub use raw::AddressSpace;
 pub use sends::{Destination, LOG_SOCKETS, Sent};
 pub use signals::{PendingSignal, signal_name};
 pub use stack::{CodeAddress, Frame, FrameExtent};
-pub use syscall::{SystemCall, is_system_call};
+pub use syscall::{Remapping, SystemCall, is_system_call};
 pub use written::{PRIVATE_FOLDER, START_FILE, WrittenContents, WrittenFile};

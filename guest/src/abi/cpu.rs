@@ -1,7 +1,7 @@
 //! A processor as its running code sees it.
 
 use sysemu_avr::map;
-use sysemu_core::{Access, Architecture, PhysAddr, Privilege, Processor, State, Step, VirtAddr};
+use sysemu_core::{Access, Architecture, Fault, PhysAddr, Privilege, Processor, State, Step, VirtAddr};
 use sysemu_ir::{Kind, Reg};
 
 /// The AVR's flag that enables interrupts.
@@ -55,6 +55,30 @@ impl Isa {
     /// Whether one instruction may take several steps at one address, as a `rep` string does.
     pub fn repeats_in_place(self) -> bool {
         self == Self::X86
+    }
+}
+
+/// An access that a processor has refused.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryFault {
+    /// `None` if it is no possible address.
+    pub address: Option<u64>,
+    pub is_write: bool,
+    /// Whether the page was there, and only its protection was in the way.
+    pub was_present: bool,
+}
+
+impl MemoryFault {
+    /// That which an x86 exception stands for, if any.
+    pub fn of(Fault { vector, code, address }: Fault) -> Option<Self> {
+        const STACK_FAULT: u8 = 12;
+        const GENERAL_PROTECTION: u8 = 13;
+        const PAGE_FAULT: u8 = 14;
+        match vector {
+            PAGE_FAULT => Some(Self { address: Some(address), is_write: code & 2 != 0, was_present: code & 1 != 0 }),
+            STACK_FAULT | GENERAL_PROTECTION => Some(Self { address: None, is_write: false, was_present: false }),
+            _ => None,
+        }
     }
 }
 
@@ -118,6 +142,14 @@ impl<'a> Cpu<'a> {
         let (registers, memory) = (self.state.registers(), &self.state.memory);
         let walk = |privilege| self.architecture.walk(registers, memory, VirtAddr(address), Access::Read, privilege);
         walk(self.privilege()).or_else(|_| walk(Privilege::Supervisor)).ok().map(|walk| walk.physical)
+    }
+
+    /// Where an address leads if user code may make such an `access`, and the size of its page.
+    pub fn user_page(self, address: u64, access: Access) -> Option<(PhysAddr, u64)> {
+        let (registers, memory) = (self.state.registers(), &self.state.memory);
+        let walk = self.architecture.walk(registers, memory, VirtAddr(address), access, Privilege::User).ok()?;
+        memory.range(walk.physical, 1)?;
+        Some((walk.physical, 1 << walk.entries.last()?.span_bits))
     }
 
     /// Up to eight bytes of memory, as a little-endian number.

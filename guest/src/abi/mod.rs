@@ -6,7 +6,7 @@ mod cpu;
 mod x86;
 
 pub use convention::CallingConvention;
-pub use cpu::{Cpu, Isa, Word, little_endian};
+pub use cpu::{Cpu, Isa, MemoryFault, Word, little_endian};
 
 impl Cpu<'_> {
     /// The convention of the code that runs.

@@ -6,6 +6,14 @@ use sysemu_symbols::{SymbolKind, SymbolTable};
 use super::subscription::HeapTracking;
 use crate::abi::Cpu;
 
+/// What glibc calls as a thread ends, and around a fork.
+const GLIBC_HOUSEKEEPING: [&str; 4] = [
+    "__malloc_arena_thread_freeres",
+    "__malloc_fork_lock_parent",
+    "__malloc_fork_unlock_parent",
+    "__malloc_fork_unlock_child",
+];
+
 /// What an allocator's function does. A block that it takes is its first argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum HeapFunction {
@@ -18,6 +26,19 @@ pub(super) enum HeapFunction {
     Free(BlockSize),
     /// The new size is this argument.
     Resize(BlockSize, usize),
+    /// `malloc_usable_size`, after which all of that may be used.
+    UsableSize,
+    /// It only reads or tidies the allocator's own data.
+    Inspect,
+}
+
+/// Functions that belong together: a block must be freed by the family that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Family {
+    Malloc,
+    New,
+    NewArray,
 }
 
 /// How the size of a block is known when it is freed.
@@ -31,34 +52,54 @@ pub(super) enum BlockSize {
 }
 
 /// The allocator's functions in one file.
-pub(super) fn functions_in(table: &SymbolTable, tracking: HeapTracking) -> Vec<(u64, HeapFunction)> {
-    use HeapFunction::{Allocate, AllocateArray, AllocateInto, Free, Resize};
+pub(super) fn functions_in(table: &SymbolTable, tracking: HeapTracking) -> Vec<(u64, HeapFunction, Family)> {
+    use HeapFunction::{Allocate, AllocateArray, AllocateInto, Free, Inspect, Resize, UsableSize};
     if tracking == HeapTracking::None {
         return Vec::new();
     }
     let is_glibc = ["gnu_get_libc_version", "_int_malloc"].into_iter().any(|name| table.get(name).is_some());
-    let size = if is_glibc { BlockSize::GlibcHeader } else { BlockSize::Tracked };
+    let is_checked = tracking == HeapTracking::Checked;
+    let size = if is_glibc && !is_checked { BlockSize::GlibcHeader } else { BlockSize::Tracked };
     let mut names = vec![("free", Free(size)), ("realloc", Resize(size, 1))];
-    if tracking == HeapTracking::Blocks || !is_glibc {
+    if tracking >= HeapTracking::Blocks || !is_glibc {
         names.extend(["malloc", "valloc", "pvalloc"].map(|name| (name, Allocate(0))));
         names.extend(["memalign", "aligned_alloc"].map(|name| (name, Allocate(1))));
         names.extend([("calloc", AllocateArray), ("posix_memalign", AllocateInto)]);
     }
-    // C++'s operators call the functions above, unless an allocator of the program's own replaces them.
-    if !is_glibc && table.get("free").is_some() {
-        names.extend(["_Znwm", "_Znam", "_Znwj", "_Znaj"].map(|name| (name, Allocate(0))));
-        names.extend(["_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm", "_ZdlPvj", "_ZdaPvj"].map(|name| (name, Free(size))));
+    if is_checked {
+        names.extend(["malloc_trim", "mallinfo", "mallinfo2", "malloc_stats", "mallopt"].map(|name| (name, Inspect)));
+        names.extend(GLIBC_HOUSEKEEPING.map(|name| (name, Inspect)));
+        names.push(("malloc_usable_size", UsableSize));
     }
-    let in_c = names.into_iter().flat_map(|(name, function)| table.all_named(name).map(move |it| (it, function)));
-    // Rust's global allocator may be any, and these names end a mangled one.
-    let in_rust = table.iter().filter_map(|symbol| match symbol.name.rsplit_once("__rust_")?.1 {
-        "dealloc" => Some((symbol, Free(BlockSize::Given))),
-        "realloc" => Some((symbol, Resize(BlockSize::Given, 3))),
-        "alloc" | "alloc_zeroed" if tracking == HeapTracking::Blocks => Some((symbol, Allocate(0))),
-        _ => None,
+    let in_c =
+        names.into_iter().flat_map(|(name, it)| table.all_named(name).map(move |symbol| (symbol, it, Family::Malloc)));
+    // C++'s operators call the functions above, unless an allocator of the program's own replaces them.
+    let has_operators = is_checked || !is_glibc && table.get("free").is_some();
+    let in_cpp = table.iter().filter(|_| has_operators).filter_map(|symbol| {
+        let (operator, parameters) = symbol.name.strip_prefix("_Z")?.split_at_checked(2)?;
+        // Placement forms, and parts that a compiler has split off, have other parameters.
+        let rest =
+            ["RKSt9nothrow_t", "St11align_val_t"].iter().fold(parameters, |it, end| it.strip_suffix(end).unwrap_or(it));
+        match (operator, rest) {
+            ("nw", "m" | "j") => Some((symbol, Allocate(0), Family::New)),
+            ("na", "m" | "j") => Some((symbol, Allocate(0), Family::NewArray)),
+            ("dl", "Pv" | "Pvm" | "Pvj") => Some((symbol, Free(size), Family::New)),
+            ("da", "Pv" | "Pvm" | "Pvj") => Some((symbol, Free(size), Family::NewArray)),
+            _ => None,
+        }
     });
-    let functions = in_c.chain(in_rust).filter(|(symbol, _)| symbol.kind == SymbolKind::Function);
-    functions.map(|(symbol, function)| (symbol.address, function)).collect()
+    // Rust's global allocator may be any, and these names end a mangled one. Some of its calls may be inlined.
+    let in_rust = table.iter().filter(|_| !is_checked).filter_map(|symbol| {
+        let function = match symbol.name.rsplit_once("__rust_")?.1 {
+            "dealloc" => Free(BlockSize::Given),
+            "realloc" => Resize(BlockSize::Given, 3),
+            "alloc" | "alloc_zeroed" if tracking == HeapTracking::Blocks => Allocate(0),
+            _ => return None,
+        };
+        Some((symbol, function, Family::Malloc))
+    });
+    let functions = in_c.chain(in_cpp).chain(in_rust).filter(|(symbol, ..)| symbol.kind == SymbolKind::Function);
+    functions.map(|(symbol, function, family)| (symbol.address, function, family)).collect()
 }
 
 /// How many bytes of the block at `start` its owner may use. The word before it holds its size and three flags.

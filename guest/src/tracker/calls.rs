@@ -2,7 +2,7 @@
 
 use sysemu_core::Privilege;
 
-use super::allocators::HeapFunction;
+use super::allocators::{Family, HeapFunction};
 use super::dispatch::Tracker;
 use super::modules::Code;
 use super::open_calls::Callee;
@@ -43,9 +43,7 @@ impl Tracker {
     /// Is called before the instruction at a breakpoint.
     pub(super) fn reach(&mut self, cpu: Cpu, events: &mut Vec<GuestEvent>) {
         let (pc, stack_top) = (cpu.pc(), cpu.stack_top());
-        for callee in self.threads.current.calls.leave(pc, stack_top) {
-            self.leave(callee, cpu, events);
-        }
+        self.finish_calls(cpu, events);
         let entries = self.breakpoints(cpu.privilege()).entries.get(&pc).cloned().unwrap_or_default();
         // An instruction that faults is shown again.
         if entries.is_empty() || self.threads.current.entering.replace((pc, stack_top)) == Some((pc, stack_top)) {
@@ -55,8 +53,15 @@ impl Tracker {
             match entry {
                 Entry::Function(function) => self.enter_function(function, cpu, events),
                 Entry::Resolver => self.open(cpu).into_iter().for_each(|open| open.push(Callee::Resolver(pc))),
-                Entry::Heap(function) => self.enter_allocator(function, cpu, events),
+                Entry::Heap(function, family) => self.enter_allocator((function, family), cpu, events),
             }
+        }
+    }
+
+    /// Ends the calls that have returned to where `cpu` is.
+    pub(super) fn finish_calls(&mut self, cpu: Cpu, events: &mut Vec<GuestEvent>) {
+        for callee in self.threads.current.calls.leave(cpu.pc(), cpu.stack_top()) {
+            self.leave(callee, cpu, events);
         }
     }
 
@@ -73,18 +78,29 @@ impl Tracker {
         events.push(GuestEvent::Call(call));
     }
 
-    fn enter_allocator(&mut self, function: HeapFunction, cpu: Cpu, events: &mut Vec<GuestEvent>) {
-        let keeps_all = self.subscription.heap == HeapTracking::Blocks;
-        let is_paired = keeps_all || !matches!(function, HeapFunction::Free(_));
+    fn enter_allocator(&mut self, function: (HeapFunction, Family), cpu: Cpu, events: &mut Vec<GuestEvent>) {
+        let tracking = self.subscription.heap;
+        let is_paired = tracking >= HeapTracking::Blocks || !matches!(function.0, HeapFunction::Free(_));
         if is_paired && self.is_in_allocator(cpu) {
             return;
         }
-        let code = if keeps_all { self.threads.code(cpu.state, cpu.pc()) } else { Code::unknown(cpu.pc()) };
-        let made_by = (code, self.threads.current.stack.node());
-        let call = self.threads.process_mut().heap.enter(function, made_by, cpu, events);
-        if is_paired {
-            self.open(cpu).into_iter().zip([call]).for_each(|(open, call)| open.push(Callee::Allocator(call)));
-        }
+        let made_by = match tracking {
+            HeapTracking::Checked => {
+                let trace = self.threads.trace(cpu);
+                self.threads.intern(&trace)
+            }
+            HeapTracking::Blocks => (self.threads.code(cpu.state, cpu.pc()), self.threads.current.stack.node()),
+            _ => (Code::unknown(cpu.pc()), self.threads.current.stack.node()),
+        };
+        let call = self.threads.process_mut().heap.enter(function, tracking, made_by, cpu, events);
+        let open = match tracking {
+            HeapTracking::Checked => {
+                cpu.convention().return_address(cpu).map(|it| self.threads.current.calls.in_frame(cpu.stack_top(), it))
+            }
+            _ if is_paired => self.open(cpu),
+            _ => None,
+        };
+        open.into_iter().zip([call]).for_each(|(open, call)| open.push(Callee::Allocator(call)));
     }
 
     /// Awaits the return of the function that is being entered.
@@ -107,7 +123,7 @@ impl Tracker {
                 }
             }
             Callee::Allocator(call) => {
-                let keeps_all = self.subscription.heap == HeapTracking::Blocks;
+                let keeps_all = self.subscription.heap >= HeapTracking::Blocks;
                 self.threads.process_mut().heap.leave(call, keeps_all, cpu, events);
             }
         }

@@ -165,6 +165,8 @@ impl Tracker {
         } else if kind == Kind::SystemReturn && cpu.privilege() == Privilege::User {
             self.leave_user_code();
             self.resume_user_code(cpu, &mut events);
+        } else if kind == Kind::Return && self.subscription.heap == HeapTracking::Checked {
+            self.finish_calls(cpu, &mut events);
         }
         events
     }

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::allocators::{BlockSize, HeapFunction, glibc_block_size};
+use super::allocators::{BlockSize, Family, HeapFunction, glibc_block_size};
 use super::call_tree::Node;
 use super::modules::Code;
-use super::subscription::GuestEvent;
+use super::subscription::{GuestEvent, HeapTracking};
 use crate::abi::Cpu;
 
 /// A block that an allocator has handed out.
@@ -19,13 +19,16 @@ pub struct Block {
     /// The allocator's function, and the call stack within it if stacks are followed.
     pub allocated_by: (Code, Node),
     /// A freed block is known until its memory is handed out again.
-    pub is_freed: bool,
+    pub freed_by: Option<(Code, Node)>,
+    pub family: Family,
+    pub is_zeroed: bool,
 }
 
 /// A call into the allocator that has not returned. The allocator's calls to itself are not followed.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct HeapCall {
     function: HeapFunction,
+    family: Family,
     arguments: [u64; 4],
     /// The block that it frees or resizes.
     old: Option<Range<u64>>,
@@ -43,10 +46,27 @@ impl Heap {
         (address - start < block.size).then_some((start, block))
     }
 
+    /// The block that starts at `start`.
+    pub fn get(&self, start: u64) -> Option<&Block> {
+        self.0.get(&start)
+    }
+
+    /// The last block that starts at or before `address`, and the first after it.
+    pub fn around(&self, address: u64) -> [Option<(u64, &Block)>; 2] {
+        let next = self.0.range(address.saturating_add(1)..).next();
+        [self.0.range(..=address).next_back(), next].map(|found| found.map(|(&start, block)| (start, block)))
+    }
+
+    /// The blocks that have not been freed, by address.
+    pub fn in_use(&self) -> impl Iterator<Item = (u64, &Block)> {
+        self.0.iter().filter(|(_, block)| block.freed_by.is_none()).map(|(&start, block)| (start, block))
+    }
+
     /// Begins a call at the first instruction of `function`.
     pub(super) fn enter(
         &mut self,
-        function: HeapFunction,
+        (function, family): (HeapFunction, Family),
+        tracking: HeapTracking,
         made_by: (Code, Node),
         cpu: Cpu,
         events: &mut Vec<GuestEvent>,
@@ -57,19 +77,27 @@ impl Heap {
             HeapFunction::Free(size) | HeapFunction::Resize(size, _) => self.block(arguments, size, cpu),
             _ => None,
         };
+        if tracking == HeapTracking::Checked && matches!(function, HeapFunction::Free(_) | HeapFunction::Resize(..)) {
+            match arguments[0] {
+                0 => {}
+                start if old.is_none() => events.push(GuestEvent::BadFree(start)),
+                start if self.0[&start].family != family => events.push(GuestEvent::MismatchedFree(start, family)),
+                _ => {}
+            }
+        }
         match (function, old.clone()) {
             (HeapFunction::Free(_), Some(block)) => {
-                self.free(block.start);
+                self.free(block.start, made_by);
                 events.push(GuestEvent::Free(block));
             }
             (_, block) => events.extend(block.map(GuestEvent::Resize)),
         }
-        HeapCall { function, arguments, old, made_by }
+        HeapCall { function, family, arguments, old, made_by }
     }
 
     /// Ends a call that has returned. A new block is kept if its allocator needs that, or if `keeps_all`.
     pub(super) fn leave(&mut self, call: HeapCall, keeps_all: bool, cpu: Cpu, events: &mut Vec<GuestEvent>) {
-        let (HeapCall { function, arguments, old, made_by }, convention) = (call, cpu.convention());
+        let (HeapCall { function, family, arguments, old, made_by }, convention) = (call, cpu.convention());
         let result = convention.result(cpu);
         let (start, size) = match function {
             HeapFunction::Allocate(size) | HeapFunction::Resize(_, size) => (result, arguments[size]),
@@ -77,14 +105,15 @@ impl Heap {
             HeapFunction::AllocateInto if result as u32 == 0 => {
                 (cpu.read(arguments[0], convention.word_bytes()).unwrap_or(0), arguments[2])
             }
-            HeapFunction::AllocateInto | HeapFunction::Free(_) => return,
+            HeapFunction::UsableSize => return events.extend(self.widen(arguments[0], result)),
+            HeapFunction::AllocateInto | HeapFunction::Free(_) | HeapFunction::Inspect => return,
         };
         let new = start..start.saturating_add(size);
         if let Some(old) = old {
             // One that fails leaves the block as it was.
             let has_failed = start == 0 && size != 0;
             if !has_failed {
-                self.free(old.start);
+                self.free(old.start, made_by);
             }
             events.push(GuestEvent::Resized { new: if has_failed { old.clone() } else { new.clone() }, old });
         }
@@ -92,13 +121,22 @@ impl Heap {
         if start != 0 && (keeps_all || !knows_sizes) {
             let first = self.block_at(start).map_or(start, |(first, _)| first);
             self.0.extract_if(first..new.end, |_, _| true).for_each(drop);
-            self.0.insert(start, Block { size, allocated_by: made_by, is_freed: false });
+            self.0.insert(
+                start,
+                Block {
+                    size,
+                    allocated_by: made_by,
+                    freed_by: None,
+                    family,
+                    is_zeroed: function == HeapFunction::AllocateArray,
+                },
+            );
             events.push(GuestEvent::Allocate(new));
         }
     }
 
     fn block(&self, [start, given, ..]: [u64; 4], size: BlockSize, cpu: Cpu) -> Option<Range<u64>> {
-        let tracked = self.0.get(&start).filter(|block| !block.is_freed).map(|block| block.size);
+        let tracked = self.0.get(&start).filter(|block| block.freed_by.is_none()).map(|block| block.size);
         let size = match size {
             BlockSize::Tracked => tracked,
             BlockSize::Given => Some(given),
@@ -107,9 +145,15 @@ impl Heap {
         Some(start..start.checked_add(size?)?).filter(|_| start != 0)
     }
 
-    fn free(&mut self, start: u64) {
+    fn widen(&mut self, start: u64, size: u64) -> Option<GuestEvent> {
+        let block = self.0.get_mut(&start).filter(|block| block.freed_by.is_none() && block.size < size)?;
+        let new = start..start.checked_add(size)?;
+        Some(GuestEvent::Resized { old: start..start + std::mem::replace(&mut block.size, size), new })
+    }
+
+    fn free(&mut self, start: u64, by: (Code, Node)) {
         if let Some(block) = self.0.get_mut(&start) {
-            block.is_freed = true;
+            block.freed_by = Some(by);
         }
     }
 }

@@ -13,7 +13,9 @@ mod subscription;
 mod symbols;
 mod threads;
 mod transfers;
+mod unwinder;
 
+pub use allocators::Family;
 pub use call_tree::{CallEdge, CallTree, Node};
 pub use dispatch::Tracker;
 pub use heap::{Block, Heap};
@@ -22,3 +24,4 @@ pub use shadow::{Activation, ShadowStack, Slot};
 pub use subscription::{Call, Function, GuestEvent, HeapTracking, Subscription, Variable};
 pub use symbols::Symbols;
 pub use threads::{CodeGeneration, Context, ProcessId, ThreadState, Threads};
+pub use unwinder::{FramePosition, Trace};

@@ -47,6 +47,17 @@ impl Module {
         self.binary.as_deref().map(Binary::symbols).or(self.kernel.as_deref().map(Kernel::symbols))
     }
 
+    /// Whether it is the dynamic loader.
+    pub fn is_loader(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| name.starts_with("ld-"))
+    }
+
+    /// Whether it is a shared library that defines `malloc`, as the C library does.
+    pub fn has_shared_allocator(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| name.contains(".so"))
+            && self.symbols().is_some_and(|it| it.get("malloc").is_some())
+    }
+
     /// The symbol that covers `address`, with its address as in the file.
     pub fn symbol_at(&self, address: u64) -> Option<Symbol<'_>> {
         self.symbols()?.containing(address.wrapping_sub(self.bias))

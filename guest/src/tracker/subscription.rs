@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use sysemu_core::PhysAddr;
 use sysemu_linux::{Exit, ProcessChoice, Sent, SystemCall};
 
+use super::allocators::Family;
+
 /// What to follow. Whatever is left out costs nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Subscription {
@@ -56,6 +58,10 @@ pub enum HeapTracking {
     Frees,
     /// Every block.
     Blocks,
+    /// Every block, with how and where it was made and freed, and wrong frees. A program may call the allocator from
+    /// thousands of places, so none gets a breakpoint: the probe must see to it that it is shown each return while the
+    /// thread [is in the allocator](super::Tracker::is_in_allocator).
+    Checked,
 }
 
 /// One call of a followed function.
@@ -92,6 +98,10 @@ pub enum GuestEvent {
     Allocate(Range<u64>),
     /// It is about to free this block.
     Free(Range<u64>),
+    /// It is about to free or resize what is no block in use.
+    BadFree(u64),
+    /// It is about to free the block that starts here, with a function of another family than made it.
+    MismatchedFree(u64, Family),
     /// It is about to resize this block.
     Resize(Range<u64>),
     /// That is done. `new` is empty if the block was freed.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sysemu_linux::{Process, Vmi};
 use sysemu_symbols::{Binary, FunctionCode, SymbolKind, SymbolTable};
 
-use super::allocators::{self, HeapFunction};
+use super::allocators::{self, Family, HeapFunction};
 use super::ifunc;
 use super::subscription::{Function, Subscription, Variable};
 
@@ -19,7 +19,7 @@ pub(super) enum Entry {
     Function(usize),
     /// The resolver of an indirect function, which returns the address of the real one.
     Resolver,
-    Heap(HeapFunction),
+    Heap(HeapFunction, Family),
 }
 
 /// The addresses that matter in one address space.
@@ -56,8 +56,8 @@ impl Breakpoints {
                 self.add(address.wrapping_add(bias), Entry::Function(index));
             }
         }
-        for &(address, function) in &file.heap {
-            self.add(address.wrapping_add(bias), Entry::Heap(function));
+        for &(address, function, family) in &file.heap {
+            self.add(address.wrapping_add(bias), Entry::Heap(function, family));
         }
         self.variables.extend(file.variables.iter().map(|it| it.start.wrapping_add(bias)..it.end.wrapping_add(bias)));
     }
@@ -70,7 +70,7 @@ struct FileSymbols {
     binary: Option<Arc<Binary>>,
     functions: Vec<FunctionCode>,
     variables: Vec<Range<u64>>,
-    heap: Vec<(u64, HeapFunction)>,
+    heap: Vec<(u64, HeapFunction, Family)>,
 }
 
 /// Every file seen so far. Looking through DWARF is slow, so each is asked once.

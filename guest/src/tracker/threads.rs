@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use sysemu_core::{Privilege, State, VirtAddr};
 use sysemu_linux::{Frame, Kernel, Process, ProcessChoice, SystemCall, Thread, is_user_address};
-use sysemu_symbols::Binary;
+use sysemu_symbols::{Binary, FrameRule};
 
 use super::call_tree::{CallTree, Node};
 use super::heap::Heap;
@@ -15,6 +15,7 @@ use super::modules::{Code, ModuleId, Modules};
 use super::open_calls::OpenCalls;
 use super::shadow::ShadowStack;
 use super::symbols::Breakpoints;
+use crate::runtime::OpaqueRuntime;
 
 /// The frames that a reported call stack keeps.
 const REPORTED_FRAMES: usize = 64;
@@ -42,6 +43,9 @@ pub(super) struct ProcessState {
     /// A cache, which a restored tracker fills again.
     #[serde(skip)]
     pages: FxHashMap<VirtAddr, ModuleId>,
+    /// Likewise, how to step out of the frame at each address.
+    #[serde(skip)]
+    pub frames: FxHashMap<u64, (Code, Option<FrameRule>)>,
     generation: CodeGeneration,
     pub breakpoints: Breakpoints,
     pub heap: Heap,
@@ -132,6 +136,20 @@ impl Threads {
         self.process().is_chosen
     }
 
+    pub fn has_chosen(&self, process: ProcessId) -> bool {
+        self.processes[process.0].is_chosen
+    }
+
+    /// Whether that program still runs.
+    pub fn is_live(&self, process: ProcessId) -> bool {
+        self.context(process).pid.is_some_and(|pid| self.by_pid.get(&pid) == Some(&process))
+    }
+
+    /// That of a thread other than the current one.
+    pub fn process_of(&self, thread: u32) -> Option<ProcessId> {
+        self.waiting.get(&thread).map(|it| it.process)
+    }
+
     pub fn has_run_chosen_process(&self) -> bool {
         self.processes.iter().any(|process| process.is_chosen)
     }
@@ -151,6 +169,12 @@ impl Threads {
         let guest = self.kernel.as_ref()?.guest(state);
         let mut mappings = guest.mappings(&guest.current()?.process).into_iter().map(|mapping| mapping.addresses);
         mappings.find(|addresses| addresses.contains(&address))
+    }
+
+    /// What keeps the current process from being understood, if anything. It is asked as a new program starts.
+    pub fn opaque_runtime(&self, state: &State) -> Option<OpaqueRuntime> {
+        let guest = self.kernel.as_ref()?.guest(state);
+        guest.loaded_files(&guest.current()?.process).iter().find_map(|file| OpaqueRuntime::of(file.binary.as_ref()?))
     }
 
     /// Finds the file behind an address of the current process.
@@ -230,8 +254,8 @@ impl Threads {
     pub(super) fn end_process(&mut self) {
         let id = self.current.process;
         self.by_pid.retain(|_, other| *other != id);
-        let ProcessState { pages, breakpoints, heap, .. } = self.process_mut();
-        (*pages, *breakpoints, *heap) = Default::default();
+        let ProcessState { pages, frames, breakpoints, heap, .. } = self.process_mut();
+        (*pages, *frames, *breakpoints, *heap) = Default::default();
     }
 
     /// Forgets which files the pages at `addresses` held. Another library may be loaded there next.
@@ -239,7 +263,10 @@ impl Threads {
         let process = self.process_mut();
         let known = process.pages.len();
         process.pages.retain(|page, _| !addresses.contains(&page.0));
-        process.generation.0 += u32::from(process.pages.len() < known);
+        if process.pages.len() < known {
+            process.generation.0 += 1;
+            process.frames.clear();
+        }
         process.breakpoints.resolved.retain(|resolver, _| !addresses.contains(resolver));
     }
 

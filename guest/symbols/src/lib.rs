@@ -12,7 +12,7 @@ mod table;
 pub use binary::{
     Binary, ElfError, FrameRegisters, FunctionCode, InlinedCall, LocalVariable, SourceFrame, SourceLine, Unwound,
 };
-pub use binary::{RunningFrame, Storage, ValueKind, Variable};
+pub use binary::{FrameRule, RunningFrame, Storage, ValueKind, Variable};
 pub use kernel::{
     Btf, Field, Kallsyms, Member, OrcBase, OrcEntry, OrcFormat, OrcKind, OrcTable, Qualifier, Type, TypeId,
 };

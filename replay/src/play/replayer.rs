@@ -1,8 +1,9 @@
 //! A machine that follows a recording.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use sysemu_core::{Counts, Halt, Machine, Nanos, Output, Probe, Stop, Until};
+use sysemu_core::{Counts, Halt, Machine, Nanos, Output, Pass, Probe, Stop, Until};
 use sysemu_taint::Tagger;
 use sysemu_text::Count;
 
@@ -112,6 +113,12 @@ impl Replayer {
         self.driver.set_rules(&other.rules);
         self.replay = other.clone().engine(self.replay.engine);
         self.location = Location::Nowhere;
+    }
+
+    /// Moves tags by `pass` from here on, in place of the rules' own. A seek needs [`share_rules`](Self::share_rules)
+    /// first.
+    pub fn set_pass(&mut self, pass: Arc<dyn Pass>) {
+        self.driver.machine.processors_mut().into_iter().for_each(|it| it.set_pass(Some(Arc::clone(&pass))));
     }
 
     /// Moves to `point`, backwards or forwards, by way of the nearest checkpoint unless it is nearer already.

@@ -1,22 +1,31 @@
 //! `sysemu analyze`
 
+mod check;
 mod profile;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use sysemu_replay::{Recording, Replay, TimeExpr};
 use sysemu_session::program::RecordedProgram;
-use sysemu_session::{Activity, replay_with_tags};
-use sysemu_tools::{ProcessChoice, RaceMode, Scope, check_stacks, find_races};
+use sysemu_session::{Activity, TaintChoice, replay_with_tags};
+use sysemu_taint::Policy;
+use sysemu_tools::{
+    MemoryOptions, ProcessChoice, RaceMode, Scope, check_memory, check_stacks, check_timing, find_races,
+};
 
+use self::check::CheckOptions;
 use crate::options::{TaintOptions, Target};
 use crate::output::{Format, Outputs, Status};
 use crate::progress::Progress;
 
-/// Find smashed stacks and data races in a recording, profile it, or measure the energy of its motes
+/// Find memory errors, timing leaks, smashed stacks and data races in a recording, profile it, or measure its energy
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  sysemu analyze memory
+  sysemu analyze timing --taint stdin
   sysemu analyze stack --taint serial
   sysemu analyze races --mode hybrid --process server
   sysemu analyze profile --flame-graph flames.svg
@@ -28,13 +37,40 @@ pub struct Args {
 
 #[derive(Subcommand)]
 enum Analysis {
+    /// Find bad accesses and frees, uses of undefined values, and lost blocks in Linux programs
+    #[command(after_help = "Example:\n  sysemu record -- ./server --once\n  sysemu analyze memory")]
+    Memory {
+        #[command(flatten)]
+        scope: ScopeOptions,
+        /// Leave out what the entries in this Valgrind suppression file match
+        #[arg(long, value_name = "FILE")]
+        suppressions: Vec<PathBuf>,
+        /// Skip the second, slower replay that finds where each undefined value came from
+        #[arg(long)]
+        no_origins: bool,
+        #[command(flatten)]
+        check: CheckOptions,
+    },
+    /// Find branches, addresses and divisions that depend on a tainted value
+    #[command(after_help = "Example:\n  sysemu record --taint stdin -- ./sign < key\n  sysemu analyze timing")]
+    Timing {
+        #[command(flatten)]
+        scope: ScopeOptions,
+        /// Check what Linux does for the program too
+        #[arg(long)]
+        kernel: bool,
+        #[command(flatten)]
+        check: CheckOptions,
+        #[command(flatten)]
+        taint: TaintOptions,
+    },
     /// Find overwritten return addresses, jumps to tainted targets, and a mote's stack growing into its data
     #[command(after_help = "Example:\n  sysemu analyze stack crash.rec --process server")]
     Stack {
         #[command(flatten)]
         scope: ScopeOptions,
         #[command(flatten)]
-        format: Format,
+        check: CheckOptions,
         #[command(flatten)]
         taint: TaintOptions,
     },
@@ -47,7 +83,7 @@ enum Analysis {
         #[arg(long, value_enum, ignore_case = true, default_value = "happens-before")]
         mode: ModeName,
         #[command(flatten)]
-        format: Format,
+        check: CheckOptions,
     },
     #[command(after_help = "Example:\n  sysemu analyze profile run.rec")]
     Profile(profile::Args),
@@ -118,22 +154,29 @@ impl ScopeOptions {
 
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     match args.analysis {
-        Analysis::Stack { scope, format, taint } => {
-            let scope = scope.open(|recording| replay_with_tags(recording, taint.choice()?))?;
-            let report = Progress::during(Activity::Replaying, || check_stacks(&scope))?;
-            format.print(&report)?;
-            Ok(verdict(!report.findings.is_empty(), report.returns_checked > 0 && report.complete))
+        Analysis::Memory { scope, suppressions, no_origins, check } => {
+            let mut options = MemoryOptions { origins: !no_origins, ..MemoryOptions::default() };
+            suppressions.iter().try_for_each(|path| options.suppressions.read(path))?;
+            outputs.protect(suppressions.iter().map(PathBuf::as_path))?;
+            check.run(&scope.open_without_tags()?, outputs, |scope| check_memory(scope, &options))
         }
-        Analysis::Races { scope, mode, format } => {
+        Analysis::Timing { scope, kernel, check, taint } => {
+            let choice = taint.choice()?;
+            let choice = TaintChoice { policy: choice.policy.or(Some(Policy::TIMING)), ..choice };
+            check.run(&scope.open(|recording| replay_with_tags(recording, choice))?, outputs, |scope| {
+                check_timing(scope, kernel)
+            })
+        }
+        Analysis::Stack { scope, check, taint } => {
+            check.run(&scope.open(|recording| replay_with_tags(recording, taint.choice()?))?, outputs, check_stacks)
+        }
+        Analysis::Races { scope, mode, check } => {
             let mode = match mode {
                 ModeName::HappensBefore => RaceMode::HappensBefore,
                 ModeName::Lockset => RaceMode::Lockset,
                 ModeName::Hybrid => RaceMode::Hybrid,
             };
-            let scope = scope.open_without_tags()?;
-            let report = Progress::during(Activity::Replaying, || find_races(&scope, mode))?;
-            format.print(&report)?;
-            Ok(verdict(!report.races.is_empty(), report.contexts > 0 && report.complete))
+            check.run(&scope.open_without_tags()?, outputs, |scope| find_races(scope, mode))
         }
         Analysis::Profile(args) => profile::run(args, outputs),
         Analysis::Energy { target, format } => {
@@ -142,13 +185,5 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
             format.print(&Progress::during(Activity::Replaying, || sysemu_motes::energy(&replay, point, only))?)?;
             Ok(Status::Fine)
         }
-    }
-}
-
-fn verdict(found: bool, checked: bool) -> Status {
-    match (found, checked) {
-        (true, _) => Status::Found,
-        (false, true) => Status::Fine,
-        (false, false) => Status::Inconclusive,
     }
 }

@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use sysemu_text::Escaped;
 use sysemu_tools::{Race, RaceMode, RaceReport, RacingAccess, Storage, Variable};
 
+use super::checks::{Check, Description};
 use super::words::{During, Several, Who, debug_command};
 use crate::output::Report;
 use crate::render::finding::{At, Bytes, write_short_stack, write_stack};
+use crate::render::sarif::Rule;
 
 impl Report for RaceReport {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -19,12 +21,6 @@ impl Report for RaceReport {
         };
         let (contexts, races) = (Several(self.contexts as u64, noun), Several(self.races.len() as u64, "race"));
         writeln!(out, "Watched {contexts} {}{rule}: {races}.", During(self.stretch))?;
-        if self.contexts == 0 {
-            writeln!(out, "That proves nothing, since no race can show without them.")?;
-        }
-        if !self.complete {
-            writeln!(out, "No more are kept. Narrow the stretch with --from, or the process, to see later ones.")?;
-        }
         for Race { variable, at, context, accesses } in &self.races {
             writeln!(out, "\nRace on {} in {}", name(variable), Who(context))?;
             write_short_stack(out, "allocated by", &variable.allocated_by)?;
@@ -39,6 +35,43 @@ impl Report for RaceReport {
             )?;
         }
         Ok(())
+    }
+}
+
+impl Check for RaceReport {
+    const NAME: &'static str = "races";
+    type Finding = Race;
+
+    fn findings(&self) -> &[Race] {
+        &self.races
+    }
+
+    fn findings_mut(&mut self) -> &mut Vec<Race> {
+        &mut self.races
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        let doubts = [
+            (
+                self.contexts == 0,
+                "nothing ran concurrently, so no race could show; record a run in which something does.",
+            ),
+            (!self.complete, "there were more races than are kept; narrow the stretch with --from, or the process."),
+        ];
+        doubts.into_iter().filter(|&(holds, _)| holds).map(|(_, doubt)| doubt.into()).collect()
+    }
+
+    fn describe(race: &Race) -> Description<'_> {
+        let (cause, remedy) = (
+            "Nothing orders two accesses, and one of them writes.",
+            "Guard both with one lock, or make the variable atomic.",
+        );
+        let stacks = race.accesses.iter().rev().map(|access| &access.stack[..]).collect();
+        Description {
+            rule: Rule { id: "race", cause, remedy, weakness: 362 },
+            message: format!("Race on {}.", name(&race.variable)),
+            stacks,
+        }
     }
 }
 

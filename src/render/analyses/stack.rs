@@ -6,22 +6,72 @@ use sysemu_flows::Chain;
 use sysemu_text::Escaped;
 use sysemu_tools::{StackFinding, StackProblem, StackReport};
 
+use super::checks::{Check, Description};
 use super::words::{During, Several, Who, debug_command};
 use crate::output::Report;
 use crate::render::finding::{At, Location, Whose, write_stack};
+use crate::render::sarif::Rule;
 
 impl Report for StackReport {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let (returns, findings) =
             (Several(self.returns_checked, "return"), Several(self.findings.len() as u64, "finding"));
         writeln!(out, "Checked {returns} {}: {findings}.", During(self.stretch))?;
-        if !self.complete {
-            writeln!(
-                out,
-                "There were more than are kept. Narrow the stretch with --from, or the process, to see them."
-            )?;
-        }
         self.findings.iter().try_for_each(|finding| write_finding(out, finding))
+    }
+}
+
+impl Check for StackReport {
+    const NAME: &'static str = "stack";
+    type Finding = StackFinding;
+
+    fn findings(&self) -> &[StackFinding] {
+        &self.findings
+    }
+
+    fn findings_mut(&mut self) -> &mut Vec<StackFinding> {
+        &mut self.findings
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        let doubts = [
+            (
+                self.returns_checked == 0,
+                "no function returned in this stretch; choose a longer one, or another process.",
+            ),
+            (!self.complete, "there were more findings than are kept; narrow the stretch with --from, or the process."),
+        ];
+        doubts.into_iter().filter(|&(holds, _)| holds).map(|(_, doubt)| doubt.into()).collect()
+    }
+
+    fn describe(finding: &StackFinding) -> Description<'_> {
+        let (id, weakness, cause, remedy) = match finding.problem {
+            StackProblem::ReturnAddress { .. } => {
+                ("return-address", 121, "A return address is overwritten.", "Bound the write to its buffer.")
+            }
+            StackProblem::TaintedJump { .. } => (
+                "tainted-jump",
+                822,
+                "Input decides where a jump goes.",
+                "Check the index, or keep the pointer away from the input.",
+            ),
+            StackProblem::StackOverflow { .. } => (
+                "stack-overflow",
+                674,
+                "The stack grows into other data.",
+                "Make the frames smaller, or the stack larger.",
+            ),
+        };
+        let writer = match &finding.problem {
+            StackProblem::ReturnAddress { overwrite: Some(overwrite), .. } => Some(&overwrite.written_by[..]),
+            _ => None,
+        };
+        let stacks = writer.into_iter().chain([&finding.stack[..]]).collect();
+        Description {
+            rule: Rule { id, cause, remedy, weakness },
+            message: format!("In {}.", Who(&finding.context)),
+            stacks,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use sysemu_guest::Frame;
 use sysemu_text::{Count, Escaped};
 use sysemu_tools::{Context, Stretch};
 
@@ -46,4 +47,9 @@ impl Display for Several {
 pub fn debug_command(context: &Context, instructions: u64) -> String {
     let whose = context.pid.map(|pid| format!(" --pid {pid}")).or(context.mote.map(|id| format!(" --mote {id}")));
     format!("sysemu debug t={instructions}{}", whose.unwrap_or_default())
+}
+
+/// `stack` without the C library's frames that call `main`.
+pub fn through_main(stack: &[Frame]) -> &[Frame] {
+    stack.iter().rposition(|frame| frame.function == "main").map_or(stack, |main| &stack[..=main])
 }

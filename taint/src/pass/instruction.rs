@@ -1,6 +1,6 @@
 //! Copies one instruction, and adds the tags of whatever it leaves in a register or in memory.
 
-use sysemu_core::{Helper, HelperTags, Layout};
+use sysemu_core::{Helper, HelperTags, Layout, Subject};
 use sysemu_ir::{BinaryOp, Block, Op, Reg, Space, Value, Width};
 
 use super::shadow::{Operand, Shadow};
@@ -18,20 +18,25 @@ pub(super) struct Rewriter<'a> {
     pub tags: Vec<Option<Value>>,
     /// What may be set in each, as far as the instruction itself shows.
     maybe_set: Vec<u64>,
+    is_timed: bool,
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(shadow: Shadow<'a>, layout: &'a Layout, source: &'a Block, values: &'a mut Vec<Value>) -> Self {
         let (tags, maybe_set) = (vec![None; source.ops.len()], Vec::with_capacity(source.ops.len()));
-        Self { shadow, layout, source, values, tags, maybe_set }
+        Self { shadow, layout, source, values, tags, maybe_set, is_timed: false }
     }
 
-    pub fn rewrite(mut self) {
+    /// With `timed`, it also checks that instruction's timing.
+    pub fn rewrite(mut self, timed: Option<Subject<'_>>) {
+        self.is_timed = timed.is_some();
         for (index, &op) in self.source.ops.iter().enumerate() {
+            timed.into_iter().for_each(|_| self.check_operands(op));
             let (value, tags) = self.copy_with_effects(op);
             self.values.push(value);
             self.tags[index] = tags;
             self.maybe_set.push(self.source.result_maybe_set(&self.maybe_set, op));
+            timed.into_iter().for_each(|subject| self.check_decision(subject, index));
         }
     }
 
@@ -104,6 +109,9 @@ impl<'a> Rewriter<'a> {
 
     /// The rule for each operation that depends on its operands alone.
     fn derive(&mut self, op: Op, result: Value) -> Value {
+        if let Some(tags) = self.is_timed.then(|| self.decided(op, result)).flatten() {
+            return tags;
+        }
         match op {
             Op::Unary { op, width, a } => {
                 let a = self.tags(a);
@@ -236,7 +244,7 @@ impl<'a> Rewriter<'a> {
         self.shadow.ir.put(reg.tags(), tags);
     }
 
-    fn union_of(&mut self, values: impl IntoIterator<Item = Value>) -> Value {
+    pub fn union_of(&mut self, values: impl IntoIterator<Item = Value>) -> Value {
         let clean = self.shadow.clean();
         values.into_iter().fold(clean, |all, value| {
             let tags = self.tags(value);

@@ -8,33 +8,43 @@ mod instruction;
 mod position;
 mod scalar;
 mod shadow;
+mod timing;
 mod vector;
 
-use sysemu_core::{Layout, Pass};
-use sysemu_ir::{Block, Builder, Value};
+use sysemu_core::{Pass, Privilege, Subject};
+use sysemu_ir::{Builder, Value};
 
 use crate::cut::{Cut, CutKind};
 use crate::policy::Policy;
 use instruction::Rewriter;
 use shadow::Shadow;
+pub use timing::TimingLeak;
 
 /// Tracks tags under one policy.
 #[derive(Debug, Clone)]
 pub struct TaintPass {
     policy: Policy,
     cuts: Vec<Cut>,
+    /// The code whose timing is checked.
+    timed: &'static [Privilege],
 }
 
 impl TaintPass {
     /// A pass that applies `policy`, and those of `cuts` that need no probe.
     pub fn new(policy: Policy, cuts: &[Cut]) -> Self {
-        Self { policy, cuts: cuts.to_vec() }
+        Self { policy, cuts: cuts.to_vec(), timed: &[] }
+    }
+
+    /// In code of these privileges, an instruction with a [`TimingLeak`] then runs alone. There a choice by a tainted
+    /// condition, and the mask of a vector, are tainted too.
+    pub fn timing(self, timed: &'static [Privilege]) -> Self {
+        Self { timed, ..self }
     }
 }
 
 impl Pass for TaintPass {
-    fn rewrite(&self, layout: &Layout, pc: u64, instruction: &Block, out: &mut Builder, values: &mut Vec<Value>) {
-        let mut shadow = Shadow { ir: out, policy: self.policy };
+    fn rewrite(&self, subject: Subject<'_>, out: &mut Builder, values: &mut Vec<Value>) {
+        let (Subject { layout, pc, privilege, .. }, mut shadow) = (subject, Shadow { ir: out, policy: self.policy });
         for Cut { code, kind, .. } in &self.cuts {
             let cleaned = match kind {
                 CutKind::RandomPool if code.start == pc => &layout.arguments,
@@ -45,6 +55,6 @@ impl Pass for TaintPass {
             let clean = shadow.clean();
             cleaned.iter().for_each(|register| shadow.ir.put(register.tags(), clean));
         }
-        Rewriter::new(shadow, layout, instruction, values).rewrite();
+        Rewriter::new(shadow, layout, subject.ir, values).rewrite(self.timed.contains(&privilege).then_some(subject));
     }
 }

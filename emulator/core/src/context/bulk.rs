@@ -53,6 +53,29 @@ impl Context<'_> {
         self.write(address, &bytes[..len], &tags[..len])
     }
 
+    /// Sets the tags of bytes in those pages that can be written. It never faults, and the guest cannot tell.
+    #[inline]
+    pub fn fill_tags(&mut self, mut address: VirtAddr, mut len: usize, tag: u8) {
+        while len > 0 {
+            let part = len.min(address.left_in_page());
+            match self.cached(address, part, Access::Write).filter(|_| !self.state.guards_tags()) {
+                Some(start) => self.state.memory.raw_tags(start..start + part).fill(tag),
+                None => self.fill_uncached_tags(address, part, tag),
+            }
+            (address, len) = (address + part as u64, len - part);
+        }
+    }
+
+    #[cold]
+    fn fill_uncached_tags(&mut self, address: VirtAddr, len: usize, tag: u8) {
+        let state = &mut *self.state;
+        if let Ok(walk) = self.addressing.walk(state.registers(), &state.memory, address, Access::Write, self.privilege)
+        {
+            state.memory.fill_tags(walk.physical, len, tag);
+            state.follow_memory();
+        }
+    }
+
     /// Where in memory the bytes are, if they can be used in place.
     #[inline]
     fn direct(&mut self, address: VirtAddr, len: usize, access: Access) -> Result<Option<Range<usize>>, Trap> {

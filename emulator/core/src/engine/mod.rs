@@ -104,8 +104,9 @@ impl Processor {
         if pass.is_some() {
             self.stop_sharing();
         }
-        self.own.cache.translator.pass = pass;
-        tracking::switch(&mut self.state, false);
+        self.tracking.is_permanent = pass.as_ref().is_some_and(|pass| pass.makes_tags());
+        (self.own.cache.translator.pass, self.state.is_alternate) = (pass, false);
+        tracking::switch(&mut self.state, self.tracking.is_permanent);
         self.discard_code();
     }
 

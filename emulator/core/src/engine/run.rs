@@ -15,10 +15,11 @@ use crate::clock::{Counts, Limit};
 use crate::compiler::Left;
 use crate::context::Context;
 use crate::interest::{Interest, MemoryAccess};
-use crate::interpreter::Interpreter;
+use crate::interpreter::{Interpreter, Results};
 use crate::probe::{Control, Event, Probe, Step};
 use crate::state::State;
 use crate::trap::{Halt, Trap};
+use crate::walk::Privilege;
 
 /// Why a run returned.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -118,6 +119,7 @@ impl Run<'_> {
             let tagging = match self.state.tracking {
                 false => Tagging::Plain,
                 true if self.state.guards_tagged_stores() => Tagging::Guarded,
+                true if self.state.is_alternate && mode.privilege == Privilege::User => Tagging::Alternate,
                 true => Tagging::Tracked,
             };
             let (variant, ticks) = if short_ticks == 0 {
@@ -177,7 +179,7 @@ impl Run<'_> {
         self.review_tracking(true);
         match left {
             Left::Trap(trap) => self.trapped(origin, trap),
-            _ => self.show_after(origin, event, wanted),
+            _ => self.show_after(origin, event, wanted || self.state.interest.lone_instructions),
         }
     }
 
@@ -214,7 +216,8 @@ impl Run<'_> {
     ) -> ControlFlow<Stop> {
         let Some(probe) = &mut self.probe else { return Continue(()) };
         let (processor, architecture, accesses) = (self.processor, self.architecture, &self.accesses);
-        let step = Step { processor, architecture, pc, privilege: mode.privilege, counts, event, accesses };
+        let (privilege, results) = (mode.privilege, Results(self.interpreter));
+        let step = Step { processor, architecture, pc, privilege, counts, event, accesses, results };
         let control = call(&mut **probe, &step, self.state);
         self.state.follow_memory();
         self.review_tracking(true);

@@ -20,11 +20,13 @@ pub(super) struct Tracking {
     /// The instruction count at the last switch, or at the last batch of misses.
     since: u64,
     stay: u64,
+    /// Whether the pass must see all code.
+    pub is_permanent: bool,
 }
 
 impl Tracking {
     pub fn new(registers: Range<usize>) -> Self {
-        Self { registers, since: 0, stay: STAY.start }
+        Self { registers, since: 0, stay: STAY.start, is_permanent: false }
     }
 
     /// Switches if it is time. `exposed` says whether anything but a block has had the chance to tag a register.
@@ -32,7 +34,7 @@ impl Tracking {
     pub fn review(&mut self, state: &mut State, exposed: bool) {
         let elapsed = state.counts.instructions.abs_diff(self.since);
         if state.tracking {
-            if elapsed >= self.stay {
+            if elapsed >= self.stay && !self.is_permanent {
                 self.since = state.counts.instructions;
                 if !state.registers().any_tagged(self.registers.clone()) {
                     switch(state, false);

@@ -7,7 +7,7 @@ use sysemu_ir::{Block, Builder, Cost, Exit, Kind, Lifted, Next, Op, Value};
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, LiftError, Mode};
 use crate::mmu::ByteSet;
-use crate::pass::Pass;
+use crate::pass::{Form, Pass, Subject};
 use crate::state::State;
 
 const MAX_INSTRUCTIONS: usize = 64;
@@ -30,6 +30,8 @@ pub(super) enum Tagging {
     Tracked,
     /// Tracked, and each instruction that stores a tag is abandoned, so that it can be seen.
     Guarded,
+    /// Tracked, in the pass's [`Form::Alternate`].
+    Alternate,
 }
 
 pub(super) struct Request<'a> {
@@ -42,6 +44,7 @@ pub(super) struct Request<'a> {
     pub next_page: Option<PhysAddr>,
     pub extent: Extent<'a>,
     pub tagging: Tagging,
+    pub runs_alone: bool,
 }
 
 /// What is known of a block's first instruction.
@@ -141,7 +144,13 @@ impl Translator {
         let (source, layout) = (self.untracked.block(), request.architecture.layout());
         self.values.clear();
         self.builder.step_on_tagged_stores(request.tagging == Tagging::Guarded);
-        pass.rewrite(layout, pc.0, source, &mut self.builder, &mut self.values);
+        let form = match request.tagging {
+            _ if request.runs_alone => Form::Alone,
+            Tagging::Alternate => Form::Alternate,
+            _ => Form::Usual,
+        };
+        let subject = Subject { layout, pc: pc.0, privilege: request.mode.privilege, ir: source, lifted, form };
+        pass.rewrite(subject, &mut self.builder, &mut self.values);
         lifted.next.map_operand(|value| {
             *value = source.constant(*value).map_or_else(|| self.values[value.slot()], |n| self.builder.constant(n));
         });

@@ -1,12 +1,12 @@
 //! A pass that exercises tracked code: each result has the union of its operands' tags.
 
-use sysemu_core::{Layout, Pass};
-use sysemu_ir::{Block, Builder, Op, Value, VectorOp, Width};
+use sysemu_core::{Pass, Subject};
+use sysemu_ir::{Builder, Op, Value, VectorOp, Width};
 
 pub struct UnionPass;
 
 impl Pass for UnionPass {
-    fn rewrite(&self, _: &Layout, _: u64, instruction: &Block, out: &mut Builder, values: &mut Vec<Value>) {
+    fn rewrite(&self, Subject { ir: instruction, .. }: Subject<'_>, out: &mut Builder, values: &mut Vec<Value>) {
         let mut tags = Vec::new();
         for &(mut op) in &instruction.ops {
             let mut union = out.literal(0);

@@ -45,6 +45,11 @@ impl<'a> Vmi<'a> {
         }
     }
 
+    /// Whether a process has touched the private page at `address`, and still has it in RAM or in swap.
+    pub fn has_touched(&self, process: &Process, address: u64) -> bool {
+        self.address_space(process).is_some_and(|space| space.leaf(VirtAddr(address)).is_some())
+    }
+
     /// The start of each page that a process has touched and still has, in RAM or in swap, in order.
     pub fn touched_pages(&self, process: &Process) -> Vec<VirtAddr> {
         let mut pages = Vec::new();

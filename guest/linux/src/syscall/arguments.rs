@@ -3,9 +3,13 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::Range;
 
+use sysemu_ir::Reg;
+use sysemu_x86::registers::{RBX, RDI, RDX, RSI};
+
 use super::decode::SystemCall;
 use crate::guest::Vmi;
 use crate::process::Process;
+use crate::raw::PAGE_SIZE;
 
 const AT_FDCWD: i32 = -100;
 const PATH_MAX: usize = 4096;
@@ -16,7 +20,55 @@ const UIO_MAXIOV: u64 = 1024;
 const MESSAGE_WORDS: usize = 7;
 const MULTIPLE_MESSAGE_WORDS: u64 = 8;
 
+/// What a system call has done to its caller's mappings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Remapping {
+    /// These addresses hold something new.
+    Map(Range<u64>),
+    Unmap(Range<u64>),
+    /// The pages of `from` are now at the start of `to`.
+    Move {
+        from: Range<u64>,
+        to: Range<u64>,
+    },
+    /// The heap that follows the program ends here.
+    Break(u64),
+}
+
 impl SystemCall {
+    /// What it has done, if it has returned `result`.
+    pub fn remapping(&self, result: u64) -> Option<Remapping> {
+        let [start, length, new_length, ..] = self.arguments;
+        let pages =
+            |start: u64, length: u64| Some(start..start.checked_add(length)?.checked_next_multiple_of(PAGE_SIZE)?);
+        Some(match self.name() {
+            "mmap" => Remapping::Map(pages(result, length)?),
+            "munmap" => Remapping::Unmap(pages(start, length)?),
+            "mremap" => Remapping::Move { from: pages(start, length)?, to: pages(result, new_length)? },
+            "brk" => Remapping::Break(result),
+            _ => return None,
+        })
+    }
+
+    /// Whether it may make a process that shares its caller's pages until either writes to them.
+    pub fn may_fork(&self) -> bool {
+        const CLONE_VM: u64 = 0x100;
+        matches!(self.name(), "fork" | "clone3") || self.name() == "clone" && self.arguments[0] & CLONE_VM == 0
+    }
+
+    /// The registers of the leading arguments that the kernel always uses. Most calls are not listed.
+    pub fn used_registers(&self) -> &'static [Reg] {
+        let count = match self.name() {
+            "exit" | "exit_group" | "close" | "dup" | "fsync" | "chdir" | "unlink" | "alarm" | "ioctl" | "fcntl" => 1,
+            "open" | "kill" | "dup2" | "ftruncate" | "munmap" | "mmap" | "listen" | "shutdown" | "fchmod" => 2,
+            "read" | "write" | "readv" | "writev" | "pread64" | "pwrite64" | "lseek" | "openat" | "poll" | "socket"
+            | "connect" | "bind" | "sendto" | "recvfrom" | "mprotect" => 3,
+            _ => 0,
+        };
+        // The vDSO moves a 32-bit call's second argument.
+        if self.word_bytes() == 4 { &[RBX][..count.min(1)] } else { &[RDI, RSI, RDX][..count] }
+    }
+
     /// Whether its process can have new code afterwards, short of a new program.
     pub fn maps_code(&self) -> bool {
         matches!(self.name(), "mmap" | "mprotect" | "pkey_mprotect") && self.arguments[2] & PROT_EXEC != 0
@@ -58,16 +110,21 @@ impl SystemCall {
 
     /// The path that it looks up, if that is absolute or starts from the working folder.
     pub fn path(&self, guest: Vmi, caller: &Process) -> Option<String> {
-        let (address, from_working_folder) = match self.name() {
+        let (address, from_working_folder) = self.path_argument()?;
+        let path = guest.c_string(caller, address, PATH_MAX);
+        (path.first().is_some_and(|&first| from_working_folder || first == b'/'))
+            .then(|| String::from_utf8_lossy(&path).into())
+    }
+
+    /// The address of the path that it looks up, and whether a relative one starts from the working folder.
+    pub fn path_argument(&self) -> Option<(u64, bool)> {
+        Some(match self.name() {
             "open" | "creat" | "stat" | "lstat" | "access" | "execve" | "chdir" | "mkdir" => (self.arguments[0], true),
             "openat" | "openat2" | "newfstatat" | "faccessat" | "faccessat2" | "statx" | "mkdirat" => {
                 (self.arguments[1], self.arguments[0] as i32 == AT_FDCWD)
             }
             _ => return None,
-        };
-        let path = guest.c_string(caller, address, PATH_MAX);
-        (path.first().is_some_and(|&first| from_working_folder || first == b'/'))
-            .then(|| String::from_utf8_lossy(&path).into())
+        })
     }
 
     /// Whether it makes the file or the folder at its [`path`](Self::path), if that is missing.
@@ -116,6 +173,24 @@ impl SystemCall {
         };
         let parts = pairs.as_chunks().0.iter().map(|&[start, length]| start..start.saturating_add(length));
         Some((descriptor as u32, parts.collect()))
+    }
+
+    /// Those of the [`written`](Self::written) parts that it took, now that it has returned `result` to its caller.
+    pub fn delivered(&self, guest: Vmi, result: u64) -> Vec<Range<u64>> {
+        let offered = guest.current().and_then(|thread| self.written(guest, &thread.process));
+        // That one counts messages.
+        let mut left = if self.name() == "sendmmsg" { guest.kernel_memory().ram().len() as u64 } else { result };
+        let taken = |part: Range<u64>| {
+            let length = left.min(part.end - part.start);
+            left -= length;
+            part.start..part.start + length
+        };
+        offered.into_iter().flat_map(|(_, parts)| parts).map(taken).collect()
+    }
+
+    /// Whether its first argument is the descriptor of standard output or standard error.
+    pub fn is_on_standard_output(&self) -> bool {
+        matches!(self.arguments[0], 1 | 2)
     }
 }
 

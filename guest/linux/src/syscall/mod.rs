@@ -3,4 +3,5 @@
 mod arguments;
 mod decode;
 
+pub use arguments::Remapping;
 pub use decode::{SystemCall, is_system_call};

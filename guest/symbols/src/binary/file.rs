@@ -13,7 +13,7 @@ use super::expression::FrameContext;
 use super::locals::{self, LocalVariable};
 use super::registers::FrameRegisters;
 use super::types::{self, ValueKind};
-use super::unwind::{UnwindTables, Unwound};
+use super::unwind::{FrameRule, UnwindTables, Unwound};
 use super::variables::{self, RunningFrame, Variable};
 use super::{atomics, relocations, stabs};
 use crate::names::demangle;
@@ -140,6 +140,11 @@ impl Binary {
         self.unwind_tables().unwind(address, registers, read)
     }
 
+    /// A quicker way out of the x86 frame that executes `address`, if it has one.
+    pub fn frame_rule(&self, address: u64) -> Option<FrameRule> {
+        self.unwind_tables().rule(address)
+    }
+
     /// The variables in memory of the x86-64 frame that executes `address`, those in scope first.
     pub fn locals(
         &self,
@@ -175,6 +180,16 @@ impl Binary {
     /// Where the loader stores the function that `resolver` picks, for this file's own calls.
     pub fn resolved_slots(&self, resolver: u64) -> Vec<u64> {
         object::File::parse(&*self.file).map(|elf| relocations::resolved_slots(&elf, resolver)).unwrap_or_default()
+    }
+
+    /// Whether this x86-64 file's calls through the word at `slot` are to the function `name`.
+    pub fn calls_through(&self, slot: u64, name: &str) -> bool {
+        let is_own = self.symbols().all_named(name).any(|it| self.resolved_slots(it.address).contains(&slot));
+        is_own || object::File::parse(&*self.file).is_ok_and(|elf| relocations::import_at(&elf, slot) == Some(name))
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        object::File::parse(&*self.file).is_ok_and(|elf| elf.section_by_name(name).is_some())
     }
 
     /// The bytes from `address` to the end of its segment, if that holds code.

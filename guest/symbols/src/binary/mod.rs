@@ -21,5 +21,5 @@ pub use inlined::InlinedCall;
 pub use locals::LocalVariable;
 pub use registers::FrameRegisters;
 pub use types::ValueKind;
-pub use unwind::Unwound;
+pub use unwind::{FrameRule, Unwound};
 pub use variables::{RunningFrame, Storage, Variable};

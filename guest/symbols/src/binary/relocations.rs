@@ -1,7 +1,10 @@
-//! The relocations through which a file calls its own indirect functions.
+//! The relocations through which a file calls indirect functions and those of other files.
 
 use object::elf::{R_386_IRELATIVE, R_X86_64_IRELATIVE, Rel32, Rela64};
-use object::{File, LittleEndian as LE, Object, ObjectSection, ObjectSegment, Pod};
+use object::{
+    File, LittleEndian as LE, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, Pod,
+    RelocationTarget,
+};
 
 /// The words that the loader fills with what `resolver` returns.
 pub fn resolved_slots(elf: &File, resolver: u64) -> Vec<u64> {
@@ -15,6 +18,13 @@ pub fn resolved_slots(elf: &File, resolver: u64) -> Vec<u64> {
         .map(|it| u64::from(it.r_offset.get(LE)))
         .filter(|&slot| word(slot) == Some(&(resolver as u32).to_le_bytes()[..]));
     wide.chain(narrow).collect()
+}
+
+/// The name whose address the loader stores at `slot`.
+pub fn import_at<'a>(elf: &File<'a>, slot: u64) -> Option<&'a str> {
+    let (_, relocation) = elf.dynamic_relocations()?.find(|&(address, _)| address == slot)?;
+    let RelocationTarget::Symbol(index) = relocation.target() else { return None };
+    elf.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()
 }
 
 /// `dynamic_relocations` would miss those of a static program, which has no dynamic symbols.

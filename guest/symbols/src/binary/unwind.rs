@@ -28,6 +28,18 @@ pub struct Unwound {
     pub is_signal_frame: bool,
 }
 
+/// How to step out of a frame that needs no more than its stack and frame pointers, as nearly all do.
+#[derive(Clone, Copy, Debug)]
+pub struct FrameRule {
+    /// Whether `size` counts from the frame pointer, and not from the stack pointer.
+    pub uses_frame_pointer: bool,
+    /// How far above that the caller's stack pointer is. The return address lies just below it.
+    pub size: i64,
+    /// Where the caller's frame pointer is, from its stack pointer, unless it is still in its register.
+    pub saved_frame_pointer: Option<i64>,
+    pub is_outermost: bool,
+}
+
 #[derive(Default)]
 pub struct UnwindTables {
     is_narrow: bool,
@@ -70,6 +82,13 @@ impl UnwindTables {
         Some(Unwound { caller: unwound.caller.widened(), ..unwound })
     }
 
+    /// `None` if the frame needs [`unwind`](Self::unwind).
+    pub fn rule(&self, address: u64) -> Option<FrameRule> {
+        let pointers = if self.is_narrow { [X86::ESP, X86::EBP] } else { [X86_64::RSP, X86_64::RBP] };
+        let rule = self.for_exceptions.as_ref().and_then(|table| table.rule(address, pointers));
+        rule.or_else(|| self.for_debuggers.as_ref()?.rule(address, pointers))
+    }
+
     fn step_out(&self, address: u64, frame: FrameContext) -> Option<Unwound> {
         let convention = if self.is_narrow { NARROW } else { WIDE };
         let unwound = self.for_exceptions.as_ref().and_then(|table| table.unwind(address, frame, convention));
@@ -97,10 +116,35 @@ impl<Section: UnwindSection<Reader>> Table<Section> {
         Self { section, bases, entries }
     }
 
+    fn entry(&self, address: u64) -> Option<&FrameDescriptionEntry<Reader>> {
+        self.entries.get(self.entries.partition_point(|entry| entry.initial_address() <= address).checked_sub(1)?)
+    }
+
+    fn rule(&self, address: u64, [stack_pointer, frame_pointer]: [Register; 2]) -> Option<FrameRule> {
+        let (entry, mut context) = (self.entry(address)?, UnwindContext::new());
+        let row = entry.unwind_info_for_address(&self.section, &self.bases, &mut context, address).ok()?;
+        let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
+        let saved_frame_pointer = match row.register(frame_pointer) {
+            RegisterRule::Offset(offset) => Some(offset),
+            RegisterRule::Undefined | RegisterRule::SameValue => None,
+            _ => return None,
+        };
+        let is_outermost = match row.register(entry.cie().return_address_register()) {
+            RegisterRule::Offset(offset) if offset == -i64::from(entry.cie().address_size()) => false,
+            RegisterRule::Undefined => true,
+            _ => return None,
+        };
+        let uses_frame_pointer = register == frame_pointer;
+        (uses_frame_pointer || register == stack_pointer).then_some(FrameRule {
+            uses_frame_pointer,
+            size: offset,
+            saved_frame_pointer,
+            is_outermost,
+        })
+    }
+
     fn unwind(&self, address: u64, frame: FrameContext, (saved, stack_pointer): Convention) -> Option<Unwound> {
-        let entry =
-            &self.entries[self.entries.partition_point(|entry| entry.initial_address() <= address).checked_sub(1)?];
-        let mut context = UnwindContext::new();
+        let (entry, mut context) = (self.entry(address)?, UnwindContext::new());
         let row = entry.unwind_info_for_address(&self.section, &self.bases, &mut context, address).ok()?;
         let evaluate = |expression: &gimli::UnwindExpression<usize>, initial| {
             frame.address(expression.get(&self.section).ok()?, entry.cie().encoding(), initial)

@@ -149,6 +149,7 @@ impl Cache {
                 Variant::Long(tagging) | Variant::Short(tagging) => tagging,
                 Variant::Single => Tagging::Tracked,
             },
+            runs_alone: variant == Variant::Single,
         };
         let Translation { block, head, sources } = self.translator.translate(context.state, &request)?;
         for &(start, len) in sources {

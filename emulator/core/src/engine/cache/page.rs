@@ -27,13 +27,13 @@ pub(in crate::engine) enum Variant {
 }
 
 impl Variant {
-    /// Different for each, and below eight.
+    /// Different for each, and below sixteen.
     #[inline]
     pub(super) fn number(self) -> u8 {
         match self {
             Self::Long(tagging) => tagging as u8,
-            Self::Short(tagging) => 3 + tagging as u8,
-            Self::Single => 6,
+            Self::Short(tagging) => 4 + tagging as u8,
+            Self::Single => 8,
         }
     }
 }
@@ -111,7 +111,7 @@ fn final_branch(block: &Block) -> Option<usize> {
 /// Tells apart the blocks of one page.
 #[inline]
 pub(super) fn key(mode: Mode, pc: VirtAddr, variant: Variant) -> u64 {
-    u64::from(mode.bits) << 16
+    u64::from(mode.bits) << 17
         | u64::from(variant.number()) << 13
         | (mode.privilege as u64) << 12
         | pc.page_offset() as u64

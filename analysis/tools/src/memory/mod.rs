@@ -1,0 +1,86 @@
+//! Memory errors of Linux programs: bad accesses and frees, uses of undefined values, and lost blocks.
+//!
+//! The run is replayed with each tag as the definedness of its byte's eight bits. The kernel runs under the same pass,
+//! so definedness follows data through pipes, files and shared memory with no description of any system call.
+
+mod calls;
+mod checker;
+mod definedness;
+mod findings;
+mod frames;
+mod instructions;
+mod leaks;
+mod origins;
+mod pass;
+mod report;
+mod rules;
+mod shadow;
+mod strings;
+mod suppressions;
+mod tags;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use sysemu_guest::tracker::{Subscription, Tracker};
+use sysemu_replay::Point;
+
+use self::checker::Checker;
+use self::origins::Origins;
+use self::pass::MemoryPass;
+pub use self::report::{Cause, HeapBlock, MemoryFinding, MemoryKind, MemoryReport, ValueOrigin};
+pub use self::suppressions::{SuppressionError, Suppressions};
+use crate::scope::{Scope, Stretch, ToolError};
+
+#[derive(Debug, Default)]
+pub struct MemoryOptions {
+    /// Whether to replay a second time, if an undefined value is used, to find where it came from.
+    pub origins: bool,
+    pub suppressions: Suppressions,
+}
+
+/// Checks the programs that start within `scope`, whose replay must have no tags.
+pub fn check_memory(scope: &Scope, options: &MemoryOptions) -> Result<MemoryReport, ToolError> {
+    let (stretch, mut checker) = run(scope, scope.end, None)?;
+    if let Some(choice) = scope.process.clone().filter(|_| !checker.tracker.threads.has_run_chosen_process()) {
+        return Err(ToolError::NeverRan(choice));
+    }
+    let mut unfinished: Vec<_> = checker.processes.keys().copied().collect();
+    unfinished.sort_unstable();
+    unfinished.into_iter().for_each(|id| checker.note_unchecked(id));
+    let Checker { tracker, mut findings, unchecked, programs, allocations, possibly_lost_bytes, .. } = checker;
+    let suppressed = findings.remove_suppressed(&tracker.threads, &options.suppressions);
+
+    let is_undefined = |kind| matches!(kind, MemoryKind::UndefinedValue | MemoryKind::UndefinedOutput);
+    let uses = findings.seen.iter().filter(|seen| options.origins && is_undefined(seen.error.kind));
+    let origins = match uses.map(|seen| seen.site.counts.instructions).max() {
+        Some(last) => {
+            let (_, traced) =
+                run(scope, Point::Instruction { processor: 0, count: last + 1 }, Some(Origins::default()))?;
+            findings.origins_in(&traced.findings, &traced.tracker.threads)
+        }
+        None => Default::default(),
+    };
+    let findings = findings.describe(&tracker.threads, scope.replay.recording(), origins);
+    Ok(MemoryReport { stretch, programs, allocations, findings, suppressed, possibly_lost_bytes, unchecked })
+}
+
+fn run(scope: &Scope, end: Point, origins: Option<Origins>) -> Result<(Stretch, Checker), ToolError> {
+    let mut pass = scope.begin()?;
+    let kernel = Arc::clone(pass.guest.kernel().ok_or(ToolError::NoHeap)?);
+    let mut tracker =
+        Tracker::new(&pass.guest, 0, Subscription { process: scope.process.clone(), ..Checker::subscription() });
+    let state = &pass.replayer.machine().processors()[0].state;
+    let user_accesses = kernel.guest(state).user_accesses().ok_or(ToolError::KernelLacks("its table of exceptions"))?;
+    tracker.missing_hook().map_or(Ok(()), |name| Err(ToolError::KernelLacks(name)))?;
+    tracker.start(state);
+
+    let (user_accesses, from) = (Arc::new(FxHashSet::from_iter(user_accesses)), pass.replayer.moment(0).into());
+    pass.replayer.set_pass(Arc::new(MemoryPass {
+        user_accesses: Arc::clone(&user_accesses),
+        traces_origins: origins.is_some(),
+    }));
+    let mut checker = Checker::new(tracker, kernel, user_accesses, origins);
+    pass.replayer.run_to(end, Some(&mut checker))?;
+    Ok((Stretch { from, to: pass.replayer.moment(0).into() }, checker))
+}

@@ -1,0 +1,18 @@
+//! What a tag means here: each of its bits says that the same bit of the byte is undefined.
+
+use sysemu_ir::{Reg, Width};
+
+pub(super) const DEFINED: u8 = 0;
+pub(super) const UNDEFINED: u8 = 0xff;
+/// The one pattern that stands for a byte of the heap that is in no block.
+pub(super) const UNADDRESSABLE: u8 = 0xa5;
+
+/// `bits` as tags. A byte that would look unaddressable gets one more undefined bit.
+pub(super) fn as_tags(bits: u128) -> u128 {
+    u128::from_le_bytes(bits.to_le_bytes().map(|byte| if byte == UNADDRESSABLE { byte | 2 } else { byte }))
+}
+
+/// Where the tags of `register` are. The `flags` have a byte for each flag.
+pub(super) fn tags_of(register: Reg, flags: Option<Reg>) -> Reg {
+    if Some(register) == flags { Reg { width: Width::W64, ..register }.tags() } else { register.tags() }
+}

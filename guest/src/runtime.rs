@@ -1,0 +1,36 @@
+//! Programs whose memory and threads cannot be followed from outside.
+
+use std::fmt;
+
+use serde::Serialize;
+use sysemu_symbols::{Binary, SymbolKind};
+
+/// Why a program's allocator, locks and stacks are not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OpaqueRuntime {
+    /// It has its own of all three.
+    Go,
+    /// Its C library is linked in, and has no names.
+    StrippedStatic,
+}
+
+impl OpaqueRuntime {
+    pub(crate) fn of(binary: &Binary) -> Option<Self> {
+        if [".gopclntab", ".go.buildinfo"].into_iter().any(|name| binary.has_section(name)) {
+            return Some(Self::Go);
+        }
+        let has_names = || binary.symbols().iter().any(|symbol| symbol.kind == SymbolKind::Function);
+        (!binary.has_section(".interp") && !has_names()).then_some(Self::StrippedStatic)
+    }
+}
+
+/// Follows a program's name, and gives the remedy.
+impl fmt::Display for OpaqueRuntime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Go => "is written in Go, which manages its own memory, stacks and threads; use Go's own checkers",
+            Self::StrippedStatic => "is static and stripped, so its C library cannot be found; keep its symbols",
+        })
+    }
+}
