@@ -92,7 +92,7 @@ impl Tracker {
             HeapTracking::Blocks => (self.threads.code(cpu.state, cpu.pc()), self.threads.current.stack.node()),
             _ => (Code::unknown(cpu.pc()), self.threads.current.stack.node()),
         };
-        let call = self.threads.process_mut().heap.enter(function, tracking, made_by, cpu, events);
+        let call = self.threads.heap_mut().enter(function, tracking, made_by, cpu, events);
         let open = match tracking {
             HeapTracking::Checked => {
                 cpu.convention().return_address(cpu).map(|it| self.threads.current.calls.in_frame(cpu.stack_top(), it))
@@ -124,7 +124,7 @@ impl Tracker {
             }
             Callee::Allocator(call) => {
                 let keeps_all = self.subscription.heap >= HeapTracking::Blocks;
-                self.threads.process_mut().heap.leave(call, keeps_all, cpu, events);
+                self.threads.heap_mut().leave(call, keeps_all, cpu, events);
             }
         }
     }

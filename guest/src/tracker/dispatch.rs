@@ -231,7 +231,10 @@ impl Tracker {
             Hook::Switch => self.threads.switch_to(&guest.next_thread()?),
             Hook::Fork => {
                 let child = guest.new_thread()?;
-                return Some(GuestEvent::Fork { child: child.id, is_thread: self.threads.fork(&child) });
+                return Some(GuestEvent::Fork {
+                    child: child.id,
+                    is_thread: self.threads.fork(&child, guest.is_vforked(&child)),
+                });
             }
             Hook::ExecEnd => {
                 self.threads.exec(&guest.current()?);

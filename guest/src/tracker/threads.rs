@@ -48,7 +48,9 @@ pub(super) struct ProcessState {
     pub frames: FxHashMap<u64, (Code, Option<FrameRule>)>,
     generation: CodeGeneration,
     pub breakpoints: Breakpoints,
-    pub heap: Heap,
+    heap: Heap,
+    /// The parent whose memory it uses after a `vfork`.
+    lender: Option<ProcessId>,
     pub has_exited: bool,
 }
 
@@ -128,7 +130,17 @@ impl Threads {
 
     /// That of the current process. It is empty unless blocks are followed.
     pub fn heap(&self) -> &Heap {
-        &self.process().heap
+        &self.processes[self.memory_owner().0].heap
+    }
+
+    pub(super) fn heap_mut(&mut self) -> &mut Heap {
+        let owner = self.memory_owner();
+        &mut self.processes[owner.0].heap
+    }
+
+    /// The current process, or the parent whose memory it uses after a `vfork`.
+    pub fn memory_owner(&self) -> ProcessId {
+        self.process().lender.unwrap_or(self.current.process)
     }
 
     /// Whether the current thread is one that the subscription chose.
@@ -145,9 +157,9 @@ impl Threads {
         self.context(process).pid.is_some_and(|pid| self.by_pid.get(&pid) == Some(&process))
     }
 
-    /// That of a thread other than the current one.
+    /// That of a thread other than the current one, if it has memory of its own.
     pub fn process_of(&self, thread: u32) -> Option<ProcessId> {
-        self.waiting.get(&thread).map(|it| it.process)
+        self.waiting.get(&thread).map(|it| it.process).filter(|it| self.processes[it.0].lender.is_none())
     }
 
     pub fn has_run_chosen_process(&self) -> bool {
@@ -231,14 +243,18 @@ impl Threads {
     }
 
     /// Adds a child of the current thread. Returns whether it shares the process.
-    pub(super) fn fork(&mut self, child: &Thread) -> bool {
+    pub(super) fn fork(&mut self, child: &Thread, is_vforked: bool) -> bool {
         let is_thread = child.id != child.process.pid;
         let mut new = ThreadState { id: child.id, is_new: true, ..self.current.clone() };
         new.stack.leave_supervisor();
         if is_thread {
             (new.calls, new.system_call) = Default::default();
         } else {
-            new.process = self.add(&child.process, self.process().clone());
+            let heap = if is_vforked { Heap::default() } else { self.heap().clone() };
+            // Its own is left out of the copy.
+            let (own, lender) = (std::mem::take(&mut self.process_mut().heap), is_vforked.then(|| self.memory_owner()));
+            new.process = self.add(&child.process, ProcessState { heap, lender, ..self.process().clone() });
+            self.process_mut().heap = own;
         }
         self.waiting.insert(child.id, new);
         is_thread

@@ -14,9 +14,9 @@
 
 #define CASE __attribute__((noipa)) static void
 #define HIDE(pointer) ({ __typeof__(&*(pointer)) hidden = (pointer); __asm__ volatile("" : "+r"(hidden) : : "memory"); hidden; })
-#define BRANCH(condition) do { if (condition) __asm__ volatile("nop" : : : "memory"); } while (0)
+#define BRANCH(condition) ({ if (condition) __asm__ volatile("nop" : : : "memory"); })
 
-static void *volatile kept, *volatile inside;
+static void *volatile kept, *volatile inside, *volatile kept_by_child;
 static volatile int sink;
 
 CASE bit_fields(void) {
@@ -72,6 +72,9 @@ CASE forking(void) {
     wait(0);
     for (int at = 0; at < 40000; at += 100) BRANCH(shared[at] != 1);
     free(shared);
+    // A shell's child allocates in its parent's heap. The kernel reads a path in words.
+    if (vfork() == 0) kept_by_child = strdup("/no/such/file"), execl(kept_by_child, "", (char *)0), _exit(0);
+    wait(0), free(kept_by_child);
 }
 
 static void *churn(void *unused) {

@@ -14,7 +14,7 @@
 #define CASE __attribute__((noipa)) static void
 // Keeps the compiler from knowing what a pointer is, and from making the last call a jump.
 #define HIDE(pointer) ({ __typeof__(&*(pointer)) hidden = (pointer); __asm__ volatile("" : "+r"(hidden) : : "memory"); hidden; })
-#define BRANCH(condition) do { if (condition) __asm__ volatile("nop" : : : "memory"); } while (0)
+#define BRANCH(condition) ({ if (condition) __asm__ volatile("nop" : : : "memory"); })
 
 static void *volatile kept;
 static volatile int sink, ten = 10;

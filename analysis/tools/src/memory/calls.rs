@@ -30,7 +30,7 @@ impl Checker {
         let functions =
             || events.iter().filter_map(|it| if let GuestEvent::Call(call) = it { Some(call.function) } else { None });
         let Some(first) = functions().min().filter(|_| !target.state.is_alternate) else { return };
-        let (cpu, shadow) = (target.cpu(), &self.processes[&self.tracker.threads.current.process].shadow);
+        let (cpu, shadow) = (target.cpu(), &self.processes[&self.tracker.threads.memory_owner()].shadow);
         let (name, misuse) = match FUNCTIONS.get(first) {
             Some(&(name, character_bytes, model)) => (name, model(&Call { shadow, cpu, character_bytes }).err()),
             None if COPIERS[first - FUNCTIONS.len()] != "memcpy" => return,
@@ -113,7 +113,7 @@ impl Checker {
     fn resize(&mut self, old: Range<u64>, new: Range<u64>, target: &mut Target) {
         let (kept, ends) =
             ((old.end - old.start).min(new.end - new.start), std::mem::take(&mut self.thread().resized_ends));
-        let Some(process) = self.processes.get_mut(&self.tracker.threads.current.process) else { return };
+        let Some(process) = self.processes.get_mut(&self.tracker.threads.memory_owner()) else { return };
         let shadow = &mut process.shadow;
         if new.start != old.start {
             let moved = |address: u64| address - old.start + new.start;
@@ -150,7 +150,7 @@ impl Checker {
         if call.may_fork() {
             self.process().shadow.drop_missed_marks(target);
         }
-        let (cpu, Some(process)) = (target.cpu(), self.processes.get(&self.tracker.threads.current.process)) else {
+        let (cpu, Some(process)) = (target.cpu(), self.processes.get(&self.tracker.threads.memory_owner())) else {
             return;
         };
         // An `int` may have anything in the upper half of its register.
@@ -176,7 +176,7 @@ impl Checker {
         if !self.is_reported() {
             return;
         }
-        let (cpu, shadow) = (target.cpu(), &self.processes[&self.tracker.threads.current.process].shadow);
+        let (cpu, shadow) = (target.cpu(), &self.processes[&self.tracker.threads.memory_owner()].shadow);
         let (reader, parts) =
             (Call { shadow, cpu, character_bytes: 1 }, call.delivered(self.kernel.guest(cpu.state), result));
         // The kernel's own read of an unaddressable byte has been reported.
@@ -198,7 +198,7 @@ impl Checker {
                 let kind = if fault.is_write { MemoryKind::InvalidWrite } else { MemoryKind::InvalidRead };
                 self.findings.add(&self.tracker.threads, site, stack, Error::new(kind, Cause::Fatal, fault.address));
             }
-            if self.origins.is_none() {
+            if self.origins.is_none() && id == self.tracker.threads.memory_owner() {
                 self.find_leaks(exit, step, target);
             }
         }
@@ -208,7 +208,7 @@ impl Checker {
 
     fn find_leaks(&mut self, exit: &Exit, step: &Step<'_>, target: &Target) {
         let (threads, guest) = (&self.tracker.threads, self.kernel.guest(target.state));
-        let shadow = &self.processes[&threads.current.process].shadow;
+        let shadow = &self.processes[&threads.memory_owner()].shadow;
         for (start, block, reach) in leaks::classify(guest, &exit.thread.process, threads.heap(), shadow, target.cpu())
         {
             let cause = match reach {

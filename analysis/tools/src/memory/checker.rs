@@ -105,7 +105,7 @@ impl Checker {
             is_new: false,
             has_run: false,
         };
-        self.processes.entry(self.tracker.threads.current.process).or_insert_with(unknown)
+        self.processes.entry(self.tracker.threads.memory_owner()).or_insert_with(unknown)
     }
 
     pub fn thread(&mut self) -> &mut Thread {
@@ -171,12 +171,10 @@ impl Checker {
     }
 
     fn fork(&mut self, child: u32) {
-        let parent = self.processes.get(&self.tracker.threads.current.process).cloned();
-        if let Some((id, process)) = self.tracker.threads.process_of(child).zip(parent) {
-            let thread = self.thread().clone();
-            self.threads.insert(child, thread);
-            self.processes.insert(id, process);
-        }
+        let parent = self.processes.get(&self.tracker.threads.memory_owner()).cloned();
+        self.processes.extend(self.tracker.threads.process_of(child).zip(parent));
+        let thread = self.thread().clone();
+        self.threads.insert(child, thread);
     }
 
     /// Follows an interrupt or an exception.
@@ -191,7 +189,7 @@ impl Checker {
                 self.thread().faulted_at = address;
             }
         }
-        if let (Some(address), Some(process)) = (address, self.processes.get_mut(&self.tracker.threads.current.process))
+        if let (Some(address), Some(process)) = (address, self.processes.get_mut(&self.tracker.threads.memory_owner()))
         {
             process.shadow.note_fault(address);
         }
@@ -224,7 +222,7 @@ impl Checker {
 
     /// Follows a return from the kernel to any code.
     fn leave_kernel(&mut self, target: &mut Target) {
-        if let Some(process) = self.processes.get_mut(&self.tracker.threads.current.process) {
+        if let Some(process) = self.processes.get_mut(&self.tracker.threads.memory_owner()) {
             self.has_new_watches |= process.shadow.settle_faults(target);
         }
         if target.cpu().privilege() != Privilege::User {

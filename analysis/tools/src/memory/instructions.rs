@@ -90,10 +90,15 @@ impl Checker {
         let (bytes, outside) = (all().count() as u64, all().find(|&(_, &tag)| tag == UNADDRESSABLE).map(|(at, _)| at));
         // The kernel copies whole pages through addresses of its own, and those must keep their tags.
         let Some(outside) = outside.filter(|&it| is_user_address(VirtAddr(it))) else { return reads };
-        // Optimised code reads whole aligned words, and ignores the bytes past the end.
-        let is_whole_word =
-            matches!(bytes, 4 | 8 | 16 | 32) && start % bytes == 0 && all().any(|(_, &tag)| tag != UNADDRESSABLE);
-        let is_word = is_whole_word && bytes >= target.cpu().convention().word_bytes() as u64;
+        // Optimised code reads whole aligned words, and ignores the bytes past the end. The kernel's need not be aligned.
+        let is_word = match step.privilege {
+            Privilege::User => {
+                let is_whole =
+                    matches!(bytes, 4 | 8 | 16 | 32) && bytes >= target.cpu().convention().word_bytes() as u64;
+                is_whole && start % bytes == 0 && all().any(|(_, &tag)| tag != UNADDRESSABLE)
+            }
+            Privilege::Supervisor => bytes == 8 && outside > start && !step.accesses.iter().any(|access| access.write),
+        };
         // A page that is still shared with a parent has the tags of the parent's heap.
         let is_undefined = is_word || self.is_in_block(outside);
         if reports && !is_undefined {

@@ -11,6 +11,9 @@ use sysemu_ir::Op;
 
 use super::definedness::{Definedness, Input};
 
+/// The bytes past a block's end that a read of a whole vector gets are undefined.
+const WIDEST_READ: u64 = 32;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     /// A block of this size, and who allocated it.
@@ -24,6 +27,8 @@ pub(super) enum Origin {
 pub(super) struct Origins {
     /// By physical address.
     memory: RangeMap<u64, Origin>,
+    /// By virtual address, for the parts of frames that were not in RAM yet.
+    untouched: RangeMap<u64, Origin>,
     /// By thread and offset.
     registers: FxHashMap<(u32, u16), Origin>,
 }
@@ -34,8 +39,8 @@ impl Origins {
             Input::Register(register) => self.registers.get(&(threads.current.id, register.offset)).copied(),
             Input::Memory(address) => self.memory.get(&cpu.physical(address)?.0).copied().or_else(|| {
                 let [before, _] = threads.heap().around(address);
-                let (_, block) = before.filter(|(start, block)| address - start < block.size + 32)?;
-                Some(Origin::Heap(block.size, block.allocated_by))
+                let block = before.filter(|(start, block)| address - start < block.size + WIDEST_READ);
+                block.map(|(_, it)| Origin::Heap(it.size, it.allocated_by)).or(self.untouched.get(&address).copied())
             }),
         }
     }
@@ -52,6 +57,8 @@ impl Origins {
         for part in split_at_pages(range) {
             if let Some(start) = cpu.physical(part.start) {
                 self.set_physical(start.0..start.0 + (part.end - part.start), origin);
+            } else if let Some(origin) = origin {
+                self.untouched.insert(part, origin);
             }
         }
     }

@@ -171,12 +171,11 @@ impl Rewriter<'_> {
                 self.before_leaving();
                 (self.append(copy), clean)
             }
-            (Op::Float { .. }, _) => {
-                // It changes a status register, but in the same way if it runs again.
+            _ => {
+                // Nothing may come between a function and its status.
                 let tags = self.derive(op);
                 (self.append(copy), tags)
             }
-            _ => (self.append(copy), self.derive(op)),
         }
     }
 
