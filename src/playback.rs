@@ -3,10 +3,12 @@
 use anyhow::{Result, ensure};
 use sysemu_core::{Nanos, Output};
 use sysemu_replay::{Board, Point, Replay, Replayer};
+use sysemu_micaz::Network;
 use sysemu_session::program::{Printed, RecordedProgram};
 use sysemu_session::stdio::Stdio;
 use sysemu_session::{Frontend, SerialLines, console_of};
 
+use crate::output::note;
 use crate::terminal::{ProgramStreams, StreamSetup, Terminal};
 
 /// The guest time between two looks at the output. A console's text is dated no more finely.
@@ -66,6 +68,8 @@ impl Playback {
             terminal.print(&text)?;
             terminal.refresh(replayer.machine(), replayer.tagger())?;
         }
+        drop(terminal);
+        Network::of(replayer.machine()).into_iter().flat_map(Network::restarts).for_each(note);
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use crate::abi::{Cpu, Isa};
 use crate::software::Guest;
 
 /// The data address of the stack pointer's low byte, which a frame sets last.
-const SPL: u16 = 0x5d;
+pub(crate) const SPL: u16 = 0x5d;
 /// How many instructions before a write of the stack pointer are searched for where its value came from.
 const LOOK_BACK: usize = 8;
 
@@ -44,7 +44,7 @@ impl Guest {
 }
 
 /// The instructions that set the stack pointer to a value that was calculated, not loaded.
-fn find_frames(flash: &[u8]) -> BTreeSet<u64> {
+pub(crate) fn find_frames(flash: &[u8]) -> BTreeSet<u64> {
     let (mut frames, mut earlier, mut address) = (BTreeSet::new(), Vec::new(), 0);
     while let Some(&[a, b, c, d]) = flash.get(address..).and_then(<[u8]>::first_chunk) {
         let words = [[a, b], [c, d]].map(u16::from_le_bytes);

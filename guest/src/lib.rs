@@ -6,6 +6,7 @@
 mod abi;
 mod attachment;
 mod firmware;
+mod freertos;
 mod gaps;
 mod linux;
 mod owner;
@@ -18,11 +19,13 @@ mod site;
 mod software;
 mod stack_scan;
 mod swap;
+mod tasks;
 pub mod tracker;
 
 pub use abi::{CallingConvention, Cpu, Isa, MemoryFault, Word, little_endian};
 pub use attachment::{attach_programs, attached_programs};
 pub use firmware::UnguardedStack;
+pub use freertos::{FreeRtos, MutexCall};
 pub use linux::{delivers_signal, dispatches_system_calls, is_saved_register, receives_input};
 pub use owner::{KEYRING, MemoryState, OwnedAddress, Owner, OwnerKind, Region};
 pub use place::{Name as PlaceName, Place, PlaceError};
@@ -32,4 +35,5 @@ pub use runtime::OpaqueRuntime;
 pub use site::{Instant, Site};
 pub use software::{Concurrency, Guest};
 pub use swap::swapped_page;
+pub use tasks::{Task, Tasks};
 pub use sysemu_linux::{Feature, Frame, Gap};

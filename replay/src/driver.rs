@@ -1,5 +1,8 @@
 //! A machine behind its input port. Recording and replaying both go through it, so that they cannot disagree.
 
+use std::any::Any;
+
+use sysemu_micaz::Network;
 use sysemu_core::{Channel, Input, Machine, PhysAddr, Probe, Processor, RestoreError, Stop, Until};
 use sysemu_taint::{Source, TaintError};
 
@@ -40,6 +43,9 @@ impl Driver {
     fn tell_inner_tags(&mut self) {
         for (channel, source) in [(Channel::Radio, Source::Radio), (Channel::Adc, Source::Adc)] {
             self.machine.set_inner_tag(channel, self.port.tagger.tag(&source));
+        }
+        if let Some(network) = (&mut *self.machine as &mut dyn Any).downcast_mut::<Network>() {
+            network.motes.iter_mut().for_each(|mote| mote.add_sensor_tag(self.port.tagger.tag(&Source::AdcOf(mote.id))));
         }
     }
 

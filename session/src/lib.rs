@@ -33,7 +33,7 @@ pub use frontend::{Action, Activity, Frontend, Headless};
 pub use host::Host;
 pub use linux::cached_kernel;
 pub use live::{Ending, Live, Runner, TaggedBytes};
-pub use motes::{MoteOptions, Motes, SensorSetting, SerialLines, UartEnd, processor_of};
+pub use motes::{FuseSettings, MoteOptions, Motes, SensorSetting, SerialLines, UartEnd, processor_of};
 pub use piece::Piece;
 pub use recordings::{TaintChoice, console_of, newest_recording, next_recording, replay_with_tags, rules_for, screen};
 pub use run::{RunReport, run, run_with_stdio};

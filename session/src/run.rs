@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use sysemu_core::{Halt, Nanos};
 use sysemu_host::Shares;
 use sysemu_pc::keyboard;
+use sysemu_micaz::{Network, Restarts};
 use sysemu_replay::{Board, Recording};
 use sysemu_taint::{Labels, Source};
 use sysemu_text::Size;
@@ -42,6 +43,9 @@ pub struct RunReport {
     pub tainted_input_bytes: u64,
     /// The file that was written.
     pub recording: Option<PathBuf>,
+    /// For each mote and cause.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub restarts: Vec<Restarts>,
     #[serde(flatten)]
     pub program: Option<ProgramReport>,
 }
@@ -62,6 +66,7 @@ pub fn run_with_stdio(config: &RunConfig, frontend: &mut dyn Frontend, stdio: &m
     let (mut live, launch) = start_guest(config, frontend)?;
     let outcome = run_to_end(&mut live, config, launch, stdio);
     let (position, tainted_input_bytes) = (live.recorder.position(), live.recorder.tainted_input_bytes());
+    let restarts = Network::of(live.recorder.machine()).map(Network::restarts).unwrap_or_default();
     let closed = live.recorder.finish();
     let recording = config.run_options.destination.as_ref().map(|destination| destination.path.clone());
     let has_failed = outcome.is_err() || closed.is_err();
@@ -75,7 +80,7 @@ pub fn run_with_stdio(config: &RunConfig, frontend: &mut dyn Frontend, stdio: &m
     let (ending, program) = outcome?;
     closed?;
     let (instructions, seconds) = (position.total().instructions, position.time.seconds());
-    Ok(RunReport { ending, instructions, seconds, tainted_input_bytes, recording, program })
+    Ok(RunReport { ending, instructions, seconds, tainted_input_bytes, recording, restarts, program })
 }
 
 /// Finds what cannot work before anything is booted or written.
@@ -92,7 +97,7 @@ fn validate(config: &RunConfig) -> Result<()> {
     for listed in config.run_options.taint.sources.iter().filter(|_| !matches!(config.guest, Workload::Resumed { .. }))
     {
         match listed.source {
-            Source::Radio | Source::Adc | Source::Symbol(_) => {
+            Source::Radio | Source::Adc | Source::AdcOf(_) | Source::Symbol(_) => {
                 ensure!(is_motes, "--taint {} needs --board micaz", listed.source)
             }
             Source::Keyboard | Source::Network => {
@@ -111,6 +116,7 @@ fn validate(config: &RunConfig) -> Result<()> {
         _ => None,
     };
     let network = network.filter(|description| matches!(description.board, Board::Micaz(_)));
+    network.iter().try_for_each(|network| motes::check_sensors(&config.run_options.taint.sources, network))?;
     let objection = |step: &Step| match step {
         Step::Type(_) if network.is_some() => Some("a mote has no keyboard; use `send`".into()),
         Step::Type(text) => keyboard::scancodes(text).err().map(|error| error.to_string()),

@@ -94,6 +94,8 @@ fn warn_of_idle_sources(config: &RunConfig, report: &RunReport) {
 
 impl Report for RunReport {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        // The first of each was remarked on as it happened.
+        self.restarts.iter().filter(|it| it.count > 1).try_for_each(|it| writeln!(out, "In all, {it}."))?;
         writeln!(out, "Ended at {:.6} s (instruction {}): {}.", self.seconds, Count(self.instructions), self.ending)?;
         self.recording.iter().try_for_each(|path| writeln!(out, "Recorded in {}.", path.display()))
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sysemu_session::{MoteOptions, SensorSetting, UartEnd};
+use sysemu_session::{FuseSettings, MoteOptions, SensorSetting, UartEnd};
 
 /// The options of `run` and `record` that only a PC has.
 const PC_ONLY: [&str; 10] =
@@ -15,6 +15,14 @@ pub struct MoteArgs {
     /// ELF, Intel HEX or S-records; or example:blink, sense, broadcast, beacon, receive, forward or leak
     #[arg(long, value_name = "FILE")]
     firmware: Option<PathBuf>,
+
+    /// A second program, linked for the boot section, at which a reset then starts
+    #[arg(long, value_name = "FILE")]
+    bootloader: Option<PathBuf>,
+
+    /// Any of the bytes low, high, extended and lock, such as high=0xd8 [default: the firmware's]
+    #[arg(long, value_name = "NAME=BYTE,...")]
+    fuses: Option<FuseSettings>,
 
     /// So many motes within range of each other, with IDs from 0 [default: 1]
     #[arg(long, value_name = "N", conflicts_with = "topology")]
@@ -44,12 +52,13 @@ pub struct MoteArgs {
 impl MoteArgs {
     /// Whether any was given.
     pub fn is_used(&self) -> bool {
-        let files = [&self.firmware, &self.topology, &self.eeprom, &self.flash].into_iter().any(Option::is_some);
-        files || self.motes.is_some() || !self.sensor.is_empty() || self.uart.is_some()
+        let files = [&self.firmware, &self.bootloader, &self.topology, &self.eeprom, &self.flash].into_iter().any(Option::is_some);
+        files || self.motes.is_some() || !self.sensor.is_empty() || self.uart.is_some() || self.fuses.is_some()
     }
 
     pub fn options(self, chosen: Option<u32>) -> MoteOptions {
-        let Self { firmware, motes, topology, sensor, eeprom, flash, uart } = self;
-        MoteOptions { firmware, count: motes, topology, eeprom, flash, sensors: sensor, uart, chosen }
+        let Self { firmware, bootloader, fuses, motes, topology, sensor, eeprom, flash, uart } = self;
+let fuses = fuses.unwrap_or_default();
+        MoteOptions { firmware, bootloader, fuses, count: motes, topology, eeprom, flash, sensors: sensor, uart, chosen }
     }
 }

@@ -8,7 +8,7 @@ use sysemu_taint::{Policy, Sources};
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Taint")]
 pub struct TaintOptions {
-    /// What is tainted: stdin, keyboard, serial, network, radio, adc, file:PATH or symbol:NAME, each with an optional LABEL=
+    /// What is tainted: stdin, keyboard, serial, network, radio, adc, adc:ID, file:PATH or symbol:NAME, each with an optional LABEL=
     #[arg(long = "taint", value_name = "[LABEL=]SOURCE,...")]
     sources: Vec<Sources>,
 

@@ -29,6 +29,8 @@ pub enum Source {
     Secret,
     /// The standard input of a program that is run or recorded.
     Stdin,
+    /// The sensor readings of the mote with this ID.
+    AdcOf(u16),
 }
 
 impl Source {
@@ -48,6 +50,7 @@ impl FromStr for Source {
         let (kind, source) = match kind.to_ascii_lowercase().as_str() {
             "file" => ("file", Self::File(argument.to_owned())),
             "symbol" => ("symbol", Self::Symbol(argument.to_owned())),
+            "adc" => ("adc", Self::AdcOf(argument.trim().parse().map_err(|_| unknown())?)),
             _ => return Err(unknown()),
         };
         if argument.is_empty() { Err(TaintError::MissingArgument(kind)) } else { Ok(source) }
@@ -62,6 +65,7 @@ impl fmt::Display for Source {
             Self::Network => f.write_str("network"),
             Self::Radio => f.write_str("radio"),
             Self::Adc => f.write_str("adc"),
+            Self::AdcOf(mote) => write!(f, "adc:{mote}"),
             Self::File(path) => write!(f, "file:{path}"),
             Self::Symbol(name) => write!(f, "symbol:{name}"),
             Self::Secret => f.write_str("secret"),

@@ -88,7 +88,7 @@ impl TaintedInput {
 
 fn delivers_from_inside(replay: &Replay, replayer: &mut Replayer) -> Result<bool, ReplayError> {
     let sources = &replay.taint_rules().settings.sources;
-    if sources.contains(&Source::Radio) || sources.contains(&Source::Adc) {
+    if sources.iter().any(|listed| matches!(listed.source, Source::Radio | Source::Adc | Source::AdcOf(_))) {
         replayer.seek(replay.recording().end().point())?;
     }
     let names_variable = sources.iter().any(|listed| matches!(listed.source, Source::Symbol(_)));

@@ -50,7 +50,7 @@ pub fn packets(replay: &Replay, point: Point, processor: Option<usize>) -> Resul
         MoteEventKind::Heard { frame, fate, dbm } => {
             _ = heard.entry(frame).or_default().insert(event.mote, (fate, dbm))
         }
-        MoteEventKind::Pins(_) | MoteEventKind::Current(..) | MoteEventKind::Moved { .. } => {}
+        _ => {}
     })?;
     let packet = |(frame, (channel, bytes)): (FrameId, (u8, Vec<u8>))| {
         let fates = heard.remove(&frame).unwrap_or_default();

@@ -105,6 +105,12 @@ pub trait Board {
 
     /// The watchdog has reset the chip.
     fn watchdog_expired(&mut self, _now: u64) {}
+
+    /// The CPU enters a handler.
+    fn interrupt_taken(&mut self, _now: u64, _vector: u8) {}
+
+    /// The CPU runs the instruction at address 0, after a reset or by a jump.
+    fn passed_address_zero(&mut self, _now: u64) {}
 }
 
 /// A chip with nothing attached.

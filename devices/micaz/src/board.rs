@@ -9,11 +9,12 @@ use sysemu_core::{Memory, Nanos, Revision};
 use crate::air::{Emission, Path};
 use crate::cc2420::{Cc2420, Outbox};
 use crate::clock::Clock;
-use crate::event::{MoteEventKind, Part};
+use crate::event::{MoteEventKind, MoteState, Part};
 use crate::parts::at45db::{At45db, Surroundings};
 use crate::parts::ds2401::Ds2401;
 use crate::parts::sensors::Sensors;
 use crate::parts::wiring::*;
+use crate::restart::{RestartCause, RestartLog};
 use crate::rng::{Purpose, Rng};
 
 /// Wan and Cao timed 16 EEPROM writes on a real mote: 919,869 to 920,022 cycles. These give that mean and spread.
@@ -83,8 +84,14 @@ impl Parts {
             Some(SleepMode::Standby) => 235_600,
             Some(SleepMode::ExtendedStandby) => 243_300,
         };
-        let lit = LEDS.iter().filter(|&&pin| self.chip.level(pin) == Some(false)).count() as u32;
-        [cpu, self.radio.current(), self.flash.current(), lit * 2_200_000, 700_000]
+        let lit = self.state().leds.into_iter().map(u32::from).sum::<u32>();
+        let senses = SENSOR_POWER.into_iter().any(|pin| self.chip.level(pin) == Some(true));
+        [cpu, self.radio.current(), self.flash.current(), lit * 2_200_000, u32::from(senses) * 700_000]
+    }
+
+    fn state(&self) -> MoteState {
+        let leds = LEDS.map(|pin| self.chip.level(pin) == Some(false));
+        MoteState { is_on: true, is_awake: self.sleep.is_none(), radio: self.radio.state(), leds }
     }
 }
 
@@ -110,18 +117,17 @@ pub struct Board {
     pub tagged_bytes: u64,
     pub outbox: Outbox,
     pub serial_output: Vec<(Nanos, Byte)>,
-    /// When the watchdog last reset the chip, since the board was built.
-    pub watchdog_reset: Option<Nanos>,
+    pub restarts: RestartLog,
     /// These follow from `parts`. The chip asks for them far more often than they change.
     drive: Drive,
     deadline: u64,
     /// The levels and currents last reported, while someone observes.
-    observed: Option<(Pins, [u32; 5])>,
+    observed: Option<(Pins, [u32; 5], MoteState)>,
 }
 
 impl Board {
     pub fn new(parts: Parts, flash: Memory, clock: Clock, noise: u16, revision: Revision) -> Self {
-        let (tags, tagged_bytes, outbox, serial_output, watchdog_reset, observed) = Default::default();
+        let (tags, tagged_bytes, outbox, serial_output, restarts, observed) = Default::default();
         let (drive, deadline) = (parts.drive(), clock.first_cycle_from(parts.deadline()));
         Self {
             parts,
@@ -134,7 +140,7 @@ impl Board {
             tagged_bytes,
             outbox,
             serial_output,
-            watchdog_reset,
+restarts,
             drive,
             deadline,
             observed,
@@ -165,13 +171,13 @@ impl Board {
     /// Reports the pins and currents as they are, and from now on each change.
     pub fn start_reporting(&mut self, now: u64) {
         if self.observed.is_none() {
-            self.observed = Some((Pins(u64::MAX), [u32::MAX; 5]));
+            self.observed = Some((Pins(u64::MAX), [u32::MAX; 5], MoteState::default()));
             self.report(now);
         }
     }
 
     pub fn report(&mut self, cycles: u64) {
-        let Some((old_pins, old_currents)) = self.observed else { return };
+        let Some((old_pins, old_currents, old_state)) = self.observed else { return };
         let pins = self.parts.chip.resolve(&self.drive);
         let currents = if self.is_off { [0; 5] } else { self.parts.currents() };
         let changed =
@@ -181,7 +187,15 @@ impl Board {
         self.outbox
             .events
             .extend(changes.chain((pins != old_pins).then_some(MoteEventKind::Pins(pins))).map(|it| (time, it)));
-        self.observed = Some((pins, currents));
+let state = if self.is_off { MoteState::default() } else { self.parts.state() };
+self.outbox.events.extend((state != old_state).then_some((time, MoteEventKind::State(state))));
+        self.observed = Some((pins, currents, state));
+    }
+
+    pub fn note_restart(&mut self, cycles: u64, cause: RestartCause) {
+        let time = self.clock.time_of(cycles);
+        self.restarts.note(self.parts.chance.mote, Nanos(time), cause);
+        self.outbox.events.extend(self.observed.map(|_| (time, MoteEventKind::Restarted(cause))));
     }
 }
 
@@ -267,6 +281,17 @@ impl chip::Board for Board {
     }
 
     fn watchdog_expired(&mut self, now: u64) {
-        self.watchdog_reset = Some(Nanos(self.clock.time_of(now)));
+        self.note_restart(now, RestartCause::Watchdog);
+    }
+
+    fn interrupt_taken(&mut self, now: u64, vector: u8) {
+        self.restarts.last_interrupt = Some((now, vector));
+    }
+
+    fn passed_address_zero(&mut self, now: u64) {
+        if let Some(cause) = self.restarts.cause_of_start(now) {
+            self.note_restart(now, cause);
+        }
+        self.restarts.has_started = true;
     }
 }

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use sysemu_atmega128::{Byte, Pins};
 use sysemu_core::Nanos;
 
+use crate::restart::RestartCause;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     /// Each mote's events come in order of time, but those of different motes do not.
@@ -26,6 +28,32 @@ pub enum MoteEventKind {
     Heard { frame: FrameId, fate: ReceiveOutcome, dbm: i8 },
     /// A tagged byte has moved within the board. `from` is `None` if it got its tag only there.
     Moved { from: Option<Cell>, to: Cell, value: u8 },
+    State(MoteState),
+    Restarted(RestartCause),
+    /// The mote is now at this position, in millimetres.
+    Placed([i32; 3]),
+}
+
+/// What a mote is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MoteState {
+    pub is_on: bool,
+    /// Whether its CPU runs.
+    pub is_awake: bool,
+    pub radio: RadioState,
+    /// Red, green and yellow.
+    pub leds: [bool; 3],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RadioState {
+    #[default]
+    Off,
+    /// Only its oscillator runs.
+    Idle,
+    Listening,
+    Receiving,
+    Sending,
 }
 
 /// A place outside the processor that can hold a byte. All but `Air` are a mote's own.

@@ -13,6 +13,7 @@ use crate::board::{Board, Parts};
 use crate::clock::{CRYSTALS, Clock};
 use crate::config::NetworkConfig;
 use crate::parts::at45db::FLASH_BYTES;
+use crate::restart::{RestartCause, RestartLog, Restarts};
 use crate::rng::Rng;
 
 const SECTION_VERSION: u32 = 1;
@@ -53,9 +54,14 @@ impl Mote {
         &self.board.flash.bytes()[..FLASH_BYTES]
     }
 
-    /// When its watchdog last reset it. That is news for the host, and no part of its state.
-    pub fn watchdog_reset(&self) -> Option<Nanos> {
-        self.board.watchdog_reset
+    /// Its restarts since it was built or restored.
+    pub fn restarts(&self) -> impl Iterator<Item = Restarts> {
+        self.board.restarts.by_cause.values().copied()
+    }
+
+    /// Gives its own readings `tag`, beside the one that all readings get.
+    pub fn add_sensor_tag(&mut self, tag: u8) {
+        self.board.tags.adc |= tag;
     }
 
     /// The time of its next cycle.
@@ -83,6 +89,7 @@ impl Mote {
     pub(crate) fn reboot(&mut self) {
         self.switch_off();
         self.board.is_off = false;
+        self.board.note_restart(self.chip.now(), RestartCause::Reboot);
         self.board.report(self.chip.now());
         self.chip.switch_on(&mut self.board);
     }
@@ -150,15 +157,21 @@ impl Mote {
         let Parts { radio, .. } = &self.board.parts;
         let own = Section::encode(self.section_name(""), SECTION_VERSION, &self.board.parts);
         let mac = radio.mac.as_ref().map(|mac| Section::encode(self.section_name("-mac"), SECTION_VERSION, mac));
-        self.chip.save().into_iter().chain([own]).chain(mac)
+        let has_started = (self.board.revision >= Revision::Two).then_some(self.board.restarts.has_started);
+        let started = has_started.map(|it| Section::encode(self.section_name("-started"), SECTION_VERSION, &it));
+        self.chip.save().into_iter().chain([own]).chain(mac).chain(started)
     }
 
     pub(crate) fn restore(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
         self.board.parts = Section::decode(sections, &self.section_name(""), SECTION_VERSION)?;
+        self.chip.restore(sections)?;
+        // Revision 1 does not save it.
+        let mut has_started = self.chip.processor.state.counts.instructions > 0;
         if self.board.revision >= Revision::Two {
+has_started = Section::decode(sections, &self.section_name("-started"), SECTION_VERSION)?;
             self.board.parts.radio.mac = Some(Section::decode(sections, &self.section_name("-mac"), SECTION_VERSION)?);
         }
-        self.chip.restore(sections)?;
+self.board.restarts = RestartLog { has_started, ..RestartLog::default() };
         (self.board.tagged_bytes, self.board.is_off) = (0, self.chip.is_off());
         self.board.follow_parts();
         Ok(())

@@ -13,9 +13,10 @@ use sysemu_core::{
 use crate::config::NetworkConfig;
 use crate::control::Control;
 use crate::data_register::DataRegister;
-use crate::event::Event;
+use crate::event::{Event, MoteEventKind};
 use crate::mote::Mote;
 use crate::parts::sensors::Reading;
+use crate::restart::Restarts;
 use crate::topology::Topology;
 use crate::turn::Turn;
 use crate::worker_pool::WorkerPool;
@@ -80,11 +81,19 @@ impl Network {
         receiver
     }
 
+    /// Those of each mote, since the network was built or restored.
+    pub fn restarts(&self) -> Vec<Restarts> {
+        self.motes.iter().flat_map(|mote| mote.restarts()).collect()
+    }
+
     fn control(&mut self, index: usize, control: Control) {
         match control {
             Control::Kill => self.motes[index].switch_off(),
             Control::Reboot => self.motes[index].reboot(),
-            Control::Move(position) => self.topology.move_mote(index, position),
+            Control::Move(position) => {
+self.topology.move_mote(index, position);
+self.motes[index].board.outbox.events.push((self.now, MoteEventKind::Placed(position)));
+}
             Control::Link { to, loss_ppm } => {
                 let to = self.motes.iter().position(|mote| mote.id == to);
                 to.into_iter().for_each(|to| self.topology.set_loss(index, to, loss_ppm));

@@ -6,6 +6,8 @@ pub const SLEEP: u64 = 0x1_0000;
 pub const WATCHDOG: u64 = 0x1_0001;
 /// Written by `spm`, with 16 bits each of R1:R0, Z, RAMPZ and its own word address.
 pub const STORE_PROGRAM: u64 = 0x1_0002;
+/// Written by the instruction at address 0, unless it accesses something itself. No guest can tell.
+pub const START: u64 = 0x1_0003;
 /// Read before an interrupt or a reset is acknowledged, for the byte address of vector 0.
 pub const VECTOR_TABLE: u64 = 0x1_0004;
 /// The first of the four that `lpm` reads under [`READS_FUSES`].

@@ -86,6 +86,21 @@ impl Firmware {
         Ok(())
     }
 
+    /// Adds a program that is linked for a boot section, and sets the fuses BOOTRST and BOOTSZ to start there.
+    pub fn add_bootloader(&mut self, path: &Path) -> Result<(), FirmwareError> {
+        let (loader, refuse) = (Self::read(path)?, |problem| FirmwareError { path: path.into(), problem });
+        let start = loader.flash.iter().position(|&byte| byte != 0xff).unwrap_or(0) & !1;
+        let fuses = if loader.fuses == Fuses::default() { self.fuses } else { loader.fuses };
+        let mut sizes = (0..4).map(|size| Fuses { high: fuses.high & !7 | size << 1, ..fuses });
+        self.fuses = sizes.find(|it| it.boot_start() as usize == start).ok_or(refuse(Problem::NotBootloader(start)))?;
+        if self.flash.len() > start {
+            return Err(refuse(Problem::Overlap { start, end: self.flash.len() }));
+        }
+        self.flash.resize(start, 0xff);
+        self.flash.extend(&loader.flash[start..]);
+        Ok(())
+    }
+
     /// Where the variable `name` lives.
     pub fn variable(&self, name: &str) -> Option<Variable> {
         elf::variable(self.elf.as_ref()?, name)

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use sysemu_core::{Channel, Input, Nanos, Output};
-use sysemu_micaz::Network;
+use sysemu_micaz::{Network, RestartCause, Restarts};
 use sysemu_replay::Recorder;
 use sysemu_taint::Source;
 
@@ -31,8 +31,8 @@ pub struct MoteHost {
     schedule: Schedule,
     uarts: Vec<(usize, Uart)>,
     throttle: Option<Throttle>,
-    /// The motes whose first reset has been remarked on.
-    reset: BTreeSet<u16>,
+    /// The kinds of restart that have been remarked on. The run's report counts the later ones.
+    restarts: BTreeSet<(u16, RestartCause)>,
 }
 
 impl MoteHost {
@@ -63,7 +63,7 @@ impl MoteHost {
         recorder: &mut Recorder,
         frontend: &mut dyn Frontend,
     ) -> Result<()> {
-        Network::of(recorder.machine()).into_iter().for_each(|network| self.remark_on_resets(network, frontend));
+        Network::of(recorder.machine()).into_iter().for_each(|network| self.remark_on_restarts(network, frontend));
         let now = recorder.machine().now();
         for input in self.schedule.take_due(now) {
             // Readings get their tags as the ADC takes them.
@@ -87,11 +87,9 @@ impl MoteHost {
     }
 
     /// Firmware that starts afresh for no visible reason is a puzzle otherwise.
-    fn remark_on_resets(&mut self, network: &Network, frontend: &mut dyn Frontend) {
-        for mote in &network.motes {
-            if let Some(time) = mote.watchdog_reset().filter(|_| self.reset.insert(mote.id)) {
-                frontend.remark(&format!("mote {}'s watchdog first reset it at {:.6} s", mote.id, time.seconds()));
-            }
+    fn remark_on_restarts(&mut self, network: &Network, frontend: &mut dyn Frontend) {
+        for restarts in network.restarts().into_iter().filter(|it| self.restarts.insert((it.mote, it.cause))) {
+            frontend.remark(&Restarts { count: 1, ..restarts }.to_string());
         }
     }
 

@@ -2,12 +2,14 @@
 
 mod console;
 mod event;
+mod fuses;
 mod host;
 mod layout;
 mod options;
 mod plan;
 mod schedule;
 mod sensors;
+mod serial_frames;
 mod series;
 mod symbols;
 mod topology;
@@ -23,11 +25,12 @@ use sysemu_replay::{Board, Description, Engine, Recorder};
 
 pub use self::console::SerialLines;
 pub use self::event::NetworkEvent;
+pub use self::fuses::FuseSettings;
 pub use self::host::MoteHost;
 pub use self::options::MoteOptions;
 pub use self::plan::Motes;
 pub use self::sensors::SensorSetting;
-pub(crate) use self::symbols::{add_recorded_symbols, add_symbols};
+pub(crate) use self::symbols::{add_recorded_symbols, add_symbols, check_sensors};
 pub use self::uart::UartEnd;
 
 impl Motes {

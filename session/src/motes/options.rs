@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::fuses::FuseSettings;
 use super::sensors::SensorSetting;
 use super::uart::UartEnd;
 
@@ -9,6 +10,8 @@ use super::uart::UartEnd;
 #[derive(Clone, Debug, Default)]
 pub struct MoteOptions {
     pub firmware: Option<PathBuf>,
+    pub bootloader: Option<PathBuf>,
+    pub fuses: FuseSettings,
     /// So many motes at one place, with IDs from 0.
     pub count: Option<usize>,
     pub topology: Option<PathBuf>,

@@ -8,6 +8,7 @@ use sysemu_core::{Channel, Input};
 use sysemu_images::{Firmware, Storage};
 use sysemu_micaz::{MAX_BODY_BYTES, NetworkConfig};
 
+use super::fuses::FuseSettings;
 use super::layout::layout;
 use super::options::MoteOptions;
 use super::schedule::Schedule;
@@ -56,9 +57,10 @@ impl Motes {
         for (index, entry) in (0..).zip(&topology.mote) {
             let id = entry.id.unwrap_or(index);
             let firmware = entry.firmware.clone().or(topology.firmware.clone());
+            let bootloader = entry.bootloader.clone().or(topology.bootloader.clone());
             let added = motes
                 .add_sensors([&topology.sensors, &entry.sensors], folder, options)
-                .and_then(|()| motes.add(id, &MoteEntry { firmware, ..entry.clone() }, folder, options));
+                .and_then(|()| motes.add(id, &MoteEntry { firmware, bootloader, ..entry.clone() }, topology.fuses, folder, options));
             if options.topology.is_some() { added.with_context(|| format!("mote {id}")) } else { added }?;
         }
         let chosen = &mut motes.motes[options.chosen.map_or(Ok(0), |id| index_of(&motes.config, id))?];
@@ -74,7 +76,7 @@ impl Motes {
         Ok(motes)
     }
 
-    fn add(&mut self, id: u16, entry: &MoteEntry, folder: &Path, options: &MoteOptions) -> Result<()> {
+    fn add(&mut self, id: u16, entry: &MoteEntry, usual_fuses: FuseSettings, folder: &Path, options: &MoteOptions) -> Result<()> {
         let beside = |path: &PathBuf| {
             if path.to_string_lossy().starts_with("example:") { path.clone() } else { folder.join(path) }
         };
@@ -87,6 +89,11 @@ impl Motes {
         if let Some(path) = file(&entry.eeprom, &options.eeprom) {
             firmware.eeprom = Storage::Eeprom.read(&path)?;
         }
+        if let Some(path) = file(&entry.bootloader, &options.bootloader) {
+            firmware.add_bootloader(&path)?;
+            self.files.insert(path);
+        }
+        firmware.fuses = entry.fuses.apply(usual_fuses.apply(options.fuses.apply(firmware.fuses)));
         firmware.set_id(id);
         let external_flash =
             file(&entry.flash, &options.flash).map(|path| Storage::ExternalFlash.read(&path)).transpose()?;

@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sysemu_core::{Control, Interest, Probe, RestoreError, Section, State, Step, Watch};
 use sysemu_guest::attached_programs;
 use sysemu_images::{Firmware, Variable};
-use sysemu_replay::{InitialTag, Recording, Rules, TagEditor};
-use sysemu_taint::{Source, Tagger};
+use sysemu_replay::{Board, Description, InitialTag, Recording, Rules, TagEditor};
+use sysemu_taint::{Source, Sources, Tagger};
+
+use super::units::index_of;
 
 /// Resolves the symbols among the sources of `rules` against each mote's ELF file.
 pub(crate) fn add_symbols(mut rules: Rules, programs: &[Option<Vec<u8>>]) -> Result<Rules> {
@@ -33,8 +35,21 @@ pub(crate) fn add_symbols(mut rules: Rules, programs: &[Option<Vec<u8>>]) -> Res
     Ok(rules)
 }
 
-/// The same, against the files that a recording holds.
+/// Checks that each `adc:ID` names a mote.
+pub(crate) fn check_sensors(sources: &Sources, description: &Description) -> Result<()> {
+    for listed in sources.iter() {
+        match (&listed.source, &description.board) {
+            (Source::AdcOf(id), Board::Micaz(config)) => _ = index_of(config, *id).context(format!("--taint adc:{id}"))?,
+            (Source::AdcOf(id), Board::Pc(_)) => bail!("--taint adc:{id} needs a network of motes, and this is a PC"),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Resolves the symbols against the files that a recording holds.
 pub(crate) fn add_recorded_symbols(rules: Rules, recording: &Recording) -> Result<Rules> {
+    check_sensors(&rules.settings.sources, recording.description())?;
     if !rules.settings.sources.iter().any(|listed| matches!(listed.source, Source::Symbol(_))) {
         return Ok(rules);
     }

@@ -9,6 +9,7 @@ use sysemu_micaz::Control;
 use toml::Value;
 
 use super::event::NetworkEvent;
+use super::fuses::FuseSettings;
 
 /// For each sensor's name, a number or the name of a file.
 pub type Sensors = BTreeMap<String, Value>;
@@ -19,7 +20,9 @@ pub type Sensors = BTreeMap<String, Value>;
 pub struct Topology {
     /// For each mote that names none.
     pub firmware: Option<PathBuf>,
-    /// Likewise.
+    /// These three likewise.
+    pub bootloader: Option<PathBuf>,
+    pub fuses: FuseSettings,
     pub sensors: Sensors,
     pub range: Option<f64>,
     pub loss: f64,
@@ -39,6 +42,8 @@ pub struct MoteEntry {
     /// By default, its place in the file, from 0.
     pub id: Option<u16>,
     pub firmware: Option<PathBuf>,
+    pub bootloader: Option<PathBuf>,
+    pub fuses: FuseSettings,
     pub position: Vec<f64>,
     pub boot: Option<String>,
     pub eeprom: Option<PathBuf>,

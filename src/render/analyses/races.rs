@@ -21,10 +21,13 @@ impl Report for RaceReport {
         };
         let (contexts, races) = (Several(self.contexts as u64, noun), Several(self.races.len() as u64, "race"));
         writeln!(out, "Watched {contexts} {}{rule}: {races}.", During(self.stretch))?;
-        for Race { variable, at, context, accesses } in &self.races {
-            writeln!(out, "\nRace on {} in {}", name(variable), Who(context))?;
+        for Race { variable, at, context, accesses, motes } in &self.races {
+            let ids: Vec<_> = motes.iter().map(u32::to_string).collect();
+            let who = if ids.len() > 1 { format!("motes {}", ids.join(", ")) } else { Who(context).to_string() };
+            writeln!(out, "\nRace on {} in {who}", name(variable))?;
+            let noun = if motes.is_empty() { "thread" } else { "task" };
             write_short_stack(out, "allocated by", &variable.allocated_by)?;
-            accesses.iter().try_for_each(|access| write_access(out, access))?;
+            accesses.iter().try_for_each(|access| write_access(out, access, noun))?;
             writeln!(out, "  {:>14} {}", "see it with", debug_command(context, at.instructions))?;
         }
         let lacks_lines = |race: &Race| race.accesses[0].stack.first().is_some_and(|frame| frame.line.is_none());
@@ -87,10 +90,10 @@ fn name(Variable { address, storage, name, offset, size, .. }: &Variable) -> Str
     }
 }
 
-fn write_access(out: &mut dyn Write, access: &RacingAccess) -> io::Result<()> {
+fn write_access(out: &mut dyn Write, access: &RacingAccess, noun: &str) -> io::Result<()> {
     let who = match (access.thread, access.interrupt) {
-        (Some(id), _) if access.locks.is_empty() => format!("thread {id}, holding no lock"),
-        (Some(id), _) => format!("thread {id}, holding {}", Escaped(access.locks.join(", "))),
+        (Some(id), _) if access.locks.is_empty() => format!("{noun} {id}, holding no lock"),
+        (Some(id), _) => format!("{noun} {id}, holding {}", Escaped(access.locks.join(", "))),
         (None, Some(vector)) => format!("the handler of interrupt {vector}"),
         (None, None) => "the main program, with interrupts enabled".into(),
     };

@@ -89,11 +89,12 @@ fn write_finding(out: &mut dyn Write, finding: &StackFinding) -> io::Result<()> 
             input.iter().try_for_each(|chain| write_input(out, chain, *input_offset))?;
         }
         StackProblem::TaintedJump { target } => writeln!(out, "\nIn {who}, input decided a jump to {target:#x}.")?,
-        StackProblem::StackOverflow { address, data_end, variable } => {
+        StackProblem::StackOverflow { address, data_end, variable, task } => {
+            let stack = task.map_or("the stack".into(), |task| format!("the stack of task {task}"));
             let reached = variable.as_ref().map(|name| format!(", into {}", Escaped(name))).unwrap_or_default();
             writeln!(
                 out,
-                "\nIn {who}, the stack grew to {address:#x}, below the data's end at {data_end:#x}{reached}."
+                "\nIn {who}, {stack} grew to {address:#x}, below the data's end at {data_end:#x}{reached}."
             )?;
         }
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use sysemu_audit::{AuditReport, Judged, Verdict};
 use sysemu_flows::{Finding, Form, Overview, Space};
 use sysemu_guest::Frame;
+use sysemu_motes::Activity;
 use sysemu_text::Count;
 
 use super::audit::{circumstances, counted_and_others, headline};
@@ -15,12 +16,15 @@ use super::finding::{Call, Location, Whose, write_rules};
 const MAX_COPIES: usize = 3_000;
 
 /// What the page's script reads. It never holds the secret's bytes.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Page {
     title: String,
     summary: String,
     warnings: Vec<String>,
     audit: Option<Judgement>,
+    network: Option<Activity>,
+    /// Whether the rest is filled in.
+    shows_taint: bool,
     memory_bytes: u64,
     end_ns: u64,
     marks: Vec<(String, u64)>,
@@ -119,6 +123,8 @@ impl Page {
             summary: String::from_utf8_lossy(&rules).into_owned(),
             warnings: warnings.into_iter().flatten().collect(),
             audit: None,
+network: None,
+shows_taint: true,
             memory_bytes: *memory_bytes,
             end_ns,
             marks: marks
@@ -145,10 +151,20 @@ impl Page {
         }
     }
 
+    /// The page of a network, with its `taint` if that is tracked.
+    pub fn of_network(title: String, network: Activity, taint: Option<&Overview>) -> Self {
+        let mut page = taint.map_or_else(|| Self { title: title.clone(), ..Self::default() }, |it| Self::new(title.clone(), it));
+        page.warnings.extend((network.timeline_end_ns < network.end_ns).then(|| {
+            let seconds = network.timeline_end_ns as f64 / 1e9;
+            format!("The timeline is full at {seconds:.3} s; --mote ID shows one mote for longer. The tables cover the whole run.")
+        }));
+        Self { network: Some(network), ..page }
+    }
+
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         // Without a `<`, guest text cannot end the element that holds it. It goes in last, so it is never searched.
         let data = serde_json::to_string(self)?.replace('<', r"\u003c");
         let frame = include_str!("page.html").replace("{{style}}", include_str!("page.css"));
-        out.write_all(frame.replace("{{script}}", include_str!("page.js")).replace("{{data}}", &data).as_bytes())
+        out.write_all(frame.replace("{{script}}", concat!(include_str!("page.js"), include_str!("network.js"))).replace("{{data}}", &data).as_bytes())
     }
 }

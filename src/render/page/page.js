@@ -187,7 +187,10 @@ function drawCharts() {
 showHeader();
 if (data.audit) showAudit(data.audit);
 showChains();
-byId("legend").append(...FORMS.map(badge), "Choose a bar to see who wrote it.");
-fill(byId("moment"), { max: moments.length - 1, value: moments.length - 1 }, []).addEventListener("input", showMoment);
-byId("scale").addEventListener("change", drawCharts);
-drawCharts();
+byId("history").hidden = !data.shows_taint;
+if (data.shows_taint) {
+  byId("legend").append(...FORMS.map(badge), "Choose a bar to see who wrote it.");
+  fill(byId("moment"), { max: moments.length - 1, value: moments.length - 1 }, []).addEventListener("input", showMoment);
+  byId("scale").addEventListener("change", drawCharts);
+  drawCharts();
+}

@@ -2,10 +2,12 @@
 
 mod clock;
 mod detector;
+mod flags;
 mod instructions;
 mod library;
 mod linux;
 mod mote;
+mod mutexes;
 mod process;
 mod report;
 mod source;
@@ -35,7 +37,7 @@ pub fn find_races(scope: &Scope, mode: RaceMode) -> Result<RaceReport, ToolError
         Concurrency::Interrupts => {
             let (stretch, watches) = pass.run(Subscription::default(), InterruptWatch::new)?;
             let contexts = watches.iter().map(InterruptWatch::handlers).sum();
-            let races = watches.iter().flat_map(|watch| watch.races(recording)).collect();
+            let races = mote::merged_races(&watches, recording)?;
             Ok(RaceReport { stretch, mode: None, contexts, races, complete: true })
         }
     }

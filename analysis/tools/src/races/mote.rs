@@ -1,23 +1,26 @@
-//! A mote's races. A byte races if a handler touches it, other code touches it with interrupts enabled, and one of
-//! the two writes. No interrupt has to fall between them: it is enough that one could.
+//! A mote's races. A byte races if code touches it that can be interrupted, a handler or another task touches it too,
+//! and one of the two writes. No interrupt has to fall between them: it is enough that one could.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashMap;
 use sysemu_core::{Control, Event, Interest, Probe, State, Step};
-use sysemu_guest::{Cpu, Guest, Isa, Site};
-use sysemu_replay::Recording;
+use sysemu_guest::tracker::{Code, ModuleId, Node, Threads, Tracker};
+use sysemu_guest::{Cpu, FreeRtos, Guest, Isa, Site, Tasks, attached_programs};
+use sysemu_replay::{Recording, ReplayError};
 
+use super::flags::Flags;
+use super::mutexes::Mutexes;
 use super::report::{Race, RacingAccess, Variable};
 use crate::scope::Tool;
-use sysemu_guest::tracker::{Code, ModuleId, Node, Threads, Tracker};
 
 /// A pop or a return reads so many bytes that are below the stack afterwards.
 const POPPED_BYTES: u64 = 2;
 
 /// The first access of its kind to a byte.
-#[derive(Clone, Copy)]
 struct Touch {
     kind: TouchKind,
+    mutexes: BTreeSet<u16>,
     site: Site,
     node: Node,
 }
@@ -25,13 +28,24 @@ struct Touch {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct TouchKind {
     vector: Option<u8>,
+    /// 0 for the main program, and for a handler.
+    task: usize,
     write: bool,
     interruptible: bool,
+    /// Whether the scheduler would let another task run.
+    preemptible: bool,
+    /// Whether it is FreeRTOS's own, which keeps order by means of its own.
+    in_kernel: bool,
 }
 
 pub(super) struct InterruptWatch {
     tracker: Tracker,
-    isa: Isa,
+    processor: usize,
+    tasks: Tasks,
+    mutexes: Mutexes,
+    flags: Flags,
+    /// Whether the code at an address is FreeRTOS's.
+    kernel_code: FxHashMap<u64, bool>,
     /// The first address after the variables.
     variables_end: u64,
     /// By virtual address.
@@ -42,38 +56,81 @@ pub(super) struct InterruptWatch {
 impl InterruptWatch {
     pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu) -> Self {
         let variables_end = guest.unguarded_stack(processor, cpu).map_or(u64::MAX, |layout| layout.variables_end);
-        Self { tracker, isa: cpu.isa(), variables_end, touches: BTreeMap::new(), vectors: BTreeSet::new() }
+        let tasks = Tasks::new(&tracker.threads, cpu).expect("only a mote's concurrency is that of interrupts");
+        let (mutexes, flags, kernel_code, touches, vectors) = Default::default();
+        Self { tracker, processor, tasks, mutexes, flags, kernel_code, variables_end, touches, vectors }
     }
 
     pub fn handlers(&self) -> usize {
         self.vectors.len()
     }
 
+    /// Whether the instruction at `pc` is in one of FreeRTOS's functions, or runs on behalf of one.
+    fn is_in_kernel(&mut self, pc: u64) -> bool {
+        let threads = &self.tracker.threads;
+        let sites = threads.call_tree.calls(threads.current.stack.node()).map(|call| call.site.address);
+        let is_kernel = |address| threads.modules[ModuleId::RESIDENT].symbol_at(address).is_some_and(|it| FreeRtos::is_kernel_function(it.name));
+        self.tasks.freertos.is_some()
+            && sites.chain([pc]).any(|address| *self.kernel_code.entry(address).or_insert_with(|| is_kernel(address)))
+    }
+
     fn note(&mut self, step: &Step<'_>, state: &State) {
         let (stack, cpu) = (&self.tracker.threads.current.stack, Cpu::at(step, state));
-        let vector = stack.innermost().and_then(|activation| activation.vector);
-        let interruptible = cpu.takes_interrupts();
-        if vector.is_none() && !interruptible {
-            return;
-        }
-        let data = self.isa.data_start()..cpu.stack_top().saturating_sub(POPPED_BYTES);
-        for access in step.accesses.iter().filter(|access| !access.port && data.contains(&access.address.0)) {
-            let kind = TouchKind { vector, write: access.write, interruptible };
-            let touches = self.touches.entry(access.address.0).or_default();
-            if touches.iter().all(|touch| touch.kind != kind) {
-                touches.push(Touch { kind, site: Site::of(step), node: stack.node() });
+        let (vector, node) = (stack.innermost().and_then(|activation| activation.vector), stack.node());
+        let (task, interruptible) = (if vector.is_some() { 0 } else { self.tasks.current() }, cpu.takes_interrupts());
+        let may_race = vector.is_some() || interruptible || task > 0;
+        self.flags.follow(step, state, may_race);
+        let own_end = if self.tasks.current() == 0 { u64::MAX } else { self.tasks.stack_end() };
+        let own_stack = cpu.stack_top().saturating_sub(POPPED_BYTES)..own_end;
+        for access in step.accesses.iter().filter(|access| may_race && !access.port) {
+            if access.address.0 < Isa::Avr.data_start() || own_stack.contains(&access.address.0) {
+                continue;
+            }
+            let preemptible = interruptible && !self.tasks.freertos.as_ref().is_some_and(|it| it.is_suspended(cpu));
+            let in_kernel = self.is_in_kernel(step.pc);
+            let kind = TouchKind { vector, task, write: access.write, interruptible, preemptible, in_kernel };
+            let (touches, held) = (self.touches.entry(access.address.0).or_default(), self.mutexes.held_by(task));
+            // With more mutexes, it can race with nothing new.
+            if !touches.iter().any(|touch| touch.kind == kind && touch.mutexes.is_subset(held)) {
+                touches.push(Touch { kind, mutexes: held.clone(), site: Site::of(step), node });
             }
         }
     }
 
+    /// Whether `other` can come in the middle of what `exposed` is part of.
+    fn can_intrude(&self, exposed: &Touch, other: &Touch) -> bool {
+        let (own, theirs) = (exposed.kind, other.kind);
+        match theirs.vector {
+            _ if own.in_kernel && theirs.in_kernel => false,
+            Some(_) => own.interruptible && theirs.vector != own.vector,
+            // What the main program does before it starts the tasks cannot come between.
+            None if theirs.task == 0 && other.site.counts.instructions < self.tasks.first_switch() => false,
+            None => {
+                own.vector.is_none()
+                    && own.preemptible
+                    && own.task != theirs.task
+                    && self.tasks.all()[own.task].is_preempted
+                    && exposed.mutexes.is_disjoint(&other.mutexes)
+            }
+        }
+    }
+
+    /// Two accesses that conflict. Of several, the pair with the most writes.
+    fn conflict<'a>(&self, touches: &'a [Touch]) -> Option<[&'a Touch; 2]> {
+        let pairs = touches.iter().flat_map(|exposed| touches.iter().map(move |other| [exposed, other]));
+        let writes = |pair: &[&Touch; 2]| pair.iter().filter(|touch| touch.kind.write).count();
+        pairs.filter(|pair| writes(pair) > 0 && self.can_intrude(pair[0], pair[1])).max_by_key(writes)
+    }
+
     /// One race for each variable.
-    pub fn races(&self, recording: &Recording) -> Vec<Race> {
-        let (isa, module) = (self.isa, &self.tracker.threads.modules[ModuleId::RESIDENT]);
+    fn races(&self, recording: &Recording) -> Vec<Race> {
+        let (isa, threads) = (Isa::Avr, &self.tracker.threads);
         let (mut races, mut previous): (Vec<Race>, Option<u64>) = Default::default();
         for (&address, touches) in &self.touches {
-            let Some(mut pair) = conflict(touches) else { continue };
+            let Some(mut pair) = self.conflict(touches) else { continue };
             let (known_as, in_file) = (isa.pointer_to(address), isa.to_elf(address));
-            let variable = match module.symbol_at(in_file).filter(|_| address < self.variables_end) {
+            let variable = match threads.modules[ModuleId::RESIDENT].symbol_at(in_file).filter(|_| address < self.variables_end) {
+                Some(symbol) if symbol.size == 1 && self.flags.is_flag(address) => continue,
                 Some(symbol) => Variable::global(known_as, symbol, in_file),
                 None => Variable::unknown(known_as),
             };
@@ -85,31 +142,40 @@ impl InterruptWatch {
                 continue;
             }
             pair.sort_by_key(|touch| touch.site.counts.instructions);
-            let accesses = pair.map(|Touch { kind, site, node }| RacingAccess {
+            let accesses = pair.map(|Touch { kind, mutexes, site, node }| RacingAccess {
                 write: kind.write,
                 at: site.instant(recording),
-                thread: None,
+                thread: (kind.task > 0).then_some(kind.task as u32),
                 interrupt: kind.vector,
-                locks: Vec::new(),
-                stack: self.tracker.threads.describe(Code { module: ModuleId::RESIDENT, address: site.pc }, node),
+                locks: mutexes.iter().map(|mutex| format!("{mutex:#x}")).collect(),
+                stack: threads.describe(Code { module: ModuleId::RESIDENT, address: site.pc }, *node),
             });
-            let context = self.tracker.threads.context(self.tracker.threads.current.process).clone();
-            races.push(Race { variable, at: accesses[1].at, context, accesses });
+            let context = threads.context(threads.current.process).clone();
+            races.push(Race { variable, at: accesses[1].at, motes: Vec::from_iter(context.mote), context, accesses });
         }
         races
     }
 }
 
-/// An interruptible access and a handler's that conflict. Of several, the pair with the most writes.
-fn conflict(touches: &[Touch]) -> Option<[Touch; 2]> {
-    let exposed = touches.iter().filter(|touch| touch.kind.interruptible);
-    let pairs = exposed.flat_map(|&exposed| {
-        let handlers =
-            touches.iter().filter(move |it| it.kind.vector.is_some() && it.kind.vector != exposed.kind.vector);
-        handlers.map(move |&handler| [exposed, handler])
-    });
-    let writes = |pair: &[Touch; 2]| pair.iter().filter(|touch| touch.kind.write).count();
-    pairs.filter(|pair| writes(pair) > 0).max_by_key(writes)
+/// The races of all motes. Those of one variable in one firmware are one.
+pub(super) fn merged_races(watches: &[InterruptWatch], recording: &Recording) -> Result<Vec<Race>, ReplayError> {
+    let (programs, mut races) = (attached_programs(recording, Some)?, Vec::<(Option<&Vec<u8>>, Race)>::new());
+    for watch in watches {
+        let program = programs.get(watch.processor).and_then(Option::as_ref);
+        for race in watch.races(recording) {
+            let start = |Variable { address, offset, .. }: &Variable| address - offset.unwrap_or(0);
+            // Without its file, a firmware is known by the instructions that race.
+            let is_same = |(other, known): &&mut (_, Race)| {
+                let places = |race: &Race| BTreeSet::from_iter(race.accesses.iter().filter_map(|it| Some(it.stack.first()?.address)));
+                start(&known.variable) == start(&race.variable) && *other == program && (program.is_some() || places(known) == places(&race))
+            };
+            match races.iter_mut().find(is_same) {
+                Some((_, known)) => known.motes.extend(race.motes),
+                None => races.push((program, race)),
+            }
+        }
+    }
+    Ok(races.into_iter().map(|(_, race)| race).collect())
 }
 
 impl Probe for InterruptWatch {
@@ -117,7 +183,15 @@ impl Probe for InterruptWatch {
         Interest { every_instruction: true, ..self.tracker.interest() }
     }
 
+    fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        let (cpu, depth) = (Cpu::at(step, state), self.tracker.threads.current.stack.depth());
+        self.tasks.before(step, cpu);
+        self.tasks.freertos.iter().for_each(|kernel| self.mutexes.follow(kernel, (self.tasks.current(), depth), cpu));
+        Control::Continue
+    }
+
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        self.tasks.after(&mut self.tracker.threads, step, Cpu::at(step, state));
         match step.event {
             Event::Instruction { .. } => self.note(step, state),
             // Vector 0 is the reset.

@@ -34,6 +34,9 @@ pub struct Race {
     pub context: Context,
     /// In the order of time.
     pub accesses: [RacingAccess; 2],
+    /// The ID of each mote that has this race in the same firmware.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub motes: Vec<u32>,
 }
 
 /// The memory that is raced on.
@@ -80,7 +83,7 @@ pub struct RacingAccess {
     pub write: bool,
     #[serde(flatten)]
     pub at: Instant,
-    /// The ID of a Linux thread.
+    /// The ID of a Linux thread, or the number of a mote's task.
     pub thread: Option<u32>,
     /// On a mote, the vector of the handler that made it, or `None` for the main program.
     pub interrupt: Option<u8>,

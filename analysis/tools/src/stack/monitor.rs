@@ -1,7 +1,7 @@
 //! The first pass, which notices that something is wrong.
 
 use sysemu_core::{Control, Event, Interest, PhysAddr, Privilege, Probe, State, Step};
-use sysemu_guest::{Cpu, Guest, Instant, Site, little_endian};
+use sysemu_guest::{Cpu, Guest, Instant, Site, Tasks, little_endian};
 use sysemu_ir::Kind;
 
 use super::depth::Depth;
@@ -36,6 +36,7 @@ pub(super) struct Damage {
 pub(super) struct Monitor {
     tracker: Tracker,
     depth: Option<Depth>,
+    tasks: Option<Tasks>,
     transfer: Option<Transfer>,
     pub returns_checked: u64,
     pub pending: Vec<PendingFinding>,
@@ -45,7 +46,8 @@ pub(super) struct Monitor {
 impl Monitor {
     pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu) -> Self {
         let depth = guest.unguarded_stack(processor, cpu).map(|layout| Depth::new(layout, cpu));
-        Self { tracker, depth, transfer: None, returns_checked: 0, pending: Vec::new(), is_complete: true }
+        let tasks = Tasks::new(&tracker.threads, cpu);
+        Self { tracker, depth, tasks, transfer: None, returns_checked: 0, pending: Vec::new(), is_complete: true }
     }
 
     /// The running function's activation, and its return address.
@@ -137,24 +139,28 @@ impl Probe for Monitor {
     fn interest(&self, _: usize) -> Interest {
         let mut interest = self.tracker.interest();
         self.depth.iter().for_each(|depth| depth.add_to(&mut interest));
+        self.tasks.iter().for_each(|tasks| tasks.add_to(&mut interest));
         interest
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        self.tasks.iter_mut().for_each(|tasks| tasks.before(step, Cpu::at(step, state)));
         self.tracker.before(step, state);
         self.transfer = Transfer::of(step, state).filter(|_| self.tracker.threads.is_chosen());
         Control::Continue
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        self.tasks.iter_mut().for_each(|tasks| tasks.after(&mut self.tracker.threads, step, Cpu::at(step, state)));
         self.tracker.threads.unwind(step, Cpu::at(step, state));
         if let Some(transfer) = self.transfer.take().filter(|transfer| transfer.pc == step.pc) {
             self.check_transfer(transfer, step, state);
         }
-        if let Some(overflow) =
-            self.depth.as_mut().and_then(|depth| depth.check(&self.tracker.threads, step.pc, Cpu::at(step, state)))
+        if let (Some(depth), Some(tasks)) = (&mut self.depth, &self.tasks)
+            && let Some(overflow) = depth.check(&self.tracker.threads, tasks, step.pc, Cpu::at(step, state))
         {
-            self.note(step, state, overflow, 0, None);
+            let task = tasks.current();
+            self.note(step, state, overflow, task as u64, None);
         }
         self.tracker.after(step, state);
         Control::Continue

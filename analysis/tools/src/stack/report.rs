@@ -55,7 +55,7 @@ pub enum StackProblem {
     },
     /// A jump, call or return went to an address that depends on tainted input.
     TaintedJump { target: u64 },
-    /// A mote's stack has grown into its variables or its heap.
+    /// A mote's stack has grown into its variables or its heap, or a task's has outgrown its place.
     StackOverflow {
         /// The lowest address of the stack.
         address: u64,
@@ -63,6 +63,8 @@ pub enum StackProblem {
         data_end: u64,
         /// The variable that it has reached.
         variable: Option<String>,
+        /// Tasks count from 1, in the order in which they first ran.
+        task: Option<usize>,
     },
 }
 

@@ -52,6 +52,7 @@ impl<'a> Wired<'a> {
                 chip.cpu = Cpu::Dozing { interrupts: data.value != 0 };
                 return chip.follow_nothing(now, self.board);
             }
+            link::START => return self.board.passed_address_zero(now),
             link::WATCHDOG => chip.watchdog.restart(now),
             link::STORE_PROGRAM => {
                 let cycles = chip.flash.execute(data, now, (&mut chip.fuses, chip.clocks.frequencies), memory);
@@ -206,6 +207,7 @@ impl Bus for Wired<'_> {
         if vector == 0 {
             self.chip.settle(now, self.board)
         } else {
+            self.board.interrupt_taken(now, vector);
             self.chip.follow_levels(now, self.board)
         }
         vector

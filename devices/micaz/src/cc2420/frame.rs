@@ -5,6 +5,7 @@ pub const MAX_BODY_BYTES: usize = 125;
 
 const BEACON: u8 = 0;
 const ACKNOWLEDGEMENT: u8 = 2;
+const SECURED: u8 = 0x08;
 const PENDING: u8 = 0x10;
 const ACKNOWLEDGE: u8 = 0x20;
 const BROADCAST: [u8; 2] = [0xff; 2];
@@ -22,6 +23,11 @@ pub fn checksum(bytes: impl IntoIterator<Item = u8>) -> u16 {
 /// `control` is the frame's first byte.
 pub fn wants_acknowledgement(control: u8) -> bool {
     control & ACKNOWLEDGE != 0
+}
+
+/// Likewise.
+pub fn is_secured(control: u8) -> bool {
+    control & SECURED != 0
 }
 
 /// The frame control field of an acknowledgement.

@@ -1,8 +1,10 @@
-//! The CC2420 radio. It has no AES, and only the buffered modes.
+//! The CC2420 radio. It has only the buffered modes.
 
+mod cipher;
 pub mod frame;
 mod receive;
 mod registers;
+mod security;
 mod spi;
 mod transmit;
 
@@ -12,11 +14,12 @@ use sysemu_core::Revision;
 
 use self::receive::{Fifo, Reception};
 use self::registers::{self as reg, Ram, Registers};
+use self::security::Security;
 use self::spi::Access;
 use self::transmit::Transmission;
 use crate::air::{Emission, Signal};
 use crate::clock::MICROSECOND;
-use crate::event::MoteEventKind;
+use crate::event::{MoteEventKind, RadioState};
 
 /// Twelve symbols.
 const TURNAROUND: u64 = 192 * MICROSECOND;
@@ -89,6 +92,7 @@ pub struct Mac {
     may_acknowledge: bool,
     /// The pending bit of automatic acknowledgements: that of the last strobe.
     pending: bool,
+    security: Security,
 }
 
 impl Cc2420 {
@@ -214,6 +218,16 @@ impl Cc2420 {
             sfd: multiplexed(registers.get(reg::IOCFG1) >> 5, sfd) ^ registers.has(reg::SFD_POLARITY),
             cca: multiplexed(registers.get(reg::IOCFG1), self.channel_is_clear()) ^ registers.has(reg::CCA_POLARITY),
         })
+    }
+
+    pub fn state(&self) -> RadioState {
+        match self.activity {
+            _ if !self.powered || self.oscillator.is_none() => RadioState::Off,
+            Activity::Idle => RadioState::Idle,
+            Activity::Listening { .. } => RadioState::Listening,
+            Activity::Receiving(_) => RadioState::Receiving,
+            Activity::Transmitting(_) => RadioState::Sending,
+        }
     }
 
     /// In nanoamperes, from the datasheet.

@@ -6,6 +6,7 @@ use sysemu_core::Nanos;
 
 use super::frame::{self, Identity, MAX_BODY_BYTES};
 use super::registers::{self as reg, FIFO_BYTES, Ram, Registers};
+use super::security::Direction;
 use super::{Activity, Cc2420, Outbox, RSSI_TIME};
 use crate::air::{self, BYTE_TIME, Signal};
 use crate::event::{Cell, FrameId, MoteEventKind, ReceiveOutcome, note_move};
@@ -24,8 +25,8 @@ const SYNCHRONISATION: u64 = 2 * BYTE_TIME;
 /// The receive FIFO's pointers, as counts of bytes. Its contents are in the RAM.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Fifo {
-    written: u64,
-    read: u64,
+    pub written: u64,
+    pub read: u64,
     /// FIFOP is active until reading has passed this byte: the first of the last whole frame, or else the next.
     signals_until: Option<u64>,
     pub overflowed: bool,
@@ -40,9 +41,9 @@ impl Fifo {
         self.signals_until.is_some_and(|position| self.read <= position && self.len() > 0)
     }
 
-    /// Returns the byte's address in the RAM, unless there is no room.
-    pub fn push(&mut self, ram: &mut Ram, byte: Byte) -> Option<usize> {
-        self.overflowed |= self.len() >= FIFO_BYTES;
+    /// Returns the byte's address in the RAM, unless there is no room beside the `protected` bytes that have been read.
+    pub fn push(&mut self, ram: &mut Ram, byte: Byte, protected: usize) -> Option<usize> {
+        self.overflowed |= self.len().saturating_add(protected) >= FIFO_BYTES;
         let address = (!self.overflowed).then_some(reg::RXFIFO + self.written as usize % FIFO_BYTES)?;
         ram.bytes_mut()[address] = byte;
         self.written += 1;
@@ -86,7 +87,7 @@ impl Cc2420 {
     pub(super) fn next_noticeable_byte(&self, reception: &Reception) -> u64 {
         let held = self.rx_fifo.len();
         let unnoticed = match reception.bytes.first() {
-            Some(length) if reception.accepted && held > 0 && !self.rx_fifo.overflowed => {
+            Some(length) if reception.accepted && held > 0 && !self.rx_fifo.overflowed && self.protected_bytes() == 0 => {
                 let before_last = usize::from(length.value & 0x7f).saturating_sub(reception.bytes.len());
                 let below_threshold = self.registers.fifop_threshold().checked_sub(held);
                 before_last.min(below_threshold.unwrap_or(FIFO_BYTES.saturating_sub(held)))
@@ -187,6 +188,12 @@ impl Cc2420 {
 
     /// Takes the byte that is due, if a frame is being received.
     pub(super) fn receive(&mut self, out: &mut Outbox) {
+self.take_byte(out);
+self.resume_security(Direction::Receive, out);
+}
+
+fn take_byte(&mut self, out: &mut Outbox) {
+let protected = self.protected_bytes();
         let Activity::Receiving(reception) = &mut self.activity else { return };
         if reception.deadline() > self.now {
             return;
@@ -210,7 +217,7 @@ impl Cc2420 {
             0 if checks && index > 0 => (u8::from(is_good) << 7 | CORRELATION).into(),
             _ => byte,
         };
-        if let Some(address) = self.rx_fifo.push(&mut self.ram, stored) {
+        if let Some(address) = self.rx_fifo.push(&mut self.ram, stored, protected) {
             note_move(&mut out.events, self.now, stored, Cell::Air(reception.frame, index), Cell::RadioRam(address));
         }
         let verdict =
@@ -227,6 +234,9 @@ impl Cc2420 {
         } else if reception.accepted {
             self.complete(&reception, is_good, out);
         } else {
+if reception.start <= self.rx_fifo.read {
+self.security().into_iter().for_each(|security| security.forget(Direction::Receive));
+}
             self.rx_fifo.written = reception.start.max(self.rx_fifo.read);
             self.abandon(&reception, ReceiveOutcome::Filtered);
         }
@@ -258,6 +268,7 @@ impl Cc2420 {
     /// SFLUSHRX also restarts the search for a delimiter.
     pub(super) fn flush_received(&mut self) {
         self.rx_fifo = Fifo::default();
+self.security().into_iter().for_each(|security| security.forget(Direction::Receive));
         if let Activity::Receiving(reception) = self.activity.clone() {
             self.abandon(&reception, ReceiveOutcome::Filtered);
             self.activity = Activity::Listening { since: self.now.saturating_sub(RSSI_TIME) };

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use sysemu_atmega128::Byte;
 
 use super::registers::{self as reg, FIFO_BYTES};
+use super::security::Direction;
 use super::{Activity, Cc2420, Outbox, TURNAROUND};
 use crate::clock::MICROSECOND;
 use crate::event::{Cell, MoteEventKind, note_move};
@@ -18,6 +19,9 @@ const SFLUSHRX: u8 = 0x08;
 const SFLUSHTX: u8 = 0x09;
 const SACK: u8 = 0x0a;
 const SACKPEND: u8 = 0x0b;
+const SRXDEC: u8 = 0x0c;
+const STXENC: u8 = 0x0d;
+const SAES: u8 = 0x0e;
 const TXFIFO: u8 = 0x3e;
 const RXFIFO: u8 = 0x3f;
 
@@ -90,14 +94,13 @@ impl Cc2420 {
                 Access::Ram { address: address.saturating_add(1), read }
             }
             Access::TxFifo => {
-                if std::mem::take(&mut self.tx_sent) {
-                    self.tx_filled = 0;
-                }
+                self.drop_sent_frame();
                 if usize::from(self.tx_filled) < FIFO_BYTES {
                     let address = reg::TXFIFO + usize::from(self.tx_filled);
                     self.ram.bytes_mut()[address] = byte;
                     note_move(&mut out.events, now, byte, Cell::Spi, Cell::RadioRam(address));
                     self.tx_filled += 1;
+self.resume_security(Direction::Transmit, out);
                 }
                 Access::TxFifo
             }
@@ -105,7 +108,9 @@ impl Cc2420 {
                 out.bytes_read += u64::from(self.rx_fifo.len() > 0);
                 reply = 0.into();
                 if let Some((address, stored)) = self.rx_fifo.pop(&self.ram) {
-                    reply = Byte { tag: stored.tag | tag, ..stored };
+let position = self.rx_fifo.read - 1;
+self.security().into_iter().for_each(|security| security.follow_read(position, stored.value));
+reply = Byte { tag: stored.tag | tag, ..stored };
                     let from = (stored.tag != 0).then_some(Cell::RadioRam(address));
                     let moved = MoteEventKind::Moved { from, to: Cell::Spi, value: reply.value };
                     out.events.extend((reply.tag != 0).then_some((now, moved)));
@@ -113,13 +118,26 @@ impl Cc2420 {
                 self.access
             }
             Access::RxFifo { read: false } => {
-                if let Some(address) = self.rx_fifo.push(&mut self.ram, byte) {
+                if let Some(address) = self.rx_fifo.push(&mut self.ram, byte, 0) {
                     note_move(&mut out.events, now, byte, Cell::Spi, Cell::RadioRam(address));
+self.resume_security(Direction::Receive, out);
                 }
                 self.access
             }
         };
         reply
+    }
+
+    /// A frame stays in the transmit FIFO to be sent again, until the next is begun.
+    fn drop_sent_frame(&mut self) {
+        if std::mem::take(&mut self.tx_sent) {
+            self.empty_transmit_fifo();
+        }
+    }
+
+    fn empty_transmit_fifo(&mut self) {
+        self.tx_filled = 0;
+        self.security().into_iter().for_each(|security| security.forget(Direction::Transmit));
     }
 
     fn command(&mut self, byte: u8, out: &mut Outbox) -> Access {
@@ -152,8 +170,16 @@ impl Cc2420 {
             STXON | STXONCCA if !is_transmitting && (strobe == STXON || self.channel_is_clear()) => self.send_fifo(out),
             SRFOFF => self.stop(out),
             SFLUSHRX => self.flush_received(),
-            SFLUSHTX => (self.tx_filled, self.tx_underflow) = (0, false),
+            SFLUSHTX => {
+self.empty_transmit_fifo();
+// Or the first write would discard an encryption that waits for it.
+(self.tx_underflow, self.tx_sent) = (false, self.tx_sent && self.mac.is_none());
+}
             SACK | SACKPEND => self.acknowledge(strobe == SACKPEND, out),
+_ if self.is_encrypting() => {}
+SRXDEC => self.start_security(Direction::Receive, out),
+STXENC => self.start_security(Direction::Transmit, out),
+SAES => self.encrypt_buffer(out),
             _ => {}
         }
     }
@@ -175,7 +201,7 @@ impl Cc2420 {
         let bits = [
             self.oscillator_is_stable(),
             self.tx_underflow,
-            false,
+ self.is_encrypting(),
             is_transmitting,
             self.is_locked(),
             self.rssi_is_valid(),

@@ -8,6 +8,7 @@ use sysemu_atmega128::{Byte, NEVER};
 use sysemu_core::Nanos;
 
 use super::registers as reg;
+use super::security::Direction;
 use super::{Activity, Cc2420, Outbox, TURNAROUND, frame};
 use crate::air::{BYTE_TIME, Emission, NOTICE};
 use crate::event::{Cell, FrameId, MoteEventKind, ReceiveOutcome, note_move};
@@ -52,6 +53,7 @@ impl Cc2420 {
         if let Activity::Receiving(reception) = std::mem::take(&mut self.activity) {
             self.abandon(&reception, ReceiveOutcome::Collision);
         }
+        self.start_security(Direction::Transmit, out);
         self.start(if self.registers.has(reg::TX_TURNAROUND) { TURNAROUND } else { NOTICE }, Vec::new(), out);
     }
 
