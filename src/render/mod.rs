@@ -9,6 +9,8 @@ mod page;
 mod sarif;
 
 pub use analyses::{Check, Checked, Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
+pub use analyses::{Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
+pub use analyses::{Emitted, Marked, PathReport, Trained, write_predicted};
 pub use answers::Answer;
 pub use audit_sarif::write_sarif;
 pub use finding::At;

@@ -10,7 +10,7 @@ use crate::support::{Folder, holds};
 const SECRET: &str = "hunter2-Xq7-vbN9";
 
 /// The page's document after Chromium has run its script, without the scripts themselves.
-fn rendered(folder: &Folder, page: &str) -> String {
+pub fn rendered(folder: &Folder, page: &str) -> String {
     let (profile, url) = (folder.path("profile"), format!("file://{}", folder.path(page).display()));
     let mut chromium = folder.command("chromium");
     chromium.args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]);

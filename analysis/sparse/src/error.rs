@@ -3,7 +3,7 @@
 /// Why firmware cannot be instrumented, or its trace read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("sparse tracing needs the firmware as an ELF file, for its symbols; HEX and S-records have none")]
+    #[error("tracing needs the firmware as an ELF file, for its symbols; HEX and S-records have none")]
     NotElf,
     #[error("the ELF file is damaged: {0}")]
     DamagedElf(String),

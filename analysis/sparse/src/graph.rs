@@ -10,17 +10,17 @@ use crate::profile::Profile;
 use crate::program::{Flow, Place, Program, Way};
 
 /// The ATmega128's vectors, reset included. Each takes four bytes.
-pub(crate) const VECTORS: u32 = 35;
+pub const VECTORS: u32 = 35;
 /// A loop of more instructions is not taken for a wait.
 const LONGEST_WAIT: usize = 24;
 
 pub struct Graph<'a> {
-    pub(crate) program: &'a Program<'a>,
-    pub(crate) instructions: BTreeMap<u32, Flow>,
+    pub program: &'a Program<'a>,
+    pub instructions: BTreeMap<u32, Flow>,
     /// The first instruction of each basic block.
-    pub(crate) leaders: BTreeSet<u32>,
+    pub leaders: BTreeSet<u32>,
     /// Where a computed jump may go.
-    pub(crate) entry_points: BTreeSet<u32>,
+    pub entry_points: BTreeSet<u32>,
     pub(crate) profile: Profile,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Where a vector jumps to.
-    pub(crate) fn handler(&self, vector: u32) -> Option<u32> {
+    pub fn handler(&self, vector: u32) -> Option<u32> {
         match self.program.flow(4 * vector)?.way {
             Way::Jump(target) => target,
             _ => None,
@@ -103,25 +103,26 @@ impl<'a> Graph<'a> {
         choices.filter(|(_, sides)| sides.iter().all(|side| self.leaders.contains(side)))
     }
 
-    /// The blocks that follow the loops which only poll or count down.
-    pub(crate) fn ends_of_waits(&self) -> impl Iterator<Item = u32> {
+    /// The loops which only poll or count down: the instructions of each, and the block that follows it.
+    pub fn waits(&self) -> impl Iterator<Item = (Vec<u32>, u32)> {
         let idle_step = |address: &u32| match self.instructions.get(address)? {
             Flow { way: Way::Jump(target), .. } => *target,
             Flow { way: Way::On, instruction, next, .. } => is_idle(*instruction).then_some(*next),
             _ => None,
         };
         let waits = move |branch, side| {
-            std::iter::successors(Some(side), idle_step).take(LONGEST_WAIT).any(|address| address == branch)
+            let round: Vec<u32> = std::iter::successors(Some(side), idle_step).take(LONGEST_WAIT).collect();
+            (round.last() == Some(&branch)).then_some(round)
         };
         self.choices().filter_map(move |(branch, [on, taken])| match (waits(branch, on), waits(branch, taken)) {
-            (true, false) => Some(taken),
-            (false, true) => Some(on),
+            (Some(round), None) => Some((round, taken)),
+            (None, Some(round)) => Some((round, on)),
             _ => None,
         })
     }
 
     /// The returns that can end a call to `entry`.
-    fn returns_of(&self, entry: u32) -> Vec<u32> {
+    pub fn returns_of(&self, entry: u32) -> Vec<u32> {
         let (mut seen, mut pending, mut returns) = (BTreeSet::new(), vec![entry], Vec::new());
         while let Some(address) = pending.pop() {
             match self.instructions.get(&address).filter(|_| seen.insert(address)) {

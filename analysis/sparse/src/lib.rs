@@ -16,10 +16,10 @@ mod program;
 mod reconstruct;
 
 pub use error::Error;
-pub use graph::Graph;
-pub use instrument::{Instrumented, Options, instrument};
+pub use graph::{Graph, VECTORS};
+pub use instrument::{Instrumented, Options, instrument, with_prologue};
 pub use map::Map;
 pub use paths::{Route, Routes, routes};
 pub use profile::Profile;
-pub use program::{Place, Program};
+pub use program::{Flow, Place, Program, Way};
 pub use reconstruct::{Ambiguity, BlockCount, Ending, Executed, Reconstruction, reconstruct};

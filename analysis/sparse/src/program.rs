@@ -29,7 +29,7 @@ impl fmt::Display for Place {
 }
 
 pub struct Program<'a> {
-    pub(crate) firmware: &'a Firmware,
+    pub firmware: &'a Firmware,
     pub(crate) elf: &'a [u8],
     file: object::File<'a>,
     /// Each function's start, size and name, in order.
@@ -68,7 +68,7 @@ impl<'a> Program<'a> {
     }
 
     /// The addresses of each function, as far as they lie within the firmware.
-    pub(crate) fn functions(&self) -> impl Iterator<Item = Range<u32>> {
+    pub fn functions(&self) -> impl Iterator<Item = Range<u32>> {
         let end = self.firmware.flash.len() as u32;
         let ranges = self.functions.iter().map(move |&(start, size, _)| start..start.saturating_add(size).min(end));
         ranges.filter(|range| !range.is_empty() && range.start.is_multiple_of(2))
@@ -104,7 +104,7 @@ impl<'a> Program<'a> {
     }
 
     /// Where control goes from the instruction at `address`.
-    pub(crate) fn flow(&self, address: u32) -> Option<Flow> {
+    pub fn flow(&self, address: u32) -> Option<Flow> {
         use decode::Target::{Absolute, Indirect, Relative};
         let (instruction, next) = self.decode(address)?;
         let cycles = u32::from(instruction.cycles()) + halted_cycles(instruction);
@@ -140,7 +140,7 @@ fn halted_cycles(instruction: Instruction) -> u32 {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Flow {
+pub struct Flow {
     pub instruction: Instruction,
     /// The address after it.
     pub next: u32,
@@ -150,7 +150,7 @@ pub(crate) struct Flow {
 
 /// A target of `None` is computed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Way {
+pub enum Way {
     On,
     Jump(Option<u32>),
     Call(Option<u32>),

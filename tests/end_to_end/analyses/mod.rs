@@ -1,5 +1,6 @@
 //! `sysemu analyze` and `sysemu trace`, on programs with a fault and on their correct twins.
 
+mod emissions;
 mod lab;
 mod profile;
 mod races;

@@ -92,3 +92,26 @@ fn a_mote_races_with_its_handler_only_with_interrupts_enabled() {
     folder.run("analyze races").exits(0).prints("no races");
     folder.run("analyze races t=1ms").exits(3).prints("no interrupt handlers").prints("proves nothing");
 }
+
+#[test]
+fn a_race_is_listed_once_for_all_motes() {
+    let folder = record_mote("mote-races.c", "-Os", "sleep 1ms");
+    folder.run("record --firmware firmware.elf --motes 3 --for 270ms -o three.rec").exits(0);
+    let report = folder.run("analyze races three.rec --from t=250ms --json").exits(1).json();
+    assert!(matches!(list(&report, "findings"), [race] if race["motes"] == json!([0, 1, 2])), "{report:#}");
+}
+
+#[test]
+fn a_motes_preempted_tasks_race_with_one_another() {
+    // Only FreeRTOS's mutexes are known as such.
+    for (flags, unknown) in [("-Os -DFREERTOS", &[][..]), ("-O1 -DFREERTOS", &[]), ("-Os", &["locked"])] {
+        let folder = record_mote("mote-preempt.c", flags, "sleep 20ms");
+        let report = folder.run("analyze races --json").exits(1).json();
+        assert_eq!(variables(&report), set(&[&["careless", "small_count"], unknown]), "{flags}");
+        let accesses = list(&report["findings"][0], "accesses");
+        assert!(accesses[0]["thread"] == 1 && accesses[1]["thread"] == 2, "{report:#}");
+        assert!(accesses.iter().all(|access| access["interrupt"].is_null()), "{report:#}");
+        assert_eq!([0, 1].map(|side| functions(&accesses[side], "stack")), [["share", "second"], ["share", "first"]]);
+        folder.run("analyze races").exits(1).prints("task 2, holding no lock");
+    }
+}

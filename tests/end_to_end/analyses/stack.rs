@@ -134,3 +134,15 @@ fn a_motes_tasks_raise_no_alarm() {
         assert!(assert_clean(&record_mote("mote-tasks.c", level, "sleep 50ms"), "") > 20, "{level}");
     }
 }
+
+#[test]
+fn each_preempted_task_has_its_own_returns_and_its_own_limit() {
+    for kernel in ["", "-DFREERTOS"] {
+        let record = |flags| record_mote("mote-preempt.c", &format!("-Os -fno-toplevel-reorder {kernel} {flags}"), "sleep 20ms");
+        assert!(assert_clean(&record(""), "") > 1000, "{kernel}");
+        let finding = only_finding(&record("-DDEEP"), "", json!({"kind": "stack-overflow", "task": 1}));
+        assert_eq!(functions(&finding, "stack")[0], "descend");
+        let report = record("-DSMASH").run("analyze stack --json").exits(1).json();
+        assert_eq!(functions(&report["findings"][0]["overwrite"], "written_by"), ["linger", "first"], "{report:#}");
+    }
+}

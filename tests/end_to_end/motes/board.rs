@@ -107,14 +107,34 @@ fn energy_follows_from_each_parts_current() {
         let joules = motes[mote]["parts"][part].as_f64().unwrap();
         assert!((joules / (3.0 * charge / 1000.0) - 1.0).abs() < 0.01, "{part} of mote {mote}: {joules}");
     }
-    folder.run("analyze energy --mote 1 t=2s").exits(0).prints("radio").prints(" 0.002100 ");
+    folder.run("analyze energy --mote 1 t=2s").exits(0).prints("radio").prints(" 0.056");
+}
+
+#[test]
+fn the_sensor_board_draws_current_only_while_it_is_powered() {
+    let folder = built("restarts", "");
+    folder.write("script", "sleep 50ms\nsend \"p\"\nsleep 100ms\nsend \"x\"\nsleep 50ms");
+    record(&folder, "--firmware restarts.elf --script script");
+    let joules = list(&folder, "analyze energy", "motes")[0]["parts"]["sensors"].as_f64().unwrap();
+    assert!((joules / (3.0 * 0.0007 * 0.1) - 1.0).abs() < 0.01, "{joules}");
+}
+
+#[test]
+fn tinyos_frames_are_decoded_and_all_else_is_left_alone() {
+    let folder = built("frames", "");
+    let decoded = "~Early\nmessage 0x93 from 7 to 65535, group 0x22: 7e 0a 7d\none\ntwo\nacknowledgement 5\n~Ebad";
+    for printed in [record(&folder, "--firmware frames.elf").stdout, folder.run("replay run.rec").stdout] {
+        assert!(printed.starts_with(decoded) && printed.trim_end().ends_with("~\nlast ~E"), "{printed:?}");
+    }
+    record(&folder, "--firmware frames.elf --motes 2").prints("[1] one\n").prints("[0] two\n");
+    folder.run("replay run.rec --mote 1").exits(0).prints("~Early~E\0");
 }
 
 #[test]
 fn a_script_talks_to_a_mote_and_a_reset_is_remarked_on() {
     let folder = built("echo", "");
     folder.write("script", "wait \"ready\"\nsend \"hello\\n\"\nwait \"heard hello\"\nsend \"!\\n\"\nwait \"again\\n\"");
-    record(&folder, "--firmware echo.elf --script script").remarks("mote 0's watchdog first reset it at 0.0");
+    record(&folder, "--firmware echo.elf --script script").remarks("mote 0 restarted at 0.0").remarks("its watchdog expired");
 }
 
 /// Attaches the UART, and converses through what `open` makes of its announced place.

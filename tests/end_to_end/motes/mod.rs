@@ -5,4 +5,7 @@ mod events;
 mod firmware;
 pub mod lab;
 mod network;
+mod page;
+mod radio;
+mod restarts;
 mod taint;

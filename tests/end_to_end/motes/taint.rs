@@ -81,3 +81,17 @@ fn the_writing_line_comes_from_dwarf_or_stabs() {
         assert_eq!(frame["file"].as_str().is_some_and(|file| file.ends_with("echo.c")), flags.starts_with("-g"));
     }
 }
+
+#[test]
+fn a_sink_says_whose_reading_it_holds() {
+    let folder = Folder::new();
+    let mote = |(id, name, boot)| format!("[[mote]]\nid = {id}\nfirmware = 'example:{name}'\nboot = '{boot}'\n");
+    let motes = [(9, "receive", "0s"), (4, "broadcast", "0s"), (7, "broadcast", "50ms")].map(mote);
+    record_topology(&folder, &motes.concat(), "--for 350ms --taint adc:4,attic=adc:7");
+    let held = |label| json!({"mote": 9, "labels": [label], "length": 2, "owner": {"symbol": "last_packet"}});
+    finding(&folder, "t=280ms", held("adc:4"));
+    finding(&folder, "", held("attic"));
+    assert!(list(&folder, "query --where-tainted t=280ms --mote 9 --taint adc:7", "findings").is_empty());
+    folder.run("query --where-tainted --taint adc:5").fails_with(&["no mote has the ID 5"]);
+    folder.run("run --topology net.toml --taint adc:5").fails_with(&["no mote has the ID 5"]);
+}

@@ -3,8 +3,8 @@
 #include <util/atomic.h>
 
 volatile uint16_t careless, careful, handlers_own, mains_own, constant = 3;
-
-ISR(TIMER2_OVF_vect) { careless++, careful++, handlers_own += constant; }
+volatile uint8_t flag;
+ISR(TIMER2_OVF_vect) { flag = 1, careless++, careful++, handlers_own += constant; }
 
 int main(void)
 {
@@ -15,5 +15,7 @@ int main(void)
     for (;;) {
         mains_own = careless + constant;
         ATOMIC_BLOCK(ATOMIC_RESTORESTATE) { careful--; }
+        if (flag)
+            flag = 0;
     }
 }

@@ -69,7 +69,7 @@ pub fn instrument(graph: &Graph<'_>, options: &Options) -> Result<Instrumented, 
         (handlers.collect::<Result<Vec<_>, _>>()?, free_timer(graph)?, place_tables(graph, options)?);
 
     let origin = (program.firmware.flash.len() as u32).next_multiple_of(2);
-    let logged: BTreeSet<u32> = graph.ends_of_waits().chain(options.logged.iter().copied()).collect();
+    let logged: BTreeSet<u32> = graph.waits().map(|(_, after)| after).chain(options.logged.iter().copied()).collect();
     let interrupts_per_snapshot =
         options.interrupts_per_snapshot.unwrap_or(match graph.profile.interrupts_per_second {
             ..=FEW_INTERRUPTS => 1,
@@ -106,6 +106,23 @@ pub fn instrument(graph: &Graph<'_>, options: &Options) -> Result<Instrumented, 
         original_flash_bytes: program.firmware.flash.len(),
         flash_bytes: end as usize,
     })
+}
+
+/// The firmware's file, with code that runs at each reset before its own. `code` gets the address that it is put at.
+pub fn with_prologue(graph: &Graph<'_>, code: impl FnOnce(u32) -> Vec<u16>) -> Result<Vec<u8>, Error> {
+    let (program, start) = (graph.program, graph.handler(0).ok_or(Error::OddVector(0))?);
+    if program.section(MAP_SECTION).is_some() {
+        return Err(Error::AlreadyInstrumented);
+    }
+    let origin = (program.firmware.flash.len() as u32).next_multiple_of(2);
+    let (mut vector, mut asm) = (Assembler::new(0), Assembler::new(origin));
+    let (prologue, start) = (vector.label_at(origin), asm.label_at(start));
+    vector.jmp(prologue);
+    let end = code(origin).into_iter().fold(&mut asm, Assembler::word).jmp(start).here();
+    if end > FLASH_BYTES {
+        return Err(Error::NoFlash(end));
+    }
+    elf::extend(program.elf, &elf::Additions { patches: &[(0, vector.finish())], origin, code: &asm.finish(), map: &[] })
 }
 
 /// A timer whose registers no instruction names.

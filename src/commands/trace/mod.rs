@@ -1,5 +1,7 @@
 //! `sysemu trace`
 
+mod emissions;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ use crate::output::{Format, Kind, OutputFile, Outputs, Status};
 use crate::progress::Progress;
 use crate::render::{Outline, write_sequence};
 
-/// Trace firmware sparsely on a real mote, and rebuild every instruction that it ran
+/// Find the instructions that a real mote ran, from a small trace in its flash or from its emissions
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,7 +24,9 @@ Examples:
   sysemu record --board micaz --firmware traced.elf --for 10s
   sysemu dump --flash flash.bin
   sysemu trace reconstruct traced.elf flash.bin -o instructions.txt
-  sysemu trace graph app.elf --from main --to send --dot app.dot")]
+  sysemu trace graph app.elf --from main --to send --dot app.dot
+  sysemu trace train app.elf -o app.model
+  sysemu trace predict app.model signal.npy -o instructions.txt")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -77,6 +81,8 @@ enum Action {
         #[arg(long, value_name = "FILE", value_parser = Kind::Graph.file())]
         dot: Option<OutputFile>,
     },
+    #[command(flatten)]
+    Emissions(emissions::Action),
 }
 
 #[derive(clap::Args)]
@@ -102,6 +108,7 @@ impl Source {
 
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     match args.action {
+Action::Emissions(action) => emissions::run(action, outputs),
         Action::Instrument { source, output, log, interrupts, ram } => source.with_graph(|program, graph| {
             let logged = log.iter().map(|place| program.resolve(place)).collect::<Result<_, _>>()?;
             let ram_address = ram.map(|address| program.resolve(&address)).transpose()?;
