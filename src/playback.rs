@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 use sysemu_core::{Nanos, Output};
-use sysemu_replay::{Board, Point, Replay, Replayer};
 use sysemu_micaz::Network;
+use sysemu_replay::{Board, Point, Replay, Replayer};
 use sysemu_session::program::{Printed, RecordedProgram};
 use sysemu_session::stdio::Stdio;
 use sysemu_session::{Frontend, SerialLines, console_of};

@@ -39,7 +39,8 @@ impl FreeRtos {
 
     pub fn is_kernel_function(name: &str) -> bool {
         let unprefixed = name.trim_start_matches(|letter: char| letter.is_ascii_lowercase());
-        let is_typed = ["v", "x", "ux", "pv", "px", "pc", "ul", "uc", "e"].contains(&&name[..name.len() - unprefixed.len()]);
+        let is_typed =
+            ["v", "x", "ux", "pv", "px", "pc", "ul", "uc", "e"].contains(&&name[..name.len() - unprefixed.len()]);
         is_typed && KERNEL_PREFIXES.iter().any(|prefix| unprefixed.starts_with(prefix))
     }
 

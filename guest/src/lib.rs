@@ -35,5 +35,5 @@ pub use runtime::OpaqueRuntime;
 pub use site::{Instant, Site};
 pub use software::{Concurrency, Guest};
 pub use swap::swapped_page;
-pub use tasks::{Task, Tasks};
 pub use sysemu_linux::{Feature, Frame, Gap};
+pub use tasks::{Task, Tasks};

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 
-use sysemu_micaz::Network;
 use sysemu_core::{Channel, Input, Machine, PhysAddr, Probe, Processor, RestoreError, Stop, Until};
+use sysemu_micaz::Network;
 use sysemu_taint::{Source, TaintError};
 
 use crate::entry::{Action, TaggedPlace};
@@ -45,7 +45,10 @@ impl Driver {
             self.machine.set_inner_tag(channel, self.port.tagger.tag(&source));
         }
         if let Some(network) = (&mut *self.machine as &mut dyn Any).downcast_mut::<Network>() {
-            network.motes.iter_mut().for_each(|mote| mote.add_sensor_tag(self.port.tagger.tag(&Source::AdcOf(mote.id))));
+            network
+                .motes
+                .iter_mut()
+                .for_each(|mote| mote.add_sensor_tag(self.port.tagger.tag(&Source::AdcOf(mote.id))));
         }
     }
 

@@ -49,7 +49,8 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let (recording, point, chosen) = args.target.open_mote()?;
     outputs.protect([recording.path()])?;
     let replay = replay_with_tags(&recording, args.taint.choice()?)?;
-    let (title, is_motes) = (recording.path().display().to_string(), matches!(recording.description().board, Board::Micaz(_)));
+    let (title, is_motes) =
+        (recording.path().display().to_string(), matches!(recording.description().board, Board::Micaz(_)));
     let observe = || Progress::during(Activity::Replaying, || sysemu_motes::activity(&replay, point, chosen));
     let mut network = is_motes.then(observe).transpose()?;
     let motes = network.as_ref().map(|network| network.motes.len());
@@ -61,9 +62,9 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let mut overview = Progress::during(Activity::Replaying, || Overview::of_processor(&replay, point, chosen))?;
     overview.redact(&Redactor::of_recording(&recording, &overview.tainted_names, args.show_secret)?);
     let page = match network {
-Some(network) => Page::of_network(title, network, Some(&overview)),
-None => Page::new(title, &overview),
-};
+        Some(network) => Page::of_network(title, network, Some(&overview)),
+        None => Page::new(title, &overview),
+    };
     outputs.write(&args.output, |out| page.write(out))?;
     args.format.print(&Written { path: args.output.path, copies: overview.lifetime.findings.len(), motes })?;
     if overview.lifetime.tracking.delivered_bytes == 0 && overview.lifetime.findings.is_empty() {

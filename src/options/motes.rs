@@ -52,13 +52,26 @@ pub struct MoteArgs {
 impl MoteArgs {
     /// Whether any was given.
     pub fn is_used(&self) -> bool {
-        let files = [&self.firmware, &self.bootloader, &self.topology, &self.eeprom, &self.flash].into_iter().any(Option::is_some);
+        let files = [&self.firmware, &self.bootloader, &self.topology, &self.eeprom, &self.flash]
+            .into_iter()
+            .any(Option::is_some);
         files || self.motes.is_some() || !self.sensor.is_empty() || self.uart.is_some() || self.fuses.is_some()
     }
 
     pub fn options(self, chosen: Option<u32>) -> MoteOptions {
         let Self { firmware, bootloader, fuses, motes, topology, sensor, eeprom, flash, uart } = self;
-let fuses = fuses.unwrap_or_default();
-        MoteOptions { firmware, bootloader, fuses, count: motes, topology, eeprom, flash, sensors: sensor, uart, chosen }
+        let fuses = fuses.unwrap_or_default();
+        MoteOptions {
+            firmware,
+            bootloader,
+            fuses,
+            count: motes,
+            topology,
+            eeprom,
+            flash,
+            sensors: sensor,
+            uart,
+            chosen,
+        }
     }
 }

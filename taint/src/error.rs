@@ -7,7 +7,9 @@ pub(crate) const MAX_LABELS: usize = u8::BITS as usize;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum TaintError {
     /// The name is not that of a source.
-    #[error("unknown taint source {0:?}: use stdin, keyboard, serial, network, radio, adc, adc:ID, file:PATH or symbol:NAME")]
+    #[error(
+        "unknown taint source {0:?}: use stdin, keyboard, serial, network, radio, adc, adc:ID, file:PATH or symbol:NAME"
+    )]
     UnknownSource(String),
     /// `file:` or `symbol:` is followed by nothing.
     #[error("the taint source `{0}:` names nothing: write file:PATH or symbol:NAME")]

@@ -22,15 +22,23 @@ pub struct Accuracy {
 pub fn accuracy(graph: &Graph<'_>, path: &[Predicted], truth: &Execution) -> Accuracy {
     let waits: BTreeSet<u32> = graph.waits().flat_map(|(round, _)| round).collect();
     let compare = |counts: &dyn Fn(&u32) -> bool| {
-        let ran = truth.operations.iter().filter_map(|(it, _)| if let Operation::Instruction(pc) = it { Some(*pc) } else { None });
+        let ran = truth
+            .operations
+            .iter()
+            .filter_map(|(it, _)| if let Operation::Instruction(pc) = it { Some(*pc) } else { None });
         let ran: Vec<u32> = ran.filter(counts).collect();
         let predicted: Vec<u32> = path.iter().map(|it| it.address).filter(counts).collect();
         // The hint makes it search a band that widens, and not the whole table.
         let options = levenshtein::Args::default().score_hint(64);
-        let distance = if predicted.is_empty() { ran.len() } else { levenshtein::distance_with_args(ran.iter().copied(), predicted.iter().copied(), &options) };
+        let distance = if predicted.is_empty() {
+            ran.len()
+        } else {
+            levenshtein::distance_with_args(ran.iter().copied(), predicted.iter().copied(), &options)
+        };
         ((1.0 - distance as f64 / ran.len().max(1) as f64).max(0.0), ran.len())
     };
     let (accuracy, true_blocks) = compare(&|pc| graph.leaders.contains(pc));
-    let (accuracy_outside_waits, true_blocks_outside_waits) = compare(&|pc| graph.leaders.contains(pc) && !waits.contains(pc));
+    let (accuracy_outside_waits, true_blocks_outside_waits) =
+        compare(&|pc| graph.leaders.contains(pc) && !waits.contains(pc));
     Accuracy { accuracy, true_blocks, accuracy_outside_waits, true_blocks_outside_waits }
 }

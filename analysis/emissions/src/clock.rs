@@ -64,9 +64,12 @@ pub fn recover(signal: &Signal) -> Result<Cycles, Error> {
     }
 
     // What the chip does changes only the clock's amplitude, so what is out of phase with it is noise.
-    let across = |&block: &usize| (raw[block][1] * smooth[block][0] - raw[block][0] * smooth[block][1]).powi(2) / power(smooth[block]);
+    let across = |&block: &usize| {
+        (raw[block][1] * smooth[block][0] - raw[block][0] * smooth[block][1]).powi(2) / power(smooth[block])
+    };
     let mut residues: Vec<f32> = awake.iter().map(across).collect();
-    let of_sample = *residues.select_nth_unstable_by(awake.len() / 2, f32::total_cmp).1 / MEDIAN_RESIDUE * 2.0 / length as f32;
+    let of_sample =
+        *residues.select_nth_unstable_by(awake.len() / 2, f32::total_cmp).1 / MEDIAN_RESIDUE * 2.0 / length as f32;
 
     let mut middles = Vec::new();
     for stretch in awake.chunk_by(|a, b| b - a <= 3) {
@@ -74,8 +77,11 @@ pub fn recover(signal: &Signal) -> Result<Cycles, Error> {
         find_peaks(&smooth, blocks, (period, length), &mut middles);
     }
     middles.retain(|middle| (0.0..samples.len() as f64).contains(middle));
-    let kernel: Vec<f32> = (0..=KERNEL_STEPS).map(|step| 1.0 - (TAU * step as f64 / KERNEL_STEPS as f64).cos() as f32).collect();
-    let measure = |shift: f64| -> Vec<f32> { middles.par_iter().map(|middle| pulse_at(samples, middle + shift, period, &kernel)).collect() };
+    let kernel: Vec<f32> =
+        (0..=KERNEL_STEPS).map(|step| 1.0 - (TAU * step as f64 / KERNEL_STEPS as f64).cos() as f32).collect();
+    let measure = |shift: f64| -> Vec<f32> {
+        middles.par_iter().map(|middle| pulse_at(samples, middle + shift, period, &kernel)).collect()
+    };
     // A probe may be turned either way. The pulses are where the signal varies most.
     let (peaks, troughs) = (measure(0.0), measure(period / 2.0));
     let roughness = |values: &[f32]| values.windows(2).map(|pair| f64::from(pair[1] - pair[0]).powi(2)).sum::<f64>();
@@ -106,7 +112,8 @@ fn add(a: Phasor, b: Phasor) -> Phasor {
 
 fn smoothed(raw: &[Phasor], block: usize) -> Phasor {
     let neighbour = |index: usize| raw.get((block + index).checked_sub(SMOOTHING.len() / 2)?);
-    let weighted = SMOOTHING.iter().enumerate().filter_map(|(index, weight)| Some(neighbour(index)?.map(|it| it * weight)));
+    let weighted =
+        SMOOTHING.iter().enumerate().filter_map(|(index, weight)| Some(neighbour(index)?.map(|it| it * weight)));
     weighted.fold([0.0; 2], add)
 }
 
@@ -128,9 +135,11 @@ fn find_peaks(smooth: &[Phasor], blocks: Range<usize>, (period, length): (f64, u
 /// The mean of the cycle around `middle`, weighted as a pulse.
 fn pulse_at(samples: &[f32], middle: f64, period: f64, kernel: &[f32]) -> f32 {
     let (start, mut sum, mut weights) = (middle - period / 2.0, 0.0, f32::MIN_POSITIVE);
-    for (index, sample) in samples.iter().enumerate().take((start + period) as usize + 1).skip(start as usize + 1) {
-        let weight = kernel[KERNEL_STEPS.min(((index as f64 - start) / period * KERNEL_STEPS as f64) as usize)];
-        (sum, weights) = (sum + weight * sample, weights + weight);
+    let (first, step) = (start as usize + 1, (KERNEL_STEPS as f64 / period) as f32);
+    let mut place = (first as f64 - start) as f32 * step;
+    for sample in samples.get(first..samples.len().min((start + period) as usize + 1)).unwrap_or_default() {
+        let weight = kernel[KERNEL_STEPS.min(place as u16 as usize)];
+        (sum, weights, place) = (sum + weight * sample, weights + weight, place + step);
     }
     sum / weights
 }

@@ -50,7 +50,10 @@ impl Execution {
     /// The level of every cycle.
     pub(crate) fn all_levels(&self) -> impl Iterator<Item = f32> {
         let mut awake = self.levels.iter().copied();
-        let idles = self.operations.iter().flat_map(|&(it, cycles)| std::iter::repeat_n(matches!(it, Operation::Idle(_)), cycles as usize));
+        let idles = self
+            .operations
+            .iter()
+            .flat_map(|&(it, cycles)| std::iter::repeat_n(matches!(it, Operation::Idle(_)), cycles as usize));
         idles.map(move |is_idle| if is_idle { 0.0 } else { awake.next().unwrap_or(0.0) })
     }
 }
@@ -109,13 +112,15 @@ impl Tracer {
         let Stops { after_adc_reading, after_call, length, stack } = self.stops;
         // Only calls and returns move two bytes of the stack at once.
         let pair = step.accesses.first().filter(|access| !access.port && access.bytes.len() == 2);
-        let has_returned = |top| pair.is_some_and(|it| !it.write) && state.registers().get(sysemu_avr::registers::SP) > top;
+        let has_returned =
+            |top| pair.is_some_and(|it| !it.write) && state.registers().get(sysemu_avr::registers::SP) > top;
         if length.is_some_and(|most| self.execution.operations.len() >= most) || stack.is_some_and(has_returned) {
             Some(Stopped::End)
         } else if after_call && pair.is_some_and(|access| access.write) && u64::from(self.pc) != step.pc + 2 {
             Some(Stopped::Call)
         } else {
-            let is_reading = after_adc_reading && step.accesses.iter().any(|it| it.port && !it.write && it.address.0 == ADCH);
+            let is_reading =
+                after_adc_reading && step.accesses.iter().any(|it| it.port && !it.write && it.address.0 == ADCH);
             is_reading.then_some(Stopped::AdcReading)
         }
     }
@@ -138,10 +143,14 @@ impl Probe for Tracer {
         self.pc = state.registers().get(sysemu_avr::registers::PC) as u32;
         let flipped = before.as_chunks().0.iter().zip(self.registers.as_chunks().0);
         let moved = step.accesses.iter().flat_map(|access| &access.bytes).map(|byte| byte.count_ones());
-        let data_bits: u32 = flipped.map(|(&old, &new)| (u64::from_le_bytes(old) ^ u64::from_le_bytes(new)).count_ones()).chain(moved).sum();
+        let data_bits: u32 = flipped
+            .map(|(&old, &new)| (u64::from_le_bytes(old) ^ u64::from_le_bytes(new)).count_ones())
+            .chain(moved)
+            .sum();
         // The result is written in the last cycle.
         let activities = (1..).zip(activities(state.memory.bytes(), pc, Some(self.pc), cycles));
-        let levels = activities.map(|(cycle, activity)| self.leakage.level(activity, if cycle == cycles { data_bits } else { 0 }));
+        let levels = activities
+            .map(|(cycle, activity)| self.leakage.level(activity, if cycle == cycles { data_bits } else { 0 }));
         self.execution.levels.extend(levels);
         self.execution.operations.push((operation, cycles));
         self.stopped = self.reason_to_stop(step, state);

@@ -41,7 +41,12 @@ fn word(flash: &[u8], address: u32) -> u16 {
 }
 
 /// The cycles of the instruction at `pc`, or with `None` of entering a handler. The last fetches the word at `next`.
-pub fn activities(flash: &[u8], pc: Option<u32>, next: Option<u32>, cycles: u32) -> impl Iterator<Item = Activity> + use<> {
+pub fn activities(
+    flash: &[u8],
+    pc: Option<u32>,
+    next: Option<u32>,
+    cycles: u32,
+) -> impl Iterator<Item = Activity> + use<> {
     /// What is taken to flip for a word that is not known.
     const USUAL_BITS: f32 = 6.0;
     let words = pc.map(|pc| [word(flash, pc), word(flash, pc + 2)]);
@@ -55,7 +60,8 @@ pub fn activities(flash: &[u8], pc: Option<u32>, next: Option<u32>, cycles: u32)
         Some(Instruction::LoadProgram { .. }) => 6,
         Some(_) => 0,
     };
-    let [first, second] = words.map_or([0; 2], |[first, second]| [first, if decode::length(first) > 2 { second } else { first }]);
+    let [first, second] =
+        words.map_or([0; 2], |[first, second]| [first, if decode::length(first) > 2 { second } else { first }]);
     let flips = |a: u16, b: u16| (a ^ b).count_ones() as f32;
     let last = next.map_or(USUAL_BITS, |next| flips(second, word(flash, next)));
     (0..cycles).map(move |cycle| Activity {

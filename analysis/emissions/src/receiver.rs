@@ -70,7 +70,12 @@ impl Receiver {
     }
 
     /// `awake` are those of the `levels` that decide how loud the noise is.
-    pub(crate) fn receive(&self, awake: &[f32], levels: impl Iterator<Item = f32>, cycles: u64) -> impl Iterator<Item = f32> {
+    pub(crate) fn receive(
+        &self,
+        awake: &[f32],
+        levels: impl Iterator<Item = f32>,
+        cycles: u64,
+    ) -> impl Iterator<Item = f32> {
         let spread = awake.chunks(64).step_by(awake.len().div_ceil(MEASURED_LEVELS).max(1));
         let measured: Vec<f32> = spread.flatten().copied().collect();
         let clean: Vec<f32> = self.noiseless(measured.iter().copied(), measured.len() as u64).collect();
@@ -85,7 +90,8 @@ impl Receiver {
 
     /// Each cycle is a pulse as high as its level.
     fn noiseless(&self, mut levels: impl Iterator<Item = f32>, cycles: u64) -> impl Iterator<Item = f32> {
-        let pulse: Vec<f32> = (0..PULSE_STEPS).map(|step| 1.0 - (TAU * step as f64 / PULSE_STEPS as f64).cos() as f32).collect();
+        let pulse: Vec<f32> =
+            (0..PULSE_STEPS).map(|step| 1.0 - (TAU * step as f64 / PULSE_STEPS as f64).cos() as f32).collect();
         let smoothing = 1.0 - (-TAU * BANDWIDTH / self.samples_per_cycle).exp() as f32;
         let (mut time, mut step, mut gain, mut filtered) = (0.0, 0.0, 0.0, 0.0);
         // The cycle that `level` is of ends at `end`.
@@ -94,12 +100,14 @@ impl Receiver {
             if sample % STRIDE == 0 {
                 time = self.cycle_at(sample as f64);
                 step = (self.cycle_at((sample + STRIDE) as f64) - time) / STRIDE as f64;
-                gain = (self.gain * (1.0 + GAIN_WANDER.0 * (TAU * (time / GAIN_WANDER.1 + self.phases[2])).sin())) as f32;
+                gain =
+                    (self.gain * (1.0 + GAIN_WANDER.0 * (TAU * (time / GAIN_WANDER.1 + self.phases[2])).sin())) as f32;
             }
             while time >= end {
                 (level, end) = (levels.next().unwrap_or(0.0), end + 1.0);
             }
-            filtered += smoothing * (level * pulse[((time + 1.0 - end) * PULSE_STEPS as f64) as usize % PULSE_STEPS] - filtered);
+            filtered += smoothing
+                * (level * pulse[((time + 1.0 - end) * PULSE_STEPS as f64) as usize % PULSE_STEPS] - filtered);
             // Left to decay, it would become subnormal, which is slow.
             filtered = if filtered < 1e-6 { 0.0 } else { filtered };
             time += step;

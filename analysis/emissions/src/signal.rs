@@ -38,8 +38,12 @@ impl Signal {
                 _ => table::read(file, options)?,
             };
             match samples.iter().position(|sample| sample.is_nan() || sample.abs() > 1e15) {
-                Some(index) => Err(io::Error::other(format!("sample {index} is {}, which no probe gives", samples[index]))),
-                None if samples.is_empty() => Err(io::Error::other("it holds no samples; give a NumPy, WAV or CSV file")),
+                Some(index) => {
+                    Err(io::Error::other(format!("sample {index} is {}, which no probe gives", samples[index])))
+                }
+                None if samples.is_empty() => {
+                    Err(io::Error::other("it holds no samples; give a NumPy, WAV or CSV file"))
+                }
                 None => Ok(Self { samples, rate: options.rate.or(rate).unwrap_or(SIMULATED_RATE) }),
             }
         };

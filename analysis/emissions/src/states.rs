@@ -17,7 +17,10 @@ const INTERRUPT_CYCLES: u32 = 4;
 pub enum Next {
     To(u32),
     /// A target of `None` is computed.
-    Call { target: Option<u32>, back: u32 },
+    Call {
+        target: Option<u32>,
+        back: u32,
+    },
     Computed,
     Return,
 }
@@ -105,7 +108,8 @@ impl States {
     /// For each state, what the code says about it. An idle one has none.
     pub fn activities(&self, flash: &[u8]) -> Vec<Option<Activity>> {
         let of_edge = |edge: &Edge| {
-            let next = if let Next::To(next) | Next::Call { target: Some(next), .. } = edge.next { Some(next) } else { None };
+            let next =
+                if let Next::To(next) | Next::Call { target: Some(next), .. } = edge.next { Some(next) } else { None };
             let pc = if let Operation::Instruction(pc) = edge.operation { Some(pc) } else { None };
             let is_awake = !matches!(edge.operation, Operation::Idle(_));
             activities(flash, pc, next, edge.states.len() as u32).map(move |activity| is_awake.then_some(activity))

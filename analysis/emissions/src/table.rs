@@ -13,15 +13,20 @@ pub fn read(mut file: impl Read, options: SignalOptions) -> io::Result<(Vec<f32>
     file.read_to_end(&mut bytes)?;
     let text = sysemu_text::with_newlines(&sysemu_text::decode(&bytes).text);
     let last_lines = || text.lines().rev().map(str::trim).filter(|line| !line.is_empty()).take(SAMPLED_LINES);
-    let is_usual = |separator: &u8| 2 * last_lines().filter(|line| line.contains(char::from(*separator))).count() > last_lines().count();
+    let is_usual = |separator: &u8| {
+        2 * last_lines().filter(|line| line.contains(char::from(*separator))).count() > last_lines().count()
+    };
     let separator = b";\t|, ".iter().copied().find(is_usual).unwrap_or(b';');
-    let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
+    let mut reader =
+        csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
 
     let (mut samples, mut times, mut layout, mut record) = (Vec::new(), None, None, csv::StringRecord::new());
     while reader.read_record(&mut record)? {
         let cells: Vec<&str> = record.iter().map(str::trim).filter(|cell| !cell.is_empty()).collect();
         let numbers: Option<Vec<f64>> = cells.iter().map(|cell| number(cell)).collect();
-        let refuse = |problem: &str| io::Error::other(format!("line {}: {problem}", record.position().map_or(0, csv::Position::line)));
+        let refuse = |problem: &str| {
+            io::Error::other(format!("line {}: {problem}", record.position().map_or(0, csv::Position::line)))
+        };
         let numbers = match numbers {
             _ if cells.first().is_none_or(|cell| cell.starts_with('#')) => continue,
             None if layout.is_none() => continue,
@@ -41,7 +46,9 @@ pub fn read(mut file: impl Read, options: SignalOptions) -> io::Result<(Vec<f32>
         if column > 0 && (options.column.is_none() || options.rate.is_none()) {
             let (first, last) = times.unwrap_or((numbers[0], numbers[0]));
             if numbers[0] < last {
-                return Err(refuse("the first column goes back, so it holds no times; give --column and --rate, and use decimal points"));
+                return Err(refuse(
+                    "the first column goes back, so it holds no times; give --column and --rate, and use decimal points",
+                ));
             }
             times = Some((first, numbers[0]));
         }

@@ -136,10 +136,10 @@ impl Gatherer {
         if self.chosen.is_some_and(|chosen| chosen != owner) {
             return;
         } else if self.entries >= MAX_ENTRIES {
-self.left_out = self.left_out.min(time);
-return;
+            self.left_out = self.left_out.min(time);
+            return;
         }
-self.entries += if let MoteEventKind::State(state) = what { history.list(time, state) } else { 1 };
+        self.entries += if let MoteEventKind::State(state) = what { history.list(time, state) } else { 1 };
         match what {
             MoteEventKind::Restarted(cause) => history.restarts.push((time, cause.to_string())),
             MoteEventKind::Sent { frame, bytes, .. } => self.frames.entry(frame).or_default().length = bytes.len(),
@@ -152,9 +152,19 @@ self.entries += if let MoteEventKind::State(state) = what { history.list(time, s
 /// The activity up to `point`. With a `processor`, the timeline is that mote's alone.
 pub fn activity(replay: &Replay, point: Point, processor: Option<usize>) -> Result<Activity, MoteError> {
     let Board::Micaz(config) = &replay.recording().description().board else { return Err(MoteError::NotMotes) };
-    let histories = config.motes.iter().map(|mote| History { positions: vec![(0, metres(mote.position))], ..History::default() });
-    let (ids, (frames, links), mut meters) = (config.motes.iter().map(|mote| mote.id).collect(), Default::default(), Meters::default());
-    let mut gatherer = Gatherer { ids, chosen: processor, histories: histories.collect(), frames, links, entries: 0, left_out: u64::MAX };
+    let histories =
+        config.motes.iter().map(|mote| History { positions: vec![(0, metres(mote.position))], ..History::default() });
+    let (ids, (frames, links), mut meters) =
+        (config.motes.iter().map(|mote| mote.id).collect(), Default::default(), Meters::default());
+    let mut gatherer = Gatherer {
+        ids,
+        chosen: processor,
+        histories: histories.collect(),
+        frames,
+        links,
+        entries: 0,
+        left_out: u64::MAX,
+    };
     let (span, ids) = observe(replay, point, |event| {
         meters.follow(&event);
         gatherer.follow(event);
@@ -162,11 +172,17 @@ pub fn activity(replay: &Replay, point: Point, processor: Option<usize>) -> Resu
     let end_ns = span.end.0;
     let mote = |(index, mut history): (usize, History)| {
         history.enter(end_ns, MoteState::default());
-        let [cpu_duty_cycle, radio_duty_cycle] = [history.awake_ns, history.radio_ns].map(|ns| ns as f64 / end_ns.max(1) as f64);
+        let [cpu_duty_cycle, radio_duty_cycle] =
+            [history.awake_ns, history.radio_ns].map(|ns| ns as f64 / end_ns.max(1) as f64);
         let (energy, has_timeline) = (meters.read(index, ids[index], span.end), processor.is_none_or(|it| it == index));
         MoteActivity { energy, has_timeline, history, cpu_duty_cycle, radio_duty_cycle }
     };
-    let frame = |(id, frame): (FrameId, Frame)| Frame { time_ns: id.start.0, mote: ids[id.mote], injected: id.injected, ..frame };
+    let frame = |(id, frame): (FrameId, Frame)| Frame {
+        time_ns: id.start.0,
+        mote: ids[id.mote],
+        injected: id.injected,
+        ..frame
+    };
     Ok(Activity {
         end_ns,
         timeline_end_ns: end_ns.min(gatherer.left_out),

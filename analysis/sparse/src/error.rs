@@ -15,14 +15,16 @@ pub enum Error {
     NotAnInstruction(String),
     #[error("vector {0} is not a jump; the firmware needs the usual vector table at address 0")]
     OddVector(u32),
-    #[error("the firmware uses both Timer1 and Timer3, and tracing needs one of them as its clock")]
+    #[error(
+        "the firmware uses both Timer1 and Timer3, and counting blocks needs one of them as its clock; use --method branches"
+    )]
     NoFreeTimer,
     #[error("the firmware has a heap where the trace's tables would go; name a free address with --ram")]
     HeapInTheWay,
     #[error("the tables cannot go at {0:#x}; the firmware's variables reach to {1:#x}, and RAM to 0x1100")]
     NotFreeRam(u32, u16),
     #[error(
-        "tracing {blocks} blocks takes {needed} bytes of RAM, and {free} are free beside the stack; trace a smaller build"
+        "tracing {blocks} blocks takes {needed} bytes of RAM, and {free} are free beside the stack; use --method branches, or trace a smaller build"
     )]
     NoRam { blocks: usize, needed: usize, free: usize },
     #[error("the instrumented firmware takes {0} bytes, more than the ATmega128's flash; trace a smaller build")]

@@ -61,12 +61,12 @@ pub struct Log {
     pub bytes: usize,
 }
 
-impl Log {
-    /// Whether the mote ran out of flash, and so of trace.
-    pub fn is_full(&self) -> bool {
-        self.bytes == usize::from(FLASH_PAGES) * usize::from(PAGE_RECORD_BYTES)
-    }
+/// Whether a mote that wrote so many bytes of records ran out of flash, and so of trace.
+pub fn is_full(bytes: usize) -> bool {
+    bytes == usize::from(FLASH_PAGES) * usize::from(PAGE_RECORD_BYTES)
+}
 
+impl Log {
     pub fn read(flash: &[u8], map: &Map) -> Result<Self, Error> {
         let records = checked_records(flash, map.seed);
         let (mut epochs, mut epoch, mut rest) = (Vec::new(), Epoch::default(), &records[..]);
@@ -118,7 +118,7 @@ impl Log {
 }
 
 /// The records up to the first page whose sums are wrong: one that is erased, damaged or from an earlier run.
-fn checked_records(flash: &[u8], seed: u32) -> Vec<u8> {
+pub fn checked_records(flash: &[u8], seed: u32) -> Vec<u8> {
     let (mut records, mut sums) = (Vec::new(), [seed as u16, (seed >> 16) as u16]);
     for page in flash.chunks_exact(FLASH_PAGE_BYTES).take(FLASH_PAGES.into()) {
         let (data, trailer) = page.split_at(PAGE_RECORD_BYTES.into());

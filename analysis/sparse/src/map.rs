@@ -11,7 +11,7 @@ use crate::program::Program;
 pub(crate) const MAP_SECTION: &str = ".sysemu.map";
 const MAP_VERSION: u32 = 1;
 
-/// The routines that note something. Each stops the clock while it works.
+/// The routines that note something. Those that count blocks stop the clock while they work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Hook {
     Block,
@@ -23,6 +23,10 @@ pub(crate) enum Hook {
     Sleep,
     /// Before a `sleep` with interrupts disabled, which may be the last.
     Halt,
+    /// A branch that went its usual way, or another place that a path must not pass twice unnoticed.
+    Hit,
+    /// A branch that went the other way.
+    Miss,
 }
 
 /// Addresses are those of the instrumented code, unless they are called original.
@@ -62,6 +66,11 @@ impl Map {
         let is_block = |&block: &u16| usize::from(block) < map.blocks.len();
         let is_whole = map.copies.values().chain(map.choices.as_flattened()).all(is_block);
         is_whole.then_some(map).ok_or_else(|| Error::DamagedElf("its trace map names a block that it lacks".into()))
+    }
+
+    /// Whether the firmware logs branches, and does not count blocks.
+    pub(crate) fn logs_branches(&self) -> bool {
+        self.stops.values().any(|&(hook, _)| hook == Hook::Miss)
     }
 
     /// The block whose copy holds `address`.

@@ -1,18 +1,21 @@
-//! Learns where computed jumps go and how often interrupts come, by running the firmware.
+//! Learns where computed jumps and branches go and how often interrupts come, by running the firmware.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashMap;
 use sysemu_core::{Control, Event, Interest, Machine, Nanos, Probe, State, Step, Stop, Until};
 use sysemu_micaz::{MoteConfig, Network, NetworkConfig};
 
 use crate::error::Error;
-use crate::program::Program;
+use crate::program::{Flow, Program, Way};
 
 /// What a run of the firmware on a mote of its own has shown.
 #[derive(Debug, Default)]
 pub struct Profile {
     /// For each `ijmp` and `icall`, the addresses that it was seen to reach.
     pub targets: BTreeMap<u32, BTreeSet<u32>>,
+    /// For each branch and skip that ran, how often it went on and how often it was taken.
+    pub branches: BTreeMap<u32, [u64; 2]>,
     pub interrupts_per_second: f64,
 }
 
@@ -27,28 +30,44 @@ impl Profile {
 
         let is_computed = |&at: &u32| program.flow(at).is_some_and(|flow| flow.way.is_computed());
         let sites = (0..firmware.flash.len() as u32).step_by(2).filter(is_computed).map(u64::from).collect();
-        let mut watcher = Watcher { sites, targets: BTreeMap::new(), interrupts: 0 };
+        let branch = |at: u32| match program.flow(at)? {
+            Flow { way: Way::Either { .. }, next, .. } => Some((u64::from(at), (u64::from(next), [0; 2]))),
+            _ => None,
+        };
+        let branches = (0..firmware.flash.len() as u32).step_by(2).filter_map(branch).collect();
+        let mut watcher = Watcher { sites, branches, targets: BTreeMap::new(), interrupts: 0 };
         while network.run(Until::time(time), Some(&mut watcher)) == Stop::Device {}
         let interrupts_per_second = watcher.interrupts as f64 / time.seconds().max(f64::MIN_POSITIVE);
-        Ok(Self { targets: watcher.targets, interrupts_per_second })
+        let ran = watcher.branches.into_iter().filter(|(_, (_, counts))| *counts != [0; 2]);
+        let branches = ran.map(|(at, (_, counts))| (at as u32, counts)).collect();
+        Ok(Self { targets: watcher.targets, branches, interrupts_per_second })
     }
 }
 
 struct Watcher {
     sites: BTreeSet<u64>,
+    /// The address after each, and its counts.
+    branches: FxHashMap<u64, (u64, [u64; 2])>,
     targets: BTreeMap<u32, BTreeSet<u32>>,
     interrupts: u64,
 }
 
 impl Probe for Watcher {
     fn interest(&self, _: usize) -> Interest {
-        Interest { addresses: self.sites.clone(), interrupts: true, ..Interest::default() }
+        Interest {
+            addresses: self.sites.iter().chain(self.branches.keys()).copied().collect(),
+            interrupts: true,
+            ..Interest::default()
+        }
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         if let Event::Instruction { .. } = step.event {
             let target = state.registers().get(step.architecture.layout().pc);
-            self.targets.entry(step.pc as u32).or_default().insert(target as u32);
+            match self.branches.get_mut(&step.pc) {
+                Some((next, counts)) => counts[usize::from(target != *next)] += 1,
+                None => _ = self.targets.entry(step.pc as u32).or_default().insert(target as u32),
+            }
         } else {
             self.interrupts += 1;
         }

@@ -140,7 +140,7 @@ impl Board {
             tagged_bytes,
             outbox,
             serial_output,
-restarts,
+            restarts,
             drive,
             deadline,
             observed,
@@ -187,8 +187,8 @@ restarts,
         self.outbox
             .events
             .extend(changes.chain((pins != old_pins).then_some(MoteEventKind::Pins(pins))).map(|it| (time, it)));
-let state = if self.is_off { MoteState::default() } else { self.parts.state() };
-self.outbox.events.extend((state != old_state).then_some((time, MoteEventKind::State(state))));
+        let state = if self.is_off { MoteState::default() } else { self.parts.state() };
+        self.outbox.events.extend((state != old_state).then_some((time, MoteEventKind::State(state))));
         self.observed = Some((pins, currents, state));
     }
 

@@ -23,11 +23,23 @@ pub enum MoteEventKind {
     Current(Part, u32),
     /// A frame has been sent or injected. `bytes` follow its length byte, and end with its checksum unless the
     /// sender broke off.
-    Sent { frame: FrameId, channel: u8, bytes: Vec<u8> },
+    Sent {
+        frame: FrameId,
+        channel: u8,
+        bytes: Vec<u8>,
+    },
     /// A frame has passed this mote.
-    Heard { frame: FrameId, fate: ReceiveOutcome, dbm: i8 },
+    Heard {
+        frame: FrameId,
+        fate: ReceiveOutcome,
+        dbm: i8,
+    },
     /// A tagged byte has moved within the board. `from` is `None` if it got its tag only there.
-    Moved { from: Option<Cell>, to: Cell, value: u8 },
+    Moved {
+        from: Option<Cell>,
+        to: Cell,
+        value: u8,
+    },
     State(MoteState),
     Restarted(RestartCause),
     /// The mote is now at this position, in millimetres.

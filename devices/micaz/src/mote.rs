@@ -5,7 +5,7 @@ use std::io;
 use sysemu_atmega128::{Atmega128, Byte};
 use sysemu_avr::map;
 use sysemu_core::{
-    AddressSpace, Channel, DeviceBuffer, Limit, Memory, Nanos, Output, PhysAddr, Probe, Region, RestoreError, Revision,
+    AddressSpace, Channel, DeviceBuffer, Limit, Memory, Output, PhysAddr, Probe, Region, RestoreError, Revision,
     Section, Stop,
 };
 
@@ -168,10 +168,10 @@ impl Mote {
         // Revision 1 does not save it.
         let mut has_started = self.chip.processor.state.counts.instructions > 0;
         if self.board.revision >= Revision::Two {
-has_started = Section::decode(sections, &self.section_name("-started"), SECTION_VERSION)?;
+            has_started = Section::decode(sections, &self.section_name("-started"), SECTION_VERSION)?;
             self.board.parts.radio.mac = Some(Section::decode(sections, &self.section_name("-mac"), SECTION_VERSION)?);
         }
-self.board.restarts = RestartLog { has_started, ..RestartLog::default() };
+        self.board.restarts = RestartLog { has_started, ..RestartLog::default() };
         (self.board.tagged_bytes, self.board.is_off) = (0, self.chip.is_off());
         self.board.follow_parts();
         Ok(())

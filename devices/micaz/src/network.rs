@@ -91,9 +91,9 @@ impl Network {
             Control::Kill => self.motes[index].switch_off(),
             Control::Reboot => self.motes[index].reboot(),
             Control::Move(position) => {
-self.topology.move_mote(index, position);
-self.motes[index].board.outbox.events.push((self.now, MoteEventKind::Placed(position)));
-}
+                self.topology.move_mote(index, position);
+                self.motes[index].board.outbox.events.push((self.now, MoteEventKind::Placed(position)));
+            }
             Control::Link { to, loss_ppm } => {
                 let to = self.motes.iter().position(|mote| mote.id == to);
                 to.into_iter().for_each(|to| self.topology.set_loss(index, to, loss_ppm));

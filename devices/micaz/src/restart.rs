@@ -49,7 +49,10 @@ impl fmt::Display for Restarts {
         let Self { mote, cause, count, first_seconds, last_seconds } = self;
         match count {
             1 => write!(f, "mote {mote} restarted at {first_seconds:.6} s: {cause}"),
-            _ => write!(f, "mote {mote} restarted {count} times from {first_seconds:.6} s to {last_seconds:.6} s: {cause}"),
+            _ => write!(
+                f,
+                "mote {mote} restarted {count} times from {first_seconds:.6} s to {last_seconds:.6} s: {cause}"
+            ),
         }
     }
 }
@@ -68,7 +71,8 @@ impl RestartLog {
     /// Why address 0 runs at the cycle `now`, unless a reset explains it.
     pub fn cause_of_start(&self, now: u64) -> Option<RestartCause> {
         let interrupt = self.last_interrupt.filter(|&(then, _)| now.saturating_sub(then) <= UNHANDLED_CYCLES);
-        let cause = interrupt.map_or(RestartCause::JumpToZero, |(_, vector)| RestartCause::UnhandledInterrupt { vector });
+        let cause =
+            interrupt.map_or(RestartCause::JumpToZero, |(_, vector)| RestartCause::UnhandledInterrupt { vector });
         self.has_started.then_some(cause)
     }
 

@@ -32,9 +32,13 @@ pub enum Problem {
     TooLarge { memory: &'static str, size: usize, end: u64 },
     #[error("it holds nothing for the program flash")]
     NoCode,
-    #[error("it starts at {0:#x}, and a bootloader must start at 0x1e000, 0x1f000, 0x1f800 or 0x1fc00; link it with -Wl,-Ttext=0x1e000")]
+    #[error(
+        "it starts at {0:#x}, and a bootloader must start at 0x1e000, 0x1f000, 0x1f800 or 0x1fc00; link it with -Wl,-Ttext=0x1e000"
+    )]
     NotBootloader(usize),
-    #[error("it starts at {start:#x}, and the firmware reaches to {end:#x}; use firmware that leaves the boot section free")]
+    #[error(
+        "it starts at {start:#x}, and the firmware reaches to {end:#x}; use firmware that leaves the boot section free"
+    )]
     Overlap { start: usize, end: usize },
     #[error("line {line}: {problem}")]
     AtLine { line: usize, problem: Box<Problem> },

@@ -20,8 +20,9 @@ pub(crate) struct PortState {
 impl PortState {
     pub fn new(rules: &Rules) -> Self {
         let sources = &rules.settings.sources;
-        let inner_source =
-            sources.iter().any(|listed| matches!(listed.source, Source::Radio | Source::Adc | Source::AdcOf(_) | Source::Symbol(_)));
+        let inner_source = sources
+            .iter()
+            .any(|listed| matches!(listed.source, Source::Radio | Source::Adc | Source::AdcOf(_) | Source::Symbol(_)));
         let delivered = rules.initial.iter().map(|initial| initial.range.end - initial.range.start).sum();
         Self { tagger: Tagger::new(sources), delivered, tracks: rules.tracks(), inner_source }
     }

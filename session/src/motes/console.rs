@@ -45,7 +45,8 @@ impl SerialLines {
     }
 
     fn queue(&mut self, processor: usize, time: Nanos, text: &[u8]) {
-        let line = |bytes: &[u8]| Output { processor, channel: Channel::Serial, time, bytes: bytes.into(), tags: Vec::new() };
+        let line =
+            |bytes: &[u8]| Output { processor, channel: Channel::Serial, time, bytes: bytes.into(), tags: Vec::new() };
         self.waiting.extend(text.split_inclusive(|&byte| byte == b'\n').map(line));
     }
 
@@ -81,7 +82,8 @@ mod tests {
 
     #[test]
     fn lines_stay_whole_but_a_prompt_holds_nobody_up() {
-        let mut lines = SerialLines { ids: vec![4, 7], frames: vec![SerialFrames::default(); 2], ..SerialLines::default() };
+        let mut lines =
+            SerialLines { ids: vec![4, 7], frames: vec![SerialFrames::default(); 2], ..SerialLines::default() };
         let mut text = Vec::new();
         for (processor, part) in [(0, "one "), (1, "two "), (1, "lines\n"), (0, "line\n"), (0, "> "), (1, "late\n")] {
             let (channel, time) = (Channel::Serial, Nanos(0));

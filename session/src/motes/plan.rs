@@ -58,9 +58,9 @@ impl Motes {
             let id = entry.id.unwrap_or(index);
             let firmware = entry.firmware.clone().or(topology.firmware.clone());
             let bootloader = entry.bootloader.clone().or(topology.bootloader.clone());
-            let added = motes
-                .add_sensors([&topology.sensors, &entry.sensors], folder, options)
-                .and_then(|()| motes.add(id, &MoteEntry { firmware, bootloader, ..entry.clone() }, topology.fuses, folder, options));
+            let added = motes.add_sensors([&topology.sensors, &entry.sensors], folder, options).and_then(|()| {
+                motes.add(id, &MoteEntry { firmware, bootloader, ..entry.clone() }, topology.fuses, folder, options)
+            });
             if options.topology.is_some() { added.with_context(|| format!("mote {id}")) } else { added }?;
         }
         let chosen = &mut motes.motes[options.chosen.map_or(Ok(0), |id| index_of(&motes.config, id))?];
@@ -76,7 +76,14 @@ impl Motes {
         Ok(motes)
     }
 
-    fn add(&mut self, id: u16, entry: &MoteEntry, usual_fuses: FuseSettings, folder: &Path, options: &MoteOptions) -> Result<()> {
+    fn add(
+        &mut self,
+        id: u16,
+        entry: &MoteEntry,
+        usual_fuses: FuseSettings,
+        folder: &Path,
+        options: &MoteOptions,
+    ) -> Result<()> {
         let beside = |path: &PathBuf| {
             if path.to_string_lossy().starts_with("example:") { path.clone() } else { folder.join(path) }
         };

@@ -39,7 +39,9 @@ pub(crate) fn add_symbols(mut rules: Rules, programs: &[Option<Vec<u8>>]) -> Res
 pub(crate) fn check_sensors(sources: &Sources, description: &Description) -> Result<()> {
     for listed in sources.iter() {
         match (&listed.source, &description.board) {
-            (Source::AdcOf(id), Board::Micaz(config)) => _ = index_of(config, *id).context(format!("--taint adc:{id}"))?,
+            (Source::AdcOf(id), Board::Micaz(config)) => {
+                _ = index_of(config, *id).context(format!("--taint adc:{id}"))?
+            }
             (Source::AdcOf(id), Board::Pc(_)) => bail!("--taint adc:{id} needs a network of motes, and this is a PC"),
             _ => {}
         }

@@ -7,7 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sysemu_core::Nanos;
-use sysemu_emissions::{self as emissions, CaseInput, Execution, Leakage, Model, Receiver, SIMULATED_RATE, Signal, SignalOptions, Strategy, TrainingOptions, Verdict};
+use sysemu_emissions::{
+    self as emissions, CaseInput, Execution, Leakage, Model, Receiver, SIMULATED_RATE, Signal, SignalOptions, Strategy,
+    TrainingOptions, Verdict,
+};
 use sysemu_images::Firmware;
 use sysemu_replay::{Recording, Replay};
 use sysemu_session::{Activity, processor_of};
@@ -169,11 +172,19 @@ fn emit(Emit { target, output, probe, format }: Emit, outputs: &Outputs) -> Resu
     outputs.protect([recording.path()])?;
     let replay = Replay::new(&recording);
     let follow = || Execution::of_recording(&replay, end, processor.unwrap_or(0), Leakage::default());
-    let (execution, receiver) = (Progress::during(Activity::Replaying, follow)?, Receiver::new(SIMULATED_RATE, probe.snr, probe.seed));
+    let (execution, receiver) =
+        (Progress::during(Activity::Replaying, follow)?, Receiver::new(SIMULATED_RATE, probe.snr, probe.seed));
     let samples = receiver.sample_count(&execution);
     outputs.write(&output, |out| emissions::write_npy(out, samples, receiver.samples(&execution)))?;
     let (cycles, awake_cycles) = (execution.cycles(), execution.awake_cycles());
-    format.print(&Emitted { path: output.path, samples, rate: SIMULATED_RATE, snr_db: probe.snr, cycles, awake_cycles })?;
+    format.print(&Emitted {
+        path: output.path,
+        samples,
+        rate: SIMULATED_RATE,
+        snr_db: probe.snr,
+        cycles,
+        awake_cycles,
+    })?;
     Ok(Status::Fine)
 }
 
@@ -183,7 +194,10 @@ fn read_cases(folder: &Path) -> Result<Vec<Vec<u8>>> {
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "input"));
     ensure!(!paths.is_empty(), "{} holds no *.input file; each case is one, of raw bytes", folder.display());
     paths.sort();
-    paths.iter().map(|path| read_at_most(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {}", path.display()))).collect()
+    paths
+        .iter()
+        .map(|path| read_at_most(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {}", path.display())))
+        .collect()
 }
 
 fn train(args: Train, outputs: &Outputs) -> Result<Status> {
@@ -202,7 +216,8 @@ fn train(args: Train, outputs: &Outputs) -> Result<Status> {
     let (SimulatedProbe { snr: snr_db, seed }, time) = (args.probe, Nanos::from(args.time));
     let options = TrainingOptions { snr_db, seed, strategy: args.strategy, time, cases, case_input: args.input };
     let (mut model, training) = Progress::during(Activity::Running, || emissions::train(&graph, &options))?;
-    let learn = |capture| Progress::during(Activity::Searching, || emissions::learn_from_capture(&mut model, &graph, &capture));
+    let learn =
+        |capture| Progress::during(Activity::Searching, || emissions::learn_from_capture(&mut model, &graph, &capture));
     let captured_share = capture.map(learn).transpose()?;
     outputs.write(output, |out| out.write_all(&model.to_bytes()))?;
     args.format.print(&Trained { training, cases: options.cases.len(), captured_share }).map(|()| Status::Fine)
@@ -215,13 +230,16 @@ fn predict(args: Predict, outputs: &Outputs) -> Result<Status> {
     let recording = args.against.as_deref().map(Recording::open).transpose()?;
     let program = Program::new(&firmware)?;
     let graph = Graph::new(&program, Profile::default());
-    let prediction = Progress::during(Activity::Searching, || emissions::predict(&model, &graph, &signal, !args.no_mend))?;
+    let prediction =
+        Progress::during(Activity::Searching, || emissions::predict(&model, &graph, &signal, !args.no_mend))?;
     let (seconds, is_path) = (signal.seconds(), prediction.verdict == Verdict::Path);
     drop(signal);
     let measure = |recording: Recording| -> Result<_> {
         let (processor, end) = (processor_of(recording.description(), args.mote)?, recording.end().point());
         let replay = Replay::new(&recording);
-        let truth = Progress::during(Activity::Replaying, || Execution::of_recording(&replay, end, processor, Leakage::default()))?;
+        let truth = Progress::during(Activity::Replaying, || {
+            Execution::of_recording(&replay, end, processor, Leakage::default())
+        })?;
         Ok(emissions::accuracy(&graph, &prediction.path, &truth))
     };
     let accuracy = recording.map(measure).transpose()?;

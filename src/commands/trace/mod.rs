@@ -5,11 +5,11 @@ mod emissions;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use sysemu_core::Nanos;
 use sysemu_images::{Firmware, Storage};
 use sysemu_session::Activity;
-use sysemu_sparse::{self as sparse, Ending, Graph, Options, Profile, Program};
+use sysemu_sparse::{self as sparse, Ending, Graph, Method, Options, Profile, Program};
 use sysemu_text::parse_duration;
 
 use crate::output::{Format, Kind, OutputFile, Outputs, Status};
@@ -42,11 +42,15 @@ enum Action {
         /// The ELF file to write
         #[arg(short, long, value_name = "FILE", value_parser = Kind::Firmware.file())]
         output: OutputFile,
-        /// Also log every execution of these blocks, as `reconstruct` suggests
+        /// What to keep: branches, or counts, which costs far more but shows just where a return went astray
+        /// [default: branches, or counts with --log]
+        #[arg(long, value_name = "NAME", value_parser = parse_method)]
+        method: Option<Method>,
+        /// With counts, also log every execution of these blocks, as `reconstruct` suggests
         #[arg(long, value_name = "PLACE", value_delimiter = ',')]
         log: Vec<String>,
-        /// Save the counts at the first sleep after so many interrupts; what follows the last save is lost
-        /// [default: 1, or half a second's worth if the profile shows more than 10 a second]
+        /// Save the trace at the first sleep after so many interrupts; what follows the last save is lost
+        /// [default: a second's worth; with counts 1, or half a second's worth if the profile shows more than 10 a second]
         #[arg(long, value_name = "N")]
         interrupts: Option<u8>,
         /// The data address of the trace's tables [default: after the firmware's variables]
@@ -89,7 +93,7 @@ enum Action {
 struct Source {
     /// An ELF file, or example:NAME
     firmware: PathBuf,
-    /// Emulate it for this long, to learn where its computed jumps go and how often interrupts come
+    /// Emulate it for this long, to learn where its branches and computed jumps go and how often interrupts come
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_duration)]
     profile: Duration,
     #[command(flatten)]
@@ -106,14 +110,29 @@ impl Source {
     }
 }
 
+fn parse_method(text: &str) -> Result<Method, &'static str> {
+    match text {
+        "branches" => Ok(Method::Branches),
+        "counts" => Ok(Method::Counts),
+        _ => Err("use branches or counts"),
+    }
+}
+
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     match args.action {
-Action::Emissions(action) => emissions::run(action, outputs),
-        Action::Instrument { source, output, log, interrupts, ram } => source.with_graph(|program, graph| {
+        Action::Emissions(action) => emissions::run(action, outputs),
+        Action::Instrument { source, output, method, log, interrupts, ram } => source.with_graph(|program, graph| {
+            let method = method.unwrap_or(if log.is_empty() { Method::Branches } else { Method::Counts });
+            ensure!(
+                method == Method::Counts || log.is_empty(),
+                "--log needs --method counts; a log of branches leaves no choice open"
+            );
             let logged = log.iter().map(|place| program.resolve(place)).collect::<Result<_, _>>()?;
             let ram_address = ram.map(|address| program.resolve(&address)).transpose()?;
-            let made =
-                sparse::instrument(graph, &Options { logged, interrupts_per_snapshot: interrupts, ram_address })?;
+            let made = sparse::instrument(
+                graph,
+                &Options { method, logged, interrupts_per_snapshot: interrupts, ram_address },
+            )?;
             outputs.write(&output, |out| out.write_all(&made.elf))?;
             source.format.print(&made)
         }),

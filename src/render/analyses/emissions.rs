@@ -49,13 +49,20 @@ pub struct PathReport {
 impl Report for Emitted {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let [samples, cycles, awake] = [self.samples, self.cycles, self.awake_cycles].map(Count);
-        writeln!(out, "Wrote {}: {samples} simulated samples at {} dB, of {cycles} cycles, {awake} of them awake.", self.path.display(), self.snr_db)
+        writeln!(
+            out,
+            "Wrote {}: {samples} simulated samples at {} dB, of {cycles} cycles, {awake} of them awake.",
+            self.path.display(),
+            self.snr_db
+        )
     }
 }
 
 impl Report for Marked {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.path.iter().try_for_each(|path| writeln!(out, "Wrote {}. Capture it from its reset on, and give that to --capture.", path.display()))
+        self.path.iter().try_for_each(|path| {
+            writeln!(out, "Wrote {}. Capture it from its reset on, and give that to --capture.", path.display())
+        })
     }
 }
 
@@ -68,7 +75,9 @@ impl Report for Trained {
         }
         let windows = Several(*windows as u64, "window");
         match self.captured_share {
-            Some(share) => writeln!(out, "Learned {windows} from the capture, which ran {:.0}% of the code.", 100.0 * share),
+            Some(share) => {
+                writeln!(out, "Learned {windows} from the capture, which ran {:.0}% of the code.", 100.0 * share)
+            }
             None => writeln!(out, "Learned {windows} from simulated emissions."),
         }
     }
@@ -79,19 +88,33 @@ impl Report for PathReport {
         let Prediction { verdict, fit, instructions, unexplained_instructions, interrupts, .. } = self.prediction;
         let (fit, interrupts) = (100.0 * fit, Several(interrupts as u64, "interrupt"));
         match verdict {
-            Verdict::Noise => return writeln!(out, "No path: this is noise, with no clock of a running chip in it. If it is a capture, check --rate."),
+            Verdict::Noise => {
+                return writeln!(
+                    out,
+                    "No path: this is noise, with no clock of a running chip in it. If it is a capture, check --rate."
+                );
+            }
             Verdict::WrongFirmware => {
-                return writeln!(out, "No path: the model's firmware explains only {fit:.0}% of the signal. It is of other firmware, or too noisy.");
+                return writeln!(
+                    out,
+                    "No path: the model's firmware explains only {fit:.0}% of the signal. It is of other firmware, or too noisy."
+                );
             }
             Verdict::Path => {}
         }
         let [instructions, unexplained] = [instructions, unexplained_instructions].map(|count| Count(count as u64));
         writeln!(out, "Predicted {instructions} instructions and {interrupts} in {:.6} s.", self.seconds)?;
-        writeln!(out, "The path explains {fit:.0}% of the signal's different windows. Instructions in doubt: {unexplained}.")?;
+        writeln!(
+            out,
+            "The path explains {fit:.0}% of the signal's different windows. Instructions in doubt: {unexplained}."
+        )?;
         self.accuracy.iter().try_for_each(|it| {
             let [all, working] = [it.true_blocks, it.true_blocks_outside_waits].map(|count| Count(count as u64));
             let [of_all, of_working] = [it.accuracy, it.accuracy_outside_waits].map(|share| 100.0 * share);
-            writeln!(out, "Accuracy: {of_all:.2}% of {all} blocks, and {of_working:.2}% of the {working} outside waits.")
+            writeln!(
+                out,
+                "Accuracy: {of_all:.2}% of {all} blocks, and {of_working:.2}% of the {working} outside waits."
+            )
         })
     }
 }
@@ -99,6 +122,11 @@ impl Report for PathReport {
 /// One line for each instruction: its address, its time, its place, and `?` if it is in doubt.
 pub fn write_predicted(out: &mut dyn Write, program: &Program<'_>, path: &[Predicted]) -> io::Result<()> {
     path.iter().try_for_each(|&Predicted { address, seconds, is_explained }| {
-        writeln!(out, "{address:#07x} t={seconds:.9}s {}{}", program.place(address), if is_explained { "" } else { " ?" })
+        writeln!(
+            out,
+            "{address:#07x} t={seconds:.9}s {}{}",
+            program.place(address),
+            if is_explained { "" } else { " ?" }
+        )
     })
 }

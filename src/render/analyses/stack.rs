@@ -92,10 +92,7 @@ fn write_finding(out: &mut dyn Write, finding: &StackFinding) -> io::Result<()> 
         StackProblem::StackOverflow { address, data_end, variable, task } => {
             let stack = task.map_or("the stack".into(), |task| format!("the stack of task {task}"));
             let reached = variable.as_ref().map(|name| format!(", into {}", Escaped(name))).unwrap_or_default();
-            writeln!(
-                out,
-                "\nIn {who}, {stack} grew to {address:#x}, below the data's end at {data_end:#x}{reached}."
-            )?;
+            writeln!(out, "\nIn {who}, {stack} grew to {address:#x}, below the data's end at {data_end:#x}{reached}.")?;
         }
     }
     writeln!(out, "  {:>14} {}, {} in all", "noticed at", At(*at), Several(*occurrences, "time"))?;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use sysemu_sparse::{Ending, Executed, Instrumented, Place, Program, Reconstruction, Routes};
+use sysemu_sparse::{Ending, Executed, Instrumented, Method, Place, Program, Reconstruction, Routes};
 use sysemu_text::Count;
 
 use super::words::Several;
@@ -22,11 +22,14 @@ impl Report for Instrumented {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let Self { blocks, logged_blocks, timer, ram_bytes, original_flash_bytes, flash_bytes, .. } = self;
         let interrupts = Several(self.interrupts_per_snapshot.into(), "interrupt");
-        writeln!(
-            out,
-            "Counts {blocks} blocks and logs {logged_blocks}, with {timer} as its clock and {ram_bytes} bytes of RAM."
-        )?;
-        writeln!(out, "A sleep saves the counts once it follows {interrupts}.")?;
+        match timer {
+            Some(timer) => writeln!(
+                out,
+                "Counts {blocks} blocks and logs {logged_blocks}, with {timer} as its clock and {ram_bytes} bytes of RAM."
+            )?,
+            None => writeln!(out, "Logs the branches between {blocks} blocks, with {ram_bytes} bytes of RAM.")?,
+        }
+        writeln!(out, "A sleep saves the trace once it follows {interrupts}.")?;
         writeln!(out, "The firmware grew from {original_flash_bytes} to {flash_bytes} bytes.")
     }
 }
@@ -72,6 +75,9 @@ impl Report for Reconstruction {
         }
         if self.uncertain_instructions > 0 {
             writeln!(out, "That leaves {uncertain} instructions uncertain.")?;
+        }
+        if self.method == Method::Branches && !self.exact {
+            writeln!(out, "To see just where it went astray, instrument the original again with: --method counts")?;
         }
         if !self.log.is_empty() {
             let blocks: Vec<_> = self.log.iter().map(|address| format!("{address:#x}")).collect();

@@ -123,8 +123,8 @@ impl Page {
             summary: String::from_utf8_lossy(&rules).into_owned(),
             warnings: warnings.into_iter().flatten().collect(),
             audit: None,
-network: None,
-shows_taint: true,
+            network: None,
+            shows_taint: true,
             memory_bytes: *memory_bytes,
             end_ns,
             marks: marks
@@ -153,7 +153,8 @@ shows_taint: true,
 
     /// The page of a network, with its `taint` if that is tracked.
     pub fn of_network(title: String, network: Activity, taint: Option<&Overview>) -> Self {
-        let mut page = taint.map_or_else(|| Self { title: title.clone(), ..Self::default() }, |it| Self::new(title.clone(), it));
+        let mut page =
+            taint.map_or_else(|| Self { title: title.clone(), ..Self::default() }, |it| Self::new(title.clone(), it));
         page.warnings.extend((network.timeline_end_ns < network.end_ns).then(|| {
             let seconds = network.timeline_end_ns as f64 / 1e9;
             format!("The timeline is full at {seconds:.3} s; --mote ID shows one mote for longer. The tables cover the whole run.")
@@ -165,6 +166,11 @@ shows_taint: true,
         // Without a `<`, guest text cannot end the element that holds it. It goes in last, so it is never searched.
         let data = serde_json::to_string(self)?.replace('<', r"\u003c");
         let frame = include_str!("page.html").replace("{{style}}", include_str!("page.css"));
-        out.write_all(frame.replace("{{script}}", concat!(include_str!("page.js"), include_str!("network.js"))).replace("{{data}}", &data).as_bytes())
+        out.write_all(
+            frame
+                .replace("{{script}}", concat!(include_str!("page.js"), include_str!("network.js")))
+                .replace("{{data}}", &data)
+                .as_bytes(),
+        )
     }
 }

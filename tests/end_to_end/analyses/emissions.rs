@@ -11,7 +11,8 @@ use super::lab::list;
 use crate::support::{Folder, Outcome};
 
 const PROGRAMS: [&str; 3] = ["tokens", "queue", "glob"];
-const WORDS: [&str; 16] = ["let ", "loop", " and ", "Area", "x7", "(", ")", " + ", "*", "/", "19", "204", "\"a\\b\"", "\n", "\n", "mote"];
+const WORDS: [&str; 16] =
+    ["let ", "loop", " and ", "Area", "x7", "(", ")", " + ", "*", "/", "19", "204", "\"a\\b\"", "\n", "\n", "mote"];
 
 fn build(folder: &Folder, name: &str) {
     folder.build("avr-gcc -mmcu=atmega128 -Os -std=gnu99", &format!("emissions/{name}.c"), &format!("{name}.elf"));
@@ -20,9 +21,12 @@ fn build(folder: &Folder, name: &str) {
 /// Records a run on text that training has no part in.
 fn record(folder: &Folder, firmware: &str, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
-    let text: String = (0..600).map(|_| WORDS[random.usize(..WORDS.len())]).collect();
-    folder.write("script", format!("send {:?}\nsleep 1s", &text[..600]));
-    folder.run(&format!("record --firmware {firmware} --script script -o run.rec --force")).exits(0);
+    let text: String = (0..3000).map(|_| WORDS[random.usize(..WORDS.len())]).collect();
+    folder.write("script", format!("send {text:?}\nsleep 100ms"));
+    folder
+        .run(&format!("record --firmware {firmware} --script script -o run.rec --force"))
+        .exits(0)
+        .remarks("sleeps with interrupts disabled");
 }
 
 fn emit(folder: &Folder, snr: i32, seed: u64) {
@@ -49,7 +53,8 @@ fn three_programs_are_traced_on_new_inputs_and_never_taken_for_one_another() {
     for name in PROGRAMS {
         record(&folder, &format!("{name}.elf"), 1);
         emit(&folder, 15, 0);
-        let [mended, joined] = ["", "--no-mend"].map(|flag| predict(&folder, &format!("{name}.model signal.npy {flag}")).exits(0).json());
+        let [mended, joined] =
+            ["", "--no-mend"].map(|flag| predict(&folder, &format!("{name}.model signal.npy {flag}")).exits(0).json());
         assert!(accuracy(&mended) >= 0.97 && accuracy(&mended) > accuracy(&joined), "{name}: {mended} {joined}");
         assert!(mended["true_blocks_outside_waits"].as_u64() > Some(5000), "{mended}");
         for other in PROGRAMS.into_iter().filter(|&other| other != name) {
@@ -69,12 +74,14 @@ fn accuracy_against_noise_for_each_strategy() {
         record(&folder, &format!("{name}.elf"), 2);
         let mut covered = Vec::new();
         for strategy in ["inputs", "functions", "stubs", "blocks"] {
-            let trained = folder.run(&format!("trace train {name}.elf -o model --strategy {strategy} --json")).exits(0).json();
+            let trained =
+                folder.run(&format!("trace train {name}.elf -o model --strategy {strategy} --json")).exits(0).json();
             covered.push(list(&trained, "strategies").last().unwrap()["covered_edges"].as_u64().unwrap());
             print!("| {name} | {strategy} | {} of {} ", covered[covered.len() - 1], trained["edges"]);
             for &snr in levels {
                 emit(&folder, snr, 5);
-                let [mended, joined] = ["", "--no-mend"].map(|flag| accuracy(&predict(&folder, &format!("model signal.npy {flag}")).json()));
+                let [mended, joined] = ["", "--no-mend"]
+                    .map(|flag| accuracy(&predict(&folder, &format!("model signal.npy {flag}")).json()));
                 print!("| {:.1} ({:.1}) ", 100.0 * mended, 100.0 * joined);
                 assert!(snr < 15 || mended >= 0.9, "{name}, {strategy}, {snr} dB: {mended}");
             }
@@ -94,7 +101,16 @@ fn samples(folder: &Folder) -> Vec<i16> {
 fn wav(samples: &[i16], rate: u32) -> Vec<u8> {
     let (data, words) = (samples.iter().flat_map(|it| it.to_le_bytes()), 2 * samples.len() as u32);
     let format = [16, 0x1_0001, rate, 2 * rate, 0x10_0002].map(u32::to_le_bytes).concat();
-    [&b"RIFF"[..], &(36 + words).to_le_bytes(), b"WAVEfmt ", &format, b"data", &words.to_le_bytes(), &Vec::from_iter(data)].concat()
+    [
+        &b"RIFF"[..],
+        &(36 + words).to_le_bytes(),
+        b"WAVEfmt ",
+        &format,
+        b"data",
+        &words.to_le_bytes(),
+        &Vec::from_iter(data),
+    ]
+    .concat()
 }
 
 #[test]
@@ -129,7 +145,8 @@ fn a_sleeping_mote_is_traced_and_noise_is_named_and_a_gap_is_got_over() {
 /// What another chip would give through a probe that is turned round, at 50 million samples a second.
 fn capture(folder: &Folder, seed: u64) -> Vec<i16> {
     let units = [20., 8., 14., 22., 9., 9., 25., 12., 10., 20., 18., 24., 9., 8.];
-    let (leakage, recording) = (Leakage { units, per_fetched_bit: 0.6, per_data_bit: 0.4 }, Recording::open(&folder.path("run.rec")).unwrap());
+    let (leakage, recording) =
+        (Leakage { units, per_fetched_bit: 0.6, per_data_bit: 0.4 }, Recording::open(&folder.path("run.rec")).unwrap());
     let execution = Execution::of_recording(&Replay::new(&recording), recording.end().point(), 0, leakage).unwrap();
     Receiver::new(50e6, 15.0, seed).samples(&execution).map(|sample| -sample as i16).collect()
 }
@@ -160,7 +177,10 @@ fn given_cases_reach_what_made_up_inputs_do_not_and_bad_files_are_refused() {
     let folder = Folder::new();
     folder.build("avr-gcc -mmcu=atmega128 -Os -std=gnu99", "emissions/password.c", "password.elf");
     let covered = |options: &str| {
-        let report = folder.run(&format!("trace train password.elf -o model --strategy inputs --json {options}")).exits(0).json();
+        let report = folder
+            .run(&format!("trace train password.elf -o model --strategy inputs --json {options}"))
+            .exits(0)
+            .json();
         report["strategies"][0]["covered_edges"].as_u64().unwrap()
     };
     std::fs::create_dir(folder.path("cases")).unwrap();
@@ -172,7 +192,13 @@ fn given_cases_reach_what_made_up_inputs_do_not_and_bad_files_are_refused() {
     folder.write("slow.csv", "0,5\n0.5,6\n1,7\n");
     folder.write("broken.csv", "volts\n1\n2\noverload\n3\n");
     folder.write("short.npy", b"\x93NUMPY\x01\x00\x40\x00{'descr'");
-    for (file, cause) in [("three.csv", "--column"), ("slow.csv", "--rate"), ("broken.csv", "line 4"), ("short.npy", "short.npy"), ("password.elf", "password.elf")] {
+    for (file, cause) in [
+        ("three.csv", "--column"),
+        ("slow.csv", "--rate"),
+        ("broken.csv", "line 4"),
+        ("short.npy", "short.npy"),
+        ("password.elf", "password.elf"),
+    ] {
         folder.run(&format!("trace predict model {file}")).fails_with(&[cause]);
     }
     folder.write("damaged.model", &folder.read("model")[..2000]);

@@ -138,7 +138,8 @@ fn a_motes_tasks_raise_no_alarm() {
 #[test]
 fn each_preempted_task_has_its_own_returns_and_its_own_limit() {
     for kernel in ["", "-DFREERTOS"] {
-        let record = |flags| record_mote("mote-preempt.c", &format!("-Os -fno-toplevel-reorder {kernel} {flags}"), "sleep 20ms");
+        let record =
+            |flags| record_mote("mote-preempt.c", &format!("-Os -fno-toplevel-reorder {kernel} {flags}"), "sleep 20ms");
         assert!(assert_clean(&record(""), "") > 1000, "{kernel}");
         let finding = only_finding(&record("-DDEEP"), "", json!({"kind": "stack-overflow", "task": 1}));
         assert_eq!(functions(&finding, "stack")[0], "descend");

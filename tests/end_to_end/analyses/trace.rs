@@ -35,12 +35,14 @@ fn build(folder: &Folder, name: &str) -> String {
 
 /// Records `firmware` as mote 1.
 fn record(folder: &Folder, firmware: &str, neighbour: Option<&str>) {
+    record_for(folder, firmware, neighbour, seconds());
+}
+
+fn record_for(folder: &Folder, firmware: &str, neighbour: Option<&str>, seconds: u32) {
     let motes = [(1, firmware)].into_iter().chain(neighbour.map(|it| (0, it)));
     let mote = |(id, firmware)| format!("[[mote]]\nid = {id}\nfirmware = \"{firmware}\"\nboot = \"0s\"\n");
     folder.write("network.toml", motes.map(mote).collect::<String>());
-    folder
-        .run(&format!("record --board micaz --topology network.toml --for {}s -o run.rec --force", seconds()))
-        .exits(0);
+    folder.run(&format!("record --board micaz --topology network.toml --for {seconds}s -o run.rec --force")).exits(0);
 }
 
 /// Reconstructs in a folder that holds nothing but the firmware and the flash.
@@ -52,10 +54,10 @@ fn reconstruct(folder: &Folder, options: &str) -> (Outcome, Folder) {
 }
 
 /// The percentage of the time that mote 1 was awake, and the milliwatts that it drew.
-fn cost(folder: &Folder) -> (f64, f64) {
+fn cost(folder: &Folder, seconds: u32) -> (f64, f64) {
     let rate = |analysis, field: &str| {
         let report = folder.run(&format!("analyze {analysis} --mote 1 --json")).exits(0).json();
-        report[field].as_f64().unwrap() / f64::from(seconds())
+        report[field].as_f64().unwrap() / f64::from(seconds)
     };
     (rate("profile", "cycles") / CYCLES_PER_SECOND * 100.0, rate("energy", "joules") * 1e3)
 }
@@ -67,10 +69,11 @@ fn overheads_of_the_six_programs() {
         let (folder, neighbour) = (Folder::new(), listens.then_some("example:broadcast"));
         let original = if name == "scheduler" { build(&folder, name) } else { format!("example:{name}") };
         record(&folder, &original, neighbour);
-        let (awake, power) = cost(&folder);
-        let made = folder.run(&format!("trace instrument {original} -o traced.elf --json")).exits(0).json();
+        let (awake, power) = cost(&folder, seconds());
+        let made =
+            folder.run(&format!("trace instrument {original} -o traced.elf --method counts --json")).exits(0).json();
         record(&folder, "traced.elf", neighbour);
-        let (traced_awake, traced_power) = cost(&folder);
+        let (traced_awake, traced_power) = cost(&folder, seconds());
         let result = reconstruct(&folder, "--json").0.exits(0).json();
         let rate = result["trace_bytes"].as_u64().unwrap() / u64::from(seconds());
         let [blocks, before, after, ram] =
@@ -82,11 +85,34 @@ fn overheads_of_the_six_programs() {
     }
 }
 
+/// With `--nocapture`, it prints the other table there.
+#[test]
+fn overheads_of_a_log_of_branches() {
+    const SECONDS: u32 = 10;
+    for (name, listens) in PROGRAMS {
+        let (folder, neighbour) = (Folder::new(), listens.then_some("example:broadcast"));
+        let original = if name == "scheduler" { build(&folder, name) } else { format!("example:{name}") };
+        record_for(&folder, &original, neighbour, SECONDS);
+        let (awake, power) = cost(&folder, SECONDS);
+        let made = folder.run(&format!("trace instrument {original} -o traced.elf --json")).exits(0).json();
+        record_for(&folder, "traced.elf", neighbour, SECONDS);
+        let (traced_awake, traced_power) = cost(&folder, SECONDS);
+        let result = reconstruct(&folder, "--json").0.exits(0).json();
+        let rate = result["trace_bytes"].as_u64().unwrap() / u64::from(SECONDS);
+        print!("| {name} | {} → {} | {rate} ", made["original_flash_bytes"], made["flash_bytes"]);
+        println!("| {awake:.3} → {traced_awake:.2} | {power:.1} → {traced_power:.1} |");
+        assert!(result["interrupts"].as_u64() >= Some(35) && (awake >= 1.0 || traced_awake < 3.0), "{name}: {result}");
+        assert!(!["blink", "sense"].contains(&name) || rate * 3600 < 512 << 10, "{name}");
+    }
+}
+
 #[test]
 fn the_logging_that_is_asked_for_decides_the_next_run() {
     let folder = Folder::new();
     let attempt = |options: &str| {
-        folder.run(&format!("trace instrument {} -o traced.elf {options}", build(&folder, "branches"))).exits(0);
+        folder
+            .run(&format!("trace instrument {} -o traced.elf --method counts {options}", build(&folder, "branches")))
+            .exits(0);
         record(&folder, "traced.elf", None);
         let (outcome, apart) = reconstruct(&folder, "-o path.txt");
         (outcome, apart.text("path.txt"))

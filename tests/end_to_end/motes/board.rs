@@ -113,10 +113,10 @@ fn energy_follows_from_each_parts_current() {
 #[test]
 fn the_sensor_board_draws_current_only_while_it_is_powered() {
     let folder = built("restarts", "");
-    folder.write("script", "sleep 50ms\nsend \"p\"\nsleep 100ms\nsend \"x\"\nsleep 50ms");
+    folder.write("script", "sleep 50ms\nsend \"p\"\nsleep 500ms\nsend \"x\"\nsleep 50ms");
     record(&folder, "--firmware restarts.elf --script script");
     let joules = list(&folder, "analyze energy", "motes")[0]["parts"]["sensors"].as_f64().unwrap();
-    assert!((joules / (3.0 * 0.0007 * 0.1) - 1.0).abs() < 0.01, "{joules}");
+    assert!((joules / (3.0 * 0.0007 * 0.5) - 1.0).abs() < 0.01, "{joules}");
 }
 
 #[test]
@@ -134,7 +134,9 @@ fn tinyos_frames_are_decoded_and_all_else_is_left_alone() {
 fn a_script_talks_to_a_mote_and_a_reset_is_remarked_on() {
     let folder = built("echo", "");
     folder.write("script", "wait \"ready\"\nsend \"hello\\n\"\nwait \"heard hello\"\nsend \"!\\n\"\nwait \"again\\n\"");
-    record(&folder, "--firmware echo.elf --script script").remarks("mote 0 restarted at 0.0").remarks("its watchdog expired");
+    record(&folder, "--firmware echo.elf --script script")
+        .remarks("mote 0 restarted at 0.0")
+        .remarks("its watchdog expired");
 }
 
 /// Attaches the UART, and converses through what `open` makes of its announced place.

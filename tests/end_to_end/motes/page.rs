@@ -27,7 +27,8 @@ fn the_page_shows_the_map_the_timeline_the_links_and_the_energy() {
     assert!(share(0) < 2.0 && (share(1) - 100.0 * 0.8 / 1.3).abs() < 1.0 && totals[1][2] == "1", "{totals:?}");
     let joules = folder.run("analyze energy --mote 1 --json").json()["joules"].as_f64().unwrap();
     assert_eq!(totals[1][10], format!("{:.3}", 1000.0 * joules));
-    let counts = ["mote", "link fair", "moved", "frame", "restart", "state sending"].map(|class| page.matches(&format!("class=\"{class}\"")).count());
+    let counts = ["mote", "link fair", "moved", "frame", "restart", "state sending"]
+        .map(|class| page.matches(&format!("class=\"{class}\"")).count());
     assert_eq!(counts, [3, 1, 1, 10, 1, 2]);
     assert!(page.contains("class=\"state green\"") && page.contains("<div id=\"history\" hidden"), "{page}");
 

@@ -8,13 +8,16 @@ use crate::support::Folder;
 /// What the motes sent, without the checksums.
 fn sent(folder: &Folder) -> Vec<String> {
     let packets = list(folder, "query --packets", "packets");
-    let own = packets.iter().filter(|packet| !packet["sender"].is_null()).map(|packet| packet["bytes"].as_str().unwrap());
+    let own =
+        packets.iter().filter(|packet| !packet["sender"].is_null()).map(|packet| packet["bytes"].as_str().unwrap());
     own.map(|bytes| bytes[..bytes.len() - 4].into()).collect()
 }
 
 fn acknowledgements(flags: &str) -> Vec<String> {
     let folder = built("acknowledge", flags);
-    let frame = |at, sequence| format!("[[inject]]\nat = '{at}'\nframe = '61 88 {sequence} 22 00 01 00 02 00 3f {}'\n", "01".repeat(14));
+    let frame = |at, sequence| {
+        format!("[[inject]]\nat = '{at}'\nframe = '61 88 {sequence} 22 00 01 00 02 00 3f {}'\n", "01".repeat(14))
+    };
     let motes = "firmware = 'acknowledge.elf'\n[[mote]]\nid = 1\n[[mote]]\nid = 2\nboot = '0s'\n";
     record_topology(&folder, &[motes, &frame("100ms", "07"), &frame("200ms", "08")].concat(), "--for 250ms");
     sent(&folder)

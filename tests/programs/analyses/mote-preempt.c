@@ -21,6 +21,7 @@ struct task {
 struct {
     uint8_t spare[400], first[160], gap[400], second[160];
 } memory;
+uint8_t below[400] = {0}, one[160] = {0}, between[400] = {0}, two[160] = {0};
 struct task tasks[2], *volatile current = &tasks[1];
 volatile uint16_t careless, careful, locked, set_up;
 volatile uint8_t flag, small_count, mutex;
@@ -111,7 +112,6 @@ int main(void)
 #ifdef FREERTOS
     create(tasks, memory.first, first), create(tasks + 1, memory.second, second);
 #else
-    static uint8_t below[400] __attribute__((used)), one[160], between[400] __attribute__((used)), two[160];
     create(tasks, one, first), create(tasks + 1, two, second);
 #endif
     set_up = 1, TCCR2 = _BV(CS21), TIMSK = _BV(TOIE2);

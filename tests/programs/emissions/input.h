@@ -1,4 +1,5 @@
-/* Each of these programs works through so many bytes from the serial line, and then halts. */
+/* Each of these programs works through so many bytes from the serial line, and then halts. Bytes that come while
+   it is busy are lost. */
 #include <avr/interrupt.h>
 #include <avr/io.h>
 #include <stdint.h>

@@ -119,9 +119,15 @@ impl Search<'_> {
                 (Next::Computed, _) => (token, None, &states.entry_points[..], COMPUTED_JUMP),
                 (Next::Return, operation) => {
                     let (stack, target) = self.frames[token.stack as usize];
-                    let sites = if let Operation::Instruction(pc) = operation { states.return_sites.get(&pc) } else { None };
+                    let sites =
+                        if let Operation::Instruction(pc) = operation { states.return_sites.get(&pc) } else { None };
                     let (sites, is_known) = (sites.map_or(&[][..], Vec::as_slice), token.stack > 0);
-                    (Token { stack, ..token }, is_known.then_some(target), sites, if is_known { STRAY_RETURN } else { COMPUTED_JUMP })
+                    (
+                        Token { stack, ..token },
+                        is_known.then_some(target),
+                        sites,
+                        if is_known { STRAY_RETURN } else { COMPUTED_JUMP },
+                    )
                 }
             };
             others.iter().for_each(|&other| self.enter(Operation::Instruction(other), token, price));
@@ -147,7 +153,8 @@ impl Search<'_> {
 /// of their windows, and there must be one.
 pub fn mend(model: &Model, states: &States, values: &[f32], matches: &[Match], noise: f32) -> Vec<Visit> {
     let likelihood = |template| Likelihood::new(template, noise, model.background);
-    let (likelihoods, background) = (Vec::from_iter(model.templates.iter().copied().map(likelihood)), likelihood(model.background));
+    let (likelihoods, background) =
+        (Vec::from_iter(model.templates.iter().copied().map(likelihood)), likelihood(model.background));
     let slots = vec![0; states.owners.len()];
     let mut search = Search { states, next: Vec::new(), slots, frames: vec![(0, 0)], numbers: FxHashMap::default() };
     // The tokens of the cycles that are not settled, and where those of each begin.
@@ -157,7 +164,11 @@ pub fn mend(model: &Model, states: &States, values: &[f32], matches: &[Match], n
         search.advance(&tokens[rows.last().copied().unwrap_or(0)..]);
         if cycle < 2 * WINDOW {
             // A signal most often begins at a reset.
-            search.enter(Operation::Instruction(0), Token { parent: best, is_leap: true, ..Token::default() }, LEAP / 2.0);
+            search.enter(
+                Operation::Instruction(0),
+                Token { parent: best, is_leap: true, ..Token::default() },
+                LEAP / 2.0,
+            );
         }
         if cycle % (WINDOW / 2) == 0 || search.next.is_empty() {
             for candidate in matches[(cycle / WINDOW).min(matches.len() - 1)].candidates {
@@ -185,7 +196,11 @@ pub fn mend(model: &Model, states: &States, values: &[f32], matches: &[Match], n
             let (way_back, mut residue) = (Vec::from_iter(way_back), 0.0);
             for (token, value) in way_back.into_iter().rev().take(settled).zip(&values[first..]) {
                 let (own, value) = (likelihoods[token.state as usize], value - offset);
-                path.push(Visit { state: token.state, is_leap: token.is_leap, evidence: background.cost(value) - own.cost(value) });
+                path.push(Visit {
+                    state: token.state,
+                    is_leap: token.is_leap,
+                    evidence: background.cost(value) - own.cost(value),
+                });
                 residue += value - own.mean;
             }
             // The probe's gain wanders.

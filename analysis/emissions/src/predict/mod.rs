@@ -75,13 +75,15 @@ impl Decoding {
         let values: Vec<f32> = cycles.iter().map(|value| (value - offset) / gain).collect();
         let noise = noise.map_or(model.noise, |noise| noise / (gain * gain));
         let visits = mend(model, states, &values, &matches, noise);
-        let explains = |window: &[Visit]| !window.iter().any(|it| it.is_leap) && window.iter().map(|it| it.evidence).sum::<f32>() > 0.0;
+        let explains = |window: &[Visit]| {
+            !window.iter().any(|it| it.is_leap) && window.iter().map(|it| it.evidence).sum::<f32>() > 0.0
+        };
         let explained: Vec<bool> = visits.chunks(WINDOW).map(explains).collect();
         let mut kinds = BTreeMap::<_, Moments>::new();
         // The first leaps in from nowhere, and any firmware explains a sleep.
-        for ((found, window), &is_explained) in matches.iter().zip(visits.chunks(WINDOW)).zip(&explained).skip(1) {
+        for (window, &is_explained) in visits.as_chunks::<WINDOW>().0.iter().zip(&explained).skip(1) {
             if !window.iter().any(|visit| is_idle(states, visit)) {
-                kinds.entry(found.candidates[0]).or_default().add(f32::from(u8::from(is_explained)));
+                kinds.entry(window.map(|visit| visit.state)).or_default().add(f32::from(u8::from(is_explained)));
             }
         }
         let fit = kinds.values().map(|kind| kind.mean).sum::<f64>() / kinds.len().max(1) as f64;
@@ -100,17 +102,22 @@ fn is_idle(states: &States, visit: &Visit) -> bool {
 /// The signal's gain and offset against the model. Each of the model's windows has one vote, since a short loop looks
 /// like many another.
 fn calibrate(model: &Model, windows: &[[f32; WINDOW]], matches: &[Match]) -> Option<(f32, f32)> {
-    let firsts: BTreeMap<u32, usize> = matches.iter().enumerate().map(|(index, it)| (it.candidates[0], index)).collect();
+    let firsts: BTreeMap<u32, usize> =
+        matches.iter().enumerate().map(|(index, it)| (it.candidates[0], index)).collect();
     let mut votes: Vec<usize> = firsts.into_values().collect();
     votes.sort_by(|&a, &b| matches[b].correlation.total_cmp(&matches[a].correlation));
     votes.truncate(votes.len().div_ceil(2));
-    let moments = |&index: &usize| [windows[index], expected(model, matches[index].candidates[0])].map(Moments::from_iter);
+    let moments =
+        |&index: &usize| [windows[index], expected(model, matches[index].candidates[0])].map(Moments::from_iter);
     let pairs: Vec<[Moments; 2]> = votes.iter().map(moments).collect();
     let median = |mut values: Vec<f64>| {
         values.sort_by(f64::total_cmp);
         values.get(values.len() / 2).copied()
     };
-    let slopes = pairs.iter().zip(&votes).map(|([own, known], &index)| f64::from(matches[index].correlation) * (own.squares / known.squares).sqrt());
+    let slopes = pairs
+        .iter()
+        .zip(&votes)
+        .map(|([own, known], &index)| f64::from(matches[index].correlation) * (own.squares / known.squares).sqrt());
     let gain = median(slopes.collect()).filter(|&gain| (gain as f32).is_normal() && gain > 0.0)?;
     Some((gain as f32, median(pairs.iter().map(|[own, known]| own.mean - gain * known.mean).collect())? as f32))
 }
@@ -130,13 +137,17 @@ pub fn predict(model: &Model, graph: &Graph<'_>, signal: &Signal, mends: bool) -
     let mut prediction = Prediction { verdict: Verdict::Path, fit, windows, ..Prediction::default() };
     for (cycle, visit) in decoding.visits.iter().enumerate() {
         let state = match decoding.matches.get(cycle / WINDOW) {
-            Some(found) if !mends && !is_idle(&states, visit) => model.windows[found.candidates[0] as usize][cycle % WINDOW],
+            Some(found) if !mends && !is_idle(&states, visit) => {
+                model.windows[found.candidates[0] as usize][cycle % WINDOW]
+            }
             _ => visit.state,
         };
         let (edge, is_explained) = (states.edge_of(state), decoding.explained[cycle / WINDOW]);
         match edge.operation {
             _ if state != edge.states.start => {}
-            Operation::Instruction(address) => prediction.path.push(Predicted { address, seconds: middles[cycle] / signal.rate, is_explained }),
+            Operation::Instruction(address) => {
+                prediction.path.push(Predicted { address, seconds: middles[cycle] / signal.rate, is_explained })
+            }
             Operation::Interrupt(_) => prediction.interrupts += 1,
             Operation::Idle(_) => {}
         }

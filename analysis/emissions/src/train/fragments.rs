@@ -41,10 +41,15 @@ impl Fragments<'_, '_> {
     pub fn enter_blocks(&mut self) -> usize {
         let graph = self.graph;
         let end = |leader: u32| {
-            let is_last = |(_, flow): &(&u32, &sysemu_sparse::Flow)| flow.way != Way::On || graph.leaders.contains(&flow.next);
+            let is_last =
+                |(_, flow): &(&u32, &sysemu_sparse::Flow)| flow.way != Way::On || graph.leaders.contains(&flow.next);
             graph.instructions.range(leader..).find(is_last).map_or(leader, |(_, flow)| flow.next)
         };
-        graph.leaders.iter().map(|&leader| self.try_until_known(leader..end(leader).max(leader), false, BLOCK_TRIES)).sum()
+        graph
+            .leaders
+            .iter()
+            .map(|&leader| self.try_until_known(leader..end(leader).max(leader), false, BLOCK_TRIES))
+            .sum()
     }
 
     fn try_until_known(&mut self, code: Range<u32>, stubs: bool, (tries, length): (usize, usize)) -> usize {
@@ -86,7 +91,12 @@ impl Fragments<'_, '_> {
         state.set(SP, STACK);
         state.set(PC, start.into());
         loop {
-            let mut tracer = self.bench.tracer(Stops { after_call: stubs, length: Some(length), stack: Some(STACK), ..Stops::default() });
+            let mut tracer = self.bench.tracer(Stops {
+                after_call: stubs,
+                length: Some(length),
+                stack: Some(STACK),
+                ..Stops::default()
+            });
             self.bench.run(LONGEST_TRY, &mut tracer);
             length = length.saturating_sub(tracer.execution.operations.len());
             self.samples.end_run();

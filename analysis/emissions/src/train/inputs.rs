@@ -49,7 +49,12 @@ impl WholeRuns<'_, '_> {
             fruitful.extend((!case.is_empty()).then(|| case.clone()));
         }
         while spent < BUDGET && runs <= given.len() + RUNS {
-            let mut case = values.random.choice(&fruitful).filter(|_| values.random.bool()).cloned().unwrap_or_else(|| fresh(values));
+            let mut case = values
+                .random
+                .choice(&fruitful)
+                .filter(|_| values.random.bool())
+                .cloned()
+                .unwrap_or_else(|| fresh(values));
             for _ in 0..values.random.usize(1..8) {
                 let place = values.random.usize(..case.len());
                 case[place] = values.byte();
@@ -65,8 +70,17 @@ impl WholeRuns<'_, '_> {
     /// of those that passed before a new window.
     fn run(&mut self, case: &[u8], input: Option<CaseInput>, patience: u64) -> (usize, u64, u64) {
         let feeds = |kind| input.is_none_or(|only| only == kind);
-        let stream = |kind| case.iter().copied().cycle().take(if input.is_none() { usize::MAX } else if feeds(kind) { case.len() } else { 0 });
-        let (mut serial, mut readings, mut payloads) = (stream(CaseInput::Serial), stream(CaseInput::Adc), stream(CaseInput::Radio));
+        let stream = |kind| {
+            case.iter().copied().cycle().take(if input.is_none() {
+                usize::MAX
+            } else if feeds(kind) {
+                case.len()
+            } else {
+                0
+            })
+        };
+        let (mut serial, mut readings, mut payloads) =
+            (stream(CaseInput::Serial), stream(CaseInput::Adc), stream(CaseInput::Radio));
         self.bench.reset(&[0; 4096]);
         self.samples.end_run();
         let mut tracer = self.bench.tracer(Stops { after_adc_reading: true, ..Stops::default() });
@@ -79,18 +93,28 @@ impl WholeRuns<'_, '_> {
             if is_starved {
                 give(Channel::Serial, serial.by_ref().take(CASE_BYTES).collect());
             }
-            if tracer.stopped.is_some() && let Some(low) = readings.next() {
+            if tracer.stopped.is_some()
+                && let Some(low) = readings.next()
+            {
                 let steps = u16::from_le_bytes([low, readings.next().unwrap_or(0)]) % 1024;
                 give(Channel::Adc, (0..8).flat_map(|channel| Reading::Sensor { channel, steps }.to_bytes()).collect());
             }
             if tracer.stopped.is_none() && slice % SLICES_PER_FRAME == 0 && feeds(CaseInput::Radio) {
                 let length = payloads.next().unwrap_or(0) % 24;
                 let made_up = FRAME_HEADER.into_iter().chain(payloads.by_ref().take(length.into()));
-                give(Channel::Radio, if input.is_some() { case.iter().copied().take(MAX_BODY_BYTES).collect() } else { made_up.collect() });
+                give(
+                    Channel::Radio,
+                    if input.is_some() {
+                        case.iter().copied().take(MAX_BODY_BYTES).collect()
+                    } else {
+                        made_up.collect()
+                    },
+                );
             }
             let goes_on = self.bench.run(Nanos(slice * SLICE), &mut tracer);
             slice += u64::from(tracer.stopped.is_none());
-            let (awake, new) = (tracer.execution.awake_cycles(), self.samples.add(std::mem::take(&mut tracer.execution)));
+            let (awake, new) =
+                (tracer.execution.awake_cycles(), self.samples.add(std::mem::take(&mut tracer.execution)));
             longest_wait = longest_wait.max(if new > 0 { stale } else { 0 });
             (found, cycles, stale) = (found + new, cycles + awake, if new > 0 { 0 } else { stale + awake });
             if !goes_on {

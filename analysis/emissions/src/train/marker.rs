@@ -24,7 +24,11 @@ pub fn marked_firmware(graph: &Graph<'_>) -> Result<Vec<u8>, Error> {
         let (mut code, mut random) = (SET_UP.to_vec(), fastrand::Rng::with_seed(1));
         for bit in 0..u64::BITS {
             // The two multiplications differ in every bit that names a register.
-            code.extend(if PATTERN >> bit & 1 == 1 { &[0x9c00, 0x9fff, 0x9c00, 0x9fff][..] } else { &[NOP; BIT_CYCLES] });
+            code.extend(if PATTERN >> bit & 1 == 1 {
+                &[0x9c00, 0x9fff, 0x9c00, 0x9fff][..]
+            } else {
+                &[NOP; BIT_CYCLES]
+            });
         }
         for _ in 0..CALIBRATION_PIECES {
             code.extend(piece(&mut random, ((origin / 2) as u16).wrapping_add(code.len() as u16)));

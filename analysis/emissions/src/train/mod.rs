@@ -76,7 +76,8 @@ pub struct Training {
 
 /// The emissions are simulated.
 pub fn train(graph: &Graph<'_>, options: &TrainingOptions) -> Result<(Model, Training), Error> {
-    let (firmware, states, mut random) = (graph.program.firmware, States::new(graph), fastrand::Rng::with_seed(options.seed));
+    let (firmware, states, mut random) =
+        (graph.program.firmware, States::new(graph), fastrand::Rng::with_seed(options.seed));
     let (bench, mut samples) = (&mut Bench::new(firmware)?, Samples::new(&states, random.fork()));
     let (values, mut ram, mut strategies) = (&mut Values::new(graph, random), Vec::new(), Vec::new());
     let is_code = |operation| matches!(operation, Operation::Instruction(pc) if graph.instructions.contains_key(&pc));
@@ -94,7 +95,11 @@ pub fn train(graph: &Graph<'_>, options: &TrainingOptions) -> Result<(Model, Tra
             Strategy::Functions | Strategy::Stubs => fragments.call_functions(strategy == Strategy::Stubs),
             Strategy::Blocks => fragments.enter_blocks(),
         };
-        strategies.push(Coverage { strategy, runs, covered_edges: edges.iter().filter(|&&edge| samples.counts[edge] > 0).count() });
+        strategies.push(Coverage {
+            strategy,
+            runs,
+            covered_edges: edges.iter().filter(|&&edge| samples.counts[edge] > 0).count(),
+        });
     }
     let receiver = Receiver::for_purpose("train", SIMULATED_RATE, options.snr_db, options.seed);
     let model = samples.into_model(firmware.elf.clone().unwrap_or_default(), &receiver)?;

@@ -74,7 +74,8 @@ impl<'a> Samples<'a> {
                 }
                 for cycle in 0..if is_idle { cycles.min(LONGEST_IDLE as u32) } else { cycles } {
                     let state = edge.map(|edge| self.states.edges[edge].states.start + if is_idle { 0 } else { cycle });
-                    self.kept.push((if is_idle { 0.0 } else { levels.next().unwrap_or(0.0) }, state.filter(|_| is_wanted)));
+                    self.kept
+                        .push((if is_idle { 0.0 } else { levels.next().unwrap_or(0.0) }, state.filter(|_| is_wanted)));
                     self.visit(state, is_wanted);
                 }
             }
@@ -111,17 +112,20 @@ impl<'a> Samples<'a> {
                 _ => {}
             }
         }
-        let (noise, means) = (cycles.noise.unwrap_or(0.0), moments.iter().filter(|it| it.count > 0.0).map(|it| it.mean as f32));
+        let (noise, means) =
+            (cycles.noise.unwrap_or(0.0), moments.iter().filter(|it| it.count > 0.0).map(|it| it.mean as f32));
         let all: Moments = means.collect();
         if self.windows.is_empty() || all.squares == 0.0 {
             return Err(Error::NothingLearned);
         }
         let repeated = moments.iter().filter(|it| it.count > 1.0).map(|it| (it.squares / (it.count - 1.0)) as f32);
         let usual = repeated.collect::<Moments>().mean;
-        let background = Template { mean: all.mean as f32, variance: all.variance() as f32 + (usual as f32 - noise).max(0.0) };
+        let background =
+            Template { mean: all.mean as f32, variance: all.variance() as f32 + (usual as f32 - noise).max(0.0) };
         let template = |(state, own): (u32, &Moments)| {
             let own = if let Operation::Idle(_) = self.states.edge_of(state).operation { &idle } else { own };
-            let variance = (own.squares + PRIOR_SAMPLES * usual) / (own.count - 1.0 + PRIOR_SAMPLES) * (1.0 + 1.0 / own.count);
+            let variance =
+                (own.squares + PRIOR_SAMPLES * usual) / (own.count - 1.0 + PRIOR_SAMPLES) * (1.0 + 1.0 / own.count);
             if own.count > 0.0 { without_noise(own.mean, variance, noise, background) } else { background }
         };
         let (templates, mut windows) = ((0..).zip(&moments).map(template).collect(), Vec::from_iter(self.windows));

@@ -52,6 +52,10 @@ impl Assembler {
     instructions! {
         add(d: u8, r: u8) => two_registers(0x0c00, d, r);
         adc(d: u8, r: u8) => two_registers(0x1c00, d, r);
+        cp(d: u8, r: u8) => two_registers(0x1400, d, r);
+        andi(d: u8, k: u8) => immediate(0x7000, d, k);
+        ori(d: u8, k: u8) => immediate(0x6000, d, k);
+        swap(d: u8) => 0x9402 | d << 4;
         cpc(d: u8, r: u8) => two_registers(0x0400, d, r);
         or(d: u8, r: u8) => two_registers(0x2800, d, r);
         mov(d: u8, r: u8) => two_registers(0x2c00, d, r);

@@ -1,4 +1,4 @@
-//! The mote's routines that keep the trace.
+//! The mote's routines that count blocks.
 //!
 //! The clock is a timer that counts every cycle. Each hook stops it and disables interrupts, so that how long the
 //! hook takes does not matter to the reconstruction.
@@ -13,10 +13,10 @@ use super::storage::{self, Storage};
 use crate::log::{ENTRY_BYTES, FLASH_PAGES, tag};
 use crate::map::{Hook, Map};
 
-const SPL: u8 = 0x3d;
-const SPH: u8 = 0x3e;
-const SREG: u8 = 0x3f;
-const LAST_RAM_ADDRESS: u16 = SRAM_ADDRESSES.end - 1;
+pub const SPL: u8 = 0x3d;
+pub const SPH: u8 = 0x3e;
+pub const SREG: u8 = 0x3f;
+pub const LAST_RAM_ADDRESS: u16 = SRAM_ADDRESSES.end - 1;
 const OVERFLOW_BIT: u8 = 2;
 /// A snapshot is taken at least this often, in units of 65,536 counted cycles.
 const OVERFLOWS_PER_SNAPSHOT: u8 = 16;
@@ -38,10 +38,23 @@ pub const TIMERS: [Timer; 2] = [
     Timer { name: "Timer1", registers: 0x48..=0x4f, control: 0x4e, counter: 0x4c, flags: 0x56 },
 ];
 
-/// Hooks change no register. Those for blocks take the entry's address in Z, that for interrupts the vector in r30.
+/// The hooks that follow the way through the code.
+#[derive(Clone, Copy)]
+pub enum PathHooks {
+    /// They take the entry's address in Z.
+    Counts {
+        block: Label,
+        logged_block: Label,
+    },
+    Branches {
+        hit: Label,
+        miss: Label,
+    },
+}
+
+/// Hooks change no register, but that for interrupts takes the vector in r30 and may change Z.
 pub struct Hooks {
-    pub block: Label,
-    pub logged_block: Label,
+    pub path: PathHooks,
     pub interrupt: Label,
     pub sleep: Label,
     pub halt: Label,
@@ -91,7 +104,14 @@ impl Runtime<'_> {
         });
         let indirect_jump = self.asm.label_here();
         self.asm.push(24).push(24).rcall(indirect).ret();
-        Hooks { block, logged_block, interrupt, sleep, halt, indirect_jump, reset: self.reset(snapshot) }
+        Hooks {
+            path: PathHooks::Counts { block, logged_block },
+            interrupt,
+            sleep,
+            halt,
+            indirect_jump,
+            reset: self.reset(snapshot),
+        }
     }
 
     /// `body` may change r24 and SREG.
@@ -168,23 +188,17 @@ impl Runtime<'_> {
 
     /// After a power-on it starts a trace. After a restart it ends the trace, which then shows what led there.
     fn reset(&mut self, snapshot: Label) -> Label {
-        let (ram, control, seed) = (self.ram, self.timer.control, self.map.seed.to_le_bytes());
+        let (ram, control, seed) = (self.ram, self.timer.control, self.map.seed);
         let (reset, [cold, ready]) = (self.asm.label_here(), [(); 2].map(|()| self.asm.label()));
         self.asm.cli().ldi(24, 0).sts(control, 24).ldi_pair(24, LAST_RAM_ADDRESS).output(SPH, 25).output(SPL, 24);
-        for (address, byte) in (ram.signature..).zip(seed) {
-            self.asm.lds(24, address).cpi(24, byte).branch(ZERO, false, cold);
-        }
+        storage::branch_if_cold(self.asm, ram, seed, cold);
         self.asm
             .ldi(24, tag::RESTART)
             .rcall(snapshot)
             .ldi(24, (FLASH_PAGES >> 8) as u8)
             .sts(ram.page + 1, 24)
             .rjmp(ready);
-        let clear = self.asm.bind(cold).ldi_pair(26, ram.records).ldi(25, 0).label_here();
-        self.asm.st_x_next(25).cpi_pair(26, ram.end, 24).branch(ZERO, false, clear);
-        for (offset, byte) in (0..).zip(seed) {
-            self.asm.ldi(24, byte).sts(ram.signature + offset, 24).sts(ram.sums + offset, 24);
-        }
+        storage::begin_trace(self.asm.bind(cold), ram, seed);
         self.map.start = self.clear_clock().bind(ready).ldi(24, 1).here();
         self.asm.sts(control, 24);
         reset

@@ -1,8 +1,10 @@
 //! Makes firmware that traces itself. It needs nothing but a MicaZ.
 
 mod assembler;
+mod branch_hooks;
 mod elf;
 mod hooks;
+mod plan;
 mod ram;
 mod rewrite;
 mod storage;
@@ -18,6 +20,7 @@ use crate::error::Error;
 use crate::graph::{Graph, VECTORS};
 use crate::map::{MAP_SECTION, Map};
 use assembler::Assembler;
+use branch_hooks::BranchRuntime;
 use hooks::{Runtime, TIMERS, Timer};
 use ram::Ram;
 use rewrite::Rewriter;
@@ -32,8 +35,20 @@ const SNAPSHOTS_PER_SECOND: f64 = 2.0;
 /// avr-libc's variable that says where the heap begins.
 const HEAP_START: &str = "__malloc_heap_start";
 
+/// What a trace keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    /// Wan and Cao's: a count and a time for each block. It shows just where control left the program's graph.
+    #[default]
+    Counts,
+    /// The branches that did not go their usual way. It is far smaller and faster, and leaves no choice open.
+    Branches,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    pub method: Method,
     /// The blocks whose every execution is logged, beside those that end a wait.
     pub logged: BTreeSet<u32>,
     /// A sleep takes a snapshot once this many interrupts have come since the last. By default the profile decides.
@@ -46,11 +61,12 @@ pub struct Options {
 pub struct Instrumented {
     #[serde(skip)]
     pub elf: Vec<u8>,
+    pub method: Method,
     pub blocks: usize,
     /// How many of them have each execution logged.
     pub logged_blocks: usize,
     pub interrupts_per_snapshot: u8,
-    pub timer: &'static str,
+    pub timer: Option<&'static str>,
     pub ram_bytes: usize,
     pub original_flash_bytes: usize,
     pub flash_bytes: usize,
@@ -65,22 +81,30 @@ pub fn instrument(graph: &Graph<'_>, options: &Options) -> Result<Instrumented, 
         return Err(Error::NotABlock(program.place(address).to_string()));
     }
     let handlers = (0..VECTORS).map(|vector| graph.handler(vector).ok_or(Error::OddVector(vector)));
-    let (handlers, timer, ram) =
-        (handlers.collect::<Result<Vec<_>, _>>()?, free_timer(graph)?, place_tables(graph, options)?);
+    let (handlers, counts) = (handlers.collect::<Result<Vec<_>, _>>()?, options.method == Method::Counts);
+    // The log of branches has a few variables in the place of one block's entry.
+    let entries = if counts { blocks } else { 1 };
+    let (timer, ram) = (counts.then(|| free_timer(graph)).transpose()?, place_tables(graph, options, entries)?);
 
     let origin = (program.firmware.flash.len() as u32).next_multiple_of(2);
-    let logged: BTreeSet<u32> = graph.waits().map(|(_, after)| after).chain(options.logged.iter().copied()).collect();
+    let logged: BTreeSet<u32> =
+        graph.waits().map(|(_, after)| after).chain(options.logged.iter().copied()).filter(|_| counts).collect();
     let interrupts_per_snapshot =
         options.interrupts_per_snapshot.unwrap_or(match graph.profile.interrupts_per_second {
+            // One page a second.
+            rate if !counts => (rate.ceil() as u8).max(1),
             ..=FEW_INTERRUPTS => 1,
             rate => (rate / SNAPSHOTS_PER_SECOND) as u8,
         });
-    let identity = format!("{logged:?} {interrupts_per_snapshot} {} {:?}", ram.table, graph.leaders);
+    let identity = format!("{logged:?} {interrupts_per_snapshot} {} {:?} {counts}", ram.table, graph.leaders);
     let seed = xxhash_rust::xxh3::xxh3_64(&[&program.firmware.flash, identity.as_bytes()].concat()) as u32;
     let mut map = Map { table: ram.table, seed, logged: options.logged.clone(), ..Map::default() };
     let mut asm = Assembler::new(origin);
     let translate = asm.label();
-    let hooks = Runtime { asm: &mut asm, map: &mut map, ram, timer, interrupts_per_snapshot }.emit(translate);
+    let hooks = match timer {
+        Some(timer) => Runtime { asm: &mut asm, map: &mut map, ram, timer, interrupts_per_snapshot }.emit(translate),
+        None => BranchRuntime { asm: &mut asm, map: &mut map, ram, interrupts_per_snapshot }.emit(translate),
+    };
     let stubs = Rewriter::new(&mut asm, &mut map, graph, hooks).emit(&handlers, &logged, translate);
     let end = asm.here();
     if end > FLASH_BYTES {
@@ -98,11 +122,12 @@ pub fn instrument(graph: &Graph<'_>, options: &Options) -> Result<Instrumented, 
     let additions = elf::Additions { patches: &patches, origin, code: &asm.finish(), map: &map.to_bytes() };
     Ok(Instrumented {
         elf: elf::extend(program.elf, &additions)?,
+        method: options.method,
         blocks,
         logged_blocks: logged.len(),
         interrupts_per_snapshot,
-        timer: timer.name,
-        ram_bytes: Ram::size(blocks),
+        timer: timer.map(|timer| timer.name),
+        ram_bytes: Ram::size(entries),
         original_flash_bytes: program.firmware.flash.len(),
         flash_bytes: end as usize,
     })
@@ -122,7 +147,10 @@ pub fn with_prologue(graph: &Graph<'_>, code: impl FnOnce(u32) -> Vec<u16>) -> R
     if end > FLASH_BYTES {
         return Err(Error::NoFlash(end));
     }
-    elf::extend(program.elf, &elf::Additions { patches: &[(0, vector.finish())], origin, code: &asm.finish(), map: &[] })
+    elf::extend(
+        program.elf,
+        &elf::Additions { patches: &[(0, vector.finish())], origin, code: &asm.finish(), map: &[] },
+    )
 }
 
 /// A timer whose registers no instruction names.
@@ -143,7 +171,7 @@ fn heap_start(firmware: &Firmware) -> Option<(u32, u16)> {
     Some((place.start as u32, u16::from_le_bytes(*value)))
 }
 
-fn place_tables(graph: &Graph<'_>, options: &Options) -> Result<Ram, Error> {
+fn place_tables(graph: &Graph<'_>, options: &Options, entries: usize) -> Result<Ram, Error> {
     let (program, first_free) = (graph.program, graph.program.end_of_variables());
     let start = match options.ram_address {
         Some(address) if (first_free.into()..SRAM_ADDRESSES.end.into()).contains(&address) => address as u16,
@@ -154,6 +182,6 @@ fn place_tables(graph: &Graph<'_>, options: &Options) -> Result<Ram, Error> {
         None => first_free,
     };
     let blocks = graph.leaders.len();
-    let (needed, free) = (Ram::size(blocks), usize::from((SRAM_ADDRESSES.end - STACK_BYTES).saturating_sub(start)));
-    if needed > free { Err(Error::NoRam { blocks, needed, free }) } else { Ok(Ram::new(start, blocks)) }
+    let (needed, free) = (Ram::size(entries), usize::from((SRAM_ADDRESSES.end - STACK_BYTES).saturating_sub(start)));
+    if needed > free { Err(Error::NoRam { blocks, needed, free }) } else { Ok(Ram::new(start, entries)) }
 }

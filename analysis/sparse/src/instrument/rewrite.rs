@@ -1,4 +1,4 @@
-//! Copies the firmware's code, with a hook at the start of each basic block.
+//! Copies the firmware's code, with a hook at the start of each basic block, or on each way of a branch.
 //!
 //! The original stays where it is, so constants in flash and pointers to functions keep their values.
 
@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sysemu_avr::decode::Instruction;
 
-use super::assembler::{Assembler, INTERRUPTS, Label, ZERO};
-use super::hooks::{CYCLES_TO_STOP, Hooks};
+use super::assembler::{Assembler, CARRY, INTERRUPTS, Label, ZERO};
+use super::hooks::{CYCLES_TO_STOP, Hooks, PathHooks};
+use super::plan::Plan;
 use crate::graph::{Graph, VECTORS};
 use crate::log::ENTRY_BYTES;
 use crate::map::Map;
@@ -22,13 +23,14 @@ pub struct Rewriter<'a> {
     map: &'a mut Map,
     graph: &'a Graph<'a>,
     hooks: Hooks,
+    plan: Plan,
     labels: BTreeMap<u32, Label>,
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(asm: &'a mut Assembler, map: &'a mut Map, graph: &'a Graph<'a>, hooks: Hooks) -> Self {
         let labels = graph.leaders.iter().map(|&leader| (leader, asm.label())).collect();
-        Self { asm, map, graph, hooks, labels }
+        Self { asm, map, graph, hooks, plan: Plan::new(graph), labels }
     }
 
     /// Must follow the runtime at once. Returns the address that each vector is to jump to.
@@ -41,14 +43,26 @@ impl<'a> Rewriter<'a> {
         let index = |leader: u32| self.map.blocks.partition_point(|&block| block < leader) as u16;
         self.map.choices = self.graph.choices().map(|(_, sides)| sides.map(index)).collect();
         self.asm.bind(translate);
-        for &entry in &self.graph.entry_points {
+        self.translate(&Vec::from_iter(self.graph.entry_points.iter().copied()));
+        stubs
+    }
+
+    /// A binary search for the word address in Z.
+    fn translate(&mut self, entries: &[u32]) {
+        if entries.len() > 2 {
+            let ((low, high), lower) = (entries.split_at(entries.len() / 2), self.asm.label());
+            self.asm.cpi_pair(30, (high[0] / 2) as u16, 24).when(CARRY, true, |asm| asm.jmp(lower));
+            self.translate(high);
+            self.asm.bind(lower);
+            return self.translate(low);
+        }
+        for &entry in entries {
             let label = self.labels[&entry];
             self.asm.cpi_pair(30, (entry / 2) as u16, 24).when(ZERO, true, |asm| asm.ldi_label(22, label).ret());
             self.map.entry_points.insert(entry, self.asm.address(label));
         }
         // Any other target runs in the original, untraced.
         self.asm.mov(22, 30).mov(23, 31).ret();
-        stubs
     }
 
     fn vector(&mut self, vector: u32, handler: u32) -> u32 {
@@ -63,15 +77,22 @@ impl<'a> Rewriter<'a> {
     }
 
     fn block(&mut self, leader: u32, logged: bool) {
-        let (index, hook) =
-            (self.map.blocks.len() as u16, if logged { self.hooks.logged_block } else { self.hooks.block });
+        let index = self.map.blocks.len() as u16;
         self.map.blocks.push(leader);
         self.map.copies.insert(self.asm.bind(self.labels[&leader]).here(), index);
-        self.asm.saving(&[30, 31], |asm| asm.ldi_pair(30, self.map.table + index * ENTRY_BYTES).call(hook));
+        if let PathHooks::Counts { block, logged_block } = self.hooks.path {
+            let hook = if logged { logged_block } else { block };
+            self.asm.saving(&[30, 31], |asm| asm.ldi_pair(30, self.map.table + index * ENTRY_BYTES).call(hook));
+        }
         let (mut address, mut previous) = (leader, None);
         while let Some(&flow) = self.graph.instructions.get(&address) {
             if flow.instruction == SEI && self.precedes_sleep(flow) {
                 self.asm.cli().call(self.hooks.sleep);
+            }
+            if let PathHooks::Branches { hit, .. } = self.hooks.path
+                && self.plan.counted.contains(&address)
+            {
+                self.asm.call(hit);
             }
             match flow.instruction {
                 Instruction::Sleep if previous != Some(SEI) => self.lone_sleep(address, flow),
@@ -110,6 +131,11 @@ impl<'a> Rewriter<'a> {
     /// Copies an instruction. Every transfer is made a long one, since the copy is larger than the original.
     fn instruction(&mut self, address: u32, flow: Flow) {
         let words = self.graph.program.words(address).unwrap_or_default();
+        let [when_on, when_taken] = match self.hooks.path {
+            PathHooks::Branches { hit, miss } if self.plan.taken.contains(&address) => [Some(miss), Some(hit)],
+            PathHooks::Branches { hit, miss } => [Some(hit), Some(miss)],
+            PathHooks::Counts { .. } => [None; 2],
+        };
         match (flow.way, flow.instruction) {
             (Way::Jump(Some(target)), _) => self.jump(target),
             (Way::Jump(None), _) => _ = self.asm.jmp(self.hooks.indirect_jump),
@@ -119,11 +145,12 @@ impl<'a> Rewriter<'a> {
             }
             (Way::Either { target, .. }, Instruction::Branch { bit, set, .. }) => {
                 let label = self.label(target);
-                self.asm.when(bit, set, |asm| asm.jmp(label));
+                call_any(self.asm.when(bit, set, |asm| call_any(asm, when_taken).jmp(label)), when_on);
             }
             (Way::Either { target, .. }, _) => {
                 let (label, not_skipped) = (self.label(target), self.asm.label());
-                self.asm.word(words[0]).rjmp(not_skipped).jmp(label).bind(not_skipped);
+                call_any(self.asm.word(words[0]).rjmp(not_skipped), when_taken).jmp(label).bind(not_skipped);
+                call_any(self.asm, when_on);
             }
             _ => words.into_iter().take((flow.next - address) as usize / 2).for_each(|word| _ = self.asm.word(word)),
         }
@@ -143,4 +170,8 @@ impl<'a> Rewriter<'a> {
     fn label(&mut self, original: u32) -> Label {
         self.labels.get(&original).copied().unwrap_or_else(|| self.asm.label_at(original))
     }
+}
+
+fn call_any(asm: &mut Assembler, hook: Option<Label>) -> &mut Assembler {
+    hook.into_iter().fold(asm, Assembler::call)
 }

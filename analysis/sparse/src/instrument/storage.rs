@@ -73,3 +73,19 @@ fn write_page(asm: &mut Assembler, ram: Ram) -> Label {
     asm.ret();
     write_page
 }
+
+/// Goes to `cold` unless the RAM holds a trace of this firmware.
+pub fn branch_if_cold(asm: &mut Assembler, ram: Ram, seed: u32, cold: Label) {
+    for (address, byte) in (ram.signature..).zip(seed.to_le_bytes()) {
+        asm.lds(24, address).cpi(24, byte).branch(ZERO, false, cold);
+    }
+}
+
+/// Clears the trace's RAM, and signs it.
+pub fn begin_trace(asm: &mut Assembler, ram: Ram, seed: u32) {
+    let clear = asm.ldi_pair(26, ram.records).ldi(25, 0).label_here();
+    asm.st_x_next(25).cpi_pair(26, ram.end, 24).branch(ZERO, false, clear);
+    for (offset, byte) in (0..).zip(seed.to_le_bytes()) {
+        asm.ldi(24, byte).sts(ram.signature + offset, 24).sts(ram.sums + offset, 24);
+    }
+}

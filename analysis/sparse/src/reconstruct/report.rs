@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::instrument::Method;
 use crate::program::Place;
 
 /// The answer of [`reconstruct`](crate::reconstruct).
 #[derive(Debug, Default, Serialize)]
 pub struct Reconstruction {
+    pub method: Method,
     /// Whether exactly one path fits the whole trace.
     pub exact: bool,
     #[serde(skip)]

@@ -8,7 +8,7 @@ use crate::map::{Hook, Map};
 use crate::program::{Flow, Program, Way};
 
 /// No way between two hooks is longer, unless the firmware's map is damaged.
-const MAX_STEPS: usize = 1 << 17;
+pub const MAX_STEPS: usize = 1 << 17;
 
 /// A stack of return addresses. Equal stacks have equal numbers, and the empty one is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -82,8 +82,7 @@ impl<'a> Walker<'a> {
                     // How long a sleep lasted is known only from the interrupt that ended it.
                     && (taken == at.time || has_slept && taken > at.time)
                 {
-                    let stack = self.stacks.push(at.stack, resume);
-                    let entered = Position { pc: 4 * u32::from(vector), time: taken + 4, stack, ..at };
+                    let entered = Position { time: taken + 4, ..self.interrupt(at, vector) };
                     pending.push((entered, instructions.clone()));
                 }
                 if let Some(&(hook, restart)) = self.map.stops.get(&at.pc) {
@@ -92,7 +91,7 @@ impl<'a> Walker<'a> {
                     legs.extend(self.at_hook(hook, at, noted).map(|(end, block)| Leg { end, block, instructions }));
                     break;
                 }
-                let Some(&Some((flow, is_original))) = self.code.get(at.pc as usize / 2) else { break };
+                let Some((flow, is_original)) = self.code_at(at.pc) else { break };
                 instructions.extend(is_original.then_some(at.pc));
                 has_slept = flow.instruction == Instruction::Sleep;
                 if let Way::Either { target, cycles } = flow.way {
@@ -105,7 +104,31 @@ impl<'a> Walker<'a> {
         legs
     }
 
-    fn follow(&mut self, at: Position, flow: Flow) -> Option<Position> {
+    /// The instruction at `pc`, and whether it stands for an original one.
+    pub fn code_at(&self, pc: u32) -> Option<(Flow, bool)> {
+        *self.code.get(pc as usize / 2)?
+    }
+
+    /// Where the running function returns to.
+    pub fn caller(&self, at: Position) -> Option<u32> {
+        self.stacks.pop(at.stack).map(|(_, caller)| caller)
+    }
+
+    pub fn interrupt(&mut self, at: Position, vector: u8) -> Position {
+        Position { pc: 4 * u32::from(vector), stack: self.stacks.push(at.stack, at.pc), ..at }
+    }
+
+    /// What the hook of a computed jump does to the stack.
+    pub fn redirect(&mut self, at: Position, target: u32) -> Option<Position> {
+        let (below, caller) = self.stacks.pop(at.stack)?;
+        let with_target = match self.map.entry_points.get(&target) {
+            Some(&copy) => self.stacks.push(below, copy),
+            None => self.stacks.push(self.unwound(below, target)?, target),
+        };
+        Some(Position { stack: self.stacks.push(with_target, caller), ..at })
+    }
+
+    pub fn follow(&mut self, at: Position, flow: Flow) -> Option<Position> {
         let (stack, pc) = match flow.way {
             Way::On | Way::Either { .. } => (at.stack, flow.next),
             Way::Jump(target) => (at.stack, target?),
@@ -117,21 +140,14 @@ impl<'a> Walker<'a> {
 
     /// What a hook does to the position, and the block that it counts. `noted` is the event of this very cycle.
     fn at_hook(&mut self, hook: Hook, at: Position, noted: Option<Event>) -> Option<(Position, Option<u16>)> {
-        let (below, caller) = self.stacks.pop(at.stack)?;
-        let (block, past_event) = (self.map.block_at(caller), Position { events: at.events + 1, ..at });
+        let (block, past_event) = (self.map.block_at(self.caller(at)?), Position { events: at.events + 1, ..at });
         match (hook, noted) {
             (Hook::Block, None) => Some((at, Some(block?))),
             (Hook::LoggedBlock, Some(Event::Block(logged))) if block == Some(logged) => Some((past_event, block)),
             (Hook::Interrupt, Some(Event::Interrupt { .. }))
             | (Hook::Sleep, Some(Event::Sleep))
             | (Hook::Halt, Some(Event::Halt)) => Some((past_event, None)),
-            (Hook::Indirect, Some(Event::Indirect(target))) => {
-                let with_target = match self.map.entry_points.get(&target) {
-                    Some(&copy) => self.stacks.push(below, copy),
-                    None => self.stacks.push(self.unwound(below, target)?, target),
-                };
-                Some((Position { stack: self.stacks.push(with_target, caller), ..past_event }, None))
-            }
+            (Hook::Indirect, Some(Event::Indirect(target))) => Some((self.redirect(past_event, target)?, None)),
             _ => None,
         }
     }

@@ -5,8 +5,8 @@ use sysemu_sparse::{Error, Graph, Options, Program, instrument, reconstruct};
 
 use crate::lab::{SECOND, firmware, instrumented, run};
 
-const PAGE_BYTES: usize = 264;
-const RECORD_BYTES: usize = 256;
+pub const PAGE_BYTES: usize = 264;
+pub const RECORD_BYTES: usize = 256;
 
 fn rounds() -> u64 {
     sysemu_fuzz::quick_or_long(400, 20_000)
@@ -22,7 +22,7 @@ fn traced_run() -> (Firmware, Vec<u8>) {
 }
 
 /// Changes a byte of the records, and the running sums of each page to match.
-fn forge(flash: &mut [u8], index: usize, value: u8) {
+pub fn forge(flash: &mut [u8], index: usize, value: u8) {
     let old = std::mem::replace(&mut flash[index / RECORD_BYTES * PAGE_BYTES + index % RECORD_BYTES], value);
     let change = u16::from(value).wrapping_sub(old.into());
     for (number, page) in flash.chunks_mut(PAGE_BYTES).enumerate().skip(index / RECORD_BYTES) {

@@ -1,5 +1,6 @@
 //! Reconstructions against what the emulator saw run.
 
+mod branches;
 mod damage;
 mod exactness;
 mod graph;

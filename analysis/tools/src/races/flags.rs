@@ -26,7 +26,8 @@ impl Flags {
     /// Follows an instruction. Its store counts only if it `may_race`, which those of the start-up code do not.
     pub fn follow(&mut self, step: &Step<'_>, state: &State, may_race: bool) {
         let code = state.memory.bytes().get(step.pc as usize..).and_then(<[u8]>::first_chunk);
-        let decode = |&[a, b, c, d]: &[u8; 4]| Instruction::decode(step.pc as u32, [[a, b], [c, d]].map(u16::from_le_bytes));
+        let decode =
+            |&[a, b, c, d]: &[u8; 4]| Instruction::decode(step.pc as u32, [[a, b], [c, d]].map(u16::from_le_bytes));
         let (origins, access) = (&mut self.origins, step.accesses.first().filter(|access| !access.port));
         match code.and_then(decode) {
             Some(Instruction::Load(to, Place::Stack)) => origins[usize::from(to)] = None,
@@ -42,7 +43,9 @@ impl Flags {
                     _ => own.or(other),
                 };
             }
-            Some(Instruction::Store(place, from)) if let Some(access) = access.filter(|_| may_race && place != Place::Stack) => {
+            Some(Instruction::Store(place, from))
+                if let Some(access) = access.filter(|_| may_race && place != Place::Stack) =>
+            {
                 let (address, value) = (access.address.0, access.bytes[0]);
                 let known = self.uses.entry(address).or_insert(Use::Flag(0));
                 *known = match *known {

@@ -69,7 +69,11 @@ impl InterruptWatch {
     fn is_in_kernel(&mut self, pc: u64) -> bool {
         let threads = &self.tracker.threads;
         let sites = threads.call_tree.calls(threads.current.stack.node()).map(|call| call.site.address);
-        let is_kernel = |address| threads.modules[ModuleId::RESIDENT].symbol_at(address).is_some_and(|it| FreeRtos::is_kernel_function(it.name));
+        let is_kernel = |address| {
+            threads.modules[ModuleId::RESIDENT]
+                .symbol_at(address)
+                .is_some_and(|it| FreeRtos::is_kernel_function(it.name))
+        };
         self.tasks.freertos.is_some()
             && sites.chain([pc]).any(|address| *self.kernel_code.entry(address).or_insert_with(|| is_kernel(address)))
     }
@@ -129,11 +133,12 @@ impl InterruptWatch {
         for (&address, touches) in &self.touches {
             let Some(mut pair) = self.conflict(touches) else { continue };
             let (known_as, in_file) = (isa.pointer_to(address), isa.to_elf(address));
-            let variable = match threads.modules[ModuleId::RESIDENT].symbol_at(in_file).filter(|_| address < self.variables_end) {
-                Some(symbol) if symbol.size == 1 && self.flags.is_flag(address) => continue,
-                Some(symbol) => Variable::global(known_as, symbol, in_file),
-                None => Variable::unknown(known_as),
-            };
+            let variable =
+                match threads.modules[ModuleId::RESIDENT].symbol_at(in_file).filter(|_| address < self.variables_end) {
+                    Some(symbol) if symbol.size == 1 && self.flags.is_flag(address) => continue,
+                    Some(symbol) => Variable::global(known_as, symbol, in_file),
+                    None => Variable::unknown(known_as),
+                };
             // Without a name, neighbouring bytes are taken for one variable.
             let is_adjacent = previous.replace(address) == Some(address - 1);
             if (variable.name.is_some() || is_adjacent)
@@ -166,8 +171,12 @@ pub(super) fn merged_races(watches: &[InterruptWatch], recording: &Recording) ->
             let start = |Variable { address, offset, .. }: &Variable| address - offset.unwrap_or(0);
             // Without its file, a firmware is known by the instructions that race.
             let is_same = |(other, known): &&mut (_, Race)| {
-                let places = |race: &Race| BTreeSet::from_iter(race.accesses.iter().filter_map(|it| Some(it.stack.first()?.address)));
-                start(&known.variable) == start(&race.variable) && *other == program && (program.is_some() || places(known) == places(&race))
+                let places = |race: &Race| {
+                    BTreeSet::from_iter(race.accesses.iter().filter_map(|it| Some(it.stack.first()?.address)))
+                };
+                start(&known.variable) == start(&race.variable)
+                    && *other == program
+                    && (program.is_some() || places(known) == places(&race))
             };
             match races.iter_mut().find(is_same) {
                 Some((_, known)) => known.motes.extend(race.motes),

@@ -36,8 +36,8 @@ impl Depth {
     /// The overflow that begins with the instruction at `pc`, if one does.
     pub fn check(&mut self, threads: &Threads, tasks: &Tasks, pc: u64, cpu: Cpu) -> Option<StackProblem> {
         if tasks.is_switching() {
-return None;
-}
+            return None;
+        }
         let (isa, top, variables_end) = (cpu.isa(), cpu.stack_top(), self.layout.variables_end);
         // Memory holds anything until the start-up code has cleared it.
         let end = variables_end.max(if threads.current.stack.depth() > 0 { self.layout.heap_end(cpu) } else { 0 });
@@ -59,7 +59,7 @@ return None;
                 address: isa.pointer_to(top),
                 data_end: isa.pointer_to(end),
                 variable: variable.map(|symbol| demangle(symbol.name).into()),
-task: Some(tasks.current()).filter(|&task| task > 0),
+                task: Some(tasks.current()).filter(|&task| task > 0),
             }
         })
     }

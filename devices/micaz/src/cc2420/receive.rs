@@ -87,7 +87,9 @@ impl Cc2420 {
     pub(super) fn next_noticeable_byte(&self, reception: &Reception) -> u64 {
         let held = self.rx_fifo.len();
         let unnoticed = match reception.bytes.first() {
-            Some(length) if reception.accepted && held > 0 && !self.rx_fifo.overflowed && self.protected_bytes() == 0 => {
+            Some(length)
+                if reception.accepted && held > 0 && !self.rx_fifo.overflowed && self.protected_bytes() == 0 =>
+            {
                 let before_last = usize::from(length.value & 0x7f).saturating_sub(reception.bytes.len());
                 let below_threshold = self.registers.fifop_threshold().checked_sub(held);
                 before_last.min(below_threshold.unwrap_or(FIFO_BYTES.saturating_sub(held)))
@@ -188,12 +190,12 @@ impl Cc2420 {
 
     /// Takes the byte that is due, if a frame is being received.
     pub(super) fn receive(&mut self, out: &mut Outbox) {
-self.take_byte(out);
-self.resume_security(Direction::Receive, out);
-}
+        self.take_byte(out);
+        self.resume_security(Direction::Receive, out);
+    }
 
-fn take_byte(&mut self, out: &mut Outbox) {
-let protected = self.protected_bytes();
+    fn take_byte(&mut self, out: &mut Outbox) {
+        let protected = self.protected_bytes();
         let Activity::Receiving(reception) = &mut self.activity else { return };
         if reception.deadline() > self.now {
             return;
@@ -234,9 +236,9 @@ let protected = self.protected_bytes();
         } else if reception.accepted {
             self.complete(&reception, is_good, out);
         } else {
-if reception.start <= self.rx_fifo.read {
-self.security().into_iter().for_each(|security| security.forget(Direction::Receive));
-}
+            if reception.start <= self.rx_fifo.read {
+                self.security().into_iter().for_each(|security| security.forget(Direction::Receive));
+            }
             self.rx_fifo.written = reception.start.max(self.rx_fifo.read);
             self.abandon(&reception, ReceiveOutcome::Filtered);
         }
@@ -268,7 +270,7 @@ self.security().into_iter().for_each(|security| security.forget(Direction::Recei
     /// SFLUSHRX also restarts the search for a delimiter.
     pub(super) fn flush_received(&mut self) {
         self.rx_fifo = Fifo::default();
-self.security().into_iter().for_each(|security| security.forget(Direction::Receive));
+        self.security().into_iter().for_each(|security| security.forget(Direction::Receive));
         if let Activity::Receiving(reception) = self.activity.clone() {
             self.abandon(&reception, ReceiveOutcome::Filtered);
             self.activity = Activity::Listening { since: self.now.saturating_sub(RSSI_TIME) };

@@ -145,7 +145,9 @@ impl Cc2420 {
         let Some(Progress::Waiting(done)) = self.security().map(|it| it.frames[direction as usize]) else { return };
         let (control, lengths) = (self.registers.get(reg::SECCTRL0), self.registers.get(reg::SECCTRL1));
         let (fifo, start, held, skipped, key, nonce) = match direction {
-            Direction::Transmit => (reg::TXFIFO, 0, self.tx_filled.into(), lengths >> 8, reg::SEC_TXKEYSEL, reg::TXNONCE),
+            Direction::Transmit => {
+                (reg::TXFIFO, 0, self.tx_filled.into(), lengths >> 8, reg::SEC_TXKEYSEL, reg::TXNONCE)
+            }
             Direction::Receive => {
                 let (start, written) = (self.first_received(), self.rx_fifo.written);
                 (reg::RXFIFO, start, written.saturating_sub(start) as usize, lengths, reg::SEC_RXKEYSEL, reg::RXNONCE)

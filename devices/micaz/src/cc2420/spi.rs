@@ -100,7 +100,7 @@ impl Cc2420 {
                     self.ram.bytes_mut()[address] = byte;
                     note_move(&mut out.events, now, byte, Cell::Spi, Cell::RadioRam(address));
                     self.tx_filled += 1;
-self.resume_security(Direction::Transmit, out);
+                    self.resume_security(Direction::Transmit, out);
                 }
                 Access::TxFifo
             }
@@ -108,9 +108,9 @@ self.resume_security(Direction::Transmit, out);
                 out.bytes_read += u64::from(self.rx_fifo.len() > 0);
                 reply = 0.into();
                 if let Some((address, stored)) = self.rx_fifo.pop(&self.ram) {
-let position = self.rx_fifo.read - 1;
-self.security().into_iter().for_each(|security| security.follow_read(position, stored.value));
-reply = Byte { tag: stored.tag | tag, ..stored };
+                    let position = self.rx_fifo.read - 1;
+                    self.security().into_iter().for_each(|security| security.follow_read(position, stored.value));
+                    reply = Byte { tag: stored.tag | tag, ..stored };
                     let from = (stored.tag != 0).then_some(Cell::RadioRam(address));
                     let moved = MoteEventKind::Moved { from, to: Cell::Spi, value: reply.value };
                     out.events.extend((reply.tag != 0).then_some((now, moved)));
@@ -120,7 +120,7 @@ reply = Byte { tag: stored.tag | tag, ..stored };
             Access::RxFifo { read: false } => {
                 if let Some(address) = self.rx_fifo.push(&mut self.ram, byte, 0) {
                     note_move(&mut out.events, now, byte, Cell::Spi, Cell::RadioRam(address));
-self.resume_security(Direction::Receive, out);
+                    self.resume_security(Direction::Receive, out);
                 }
                 self.access
             }
@@ -171,15 +171,15 @@ self.resume_security(Direction::Receive, out);
             SRFOFF => self.stop(out),
             SFLUSHRX => self.flush_received(),
             SFLUSHTX => {
-self.empty_transmit_fifo();
-// Or the first write would discard an encryption that waits for it.
-(self.tx_underflow, self.tx_sent) = (false, self.tx_sent && self.mac.is_none());
-}
+                self.empty_transmit_fifo();
+                // Or the first write would discard an encryption that waits for it.
+                (self.tx_underflow, self.tx_sent) = (false, self.tx_sent && self.mac.is_none());
+            }
             SACK | SACKPEND => self.acknowledge(strobe == SACKPEND, out),
-_ if self.is_encrypting() => {}
-SRXDEC => self.start_security(Direction::Receive, out),
-STXENC => self.start_security(Direction::Transmit, out),
-SAES => self.encrypt_buffer(out),
+            _ if self.is_encrypting() => {}
+            SRXDEC => self.start_security(Direction::Receive, out),
+            STXENC => self.start_security(Direction::Transmit, out),
+            SAES => self.encrypt_buffer(out),
             _ => {}
         }
     }
@@ -201,7 +201,7 @@ SAES => self.encrypt_buffer(out),
         let bits = [
             self.oscillator_is_stable(),
             self.tx_underflow,
- self.is_encrypting(),
+            self.is_encrypting(),
             is_transmitting,
             self.is_locked(),
             self.rssi_is_valid(),

@@ -21,7 +21,8 @@ pub const FLASH_OUT: Pin = Port::D.pin(2);
 pub const SERIAL_ID: Pin = Port::A.pin(4);
 
 /// Each of these powers a sensor while it is driven high: INT1, and PW0 to PW5.
-pub const SENSOR_POWER: [Pin; 7] = [Port::E.pin(5), Port::C.pin(0), Port::C.pin(1), Port::C.pin(2), Port::C.pin(3), Port::C.pin(4), Port::C.pin(5)];
+pub const SENSOR_POWER: [Pin; 7] =
+    [Port::E.pin(5), Port::C.pin(0), Port::C.pin(1), Port::C.pin(2), Port::C.pin(3), Port::C.pin(4), Port::C.pin(5)];
 
 /// What the board calls the pins that it uses.
 pub const PIN_NAMES: [(Pin, &str); 15] = [

@@ -29,7 +29,8 @@ pub(crate) fn instruction(ir: &mut Builder, pc: u32, code: &[u8]) -> Result<Lift
     let (length, cycles) = (decode::length(opcode), instruction.cycles());
     let after = (pc + u32::from(length)) % FLASH_BYTES;
     let mut lifter = Lifter { ir, after, cycles, kind: Kind::Plain, next: Next::Continue };
-    if pc == 0 && matches!(instruction, Instruction::Jump(_) | Instruction::Binary(..) | Instruction::SetStatus { .. }) {
+    if pc == 0 && matches!(instruction, Instruction::Jump(_) | Instruction::Binary(..) | Instruction::SetStatus { .. })
+    {
         let nothing = lifter.ir.constant(0);
         lifter.signal(link::START, nothing);
     }
