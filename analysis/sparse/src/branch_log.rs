@@ -16,6 +16,12 @@ pub mod code {
     pub const EVENT: u8 = 15;
 }
 
+/// In an interrupt's tag: it has no argument, since it came where the one before did. Most end the same sleep.
+pub const SAME_PLACE: u8 = 0x80;
+/// This tag and those above it stand for a computed jump to one of the usual targets, and have no argument either.
+pub const USUAL_TARGET: u8 = SAME_PLACE | 0x40;
+const VECTORS: u8 = crate::graph::VECTORS as u8;
+
 /// What ends a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record {
@@ -37,9 +43,11 @@ pub struct BranchLog {
 
 struct Reader<'a> {
     bytes: &'a [u8],
+    map: &'a Map,
     /// In codes.
     position: usize,
     last_byte_run: u16,
+    last_resume: u32,
 }
 
 impl Reader<'_> {
@@ -68,12 +76,20 @@ impl Reader<'_> {
         }
         let run = self.number(1).and_then(|first| self.run(first as u8))?;
         self.position = self.position.next_multiple_of(2);
-        let (kind, address) = (self.number(2)? as u8, 2 * u32::from(self.number(4)?));
-        Some(match kind {
+        let kind = self.number(2)? as u8;
+        if let Some(&target) = kind.checked_sub(USUAL_TARGET).and_then(|index| self.map.logged.iter().nth(index.into()))
+        {
+            return Some(Ok((run, Record::Indirect(target))));
+        }
+        let address = if kind & SAME_PLACE == 0 { 2 * u32::from(self.number(4)?) } else { self.last_resume };
+        Some(match kind & !SAME_PLACE {
             tag::INDIRECT => Ok((run, Record::Indirect(address))),
             tag::SNAPSHOT => Ok((run, Record::Check(address))),
             tag::RESTART => Ok((run, Record::Restart)),
-            vector @ ..tag::BLOCK => Ok((run, Record::Interrupt { vector, resume: address })),
+            vector @ ..VECTORS => {
+                self.last_resume = address;
+                Ok((run, Record::Interrupt { vector, resume: address }))
+            }
             _ => Err(Error::DamagedTrace(self.position / 2)),
         })
     }
@@ -82,7 +98,7 @@ impl Reader<'_> {
 impl BranchLog {
     pub fn read(flash: &[u8], map: &Map) -> Result<Self, Error> {
         let bytes = checked_records(flash, map.seed);
-        let mut reader = Reader { bytes: &bytes, position: 0, last_byte_run: 0 };
+        let mut reader = Reader { bytes: &bytes, map, position: 0, last_byte_run: 0, last_resume: 0 };
         let records: Vec<_> = std::iter::from_fn(|| reader.record()).collect::<Result<_, _>>()?;
         if bytes.is_empty() { Err(Error::NoTrace) } else { Ok(Self { records, bytes: bytes.len() }) }
     }

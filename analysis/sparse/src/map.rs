@@ -40,7 +40,7 @@ pub struct Map {
     pub(crate) copies: BTreeMap<u32, u16>,
     /// The two blocks that each branch chooses between.
     pub(crate) choices: Vec<[u16; 2]>,
-    /// The original addresses of the blocks that the user had logged.
+    /// The original addresses of the blocks that the user had logged, or in a log of branches those with a short tag.
     pub(crate) logged: BTreeSet<u32>,
     /// For each instruction that stops the clock, its hook and the instruction that starts the clock again.
     pub(crate) stops: BTreeMap<u32, (Hook, u32)>,

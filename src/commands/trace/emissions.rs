@@ -82,9 +82,9 @@ pub struct Train {
     /// Also run each *.input file in this folder, as `explore --cases` writes them
     #[arg(long, value_name = "DIR")]
     cases: Option<PathBuf>,
-    /// Where the bytes of those cases go: serial, radio or adc
-    #[arg(long, value_name = "INPUT", default_value = "serial", value_parser = parse_input)]
-    input: CaseInput,
+    /// Where the bytes of those cases go: serial, radio or adc [default: each in turn]
+    #[arg(long, value_name = "INPUT", requires = "cases", value_parser = parse_input)]
+    input: Option<CaseInput>,
     /// The last strategy to use. Each reaches code that those before it did not
     #[arg(long, value_name = "NAME", default_value = "blocks", value_parser = strategy_parser())]
     strategy: Strategy,

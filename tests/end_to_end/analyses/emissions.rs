@@ -68,7 +68,7 @@ fn three_programs_are_traced_on_new_inputs_and_never_taken_for_one_another() {
 /// As a long test with `--nocapture`, it prints the table in docs/emissions.md.
 #[test]
 fn accuracy_against_noise_for_each_strategy() {
-    let (folder, (programs, levels)) = (Folder::new(), quick_or_long((1, &[15][..]), (3, &[20, 15, 10, 5, 0])));
+    let (folder, (programs, levels)) = (Folder::new(), quick_or_long((1, &[15][..]), (3, &[20, 15, 10, 5, 0, -5])));
     for name in &PROGRAMS[..programs] {
         build(&folder, name);
         record(&folder, &format!("{name}.elf"), 2);

@@ -39,13 +39,18 @@ pub struct WholeRuns<'a, 'b> {
 
 impl WholeRuns<'_, '_> {
     /// Runs the given cases, and then cases of its own, each a change of one that found something. Returns how many ran.
-    pub fn run_all(&mut self, given: &[Vec<u8>], input: CaseInput, values: &mut Values) -> usize {
+    pub fn run_all(&mut self, given: &[Vec<u8>], input: Option<CaseInput>, values: &mut Values) -> usize {
         let (mut fruitful, mut spent, mut runs) = (Vec::new(), 0, given.len() + 1);
         let fresh = |values: &mut Values| (0..CASE_BYTES).map(|_| values.byte()).collect::<Vec<u8>>();
         // A given case gets the time that the firmware was seen to need before it does anything new.
         let (_, _, longest_wait) = self.run(&fresh(values), None, FIRST_PATIENCE);
         for case in given {
-            self.run(case, Some(input), PATIENCE + longest_wait);
+            for kind in [CaseInput::Serial, CaseInput::Radio, CaseInput::Adc]
+                .into_iter()
+                .filter(|&kind| input.is_none_or(|it| it == kind))
+            {
+                self.run(case, Some(kind), PATIENCE + longest_wait);
+            }
             fruitful.extend((!case.is_empty()).then(|| case.clone()));
         }
         while spent < BUDGET && runs <= given.len() + RUNS {

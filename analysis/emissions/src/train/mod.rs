@@ -55,7 +55,8 @@ pub struct TrainingOptions {
     /// The longest that a whole run lasts.
     pub time: Nanos,
     pub cases: Vec<Vec<u8>>,
-    pub case_input: CaseInput,
+    /// Without one, each case is tried on each input.
+    pub case_input: Option<CaseInput>,
 }
 
 #[derive(Debug, Serialize)]

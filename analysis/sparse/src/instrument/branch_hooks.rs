@@ -4,15 +4,18 @@ use super::assembler::{Assembler, CARRY, Label, ZERO};
 use super::hooks::{Hooks, LAST_RAM_ADDRESS, PathHooks, SPH, SPL, SREG};
 use super::ram::Ram;
 use super::storage::{self, Storage};
-use crate::branch_log::code;
+use crate::branch_log::{SAME_PLACE, code};
 use crate::log::{FLASH_PAGES, tag};
 use crate::map::{Hook, Map};
 
-/// Where in the place of one block's entry each variable lies. A waiting code has bit 4 set.
+/// Where in the place of the blocks' entries each variable lies. A waiting code has bit 4 set.
 const RUN: u16 = 0;
 const LAST_BYTE_RUN: u16 = 2;
 const WAITING_CODE: u16 = 3;
 const MISSES: u16 = 4;
+const LAST_RESUME: u16 = 5;
+/// The entries that they take.
+pub const ENTRIES: usize = 2;
 
 pub struct BranchRuntime<'a> {
     pub asm: &'a mut Assembler,
@@ -22,10 +25,11 @@ pub struct BranchRuntime<'a> {
 }
 
 impl BranchRuntime<'_> {
-    /// `translate` is to turn the original word address in Z into the instrumented one in r22 and r23.
+    /// `translate` is to turn the original word address in Z into the instrumented one in r22 and r23, and to
+    /// leave its tag in r24.
     pub fn emit(mut self, translate: Label) -> Hooks {
-        let (ram, storage) = (self.ram, storage::emit(self.asm, self.ram));
-        let [run, misses] = [RUN, MISSES].map(|offset| ram.table + offset);
+        let (ram, storage) = (self.ram, storage::emit(self.asm, self.ram, Some(self.interrupts_per_snapshot)));
+        let [run, misses, resume] = [RUN, MISSES, LAST_RESUME].map(|offset| ram.table + offset);
         let put_code = self.put_code(storage);
         let put_run = self.put_run(put_code);
         let event = self.event(storage, put_code, put_run);
@@ -62,14 +66,20 @@ impl BranchRuntime<'_> {
         let interrupt = self.hook(Hook::Interrupt, |asm| {
             // Above this one lie SREG, r24, the way back to the vector's stub, its r31 and r30, and the address.
             asm.saving(&[25], |asm| {
-                asm.mov(24, 30).input(30, SPL).input(31, SPH).ldd_z(25, 8).ldd_z(30, 9).mov(31, 25).rcall(event)
+                asm.mov(24, 30).input(30, SPL).input(31, SPH).ldd_z(25, 8).ldd_z(30, 9).mov(31, 25);
+                asm.lds(25, resume)
+                    .cp(30, 25)
+                    .lds(25, resume + 1)
+                    .cpc(31, 25)
+                    .when(ZERO, true, |asm| asm.ori(24, SAME_PLACE));
+                asm.sts(resume, 30).sts(resume + 1, 31).rcall(event)
             });
             asm.lds(24, ram.interrupts).or(24, 24).when(ZERO, false, |asm| asm.dec(24).sts(ram.interrupts, 24));
         });
         let indirect = self.hook(Hook::Indirect, |asm| {
-            asm.ldi(24, tag::INDIRECT).rcall(event).saving(&[22, 23, 30, 31], |asm| {
+            asm.saving(&[22, 23, 30, 31], |asm| {
                 // Above these four lie SREG, r24, the way back, and the room for the target.
-                asm.call(translate).input(30, SPL).input(31, SPH).std_z(9, 23).std_z(10, 22)
+                asm.call(translate).rcall(event).input(30, SPL).input(31, SPH).std_z(9, 23).std_z(10, 22)
             });
         });
         let indirect_jump = self.asm.label_here();
@@ -125,7 +135,14 @@ impl BranchRuntime<'_> {
             asm.ldi(24, code::EVENT).rcall(put_code).rcall(put_run).lds(24, waiting).or(24, 24);
             asm.when(ZERO, false, |asm| asm.ldi(24, 0).rcall(put_code))
         });
-        self.asm.rcall(append).mov(24, 31).rcall(append).mov(24, 30).rjmp(append);
+        self.asm
+            .sbrc(24, SAME_PLACE.ilog2() as u8)
+            .rjmp(append)
+            .rcall(append)
+            .mov(24, 31)
+            .rcall(append)
+            .mov(24, 30)
+            .rjmp(append);
         event
     }
 

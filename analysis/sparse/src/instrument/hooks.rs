@@ -75,7 +75,7 @@ pub struct Runtime<'a> {
 impl Runtime<'_> {
     /// `translate` is to turn the original word address in Z into the instrumented one in r22 and r23.
     pub fn emit(mut self, translate: Label) -> Hooks {
-        let (ram, storage) = (self.ram, storage::emit(self.asm, self.ram));
+        let (ram, storage) = (self.ram, storage::emit(self.asm, self.ram, None));
         let (tick, snapshot) = (self.tick(), self.snapshot(storage));
         let event = self.event(storage, tick);
         let end_epoch = self.asm.label_here();

@@ -16,12 +16,14 @@ use sysemu_avr::decode::{Instruction, Place};
 use sysemu_avr::map::{FLASH_BYTES, SRAM_ADDRESSES};
 use sysemu_images::{Firmware, Variable};
 
+use crate::branch_log::USUAL_TARGET;
 use crate::error::Error;
 use crate::graph::{Graph, VECTORS};
 use crate::map::{MAP_SECTION, Map};
 use assembler::Assembler;
 use branch_hooks::BranchRuntime;
 use hooks::{Runtime, TIMERS, Timer};
+use plan::Plan;
 use ram::Ram;
 use rewrite::Rewriter;
 
@@ -82,8 +84,7 @@ pub fn instrument(graph: &Graph<'_>, options: &Options) -> Result<Instrumented, 
     }
     let handlers = (0..VECTORS).map(|vector| graph.handler(vector).ok_or(Error::OddVector(vector)));
     let (handlers, counts) = (handlers.collect::<Result<Vec<_>, _>>()?, options.method == Method::Counts);
-    // The log of branches has a few variables in the place of one block's entry.
-    let entries = if counts { blocks } else { 1 };
+    let entries = if counts { blocks } else { branch_hooks::ENTRIES };
     let (timer, ram) = (counts.then(|| free_timer(graph)).transpose()?, place_tables(graph, options, entries)?);
 
     let origin = (program.firmware.flash.len() as u32).next_multiple_of(2);
@@ -96,16 +97,19 @@ pub fn instrument(graph: &Graph<'_>, options: &Options) -> Result<Instrumented, 
             ..=FEW_INTERRUPTS => 1,
             rate => (rate / SNAPSHOTS_PER_SECOND) as u8,
         });
-    let identity = format!("{logged:?} {interrupts_per_snapshot} {} {:?} {counts}", ram.table, graph.leaders);
+    let usual_targets = graph.profile.targets.values().flatten().copied().take((USUAL_TARGET..=u8::MAX).len());
+    let (named, plan) = (if counts { options.logged.clone() } else { usual_targets.collect() }, Plan::new(graph));
+    let identity =
+        format!("{logged:?} {named:?} {plan:?} {interrupts_per_snapshot} {} {:?} {counts}", ram.table, graph.leaders);
     let seed = xxhash_rust::xxh3::xxh3_64(&[&program.firmware.flash, identity.as_bytes()].concat()) as u32;
-    let mut map = Map { table: ram.table, seed, logged: options.logged.clone(), ..Map::default() };
+    let mut map = Map { table: ram.table, seed, logged: named, ..Map::default() };
     let mut asm = Assembler::new(origin);
     let translate = asm.label();
     let hooks = match timer {
         Some(timer) => Runtime { asm: &mut asm, map: &mut map, ram, timer, interrupts_per_snapshot }.emit(translate),
         None => BranchRuntime { asm: &mut asm, map: &mut map, ram, interrupts_per_snapshot }.emit(translate),
     };
-    let stubs = Rewriter::new(&mut asm, &mut map, graph, hooks).emit(&handlers, &logged, translate);
+    let stubs = Rewriter::new(&mut asm, &mut map, graph, hooks, plan).emit(&handlers, &logged, translate);
     let end = asm.here();
     if end > FLASH_BYTES {
         return Err(Error::NoFlash(end));

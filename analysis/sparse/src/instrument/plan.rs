@@ -7,6 +7,7 @@ use sysemu_avr::decode::Instruction;
 use crate::graph::Graph;
 use crate::program::{Flow, Way};
 
+#[derive(Debug)]
 pub struct Plan {
     /// The branches and skips that are expected to be taken.
     pub taken: BTreeSet<u32>,

@@ -9,8 +9,9 @@ use sysemu_avr::decode::Instruction;
 use super::assembler::{Assembler, CARRY, INTERRUPTS, Label, ZERO};
 use super::hooks::{CYCLES_TO_STOP, Hooks, PathHooks};
 use super::plan::Plan;
+use crate::branch_log::USUAL_TARGET;
 use crate::graph::{Graph, VECTORS};
-use crate::log::ENTRY_BYTES;
+use crate::log::{ENTRY_BYTES, tag};
 use crate::map::Map;
 use crate::program::{Flow, Way};
 
@@ -28,9 +29,9 @@ pub struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(asm: &'a mut Assembler, map: &'a mut Map, graph: &'a Graph<'a>, hooks: Hooks) -> Self {
+    pub fn new(asm: &'a mut Assembler, map: &'a mut Map, graph: &'a Graph<'a>, hooks: Hooks, plan: Plan) -> Self {
         let labels = graph.leaders.iter().map(|&leader| (leader, asm.label())).collect();
-        Self { asm, map, graph, hooks, plan: Plan::new(graph), labels }
+        Self { asm, map, graph, hooks, plan, labels }
     }
 
     /// Must follow the runtime at once. Returns the address that each vector is to jump to.
@@ -58,11 +59,20 @@ impl<'a> Rewriter<'a> {
         }
         for &entry in entries {
             let label = self.labels[&entry];
-            self.asm.cpi_pair(30, (entry / 2) as u16, 24).when(ZERO, true, |asm| asm.ldi_label(22, label).ret());
+            let usual = self
+                .map
+                .logged
+                .iter()
+                .position(|&it| it == entry)
+                .filter(|_| matches!(self.hooks.path, PathHooks::Branches { .. }));
+            let tag = usual.map_or(tag::INDIRECT, |index| USUAL_TARGET + index as u8);
+            self.asm
+                .cpi_pair(30, (entry / 2) as u16, 24)
+                .when(ZERO, true, |asm| asm.ldi_label(22, label).ldi(24, tag).ret());
             self.map.entry_points.insert(entry, self.asm.address(label));
         }
         // Any other target runs in the original, untraced.
-        self.asm.mov(22, 30).mov(23, 31).ret();
+        self.asm.mov(22, 30).mov(23, 31).ldi(24, tag::INDIRECT).ret();
     }
 
     fn vector(&mut self, vector: u32, handler: u32) -> u32 {

@@ -22,7 +22,8 @@ pub struct Storage {
     pub write_page: Label,
 }
 
-pub fn emit(asm: &mut Assembler, ram: Ram) -> Storage {
+/// With `postponement`, a page that fills puts the next snapshot off by so many interrupts.
+pub fn emit(asm: &mut Assembler, ram: Ram, postponement: Option<u8>) -> Storage {
     let write_page = write_page(asm, ram);
     let append = asm.label_here();
     asm.saving(&[25, 26, 27], |asm| {
@@ -36,6 +37,7 @@ pub fn emit(asm: &mut Assembler, ram: Ram) -> Storage {
             .sts(ram.sums + 3, 25);
         asm.lds(25, ram.used).ldi_pair(26, ram.records).add(26, 25).when(CARRY, true, |asm| asm.inc(27));
         asm.st_x_next(24).inc(25).sts(ram.used, 25).when(ZERO, true, |asm| {
+            postponement.into_iter().for_each(|interrupts| _ = asm.ldi(24, interrupts).sts(ram.interrupts, 24));
             asm.rcall(write_page).lds(24, ram.page).lds(25, ram.page + 1).cpi(25, (FLASH_PAGES >> 8) as u8);
             asm.when(CARRY, true, |asm| asm.adiw(24, 1).sts(ram.page, 24).sts(ram.page + 1, 25))
         })
@@ -45,11 +47,13 @@ pub fn emit(asm: &mut Assembler, ram: Ram) -> Storage {
 }
 
 fn write_page(asm: &mut Assembler, ram: Ram) -> Label {
-    // Sends r24, top bit first, and changes r25.
-    let send = asm.label_here();
-    let bit = asm.ldi(25, 8).label_here();
-    asm.set_pin(TO_FLASH, false).sbrc(24, 7).set_pin(TO_FLASH, true);
-    asm.set_pin(CLOCK, true).add(24, 24).set_pin(CLOCK, false).dec(25).branch(ZERO, false, bit).ret();
+    // Sends r24, top bit first, and changes r25. Interrupts are off, so nothing else changes the port meanwhile.
+    let (send, port) = (asm.label_here(), CLOCK.0);
+    asm.input(25, port).andi(25, !(1 << CLOCK.1 | 1 << TO_FLASH.1));
+    for bit in (0..8).rev() {
+        asm.output(port, 25).sbrc(24, bit).set_pin(TO_FLASH, true).set_pin(CLOCK, true);
+    }
+    asm.output(port, 25).ret();
 
     let write_page = asm.label_here();
     asm.lds(24, ram.page + 1).cpi(24, (FLASH_PAGES >> 8) as u8).when(CARRY, false, Assembler::ret);
