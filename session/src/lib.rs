@@ -38,4 +38,5 @@ pub use piece::Piece;
 pub use recordings::{TaintChoice, console_of, newest_recording, next_recording, replay_with_tags, rules_for, screen};
 pub use run::{RunReport, run, run_with_stdio};
 pub use script::{Script, ScriptError};
+pub use start::power_on_motes;
 pub use transcript::excerpt;

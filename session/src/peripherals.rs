@@ -44,6 +44,11 @@ impl Peripherals {
         Ok(Self { folders: FolderServer::new(shares), disk, fingerprint, network, ..Self::default() })
     }
 
+    /// The server of the host's folders, for copies of the machine that run on without a recorder.
+    pub fn into_folders(self) -> FolderServer {
+        self.folders
+    }
+
     /// Refuses another disk image than the one that `recording` has read from.
     pub fn check_disk_of(&self, recording: &Recording) -> Result<()> {
         let recorded = recording.attachment(DISK_FINGERPRINT)?;

@@ -7,6 +7,7 @@ mod completions;
 mod debug;
 mod demo;
 mod dump;
+mod explore;
 mod info;
 mod man;
 mod query;
@@ -50,6 +51,7 @@ pub enum Command {
     Dump(dump::Args),
     Report(report::Args),
     Analyze(analyze::Args),
+    Explore(explore::Args),
     Trace(trace::Args),
     Compile(compile::Args),
     Completions(completions::Args),
@@ -85,6 +87,7 @@ impl Command {
             Command::Dump(args) => dump::run(args, outputs),
             Command::Report(args) => report::run(args, outputs),
             Command::Analyze(args) => analyze::run(args, outputs),
+            Command::Explore(args) => explore::run(args, outputs),
             Command::Trace(args) => trace::run(args, outputs),
             Command::Compile(args) => compile::run(args, outputs),
             Command::Completions(args) => completions::run(args, definition()),

@@ -77,6 +77,11 @@ impl Outputs {
             .map_or(Ok(()), |it| Err(OutputError::IsInput(it.path.clone())))
     }
 
+    /// Whether `--force` was given.
+    pub(super) fn may_replace(&self) -> bool {
+        self.force
+    }
+
     /// Where the recording `file` goes.
     pub fn destination(&self, file: &OutputFile) -> Destination {
         Destination { path: file.path.clone(), replace: self.force || is_stream(&file.path) || is_empty(&file.path) }

@@ -1,6 +1,7 @@
 //! Results on standard output and in files, remarks on standard error, and the exit status.
 
 mod files;
+mod folder;
 mod kind;
 pub mod written_files;
 
@@ -11,6 +12,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 pub use files::{OutputError, Outputs};
+pub use folder::OutputFolder;
 pub use kind::{Kind, OutputFile};
 
 /// How a command ended.

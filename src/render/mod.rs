@@ -7,6 +7,7 @@ mod audit_sarif;
 pub mod finding;
 mod page;
 mod sarif;
+mod symbolic;
 
 pub use analyses::{Check, Checked, Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
 pub use analyses::{Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
@@ -16,3 +17,4 @@ pub use answers::Answer;
 pub use audit_sarif::write_sarif;
 pub use finding::At;
 pub use page::Page;
+pub use symbolic::write_explored_lcov;

@@ -51,7 +51,7 @@ impl Motes {
     }
 
     /// Each mote's ELF file, if it has one.
-    pub(crate) fn programs(&self) -> Vec<Option<Vec<u8>>> {
+    pub fn programs(&self) -> Vec<Option<Vec<u8>>> {
         self.motes.iter().map(|plan| plan.firmware.elf.clone()).collect()
     }
 }

@@ -45,6 +45,11 @@ impl Motes {
         self.files.iter()
     }
 
+    /// The same motes, with sensors that read exactly what they are set to.
+    pub fn without_noise(self) -> Self {
+        Self { config: NetworkConfig { noise: 0, ..self.config }, ..self }
+    }
+
     /// One mote for each firmware, all at one place.
     pub fn of_firmware(files: &[&str]) -> Result<Self> {
         let entry = |file: &&str| MoteEntry { firmware: Some(file.into()), ..MoteEntry::default() };

@@ -16,4 +16,4 @@ pub use pack::pack;
 pub use printed::Printed;
 pub use processes::{ProcessLife, Termination};
 pub use recorded::{RecordedProgram, recorded_processes};
-pub use run::{ProgramReport, USUAL_MEMORY_BYTES};
+pub use run::{ProgramReport, USUAL_MEMORY_BYTES, prepare, run as run_prepared};

@@ -1,0 +1,5 @@
+//! The reports of symbolic execution.
+
+mod explore;
+
+pub use explore::write_explored_lcov;

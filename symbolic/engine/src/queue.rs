@@ -1,0 +1,94 @@
+//! The decisions that wait to be flipped, and their order.
+//!
+//! Decisions of one class wait in one line. The class that has had the least effort since it last led anywhere new goes
+//! first, so a loop with a thousand rounds gets no more of the search than a branch that is met once.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use sysemu_solver::{Expr, Model};
+
+use crate::path::Decision;
+
+/// The effort of a run, where that of a query with no solution is 1.
+pub const RUN_EFFORT: u32 = 4;
+
+pub struct Run {
+    pub model: Model,
+    pub decisions: Vec<Decision>,
+}
+
+/// An alternative to one decision of a run.
+pub struct Flip {
+    pub run: Arc<Run>,
+    pub index: usize,
+    /// For a pin, the values that other runs have had there.
+    pub tried: Vec<Expr>,
+}
+
+impl Flip {
+    pub fn decision(&self) -> &Decision {
+        &self.run.decisions[self.index]
+    }
+}
+
+#[derive(Default)]
+struct Class {
+    effort: u32,
+    /// The most rounds of a loop after which a flip has led to it.
+    depth: usize,
+    waiting: VecDeque<Flip>,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    classes: FxHashMap<u64, Class>,
+    /// The classes that have something waiting, by their effort.
+    ready: BTreeSet<(u32, u64)>,
+    pub length: usize,
+}
+
+impl Queue {
+    fn update(&mut self, id: u64, change: impl FnOnce(&mut Class)) {
+        let class = self.classes.entry(id).or_default();
+        self.ready.remove(&(class.effort, id));
+        self.length -= class.waiting.len();
+        change(class);
+        self.length += class.waiting.len();
+        self.ready.extend((!class.waiting.is_empty()).then_some((class.effort, id)));
+    }
+
+    /// What follows from a run that found something new goes first.
+    pub fn push(&mut self, flip: Flip, is_novel: bool) {
+        self.update(flip.decision().class, |class| {
+            if is_novel {
+                class.effort = class.effort.saturating_sub(RUN_EFFORT);
+                class.waiting.push_front(flip);
+            } else {
+                class.waiting.push_back(flip);
+            }
+        });
+    }
+
+    /// The next one, unless every class has had `most` effort.
+    pub fn pop(&mut self, most: u32) -> Option<Flip> {
+        let (mut flip, &(_, id)) = (None, self.ready.first().filter(|(effort, _)| *effort < most)?);
+        self.update(id, |class| (class.effort, flip) = (class.effort.saturating_add(1), class.waiting.pop_front()));
+        flip
+    }
+
+    pub fn charge(&mut self, id: u64, effort: u32) {
+        self.update(id, |class| class.effort = class.effort.saturating_add(effort));
+    }
+
+    /// Whether a flip has led to this class in a later round than ever, as when a keyword matches one more letter.
+    pub fn goes_deeper(&mut self, id: u64, round: usize) -> bool {
+        let depth = &mut self.classes.entry(id).or_default().depth;
+        round > std::mem::replace(depth, round.max(*depth))
+    }
+
+    pub fn reward(&mut self, id: u64) {
+        self.update(id, |class| class.effort = 0);
+    }
+}

@@ -1,0 +1,254 @@
+//! Runs inputs, flips their decisions, and runs what the solver finds, on all cores.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result};
+use sysemu_solver::{Answer, Model, Solver, live_nodes};
+
+use crate::path::{Decision, DecisionKind, Gap, MAX_NODES, Path};
+use crate::queue::{Flip, Queue, RUN_EFFORT, Run};
+
+/// Formulas are walked by recursion.
+const STACK_BYTES: usize = 128 << 20;
+/// Reaching either is reported as a gap.
+const MAX_WAITING: usize = 1 << 20;
+const MAX_PIN_VALUES: usize = 256;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub deadline: Instant,
+    /// For one query.
+    pub solver_time: Duration,
+    /// Loop pruning: a branch is left alone after it has led to nothing new in so many runs.
+    pub patience: Option<u32>,
+    pub runs: Option<u64>,
+}
+
+/// What a run has brought.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Novelty {
+    Nothing,
+    New,
+    /// The search has what it was for.
+    Goal,
+}
+
+/// One thread's share of a search. It outlives the search, and so does what its solver has learned.
+pub struct Worker<S> {
+    pub state: S,
+    solver: Solver,
+}
+
+impl<S> Worker<S> {
+    pub fn new(state: S) -> Self {
+        Self { state, solver: Solver::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub runs: u64,
+    /// How many alternatives were never tried.
+    pub untried: usize,
+    pub has_timed_out: bool,
+    /// With the origin of each.
+    pub gaps: BTreeSet<(Gap, u64)>,
+}
+
+impl Summary {
+    /// Whether every input takes the path of one of the runs.
+    pub fn is_exhaustive(&self) -> bool {
+        self.untried == 0 && !self.has_timed_out && self.gaps.is_empty()
+    }
+}
+
+struct Shared<J> {
+    judge: J,
+    seed: Option<Model>,
+    queue: Queue,
+    summary: Summary,
+    busy: usize,
+    is_over: bool,
+    error: Option<Error>,
+}
+
+enum Job {
+    Seed(Model),
+    Flip(Flip),
+}
+
+struct Search<J> {
+    limits: Limits,
+    shared: Mutex<Shared<J>>,
+    news: Condvar,
+}
+
+/// Searches from the input `seed`. `run` runs one input, and `judge` is shown one outcome at a time.
+pub fn search<S: Send, O>(
+    workers: &mut [Worker<S>],
+    seed: Model,
+    limits: Limits,
+    run: impl Fn(&mut S, &Model) -> Result<(Path, O)> + Sync,
+    judge: impl FnMut(&Model, &Path, O) -> Novelty + Send,
+) -> Result<Summary> {
+    let (queue, summary) = Default::default();
+    let shared = Shared { judge, seed: Some(seed), queue, summary, busy: 0, is_over: false, error: None };
+    let search = Search { limits, shared: Mutex::new(shared), news: Condvar::new() };
+    thread::scope(|scope| {
+        workers.iter_mut().try_for_each(|worker| {
+            let thread = thread::Builder::new().stack_size(STACK_BYTES);
+            thread.spawn_scoped(scope, || search.work(worker, &run)).map(drop)
+        })
+    })?;
+    let shared = search.shared.into_inner().unwrap_or_else(PoisonError::into_inner);
+    shared.error.map_or(Ok(Summary { untried: shared.summary.untried + shared.queue.length, ..shared.summary }), Err)
+}
+
+/// Ends the search when a worker leaves it, even by a panic, so that the others do not wait for ever.
+struct Leaving<'a, J>(&'a Search<J>);
+
+impl<J> Drop for Leaving<'_, J> {
+    fn drop(&mut self) {
+        self.0.lock().is_over = true;
+        self.0.news.notify_all();
+    }
+}
+
+impl<J> Search<J> {
+    fn lock(&self) -> MutexGuard<'_, Shared<J>> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work<S, O>(&self, worker: &mut Worker<S>, run: &impl Fn(&mut S, &Model) -> Result<(Path, O)>)
+    where
+        J: FnMut(&Model, &Path, O) -> Novelty,
+    {
+        let _leaving = Leaving(self);
+        while let Some(job) = self.next_job() {
+            let (model, flip) = match job {
+                Job::Seed(model) => (Ok(Some(model)), None),
+                Job::Flip(flip) => (self.solve(&mut worker.solver, &flip), Some(flip)),
+            };
+            let outcome = model.and_then(|model| model.map(|it| Ok((run(&mut worker.state, &it)?, it))).transpose());
+            let mut shared = self.lock();
+            match outcome {
+                Ok(Some(((path, outcome), model))) => {
+                    let novelty = (shared.judge)(&model, &path, outcome);
+                    shared.accept(model, path, flip, novelty);
+                }
+                Ok(None) => {}
+                Err(error) => (shared.error, shared.is_over) = (Some(error), true),
+            }
+            shared.busy -= 1;
+            self.news.notify_all();
+        }
+    }
+
+    fn next_job(&self) -> Option<Job> {
+        let most = self.limits.patience.map_or(u32::MAX, |runs| runs.saturating_mul(RUN_EFFORT));
+        let mut shared = self.lock();
+        while !shared.is_over && self.limits.runs.is_none_or(|most| shared.summary.runs < most) {
+            if let Some(job) = shared.seed.take().map(Job::Seed).or_else(|| shared.queue.pop(most).map(Job::Flip)) {
+                if Instant::now() >= self.limits.deadline {
+                    (shared.summary.has_timed_out, shared.summary.untried) = (true, shared.summary.untried + 1);
+                    break;
+                }
+                shared.busy += 1;
+                return Some(job);
+            }
+            if shared.busy == 0 {
+                break;
+            }
+            shared = self.news.wait(shared).unwrap_or_else(PoisonError::into_inner);
+        }
+        None
+    }
+
+    fn solve(&self, solver: &mut Solver, flip: &Flip) -> Result<Option<Model>> {
+        let (Run { model, decisions }, decision) = (&*flip.run, flip.decision());
+        let path = decisions[..flip.index].iter().filter(|it| it.kind != DecisionKind::Hint).map(|it| &it.constraint);
+        let goal = flip.tried.iter().fold(decision.constraint.condition().not(), |goal, it| goal.and(&it.not()));
+        let left = self.limits.deadline.saturating_duration_since(Instant::now());
+        match solver.solve(path, &goal, model, left.min(self.limits.solver_time))? {
+            Answer::Satisfiable(changes) => return Ok(Some(model.clone().into_iter().chain(changes).collect())),
+            Answer::Unsatisfiable => {}
+            Answer::Unknown => {
+                let mut shared = self.lock();
+                shared.queue.charge(decision.class, 4 * RUN_EFFORT);
+                shared.summary.has_timed_out |= Instant::now() >= self.limits.deadline;
+                shared.summary.gaps.extend((decision.kind != DecisionKind::Hint).then_some((Gap::SolverLimit, decision.origin)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl<J> Shared<J> {
+    /// Queues the alternatives of a run that no earlier run has.
+    fn accept(&mut self, model: Model, path: Path, parent: Option<Flip>, novelty: Novelty) {
+        self.summary.runs += 1;
+        self.is_over |= novelty == Novelty::Goal;
+        self.summary.gaps.extend(path.gaps);
+        let (run, mut is_novel) = (Arc::new(Run { model, decisions: path.decisions }), novelty != Novelty::Nothing);
+        let mut first = 0;
+        if let Some(mut parent) = parent {
+            let (class, kind, origin) = (parent.decision().class, parent.decision().kind, parent.decision().origin);
+            let (index, is_as_solved) = counterpart(&parent, &run.decisions);
+            let flipped = run.decisions.get(index).filter(|_| is_as_solved && kind == DecisionKind::Branch);
+            let round = |id| run.decisions[..=index].iter().filter(|it| it.class == id).count();
+            let goes_deeper = flipped.is_some_and(|it| self.queue.goes_deeper(it.class, round(it.class)));
+            if is_novel {
+                self.queue.reward(class);
+            } else if !goes_deeper {
+                self.queue.charge(class, RUN_EFFORT - 1);
+            }
+            if kind == DecisionKind::Hint {
+                return;
+            }
+            is_novel |= goes_deeper;
+            first = index + usize::from(is_as_solved);
+            if !is_as_solved {
+                self.summary.gaps.insert((Gap::Diverged, origin));
+                // Its alternatives could lead back to its parent, round and round.
+                if !is_novel {
+                    return;
+                }
+            } else if kind == DecisionKind::Pin && parent.tried.len() >= MAX_PIN_VALUES {
+                self.summary.gaps.insert((Gap::TooManyValues, origin));
+            } else if kind == DecisionKind::Pin {
+                parent.tried.push(run.decisions[index].constraint.condition().clone());
+                self.queue.push(parent, is_novel);
+            }
+        }
+        let has_room = self.queue.length < MAX_WAITING && (is_novel || live_nodes() < MAX_NODES / 2);
+        let is_open = |it: &Decision| it.kind != DecisionKind::Assumption && it.constraint.condition().is_free();
+        let mut open: Vec<_> = (first..run.decisions.len()).filter(|&index| is_open(&run.decisions[index])).collect();
+        if is_novel {
+            open.reverse();
+        }
+        for index in open {
+            if has_room {
+                self.queue.push(Flip { run: run.clone(), index, tried: Vec::new() }, is_novel);
+            } else {
+                self.summary.untried += 1;
+                self.summary.gaps.insert((Gap::TooLarge, run.decisions[index].origin));
+            }
+        }
+    }
+}
+
+/// Where `decisions` first differ from those that `flip` came from, and whether that is the flipped one.
+fn counterpart(flip: &Flip, decisions: &[Decision]) -> (usize, bool) {
+    let binds = |(_, decision): &(usize, &Decision)| decision.kind != DecisionKind::Hint;
+    let mut own = decisions.iter().enumerate().filter(binds);
+    for (index, expected) in flip.run.decisions[..=flip.index].iter().enumerate().filter(binds) {
+        let Some((place, actual)) = own.next() else { break };
+        if actual.constraint.condition() != expected.constraint.condition() {
+            return (place, index == flip.index && (actual.pc, actual.kind) == (expected.pc, expected.kind));
+        }
+    }
+    (flip.index.min(decisions.len()), false)
+}

@@ -1,0 +1,176 @@
+//! Runs the strategies in order, each on what those before it have left uncovered.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use anyhow::Result;
+use sysemu_symbolic::{Limits, Model, Novelty, Summary, Worker, search};
+
+use crate::image::Image;
+use crate::paths::Trace;
+use crate::report::{Case, Coverage, Crash, Exploration, Goal, Limitation, Strategy, Verdict, line_coverage};
+use crate::sandbox::{InstructionCache, Sandbox};
+use crate::subject::{MachineSlot, Outcome, Subject};
+
+/// The runs that one function or fragment gets. What they miss is left to the next strategy, or is listed as uncovered.
+const FREED_RUNS: u64 = 300;
+/// A freed state has many more values than are worth trying.
+const FREED_PATIENCE: u32 = 12;
+
+pub struct Options {
+    /// The place that the subject was told to reach. With one, only whole-program inputs count.
+    pub goal: Option<String>,
+    pub last_strategy: Strategy,
+    pub limits: Limits,
+    /// See [`Limits::patience`]. It does not apply with a goal.
+    pub patience: u32,
+    pub jobs: usize,
+}
+
+struct Progress<'a> {
+    image: &'a Image,
+    covered: Trace,
+    cases: Vec<Case>,
+    reads_input: bool,
+}
+
+pub fn explore(subject: &impl Subject, options: &Options) -> Result<Exploration> {
+    let image = subject.image();
+    let mut progress = Progress { image, covered: Trace::new(&image.paths), cases: Vec::new(), reads_input: false };
+    let whole = progress.search_inputs(subject, options)?;
+    let (mut coverage, mut timed_out) = (vec![progress.coverage(Strategy::Input, whole.runs)], whole.has_timed_out);
+    let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(InstructionCache::default())).collect();
+    for strategy in Strategy::ALL[1..].iter().copied().filter(|&it| options.goal.is_none() && it <= options.last_strategy) {
+        let mut runs = 0;
+        for start in progress.starts(strategy) {
+            if progress.starts(strategy).contains(&start) && !(timed_out && Instant::now() >= options.limits.deadline) {
+                let summary = progress.search_freed(&mut workers, start, strategy, options)?;
+                (runs, timed_out) = (runs + summary.runs, timed_out || summary.has_timed_out);
+            }
+        }
+        coverage.push(progress.coverage(strategy, runs));
+    }
+
+    let exhaustive = whole.is_exhaustive() && subject.is_closed();
+    let verdict = match progress.cases.iter().any(|case| case.reaches_goal) {
+        true => Verdict::Reached,
+        false if exhaustive => Verdict::Unreachable,
+        false => Verdict::Inconclusive,
+    };
+    let limitations = whole.gaps.iter().map(|(gap, at)| Limitation { what: gap.to_string(), location: image.locate(*at) });
+    let uncovered = progress.open_markers().map(|block| image.locate(image.paths.blocks[block].addresses.start));
+    Ok(Exploration {
+        input: subject.input().clone(),
+        reads_input: progress.reads_input,
+        goal: options.goal.clone().map(|place| Goal { place, verdict }),
+        paths: image.paths.paths().count(),
+        coverage,
+        uncovered: uncovered.collect(),
+        cases: progress.cases,
+        exhaustive,
+        timed_out: timed_out && verdict != Verdict::Reached,
+        untried_branches: whole.untried,
+        limitations: limitations.collect::<BTreeSet<_>>().into_iter().collect(),
+    })
+}
+
+impl Progress<'_> {
+    fn coverage(&self, strategy: Strategy, runs: u64) -> Coverage {
+        let files = line_coverage(self.image, &self.covered);
+        Coverage { strategy, runs, covered_paths: self.covered.path_count(), files }
+    }
+
+    /// The first block of each path that is not covered.
+    fn open_markers(&self) -> impl Iterator<Item = usize> {
+        self.image.paths.paths().filter(|&(id, _)| !self.covered.paths[id]).map(|(_, block)| block)
+    }
+
+    /// Where a strategy can start, to cover one of those.
+    fn starts(&self, strategy: Strategy) -> BTreeSet<u64> {
+        let map = &self.image.paths;
+        let start = |block: usize| match strategy {
+            Strategy::Fragment => map.blocks[block].addresses.start,
+            _ => map.functions[map.blocks[block].function].addresses.start,
+        };
+        self.open_markers().map(start).collect()
+    }
+
+    fn search_inputs(&mut self, subject: &impl Subject, options: &Options) -> Result<Summary> {
+        let (now, is_alone) = (Instant::now(), options.goal.is_some() || options.last_strategy == Strategy::Input);
+        let deadline = if is_alone { options.limits.deadline } else { now + options.limits.deadline.saturating_duration_since(now) * 3 / 4 };
+        let patience = options.goal.is_none().then_some(options.patience);
+        let limits = Limits { deadline, patience, ..options.limits };
+        let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(MachineSlot::default())).collect();
+        let mut crashes = BTreeSet::new();
+        let judge = |model: &Model, _: &_, outcome: Outcome| {
+            let new_paths = self.covered.add(&outcome.trace);
+            let crash = outcome.crash.map(|(cause, at)| Crash { cause, location: self.image.locate(at) });
+            let is_new_crash = crash.as_ref().is_some_and(|it| crashes.insert((it.cause.clone(), it.location.clone())));
+            let reaches_goal = outcome.has_reached_goal && !self.cases.iter().any(|case| case.reaches_goal);
+            self.reads_input |= outcome.has_read_input;
+            if reaches_goal || is_new_crash || options.goal.is_none() && (new_paths > 0 || self.cases.is_empty()) {
+                let (bytes, number) = (subject.input().encode(model), self.cases.len() + 1);
+                let kind = if reaches_goal { "reach" } else if crash.is_some() { "crash" } else { "case" };
+                self.cases.push(Case {
+                    strategy: Strategy::Input,
+                    freed: false,
+                    file: Some(format!("{kind}-{number:04}.input")),
+                    hex: Some(bytes.iter().map(|byte| format!("{byte:02x}")).collect()),
+                    bytes,
+                    start: None,
+                    state: None,
+                    new_paths,
+                    reaches_goal,
+                    crash,
+                });
+            }
+            match outcome.has_reached_goal {
+                true => Novelty::Goal,
+                false if new_paths > 0 || is_new_crash => Novelty::New,
+                false => Novelty::Nothing,
+            }
+        };
+        search(&mut workers, subject.input().seed(), limits, |slot, model| subject.run(slot, model, deadline), judge)
+            .map(|summary| Summary { has_timed_out: summary.has_timed_out || Instant::now() >= deadline, ..summary })
+    }
+
+    fn search_freed(
+        &mut self,
+        workers: &mut [Worker<InstructionCache>],
+        start: u64,
+        strategy: Strategy,
+        options: &Options,
+    ) -> Result<Summary> {
+        let (image, deadline, solver_time) = (self.image, options.limits.deadline, options.limits.solver_time / 10);
+        let limits = Limits { deadline, solver_time, patience: Some(FREED_PATIENCE), runs: Some(FREED_RUNS) };
+        let run = |cache: &mut InstructionCache, model: &Model| {
+            let mut sandbox = Sandbox::new(image, model);
+            sandbox.run(start, strategy, cache);
+            let state = sandbox.state();
+            Ok((sandbox.path, (sandbox.trace, state)))
+        };
+        // What is new to this search leads on, even if an earlier one has covered it.
+        let mut seen = Trace::new(&image.paths);
+        let judge = |_: &Model, _: &_, (trace, state)| {
+            let new_paths = self.covered.add(&trace);
+            self.cases.extend((new_paths > 0).then(|| Case {
+                strategy,
+                freed: true,
+                file: None,
+                bytes: Vec::new(),
+                hex: None,
+                start: Some(image.locate(start)),
+                state: Some(state),
+                new_paths,
+                reaches_goal: false,
+                crash: None,
+            }));
+            match seen.add(&trace) {
+                _ if new_paths > 0 && !self.starts(strategy).contains(&start) => Novelty::Goal,
+                0 => Novelty::Nothing,
+                _ => Novelty::New,
+            }
+        };
+        search(workers, Model::new(), limits, run, judge)
+    }
+}
