@@ -10,11 +10,13 @@ mod dump;
 mod explore;
 mod info;
 mod man;
+mod manipulate;
 mod query;
 mod record;
 mod replay;
 mod report;
 mod run;
+mod states;
 mod trace;
 
 use std::ffi::OsString;
@@ -52,6 +54,8 @@ pub enum Command {
     Report(report::Args),
     Analyze(analyze::Args),
     Explore(explore::Args),
+    States(states::Args),
+    Manipulate(manipulate::Args),
     Trace(trace::Args),
     Compile(compile::Args),
     Completions(completions::Args),
@@ -88,6 +92,8 @@ impl Command {
             Command::Report(args) => report::run(args, outputs),
             Command::Analyze(args) => analyze::run(args, outputs),
             Command::Explore(args) => explore::run(args, outputs),
+            Command::States(args) => states::run(args, outputs),
+            Command::Manipulate(args) => manipulate::run(args, outputs),
             Command::Trace(args) => trace::run(args, outputs),
             Command::Compile(args) => compile::run(args, outputs),
             Command::Completions(args) => completions::run(args, definition()),

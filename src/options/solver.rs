@@ -18,7 +18,7 @@ pub struct SolverOptions {
     #[arg(long, value_name = "TIME", default_value = "120s", value_parser = parse_duration)]
     time_limit: Duration,
 
-    /// Give up on a branch after the solver has spent this long on it
+    /// Give up on a branch after the solver has spent this long on it; covering paths takes a quarter of it
     #[arg(long, value_name = "TIME", default_value = "20s", value_parser = parse_duration)]
     solver_time: Duration,
 

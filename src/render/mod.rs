@@ -17,4 +17,4 @@ pub use answers::Answer;
 pub use audit_sarif::write_sarif;
 pub use finding::At;
 pub use page::Page;
-pub use symbolic::write_explored_lcov;
+pub use symbolic::{write_explored_lcov, write_machine_dot, write_machine_page};

@@ -102,11 +102,7 @@ impl Run<'_> {
             Op::Now => Expr::constant(64, host.now()),
             Op::Load { width, space, address } => {
                 let address = self.address(address, host)?;
-                let table = (address.is_free() && space == Space::Memory).then(|| look_up(&address, width, host));
-                let table = table.flatten();
-                let place = if table.is_some() { address.low() } else { pin_address(&address, host.path()) };
-                let loaded = host.load(space, place, width)?;
-                table.filter(|table| table.value() == loaded.value()).unwrap_or(loaded)
+                load(&address, space, width, host)?
             }
             Op::Store { width, space, address, value, .. } => {
                 let address = pin_address(&self.address(address, host)?, host.path());
@@ -206,9 +202,23 @@ fn candidates(address: &Expr) -> Option<Vec<u64>> {
     Some(found)
 }
 
-/// What a load from `address` gives, whatever the input.
-fn look_up(address: &Expr, width: Width, host: &mut dyn Host) -> Option<Expr> {
-    let mut entries: Vec<_> = candidates(address)?.into_iter().map(|at| (at, host.peek(at, width))).collect();
+fn load(address: &Expr, space: Space, width: Width, host: &mut dyn Host) -> Result<Expr, Abort> {
+    let Some(places) = (address.is_free() && space == Space::Memory).then(|| candidates(address)).flatten() else {
+        let place = pin_address(address, host.path());
+        return host.load(space, place, width);
+    };
+    let table = look_up(address, places, width, host);
+    // A page that is not in RAM yet faults, and the next attempt finds the table there.
+    let loaded = host.load(space, address.low(), width)?;
+    Ok(table.filter(|table| table.value() == loaded.value()).unwrap_or_else(|| {
+        host.path().pin(address);
+        loaded
+    }))
+}
+
+/// What a load from `address` gives, whichever of `places` that is.
+fn look_up(address: &Expr, places: Vec<u64>, width: Width, host: &mut dyn Host) -> Option<Expr> {
+    let mut entries: Vec<_> = places.into_iter().map(|at| (at, host.peek(at, width))).collect();
     if entries.iter().any(|(_, entry)| entry.is_none()) {
         // Which page it reads is then a decision, since one may fault.
         let bits = PAGE_BYTES.ilog2();

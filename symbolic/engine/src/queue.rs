@@ -20,14 +20,22 @@ pub struct Run {
 }
 
 /// An alternative to one decision of a run.
+#[derive(Clone)]
 pub struct Flip {
     pub run: Arc<Run>,
     pub index: usize,
     /// For a pin, the values that other runs have had there.
     pub tried: Vec<Expr>,
+    /// Whether a quick try of the solver has failed.
+    pub is_hard: bool,
 }
 
 impl Flip {
+    /// Hard flips wait in a line of their own.
+    pub fn class(&self) -> u64 {
+        if self.is_hard { !self.decision().class } else { self.decision().class }
+    }
+
     pub fn decision(&self) -> &Decision {
         &self.run.decisions[self.index]
     }
@@ -61,8 +69,11 @@ impl Queue {
 
     /// What follows from a run that found something new goes first.
     pub fn push(&mut self, flip: Flip, is_novel: bool) {
-        self.update(flip.decision().class, |class| {
-            if is_novel {
+        self.update(flip.class(), |class| {
+            if flip.is_hard {
+                class.effort = class.effort.max(2 * RUN_EFFORT);
+                class.waiting.push_back(flip);
+            } else if is_novel {
                 class.effort = class.effort.saturating_sub(RUN_EFFORT);
                 class.waiting.push_front(flip);
             } else {

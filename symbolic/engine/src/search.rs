@@ -16,6 +16,8 @@ const STACK_BYTES: usize = 128 << 20;
 /// Reaching either is reported as a gap.
 const MAX_WAITING: usize = 1 << 20;
 const MAX_PIN_VALUES: usize = 256;
+/// A query that takes longer waits until the easy ones have had their turn.
+const QUICK_TRY: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -172,14 +174,21 @@ impl<J> Search<J> {
         let path = decisions[..flip.index].iter().filter(|it| it.kind != DecisionKind::Hint).map(|it| &it.constraint);
         let goal = flip.tried.iter().fold(decision.constraint.condition().not(), |goal, it| goal.and(&it.not()));
         let left = self.limits.deadline.saturating_duration_since(Instant::now());
-        match solver.solve(path, &goal, model, left.min(self.limits.solver_time))? {
+        let limit = if flip.is_hard { self.limits.solver_time } else { self.limits.solver_time.min(QUICK_TRY) };
+        match solver.solve(path, &goal, model, left.min(limit))? {
             Answer::Satisfiable(changes) => return Ok(Some(model.clone().into_iter().chain(changes).collect())),
             Answer::Unsatisfiable => {}
+            Answer::Unknown if decision.kind == DecisionKind::Hint => self.lock().queue.charge(flip.class(), 4 * RUN_EFFORT),
+            Answer::Unknown if limit < self.limits.solver_time => {
+                let mut shared = self.lock();
+                shared.queue.charge(flip.class(), 2 * RUN_EFFORT);
+                shared.queue.push(Flip { is_hard: true, ..flip.clone() }, false);
+            }
             Answer::Unknown => {
                 let mut shared = self.lock();
-                shared.queue.charge(decision.class, 4 * RUN_EFFORT);
+                shared.queue.charge(flip.class(), 16 * RUN_EFFORT);
                 shared.summary.has_timed_out |= Instant::now() >= self.limits.deadline;
-                shared.summary.gaps.extend((decision.kind != DecisionKind::Hint).then_some((Gap::SolverLimit, decision.origin)));
+                shared.summary.gaps.insert((Gap::SolverLimit, decision.origin));
             }
         }
         Ok(None)
@@ -195,7 +204,7 @@ impl<J> Shared<J> {
         let (run, mut is_novel) = (Arc::new(Run { model, decisions: path.decisions }), novelty != Novelty::Nothing);
         let mut first = 0;
         if let Some(mut parent) = parent {
-            let (class, kind, origin) = (parent.decision().class, parent.decision().kind, parent.decision().origin);
+            let (class, kind, origin) = (parent.class(), parent.decision().kind, parent.decision().origin);
             let (index, is_as_solved) = counterpart(&parent, &run.decisions);
             let flipped = run.decisions.get(index).filter(|_| is_as_solved && kind == DecisionKind::Branch);
             let round = |id| run.decisions[..=index].iter().filter(|it| it.class == id).count();
@@ -231,7 +240,7 @@ impl<J> Shared<J> {
         }
         for index in open {
             if has_room {
-                self.queue.push(Flip { run: run.clone(), index, tried: Vec::new() }, is_novel);
+                self.queue.push(Flip { run: run.clone(), index, tried: Vec::new(), is_hard: false }, is_novel);
             } else {
                 self.summary.untried += 1;
                 self.summary.gaps.insert((Gap::TooLarge, run.decisions[index].origin));

@@ -99,7 +99,9 @@ impl Progress<'_> {
         let (now, is_alone) = (Instant::now(), options.goal.is_some() || options.last_strategy == Strategy::Input);
         let deadline = if is_alone { options.limits.deadline } else { now + options.limits.deadline.saturating_duration_since(now) * 3 / 4 };
         let patience = options.goal.is_none().then_some(options.patience);
-        let limits = Limits { deadline, patience, ..options.limits };
+        // One path is not worth as much as a goal.
+        let solver_time = options.limits.solver_time / if options.goal.is_some() { 1 } else { 4 };
+        let limits = Limits { deadline, patience, solver_time, runs: None };
         let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(MachineSlot::default())).collect();
         let mut crashes = BTreeSet::new();
         let judge = |model: &Model, _: &_, outcome: Outcome| {
@@ -141,7 +143,7 @@ impl Progress<'_> {
         strategy: Strategy,
         options: &Options,
     ) -> Result<Summary> {
-        let (image, deadline, solver_time) = (self.image, options.limits.deadline, options.limits.solver_time / 10);
+        let (image, deadline, solver_time) = (self.image, options.limits.deadline, options.limits.solver_time / 100);
         let limits = Limits { deadline, solver_time, patience: Some(FREED_PATIENCE), runs: Some(FREED_RUNS) };
         let run = |cache: &mut InstructionCache, model: &Model| {
             let mut sandbox = Sandbox::new(image, model);

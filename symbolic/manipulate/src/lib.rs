@@ -1,1 +1,17 @@
-//! x
+//! Tests a protocol against a mote that lies in its frames, as MAX does (Kothari et al., SIGCOMM 2011).
+//!
+//! A network runs honestly, and then again with each of one mote's frames solved against the state of another, so that
+//! a chosen statement runs there. If a metric moves with that, the protocol can be manipulated.
+
+mod air;
+mod attack;
+mod compare;
+mod metric;
+mod plan;
+mod reachability;
+mod report;
+
+pub use compare::{Options, manipulate};
+pub use metric::Metric;
+pub use plan::Fields;
+pub use report::{Field, Manipulation, Runs, Verdict};

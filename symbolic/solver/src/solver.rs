@@ -15,6 +15,8 @@ const SMALL_BITS: u32 = 10;
 const MAX_STEPS: usize = 300_000;
 /// The cache starts afresh when it holds this many values.
 const MAX_CACHED: usize = 1 << 20;
+/// The layer of the cache for answers about one variable. There, "unknown" does not depend on a time limit.
+const REFUTATION: u128 = !0;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
@@ -85,7 +87,7 @@ impl Solver {
             && only.width <= SMALL_BITS
         {
             let own: Vec<_> = terms.iter().filter(|(_, used)| *used == variables).map(|(term, _)| term).collect();
-            if self.cached(&own, goal, !0, |_| Ok(refute(&own, goal, only)))? == Answer::Unsatisfiable {
+            if self.cached(&own, goal, REFUTATION, |_| Ok(refute(&own, goal, only)))? == Answer::Unsatisfiable {
                 return Ok(Answer::Unsatisfiable);
             }
         }
@@ -115,7 +117,9 @@ impl Solver {
         if self.cached_values > MAX_CACHED {
             (self.cache, self.cached_values) = Default::default();
         }
-        self.cache.insert(key, answer.clone());
+        if answer != Answer::Unknown || layer == REFUTATION {
+            self.cache.insert(key, answer.clone());
+        }
         Ok(answer)
     }
 

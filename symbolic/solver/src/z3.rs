@@ -15,7 +15,7 @@ const MAX_MEGABYTES: u32 = 1024;
 /// How long after its own time limit a silent solver is killed.
 const GRACE: Duration = Duration::from_secs(1);
 /// Z3 answers small queries soonest from its incremental core, and hard ones after preprocessing.
-const INCREMENTAL: Duration = Duration::from_millis(100);
+const INCREMENTAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -65,8 +65,9 @@ impl Z3 {
     pub fn check(&mut self, program: &Program, limit: Duration) -> Option<Answer> {
         let deadline = Instant::now() + limit + GRACE;
         self.send(&format!("(push)\n{}", script(program)))?;
-        let mut verdict = String::new();
-        for (command, limit) in [("(check-sat)", limit.min(INCREMENTAL)), ("(check-sat-using qfbv)", limit)] {
+        let mut verdict = "unknown".to_owned();
+        let attempts = [("(check-sat)", limit.min(INCREMENTAL)), ("(check-sat-using qfbv)", limit.saturating_sub(INCREMENTAL))];
+        for (command, limit) in attempts.into_iter().filter(|(_, limit)| !limit.is_zero()) {
             self.send(&format!("(set-option :timeout {})\n{command}\n", limit.as_millis().max(1)))?;
             verdict = self.line(deadline)?;
             if verdict != "unknown" {

@@ -1,1 +1,19 @@
-//! x
+//! Derives a firmware's state machine, as FSMGen does (Kothari et al., IPSN 2008), from its binary.
+//!
+//! A state is a moment at which the firmware waits. An event is an interrupt, with all that runs until it waits again.
+//! States are told apart by the conditions that the component's own branches test, and by the events that can come.
+
+mod abstraction;
+mod check;
+mod chip;
+mod condition;
+mod devices;
+mod firmware;
+mod graph;
+mod machine;
+mod minimise;
+mod report;
+
+pub use check::{Check, MissingEdge};
+pub use machine::{Derived, Options, derive};
+pub use report::{State, StateMachine, Transition};

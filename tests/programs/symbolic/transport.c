@@ -1,7 +1,6 @@
-/* A transport with cumulative acknowledgements. Mote 0 sends a segment on each tick, and repeats the oldest that is not
-   acknowledged. Mote 1 is slow, and takes one segment in three. Acknowledging what it has not taken makes the sender
-   move on three times as fast. With -DNONCES an acknowledgement must echo a secret that only its segment carries, and
-   which a receiver that drops the segment never reads. */
+/* A transport with acknowledgements, for a link that loses most of mote 0's frames. Mote 0 repeats a segment on each
+   tick until mote 1 acknowledges it. Acknowledging segments that never arrived makes the sender go on at full speed.
+   With -DNONCES an acknowledgement must echo a number that only its segment carries. */
 #include "mote.h"
 #include "radio.h"
 #include <avr/sleep.h>
@@ -24,23 +23,16 @@ static void on_acknowledgement(void) {
     advance();
 }
 
-static void on_segment(void) {
-    static uint8_t offers, expected, echo;
-    if (++offers % 3 == 0) expected = packet.payload[1] + 1, echo = packet.payload[2];
-    uint8_t message[] = {ACK, expected, echo};
-    radio_send(message, sizeof message);
-}
-
 int main(void) {
     mote_start();
     radio_start();
-    for (;;) {
+    for (uint8_t expected = 0, echo = 0;;) {
         if (radio_take(&packet)) {
             if (mote_id == 0) on_acknowledgement();
-            else if (packet.payload[0] == DATA) on_segment();
+            else if (packet.payload[0] == DATA) expected = packet.payload[1] + 1, echo = packet.payload[2];
         } else if (take_tick()) {
-            uint8_t message[] = {DATA, sequence, nonce};
-            if (mote_id == 0) radio_send(message, sizeof message);
+            uint8_t segment[] = {DATA, sequence, nonce}, acknowledgement[] = {ACK, expected, echo};
+            radio_send(mote_id == 0 ? segment : acknowledgement, 3);
         } else doze(SLEEP_MODE_IDLE);
     }
 }

@@ -1,0 +1,83 @@
+//! `sysemu states`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use sysemu_replay::Recording;
+use sysemu_session::{Activity, processor_of};
+use sysemu_states::{Options, derive};
+
+use crate::options::SolverOptions;
+use crate::output::{Format, Kind, OutputFile, Outputs, Status};
+use crate::progress::Progress;
+use crate::render::{write_machine_dot, write_machine_page};
+
+/// Derive a firmware's state machine, and find its dead ends
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit status: 0 fine; 1 a dead end, or an edge of the recording that the machine lacks; 3 the machine is incomplete.
+
+Examples:
+  sysemu states app.elf --html states.html
+  sysemu states app.elf --component radio.c --check run.rec")]
+pub struct Args {
+    /// An ELF file
+    firmware: PathBuf,
+
+    /// Only the functions, interrupts or source files that match; may be repeated [default: all]
+    #[arg(long, value_name = "GLOB")]
+    component: Vec<String>,
+
+    /// Draw the machine for Graphviz
+    #[arg(long, value_name = "FILE", value_parser = Kind::Graph.file())]
+    dot: Option<OutputFile>,
+
+    /// Draw it on a page that needs no network
+    #[arg(long, value_name = "FILE", value_parser = Kind::Page.file())]
+    html: Option<OutputFile>,
+
+    /// Keep apart the states that one event enters on different conditions
+    #[arg(long)]
+    split_incoming: bool,
+
+    /// Let idle sleep start a conversion when the ADC's interrupt is on, as the chip does
+    #[arg(long)]
+    idle_starts_adc: bool,
+
+    /// Follow this recording through the machine, and report the edges that it lacks
+    #[arg(long, value_name = "RECORDING")]
+    check: Option<PathBuf>,
+
+    /// The mote to follow there [default: the first]
+    #[arg(long, value_name = "ID", requires = "check")]
+    mote: Option<u32>,
+
+    #[command(flatten)]
+    format: Format,
+
+    #[command(flatten)]
+    solver: SolverOptions,
+}
+
+pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
+    let recording = args.check.as_deref().map(Recording::open).transpose()?;
+    let processor = recording.as_ref().map(|it| processor_of(it.description(), args.mote)).transpose()?;
+    let (Args { component, split_incoming, idle_starts_adc, .. }, (limits, jobs)) = (&args, args.solver.begin()?);
+    let (component, idle_starts_adc) = (component.clone(), *idle_starts_adc);
+    let options = Options { component, keeps_incoming_apart: *split_incoming, idle_starts_adc, limits, jobs };
+    let derived = Progress::during(Activity::Searching, || derive(&args.firmware, &options))?;
+    let check = |(recording, processor)| Progress::during(Activity::Replaying, || derived.check(&recording, processor));
+    let check = recording.zip(processor).map(check).transpose()?;
+    let machine = sysemu_states::StateMachine { check, ..derived.machine };
+    args.dot.iter().try_for_each(|file| outputs.write(file, |out| write_machine_dot(out, &machine)))?;
+    args.html.iter().try_for_each(|file| outputs.write(file, |out| write_machine_page(out, &machine, &args.firmware)))?;
+    args.format.print(&machine)?;
+    let lacks_edges = machine.check.as_ref().is_some_and(|check| !check.missing_edges.is_empty());
+    Ok(if machine.timed_out || !machine.limitations.is_empty() {
+        Status::Inconclusive
+    } else if lacks_edges || !machine.dead_ends.is_empty() {
+        Status::Found
+    } else {
+        Status::Fine
+    })
+}

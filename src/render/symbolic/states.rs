@@ -1,0 +1,75 @@
+//! A state machine as text and for Graphviz.
+
+use std::io::{self, Write};
+
+use sysemu_states::{State, StateMachine, Transition};
+use sysemu_text::{Count, Escaped};
+
+use crate::output::Report;
+
+impl Report for StateMachine {
+    fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "{} states and {} transitions.", self.states.len(), self.transitions.len())?;
+        for state in &self.states {
+            writeln!(out, "{}{}: {}", state.id, role(self, state), Escaped(&state.name))?;
+            for transition in self.transitions.iter().filter(|it| it.from == state.id) {
+                let (trigger, action) = (transition.trigger(), action(transition));
+                writeln!(out, "    {} -> {}{}", Escaped(&trigger), transition.to, Escaped(&action))?;
+            }
+        }
+        remarks(self).iter().try_for_each(|remark| writeln!(out, "{}", Escaped(remark)))
+    }
+}
+
+pub(super) fn role(machine: &StateMachine, state: &State) -> &'static str {
+    match state.id == machine.idle {
+        true => " (idle)",
+        false if machine.dead_ends.contains(&state.id) => " (dead end)",
+        false => "",
+    }
+}
+
+/// What a transition does, with a space before it.
+pub(super) fn action(transition: &Transition) -> String {
+    let list = |verb: &str, names: &[String]| (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")));
+    let parts: Vec<_> = list("calls", &transition.calls).into_iter().chain(list("writes", &transition.writes)).collect();
+    if parts.is_empty() { String::new() } else { format!(" ({})", parts.join("; ")) }
+}
+
+/// The findings, and what limits them.
+pub(super) fn remarks(machine: &StateMachine) -> Vec<String> {
+    let dead = machine.states.iter().filter(|state| machine.dead_ends.contains(&state.id));
+    let route = |it: &State| format!("Dead end: {} never leads back to {}. It follows {}.", it.id, machine.idle, it.events.join(", then "));
+    let mut remarks: Vec<_> = dead.map(route).collect();
+    if let Some(check) = &machine.check {
+        let missing = check.missing_edges.iter().map(|edge| {
+            let (from, first) = (edge.from.join(" or "), Count(edge.instruction));
+            format!("Missing edge: {} from {from}, {} times, first at instruction {first}.", edge.event, Count(edge.count))
+        });
+        remarks.extend(missing);
+        let (events, missing) = (Count(check.events), check.missing_edges.len());
+        remarks.push(format!("The recording has {events} events, and takes {missing} edges that the machine lacks."));
+        if check.missing_edges.iter().any(|edge| edge.event == "ADC_vect") {
+            remarks.push("Idle sleep starts a conversion by itself. --idle-starts-adc adds those edges.".into());
+        }
+    }
+    if machine.timed_out {
+        remarks.push("The time limit cut the machine short. Raise --time-limit, or narrow --component.".into());
+    }
+    remarks.extend(machine.limitations.iter().map(|limitation| format!("{limitation}, so edges may be missing.")));
+    remarks
+}
+
+pub fn write_machine_dot(out: &mut dyn Write, machine: &StateMachine) -> io::Result<()> {
+    let quoted = |text: &str| Escaped(text).to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+    writeln!(out, "digraph states {{\n  node [shape=box fontname=monospace];\n  edge [fontname=monospace];")?;
+    for state in &machine.states {
+        let colour = if machine.dead_ends.contains(&state.id) { " color=red" } else { "" };
+        writeln!(out, "  {0} [label=\"{0}{1}\\n{2}\"{colour}];", state.id, role(machine, state), quoted(&state.name))?;
+    }
+    for transition in &machine.transitions {
+        let (label, tip) = (quoted(&transition.trigger()), quoted(action(transition).trim()));
+        writeln!(out, "  {} -> {} [label=\"{label}\" tooltip=\"{tip}\"];", transition.from, transition.to)?;
+    }
+    writeln!(out, "}}")
+}

@@ -1,0 +1,146 @@
+//! Follows a recording through a machine, and reports the edges that the machine lacks.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use sysemu_avr::{map, registers};
+use sysemu_core::{Control, Event, Interest, Probe, State, Step};
+use sysemu_guest::Cpu;
+use sysemu_micaz::Network;
+use sysemu_replay::{Recording, Replay};
+use sysemu_solver::Program;
+
+use crate::devices::INTERRUPTS;
+use crate::firmware::{Firmware, flash, is_sleep};
+use crate::graph::Graph;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Check {
+    /// How many interrupts were followed.
+    pub events: u64,
+    /// Each distinct one once.
+    pub missing_edges: Vec<MissingEdge>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct MissingEdge {
+    /// The states that the mote could be in.
+    pub from: Vec<String>,
+    pub event: String,
+    /// The mote's instruction count when it was first taken.
+    pub instruction: u64,
+    pub count: u64,
+}
+
+pub struct Checker<'a> {
+    firmware: &'a Firmware,
+    processor: usize,
+    /// From, by a vector, to.
+    edges: BTreeSet<(usize, u8, usize)>,
+    /// Each state, with each valuation of the predicates that it has.
+    valuations: BTreeSet<(usize, &'a [bool])>,
+    /// Each with whether memory shows it: an I/O register cannot be read here.
+    predicates: Vec<(Program, bool)>,
+    /// The states that the mote may be in, once it has booted.
+    possible: Option<BTreeSet<usize>>,
+    /// The last event since it last slept, and the states before that.
+    last: Option<(u8, BTreeSet<usize>)>,
+    check: Check,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(firmware: &'a Firmware, graph: &'a Graph, states: &[usize], processor: usize) -> Self {
+        let edges = graph.edges.keys().map(|edge| (states[edge.from], edge.vector, states[edge.to])).collect();
+        let valuations = graph.nodes.iter().zip(states).map(|(node, &state)| (state, &node.predicates[..])).collect();
+        let programs = graph.abstraction.predicates.iter().map(|it| Program::new([&it.condition]));
+        let is_shown = |program: &Program| program.variables().all(|it| !(0x20..0x100).contains(&it.id));
+        let predicates = programs.map(|it| (is_shown(&it), it)).map(|(is_shown, it)| (it, is_shown)).collect();
+        Self { firmware, processor, edges, valuations, predicates, possible: None, last: None, check: Check::default() }
+    }
+
+    pub fn run(mut self, recording: &Recording) -> Result<Check> {
+        let mut replayer = Replay::new(recording).replayer()?;
+        replayer.restore(0)?;
+        let network = Network::of(replayer.machine()).context("--check needs a recording of motes, and that is one of a PC")?;
+        // The loader patches each mote's ID into its data.
+        let code = ..self.firmware.binary.code_at(0).map_or(0, <[u8]>::len).min(map::FLASH_BYTES as usize);
+        ensure!(
+            flash(&network.motes[self.processor].chip.processor.state)[code] == self.firmware.flash[code],
+            "the mote in {} runs other firmware; record it again, or choose another with --mote",
+            recording.path().display()
+        );
+        replayer.run_to(recording.end().point(), Some(&mut self))?;
+        Ok(self.check)
+    }
+
+    fn all_states(&self) -> BTreeSet<usize> {
+        self.valuations.iter().map(|&(state, _)| state).collect()
+    }
+
+    /// The states whose predicates hold now.
+    fn observe(&mut self, state: &State) -> BTreeSet<usize> {
+        let cell = |address: u16| match map::sram(address) {
+            Some(physical) => state.memory.read_number(physical, 1).unwrap_or(0),
+            None => state.registers().get(registers::general(address as u8)),
+        };
+        let evaluate = |(program, is_shown): &mut (Program, bool)| {
+            program.load(&program.variables().map(|it| (it.id, cell(it.id as u16))).collect());
+            is_shown.then(|| program.holds())
+        };
+        let seen: Vec<_> = self.predicates.iter_mut().map(evaluate).collect();
+        let fits = |valuation: &[bool]| valuation.iter().zip(&seen).all(|(&own, seen)| seen.is_none_or(|it| it == own));
+        self.valuations.iter().filter(|(_, valuation)| fits(valuation)).map(|&(state, _)| state).collect()
+    }
+
+    fn report(&mut self, vector: u8, from: &BTreeSet<usize>, step: &Step<'_>) {
+        let from: Vec<_> = from.iter().map(|state| format!("S{state}")).collect();
+        let event = INTERRUPTS.iter().find(|it| it.vector == vector).map_or("reset", |it| it.name).into();
+        let missing = &mut self.check.missing_edges;
+        match missing.iter_mut().find(|it| it.from == from && it.event == event) {
+            Some(known) => known.count += 1,
+            None => missing.push(MissingEdge { from, event, instruction: step.counts.instructions, count: 1 }),
+        }
+    }
+}
+
+impl Probe for Checker<'_> {
+    fn interest(&self, processor: usize) -> Interest {
+        let sleeps = (0..map::FLASH_BYTES.into()).step_by(2).filter(|&pc| is_sleep(&self.firmware.flash, pc));
+        let interest = || Interest { addresses: sleeps.collect(), interrupts: true, ..Interest::default() };
+        (processor == self.processor).then(interest).unwrap_or_default()
+    }
+
+    fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        if !self.firmware.sleeps || !Cpu::at(step, state).takes_interrupts() {
+            return Control::Continue;
+        }
+        let seen = self.observe(state);
+        let mut both = self.possible.take().map_or(seen.clone(), |possible| &possible & &seen);
+        if let Some((vector, from)) = self.last.take().filter(|_| both.is_empty()) {
+            self.report(vector, &from, step);
+        }
+        if both.is_empty() {
+            both = if seen.is_empty() { self.all_states() } else { seen };
+        }
+        self.possible = Some(both);
+        Control::Continue
+    }
+
+    fn after(&mut self, step: &Step<'_>, _: &mut State) -> Control {
+        let Event::Interrupt(vector) = step.event else { return Control::Continue };
+        // After a reset it boots again.
+        let booted = self.possible.take().or_else(|| (!self.firmware.sleeps).then(|| [0].into()));
+        let Some(from) = booted.filter(|_| vector != 0) else { return Control::Continue };
+        let edges = from.iter().flat_map(|&state| self.edges.range((state, vector, 0)..=(state, vector, usize::MAX)));
+        let to: BTreeSet<_> = edges.map(|&(.., to)| to).collect();
+        self.check.events += 1;
+        if to.is_empty() {
+            self.report(vector, &from, step);
+            (self.possible, self.last) = (Some(self.all_states()), None);
+        } else {
+            (self.possible, self.last) = (Some(to), Some((vector, from)));
+        }
+        Control::Continue
+    }
+}

@@ -1,0 +1,147 @@
+//! A firmware as it is when it first waits, after a boot on the real machine.
+
+use std::ops::Range;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use sysemu_avr::map;
+use sysemu_core::{Control, Event, Interest, Probe, Registers, State, Step, Stop};
+use sysemu_guest::Cpu;
+use sysemu_micaz::Network;
+use sysemu_session::{MoteOptions, Motes, RunOptions, power_on_motes};
+use sysemu_symbolic::{Lifter, data_address};
+use sysemu_symbols::{Binary, SymbolKind};
+
+use crate::devices::{self, INTERRUPTS, Operation, SPDR};
+
+const SLEEP: [u8; 2] = [0x88, 0x95];
+const BOOT_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Firmware {
+    pub binary: Binary,
+    pub lifter: Lifter,
+    pub flash: Vec<u8>,
+    /// The data space: registers, I/O registers and SRAM.
+    pub data: Vec<u8>,
+    pub registers: Registers,
+    /// The operations that the boot has left under way.
+    pub pending: u8,
+    /// Whether it waits with `sleep`, and not in a loop.
+    pub sleeps: bool,
+    /// For each word of flash, whose code it is.
+    owners: Vec<Owner>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    /// The compiler's routines, which work for their callers.
+    Runtime,
+    Component,
+    Other,
+}
+
+impl Firmware {
+    pub fn boot(file: &Path, component: &[String]) -> Result<Self> {
+        let motes = Motes::load(&MoteOptions { firmware: Some(file.into()), ..MoteOptions::default() })?;
+        let elf = motes.programs().remove(0).context("a state machine needs the firmware's ELF file, for its names")?;
+        let binary = Binary::parse(elf)?;
+        let owners = owners(&binary, component)?;
+        let has_sleep = binary.code_at(0).is_some_and(|code| code.as_chunks().0.contains(&SLEEP));
+        for sleeps in [true, false].into_iter().filter(|&sleeps| has_sleep || !sleeps) {
+            let (mut recorder, mut probe) = (power_on_motes(&motes, &RunOptions::default())?, Boot { sleeps, pending: 0 });
+            let mut stop = Stop::Device;
+            while stop == Stop::Device {
+                stop = recorder.run(BOOT_LIMIT.into(), Some(&mut probe))?;
+            }
+            let Some(network) = Network::of(recorder.machine()).filter(|_| stop == Stop::Probe) else { continue };
+            let chip = &network.motes[0].chip;
+            return Ok(Self {
+                lifter: Lifter::of(&chip.processor),
+                flash: flash(&chip.processor.state).into(),
+                data: (0..map::SRAM_ADDRESSES.end).map(|address| chip.peek(address).value).collect(),
+                registers: chip.processor.state.registers().clone(),
+                pending: probe.pending,
+                binary,
+                sleeps,
+                owners,
+            });
+        }
+        bail!("the firmware enables no interrupts in its first {BOOT_LIMIT:?}, so it has no events; try `sysemu explore`")
+    }
+
+    pub fn owner(&self, pc: u64) -> Owner {
+        self.owners.get(pc as usize / 2).copied().unwrap_or(Owner::Runtime)
+    }
+}
+
+pub fn flash(state: &State) -> &[u8] {
+    &state.memory.bytes()[..map::FLASH_BYTES as usize]
+}
+
+/// Whether the instruction at `pc` is `sleep`.
+pub fn is_sleep(flash: &[u8], pc: u64) -> bool {
+    flash.get(pc as usize..).is_some_and(|code| code.starts_with(&SLEEP))
+}
+
+/// Code is the component's if a pattern fits its function, one that it is inlined into, or its source file.
+fn owners(binary: &Binary, component: &[String]) -> Result<Vec<Owner>> {
+    let parse = |text: &String| glob::Pattern::new(text).with_context(|| format!("{text} is not a pattern such as 'Radio*'"));
+    let patterns: Vec<_> = component.iter().map(parse).collect::<Result<_>>()?;
+    let fits = |name: &str| patterns.iter().any(|pattern| pattern.matches(name));
+    let is_chosen = |pc: u64| {
+        binary.frames(pc).iter().any(|frame| {
+            let file = frame.file.as_deref().unwrap_or_default();
+            fits(&frame.function) || fits(file) || file.rsplit('/').next().is_some_and(fits)
+        })
+    };
+    let mut owners = vec![Owner::Runtime; map::FLASH_BYTES as usize / 2];
+    let is_own = |name: &str| !name.starts_with("__") || name.starts_with("__vector_") || name.starts_with("__nesc");
+    for symbol in binary.symbols().iter().filter(|it| it.kind == SymbolKind::Function && is_own(it.name)) {
+        let vector = symbol.name.strip_prefix("__vector_").and_then(|number| number.parse().ok());
+        let is_whole = patterns.is_empty() || INTERRUPTS.iter().any(|it| Some(it.vector) == vector && fits(it.name));
+        let Range { start, end } = symbol.range();
+        for pc in (start..end.min(map::FLASH_BYTES.into())).step_by(2) {
+            owners[pc as usize / 2] = if is_whole || is_chosen(pc) { Owner::Component } else { Owner::Other };
+        }
+    }
+    ensure!(!binary.symbols().is_empty(), "the firmware has no symbols, and a state machine needs them; do not strip it");
+    ensure!(
+        owners.contains(&Owner::Component),
+        "no function, interrupt or source file matches {}; inlined functions have names only with -gdwarf-2",
+        component.join(" or ")
+    );
+    Ok(owners)
+}
+
+/// Stops where the firmware first can take an event.
+struct Boot {
+    sleeps: bool,
+    pending: u8,
+}
+
+impl Probe for Boot {
+    fn interest(&self, _: usize) -> Interest {
+        Interest { every_instruction: true, interrupts: true, ..Interest::default() }
+    }
+
+    fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        let waits = (!self.sleeps || is_sleep(flash(state), step.pc)) && Cpu::at(step, state).takes_interrupts();
+        if waits { Control::Stop } else { Control::Continue }
+    }
+
+    fn after(&mut self, step: &Step<'_>, _: &mut State) -> Control {
+        if let Event::Interrupt(vector) = step.event {
+            let ended = INTERRUPTS.iter().find(|it| it.vector == vector).and_then(|it| it.ends);
+            self.pending &= !ended.map_or(0, Operation::bit);
+        }
+        for (address, access) in step.accesses.iter().filter_map(|it| Some((data_address(it)?, it))) {
+            if access.write {
+                self.pending = devices::after_write(self.pending, address, &mut |bit| access.bytes[0] & bit != 0);
+            } else if address == SPDR {
+                self.pending &= !Operation::Spi.bit();
+            }
+        }
+        Control::Continue
+    }
+}

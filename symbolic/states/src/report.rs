@@ -1,0 +1,50 @@
+//! A state machine, as it is shown.
+
+use serde::Serialize;
+
+use crate::check::Check;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StateMachine {
+    /// The first is where the boot ends.
+    pub states: Vec<State>,
+    pub transitions: Vec<Transition>,
+    /// The ID of the first state that the firmware can leave and come back to.
+    pub idle: String,
+    /// The IDs of the states from which it never gets there again.
+    pub dead_ends: Vec<String>,
+    pub timed_out: bool,
+    /// Why edges may be missing.
+    pub limitations: Vec<String>,
+    pub check: Option<Check>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct State {
+    pub id: String,
+    /// What holds in it, and which operations are under way.
+    pub name: String,
+    /// The fewest events that lead to it, each with its condition.
+    pub events: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Transition {
+    pub from: String,
+    pub to: String,
+    /// The interrupt, as avr-libc names it.
+    pub event: String,
+    /// What the inputs must be. Empty if they do not matter.
+    pub condition: String,
+    /// The I/O registers that the component writes.
+    pub writes: Vec<String>,
+    /// The component's functions and tasks that it may call.
+    pub calls: Vec<String>,
+}
+
+impl Transition {
+    /// The event with its condition.
+    pub fn trigger(&self) -> String {
+        if self.condition.is_empty() { self.event.clone() } else { format!("{} [{}]", self.event, self.condition) }
+    }
+}
