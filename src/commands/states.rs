@@ -6,6 +6,7 @@ use anyhow::Result;
 use sysemu_replay::Recording;
 use sysemu_session::{Activity, processor_of};
 use sysemu_states::{Options, derive};
+use sysemu_symbolic::Limits;
 
 use crate::options::SolverOptions;
 use crate::output::{Format, Kind, OutputFile, Outputs, Status};
@@ -44,6 +45,10 @@ pub struct Args {
     #[arg(long)]
     idle_starts_adc: bool,
 
+    /// Leave a branch alone once so many runs have found no new edge behind it
+    #[arg(long, value_name = "N", default_value = "8", value_parser = clap::value_parser!(u32).range(1..))]
+    patience: u32,
+
     /// Follow this recording through the machine, and report the edges that it lacks
     #[arg(long, value_name = "RECORDING")]
     check: Option<PathBuf>,
@@ -62,9 +67,10 @@ pub struct Args {
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let recording = args.check.as_deref().map(Recording::open).transpose()?;
     let processor = recording.as_ref().map(|it| processor_of(it.description(), args.mote)).transpose()?;
-    let (Args { component, split_incoming, idle_starts_adc, .. }, (limits, jobs)) = (&args, args.solver.begin()?);
-    let (component, idle_starts_adc) = (component.clone(), *idle_starts_adc);
-    let options = Options { component, keeps_incoming_apart: *split_incoming, idle_starts_adc, limits, jobs };
+    let (limits, jobs) = args.solver.begin()?;
+    let Args { component, split_incoming, idle_starts_adc, .. } = args;
+    let limits = Limits { patience: Some(args.patience), ..limits };
+    let options = Options { component, keeps_incoming_apart: split_incoming, idle_starts_adc, limits, jobs };
     let derived = Progress::during(Activity::Searching, || derive(&args.firmware, &options))?;
     let check = |(recording, processor)| Progress::during(Activity::Replaying, || derived.check(&recording, processor));
     let check = recording.zip(processor).map(check).transpose()?;

@@ -38,6 +38,7 @@ mod real_software;
 mod sarif;
 mod support;
 mod survival;
+mod symbolic;
 mod terminal;
 mod tiny;
 mod tracker;

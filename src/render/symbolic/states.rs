@@ -9,7 +9,7 @@ use crate::output::Report;
 
 impl Report for StateMachine {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, "{} states and {} transitions.", self.states.len(), self.transitions.len())?;
+        writeln!(out, "States: {}. Transitions: {}.", self.states.len(), self.transitions.len())?;
         for state in &self.states {
             writeln!(out, "{}{}: {}", state.id, role(self, state), Escaped(&state.name))?;
             for transition in self.transitions.iter().filter(|it| it.from == state.id) {
@@ -55,6 +55,9 @@ pub(super) fn remarks(machine: &StateMachine) -> Vec<String> {
     }
     if machine.timed_out {
         remarks.push("The time limit cut the machine short. Raise --time-limit, or narrow --component.".into());
+    } else if machine.untried_branches > 0 {
+        let count = Count(machine.untried_branches as u64);
+        remarks.push(format!("{count} branches were pruned, as others like them gave no new edge. --patience tries more."));
     }
     remarks.extend(machine.limitations.iter().map(|limitation| format!("{limitation}, so edges may be missing.")));
     remarks

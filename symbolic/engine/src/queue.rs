@@ -44,6 +44,7 @@ impl Flip {
 #[derive(Default)]
 struct Class {
     effort: u32,
+    turns: u64,
     /// The most rounds of a loop after which a flip has led to it.
     depth: usize,
     waiting: VecDeque<Flip>,
@@ -85,7 +86,11 @@ impl Queue {
     /// The next one, unless every class has had `most` effort.
     pub fn pop(&mut self, most: u32) -> Option<Flip> {
         let (mut flip, &(_, id)) = (None, self.ready.first().filter(|(effort, _)| *effort < most)?);
-        self.update(id, |class| (class.effort, flip) = (class.effort.saturating_add(1), class.waiting.pop_front()));
+        self.update(id, |class| {
+            // The oldest come from simple inputs, and the newest from those that many flips have shaped.
+            flip = if class.turns % 3 == 2 { class.waiting.pop_back() } else { class.waiting.pop_front() };
+            (class.effort, class.turns) = (class.effort.saturating_add(1), class.turns + 1);
+        });
         flip
     }
 

@@ -26,6 +26,8 @@ pub struct Limits {
     pub solver_time: Duration,
     /// Loop pruning: a branch is left alone after it has led to nothing new in so many runs.
     pub patience: Option<u32>,
+    /// But nothing is pruned until the whole search has gone so many runs without anything new.
+    pub grace: u64,
     pub runs: Option<u64>,
 }
 
@@ -72,6 +74,8 @@ struct Shared<J> {
     seed: Option<Model>,
     queue: Queue,
     summary: Summary,
+    /// The runs since the last that brought something new. A query that fails counts as many.
+    fruitless: u64,
     busy: usize,
     is_over: bool,
     error: Option<Error>,
@@ -97,7 +101,7 @@ pub fn search<S: Send, O>(
     judge: impl FnMut(&Model, &Path, O) -> Novelty + Send,
 ) -> Result<Summary> {
     let (queue, summary) = Default::default();
-    let shared = Shared { judge, seed: Some(seed), queue, summary, busy: 0, is_over: false, error: None };
+    let shared = Shared { judge, seed: Some(seed), queue, summary, fruitless: 0, busy: 0, is_over: false, error: None };
     let search = Search { limits, shared: Mutex::new(shared), news: Condvar::new() };
     thread::scope(|scope| {
         workers.iter_mut().try_for_each(|worker| {
@@ -150,9 +154,10 @@ impl<J> Search<J> {
     }
 
     fn next_job(&self) -> Option<Job> {
-        let most = self.limits.patience.map_or(u32::MAX, |runs| runs.saturating_mul(RUN_EFFORT));
         let mut shared = self.lock();
         while !shared.is_over && self.limits.runs.is_none_or(|most| shared.summary.runs < most) {
+            let patience = self.limits.patience.filter(|_| shared.fruitless >= self.limits.grace);
+            let most = patience.map_or(u32::MAX, |runs| runs.saturating_mul(RUN_EFFORT));
             if let Some(job) = shared.seed.take().map(Job::Seed).or_else(|| shared.queue.pop(most).map(Job::Flip)) {
                 if Instant::now() >= self.limits.deadline {
                     (shared.summary.has_timed_out, shared.summary.untried) = (true, shared.summary.untried + 1);
@@ -181,11 +186,13 @@ impl<J> Search<J> {
             Answer::Unknown if decision.kind == DecisionKind::Hint => self.lock().queue.charge(flip.class(), 4 * RUN_EFFORT),
             Answer::Unknown if limit < self.limits.solver_time => {
                 let mut shared = self.lock();
+                shared.fruitless += 20;
                 shared.queue.charge(flip.class(), 2 * RUN_EFFORT);
                 shared.queue.push(Flip { is_hard: true, ..flip.clone() }, false);
             }
             Answer::Unknown => {
                 let mut shared = self.lock();
+                shared.fruitless += 200;
                 shared.queue.charge(flip.class(), 16 * RUN_EFFORT);
                 shared.summary.has_timed_out |= Instant::now() >= self.limits.deadline;
                 shared.summary.gaps.insert((Gap::SolverLimit, decision.origin));
@@ -199,6 +206,7 @@ impl<J> Shared<J> {
     /// Queues the alternatives of a run that no earlier run has.
     fn accept(&mut self, model: Model, path: Path, parent: Option<Flip>, novelty: Novelty) {
         self.summary.runs += 1;
+        self.fruitless = if novelty == Novelty::Nothing { self.fruitless + 1 } else { 0 };
         self.is_over |= novelty == Novelty::Goal;
         self.summary.gaps.extend(path.gaps);
         let (run, mut is_novel) = (Arc::new(Run { model, decisions: path.decisions }), novelty != Novelty::Nothing);

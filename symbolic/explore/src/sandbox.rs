@@ -22,6 +22,7 @@ const MAX_INSTRUCTIONS: usize = 20_000;
 const MAX_DECISIONS: usize = 100;
 /// How much a stub is taken to write through each of its arguments.
 const OUTPUT_BYTES: u64 = 64;
+const ARRAY_BYTES: u64 = 4096;
 const X86_STACK: u64 = 0x7000_0000;
 const AVR_STACK: u64 = 0x1f00;
 const X86_CLOBBERED: [Reg; 9] = [x86::RAX, x86::RCX, x86::RDX, x86::RSI, x86::RDI, x86::R8, x86::R9, x86::R10, x86::R11];
@@ -46,14 +47,16 @@ pub struct Sandbox<'a> {
     pointers: Pointers,
     /// How many stubs have run. Each makes what it may have written free again.
     stubs: usize,
+    /// The addresses that have had a free index.
+    elements: Vec<Expr>,
     made_up: Vec<(Origin, usize, u64)>,
 }
 
 impl<'a> Sandbox<'a> {
     pub fn new(image: &'a Image, model: &'a Model) -> Self {
-        let (path, registers, memory, pointers, made_up) = Default::default();
+        let (path, registers, memory, pointers, elements, made_up) = Default::default();
         let trace = Trace::new(&image.paths);
-        let mut sandbox = Self { image, model, path, trace, registers, memory, pointers, stubs: 0, made_up };
+        let mut sandbox = Self { image, model, path, trace, registers, memory, pointers, stubs: 0, elements, made_up };
         let stack = image.lifter.architecture.layout().stack_pointer;
         let top = if image.isa() == Isa::Avr { AVR_STACK } else { X86_STACK - 8 };
         sandbox.put(stack, Expr::constant(stack.width.bits(), top));
@@ -117,7 +120,10 @@ impl<'a> Sandbox<'a> {
     }
 
     fn make_up(&mut self, origin: Origin, bits: u32) -> Expr {
-        let value = Expr::variable(FxBuildHasher.hash_one((origin, self.stubs, bits)), bits, self.model);
+        // An element keeps its value when the solver moves its index.
+        let element = self.elements.last().filter(|it| matches!(origin, Origin::Memory(at) if at == it.low()));
+        let key = element.map_or_else(|| FxBuildHasher.hash_one(origin), |it| it.digest() as u64);
+        let value = Expr::variable(FxBuildHasher.hash_one((key, self.stubs, bits)), bits, self.model);
         self.made_up.push((origin, self.stubs, value.low()));
         value
     }
@@ -230,6 +236,16 @@ impl Host for Sandbox<'_> {
     }
 
     fn resolve(&mut self, address: Expr) -> Result<Expr, Abort> {
-        self.pointers.resolve(address, self.image, &mut self.path)
+        let address = self.pointers.resolve(address, self.image, &mut self.path)?;
+        if !address.is_free() || self.image.constants_at(address.low()).is_some() {
+            return Ok(address);
+        }
+        // Every element of a free array is free, so the index need not be fixed. It only matters which are the same.
+        let is_near = |other: &&Expr| other.low().abs_diff(address.low()) < ARRAY_BYTES && **other != address;
+        for other in self.elements.iter().rev().filter(is_near).take(2) {
+            self.path.branch(&other.equal(&address));
+        }
+        self.elements.push(address.clone());
+        Ok(address.concrete())
     }
 }

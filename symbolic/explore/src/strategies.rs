@@ -17,6 +17,9 @@ const FREED_RUNS: u64 = 300;
 /// A freed state has many more values than are worth trying.
 const FREED_PATIENCE: u32 = 12;
 
+/// For each run of patience with a branch, the search as a whole has this many.
+const GRACE: u64 = 64;
+
 pub struct Options {
     /// The place that the subject was told to reach. With one, only whole-program inputs count.
     pub goal: Option<String>,
@@ -41,10 +44,12 @@ pub fn explore(subject: &impl Subject, options: &Options) -> Result<Exploration>
     let (mut coverage, mut timed_out) = (vec![progress.coverage(Strategy::Input, whole.runs)], whole.has_timed_out);
     let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(InstructionCache::default())).collect();
     for strategy in Strategy::ALL[1..].iter().copied().filter(|&it| options.goal.is_none() && it <= options.last_strategy) {
-        let mut runs = 0;
+        // Each leaves time for those after it.
+        let (mut runs, left) = (0, 1 + options.last_strategy as u32 - strategy as u32);
+        let limits = Limits { deadline: share_of_time(options.limits.deadline, 1, left), ..options.limits };
         for start in progress.starts(strategy) {
-            if progress.starts(strategy).contains(&start) && !(timed_out && Instant::now() >= options.limits.deadline) {
-                let summary = progress.search_freed(&mut workers, start, strategy, options)?;
+            if progress.starts(strategy).contains(&start) && !(timed_out && Instant::now() >= limits.deadline) {
+                let summary = progress.search_freed(&mut workers, start, strategy, limits)?;
                 (runs, timed_out) = (runs + summary.runs, timed_out || summary.has_timed_out);
             }
         }
@@ -74,6 +79,12 @@ pub fn explore(subject: &impl Subject, options: &Options) -> Result<Exploration>
     })
 }
 
+/// The moment at which so many parts of the time up to `deadline` are over.
+fn share_of_time(deadline: Instant, parts: u32, whole: u32) -> Instant {
+    let now = Instant::now();
+    now + deadline.saturating_duration_since(now) * parts / whole
+}
+
 impl Progress<'_> {
     fn coverage(&self, strategy: Strategy, runs: u64) -> Coverage {
         let files = line_coverage(self.image, &self.covered);
@@ -96,12 +107,12 @@ impl Progress<'_> {
     }
 
     fn search_inputs(&mut self, subject: &impl Subject, options: &Options) -> Result<Summary> {
-        let (now, is_alone) = (Instant::now(), options.goal.is_some() || options.last_strategy == Strategy::Input);
-        let deadline = if is_alone { options.limits.deadline } else { now + options.limits.deadline.saturating_duration_since(now) * 3 / 4 };
+        let is_alone = options.goal.is_some() || options.last_strategy == Strategy::Input;
+        let deadline = share_of_time(options.limits.deadline, if is_alone { 4 } else { 3 }, 4);
         let patience = options.goal.is_none().then_some(options.patience);
         // One path is not worth as much as a goal.
         let solver_time = options.limits.solver_time / if options.goal.is_some() { 1 } else { 4 };
-        let limits = Limits { deadline, patience, solver_time, runs: None };
+        let limits = Limits { deadline, patience, solver_time, grace: GRACE * u64::from(options.patience), runs: None };
         let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(MachineSlot::default())).collect();
         let mut crashes = BTreeSet::new();
         let judge = |model: &Model, _: &_, outcome: Outcome| {
@@ -141,10 +152,10 @@ impl Progress<'_> {
         workers: &mut [Worker<InstructionCache>],
         start: u64,
         strategy: Strategy,
-        options: &Options,
+        limits: Limits,
     ) -> Result<Summary> {
-        let (image, deadline, solver_time) = (self.image, options.limits.deadline, options.limits.solver_time / 100);
-        let limits = Limits { deadline, solver_time, patience: Some(FREED_PATIENCE), runs: Some(FREED_RUNS) };
+        let (image, deadline, solver_time) = (self.image, limits.deadline, limits.solver_time / 100);
+        let limits = Limits { deadline, solver_time, patience: Some(FREED_PATIENCE), grace: 0, runs: Some(FREED_RUNS) };
         let run = |cache: &mut InstructionCache, model: &Model| {
             let mut sandbox = Sandbox::new(image, model);
             sandbox.run(start, strategy, cache);

@@ -44,7 +44,7 @@ pub struct Effect {
     pub freed: BTreeSet<u16>,
     /// Which of its decisions are the firmware's own branches.
     pub branches: std::ops::Range<usize>,
-    /// The component's writes to I/O registers, with the value if that is a constant.
+    /// The component's writes to I/O registers, with the value if that is one constant.
     pub writes: BTreeMap<u16, Option<u8>>,
     /// The entries of the component's functions that it has called.
     pub calls: BTreeSet<u64>,
@@ -55,7 +55,6 @@ pub struct Effect {
 #[derive(Clone, Copy)]
 struct Round {
     inputs: u64,
-    decisions: usize,
     step: usize,
 }
 
@@ -138,16 +137,13 @@ impl<'a> Chip<'a> {
                 self.effect.calls.insert(next);
             }
             if next <= pc && instruction.kind == Kind::Plain {
-                let round = Round { inputs: self.inputs, decisions: self.path.decisions.len(), step };
+                let round = Round { inputs: self.inputs, step };
                 match rounds.insert((next, self.get(SP).low(), self.signature), round) {
                     Some(last) if last.inputs == round.inputs => {
                         return Some((next, handlers == 0 && last_open > Some(last.step)));
                     }
-                    // Loop pruning: it waits for a device, and the round before has had the same choices.
-                    Some(last) => {
-                        self.path.decisions.truncate(last.decisions);
-                        return None;
-                    }
+                    // It waits for a device, and another round would have the same choices as this one had.
+                    Some(_) => return None,
                     None => {}
                 }
             }
@@ -159,7 +155,7 @@ impl<'a> Chip<'a> {
 
     fn begin(&mut self, pc: u64, instruction: &Instruction) {
         let (firmware, owner) = (self.setting.firmware, self.setting.firmware.owner(pc));
-        self.path.pc = pc;
+        (self.path.pc, self.path.context) = (pc, self.get(SP).low());
         if owner != Owner::Runtime {
             self.path.origin = pc;
         }
@@ -284,7 +280,8 @@ impl<'a> Chip<'a> {
         }
         self.pending = devices::after_write(self.pending, address, &mut |bits| self.test(&value, bits));
         if self.setting.firmware.owner(self.path.origin) == Owner::Component && address != MCUCR {
-            self.effect.writes.insert(address, value.is_constant().then(|| value.low() as u8));
+            let constant = value.is_constant().then(|| value.low() as u8);
+            self.effect.writes.entry(address).and_modify(|it| *it = it.filter(|_| *it == constant)).or_insert(constant);
         }
         self.set_cell(address, value.and(&value.like(Bits::of(address).stored())));
     }

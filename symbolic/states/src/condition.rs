@@ -143,11 +143,10 @@ fn describe(name: &str, values: &[bool]) -> String {
         (_, &[(first, last)]) if first == last => format!("{name} != {first}"),
         (&[(0, last)], _) => format!("{name} <= {last}"),
         (&[(first, last)], _) if last == most => format!("{name} > {}", first - 1),
+        _ if let Some(bits) = masked(name, values, true).or_else(|| masked(name, values, false)).filter(|_| inside.len() > 1) => bits,
         _ if outside.len() < inside.len() && outside.len() <= MAX_RANGES => format!("{name} not in {}", list(&outside)),
         _ if inside.len() <= MAX_RANGES => format!("{name} in {}", list(&inside)),
-        _ => masked(name, values, true)
-            .or_else(|| masked(name, values, false))
-            .unwrap_or_else(|| format!("{name} in {}, ...", list(&inside[..MAX_RANGES]))),
+        _ => format!("{name} in {}, ...", list(&inside[..MAX_RANGES])),
     }
 }
 

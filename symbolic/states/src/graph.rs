@@ -52,6 +52,8 @@ pub struct Graph {
     /// Why edges may be missing, with the code that is to blame.
     pub gaps: BTreeSet<(String, u64)>,
     pub has_timed_out: bool,
+    /// How many branches loop pruning has left alone.
+    pub pruned: usize,
     /// How many of the nodes have had all their events.
     pub expanded: usize,
 }
@@ -135,7 +137,8 @@ impl Builder<'_, '_> {
         let (graph, handler) = (&mut attempt.graph, interrupt.map_or(node.pc, |it| 4 * u64::from(it.vector)));
         graph.has_timed_out |= summary.has_timed_out || Instant::now() >= self.limits.deadline;
         graph.gaps.extend(summary.gaps.iter().map(|&(gap, at): &(Gap, u64)| (gap.to_string(), at)));
-        if summary.untried > 0 && !graph.has_timed_out {
+        graph.pruned += summary.untried;
+        if summary.runs >= MAX_RUNS {
             let event = interrupt.map_or("the boot", |it| it.name);
             graph.gaps.insert((format!("{event} has more paths than the {MAX_RUNS} that were run"), handler));
         }

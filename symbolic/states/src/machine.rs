@@ -122,6 +122,7 @@ fn describe(firmware: &Firmware, graph: &Graph, (states, handled): (&[usize], u6
         dead_ends: (0..is_dead.len()).filter(|&state| is_dead[state]).map(id).collect(),
         transitions,
         timed_out: graph.has_timed_out,
+        untried_branches: graph.pruned,
         limitations: limitations.into_iter().collect(),
         check: None,
     }

@@ -14,6 +14,8 @@ pub struct StateMachine {
     /// The IDs of the states from which it never gets there again.
     pub dead_ends: Vec<String>,
     pub timed_out: bool,
+    /// How many branches were left alone, as others like them gave no new edge.
+    pub untried_branches: usize,
     /// Why edges may be missing.
     pub limitations: Vec<String>,
     pub check: Option<Check>,
