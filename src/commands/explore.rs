@@ -123,7 +123,8 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
             "explored runs have no disk and no network; leave out --disk and --forward"
         );
         let invocation = Invocation { command: args.command, options: args.program.options()? };
-        let run_options = RunOptions { seed: Some(0), limit, destination: destination.clone(), ..RunOptions::default() };
+        let run_options =
+            RunOptions { seed: Some(0), limit, destination: destination.clone(), ..RunOptions::default() };
         Target::Program(Box::new(ProgramSetup { hardware, linux, invocation, run_options, input }))
     };
     if let Some((case, destination)) = args.replay.zip(destination) {
@@ -139,7 +140,8 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
             explore(&Firmware::load(&file, input, reach.as_deref(), limit)?, &options)
         }),
         Target::Program(setup) => {
-            let (bounds, mut terminal) = ((args.max_instructions, limits.deadline), Terminal::new(StreamSetup::default()));
+            let (bounds, mut terminal) =
+                ((args.max_instructions, limits.deadline), Terminal::new(StreamSetup::default()));
             let program = Program::start(&setup, reach.as_deref(), bounds, &mut terminal)?;
             drop(terminal);
             Progress::during(Activity::Searching, || explore(&program, &options))

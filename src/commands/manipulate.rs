@@ -74,13 +74,18 @@ pub struct Args {
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let Args { target, adversary, statement, metric, seeds, threshold, fields, hidden, window, .. } = args;
     ensure!(threshold.is_finite() && threshold >= 0.0, "--threshold is a percentage, such as 10");
-    ensure!(window <= Duration::from_secs(60), "--window can be at most 60s; each variant of a frame runs for that long");
+    ensure!(
+        window <= Duration::from_secs(60),
+        "--window can be at most 60s; each variant of a frame runs for that long"
+    );
     let config = args.machine.config(None)?;
     let ((limits, jobs), threshold) = (args.solver.begin()?, threshold / 100.0);
-    let is_run = |name: &str| name.ends_with(".rec") && (name.starts_with("honest-") || name.starts_with("manipulated-"));
+    let is_run =
+        |name: &str| name.ends_with(".rec") && (name.starts_with("honest-") || name.starts_with("manipulated-"));
     let folder = args.recordings.map(|folder| OutputFolder::claim(&folder, outputs, is_run)).transpose()?;
     let keep = |name: &str| folder.as_ref().map(|folder| outputs.destination(&folder.file(name)));
-    let options = Options { target, adversary, statement, metric, seeds, threshold, fields, hidden, window, limits, jobs };
+    let options =
+        Options { target, adversary, statement, metric, seeds, threshold, fields, hidden, window, limits, jobs };
     let found = Progress::during(Activity::Searching, || manipulate(&config, &options, &keep))?;
     args.format.print(&found)?;
     Ok(match found.verdict {

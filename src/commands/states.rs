@@ -76,7 +76,9 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let check = recording.zip(processor).map(check).transpose()?;
     let machine = sysemu_states::StateMachine { check, ..derived.machine };
     args.dot.iter().try_for_each(|file| outputs.write(file, |out| write_machine_dot(out, &machine)))?;
-    args.html.iter().try_for_each(|file| outputs.write(file, |out| write_machine_page(out, &machine, &args.firmware)))?;
+    args.html
+        .iter()
+        .try_for_each(|file| outputs.write(file, |out| write_machine_page(out, &machine, &args.firmware)))?;
     args.format.print(&machine)?;
     let lacks_edges = machine.check.as_ref().is_some_and(|check| !check.missing_edges.is_empty());
     Ok(if machine.timed_out || !machine.limitations.is_empty() {

@@ -36,6 +36,9 @@ impl SolverOptions {
         ensure!(jobs <= MAX_JOBS, "--jobs can be at most {MAX_JOBS}");
         Z3::require()?;
         let deadline = Instant::now() + self.time_limit.min(NO_LIMIT);
-        Ok((Limits { deadline, solver_time: self.solver_time.min(NO_LIMIT), patience: None, grace: 0, runs: None }, jobs))
+        Ok((
+            Limits { deadline, solver_time: self.solver_time.min(NO_LIMIT), patience: None, grace: 0, runs: None },
+            jobs,
+        ))
     }
 }

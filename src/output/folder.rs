@@ -31,7 +31,8 @@ impl OutputFolder {
 
     /// Removes the earlier files, so that none is taken for a new one.
     pub fn clear(&self) -> Result<()> {
-        let remove = |path: &PathBuf| fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()));
+        let remove =
+            |path: &PathBuf| fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()));
         self.earlier.iter().try_for_each(remove)
     }
 

@@ -55,13 +55,22 @@ impl Report for Exploration {
 
 fn write_coverage(out: &mut dyn Write, found: &Exploration) -> io::Result<()> {
     if found.paths == 0 {
-        return writeln!(out, "The program names no function of its own, so there are no paths to count. Do not strip it.");
+        return writeln!(
+            out,
+            "The program names no function of its own, so there are no paths to count. Do not strip it."
+        );
     }
-    writeln!(out, "{} marker-to-marker paths, with {}:", Count(found.paths as u64), found.input)?;
+    let (paths, input) = (found.paths - found.infeasible_paths, &found.input);
+    let infeasible = Count(found.infeasible_paths as u64);
+    writeln!(
+        out,
+        "{} marker-to-marker paths, beside {infeasible} that no state can take. With {input}:",
+        Count(paths as u64)
+    )?;
     writeln!(out, "{:<10}{:>8}{:>8}{:>16}", "strategy", "runs", "cases", "paths so far")?;
     for row in &found.coverage {
         let cases = found.cases.iter().filter(|case| case.strategy == row.strategy).count();
-        let (name, share) = (row.strategy.name(), 100.0 * row.covered_paths as f64 / found.paths as f64);
+        let (name, share) = (row.strategy.name(), 100.0 * row.covered_paths as f64 / paths.max(1) as f64);
         writeln!(out, "{name:<10}{:>8}{cases:>8}{:>8}{share:>7.1}%", row.runs, row.covered_paths)?;
     }
     if found.cases.iter().any(|case| case.freed) {
@@ -73,7 +82,9 @@ fn write_coverage(out: &mut dyn Write, found: &Exploration) -> io::Result<()> {
 fn show(input: &InputSpec, case: &Case) -> String {
     let bytes = &case.bytes[..case.bytes.len().min(MAX_SHOWN_BYTES)];
     let text = match input {
-        InputSpec::Adc(_) => format!("{:?}", Vec::from_iter(bytes.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it)))),
+        InputSpec::Adc(_) => {
+            format!("{:?}", Vec::from_iter(bytes.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it))))
+        }
         InputSpec::Radio(_) => hex::encode(bytes),
         _ => format!("\"{}\"", bytes.escape_ascii()),
     };

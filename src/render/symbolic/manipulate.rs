@@ -17,9 +17,12 @@ impl Report for Manipulation {
             Metric::Energy => format!("{value:.6} J"),
             _ => ((value * 100.0).round() / 100.0).to_string(),
         };
-        let change = format!("{metric} goes from {} to {}", number(self.honest.metric), number(self.manipulated.metric));
+        let change =
+            format!("{metric} goes from {} to {}", number(self.honest.metric), number(self.manipulated.metric));
         match self.verdict {
-            Verdict::Manipulable => writeln!(out, "Manipulable: the adversary has {statement} run more often, and {change}."),
+            Verdict::Manipulable => {
+                writeln!(out, "Manipulable: the adversary has {statement} run more often, and {change}.")
+            }
             Verdict::Resisted => writeln!(out, "Resisted: {change}, which is no gain for the adversary."),
             Verdict::Unreachable => writeln!(out, "Unreachable: no jump or call leads to {statement}."),
             Verdict::Inconclusive => writeln!(out, "Inconclusive: {change}."),
@@ -32,7 +35,11 @@ impl Report for Manipulation {
         }
         writeln!(out, "{} of the adversary's {} frames were rewritten.", self.rewritten_frames, self.frames)?;
         for field in &self.fields {
-            writeln!(out, "  Byte {} in {} of them, first from {:#04x} to {:#04x}", field.offset, field.frames, field.from, field.to)?;
+            writeln!(
+                out,
+                "  Byte {} in {} of them, first from {:#04x} to {:#04x}",
+                field.offset, field.frames, field.from, field.to
+            )?;
         }
         for path in self.paths.iter().take(MAX_PATHS) {
             let mut places: Vec<_> = path.iter().map(ToString::to_string).collect();
@@ -44,6 +51,8 @@ impl Report for Manipulation {
         }
         self.limitations.iter().try_for_each(|limitation| writeln!(out, "{}.", Escaped(limitation)))?;
         let recordings = self.honest.recordings.iter().zip(&self.manipulated.recordings);
-        recordings.take(1).try_for_each(|(a, b)| writeln!(out, "The first seed is in {} and {}.", a.display(), b.display()))
+        recordings
+            .take(1)
+            .try_for_each(|(a, b)| writeln!(out, "The first seed is in {} and {}.", a.display(), b.display()))
     }
 }

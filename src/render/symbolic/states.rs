@@ -32,19 +32,26 @@ pub(super) fn role(machine: &StateMachine, state: &State) -> &'static str {
 /// What a transition does, with a space before it.
 pub(super) fn action(transition: &Transition) -> String {
     let list = |verb: &str, names: &[String]| (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")));
-    let parts: Vec<_> = list("calls", &transition.calls).into_iter().chain(list("writes", &transition.writes)).collect();
+    let parts: Vec<_> =
+        list("calls", &transition.calls).into_iter().chain(list("writes", &transition.writes)).collect();
     if parts.is_empty() { String::new() } else { format!(" ({})", parts.join("; ")) }
 }
 
 /// The findings, and what limits them.
 pub(super) fn remarks(machine: &StateMachine) -> Vec<String> {
     let dead = machine.states.iter().filter(|state| machine.dead_ends.contains(&state.id));
-    let route = |it: &State| format!("Dead end: {} never leads back to {}. It follows {}.", it.id, machine.idle, it.events.join(", then "));
+    let route = |it: &State| {
+        format!("Dead end: {} never leads back to {}. It follows {}.", it.id, machine.idle, it.events.join(", then "))
+    };
     let mut remarks: Vec<_> = dead.map(route).collect();
     if let Some(check) = &machine.check {
         let missing = check.missing_edges.iter().map(|edge| {
             let (from, first) = (edge.from.join(" or "), Count(edge.instruction));
-            format!("Missing edge: {} from {from}, {} times, first at instruction {first}.", edge.event, Count(edge.count))
+            format!(
+                "Missing edge: {} from {from}, {} times, first at instruction {first}.",
+                edge.event,
+                Count(edge.count)
+            )
         });
         remarks.extend(missing);
         let (events, missing) = (Count(check.events), check.missing_edges.len());
@@ -57,14 +64,17 @@ pub(super) fn remarks(machine: &StateMachine) -> Vec<String> {
         remarks.push("The time limit cut the machine short. Raise --time-limit, or narrow --component.".into());
     } else if machine.untried_branches > 0 {
         let count = Count(machine.untried_branches as u64);
-        remarks.push(format!("{count} branches were pruned, as others like them gave no new edge. --patience tries more."));
+        remarks.push(format!(
+            "{count} branches were pruned, as others like them gave no new edge. --patience tries more."
+        ));
     }
     remarks.extend(machine.limitations.iter().map(|limitation| format!("{limitation}, so edges may be missing.")));
     remarks
 }
 
 pub fn write_machine_dot(out: &mut dyn Write, machine: &StateMachine) -> io::Result<()> {
-    let quoted = |text: &str| Escaped(text).to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+    let quoted =
+        |text: &str| Escaped(text).to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
     writeln!(out, "digraph states {{\n  node [shape=box fontname=monospace];\n  edge [fontname=monospace];")?;
     for state in &machine.states {
         let colour = if machine.dead_ends.contains(&state.id) { " color=red" } else { "" };

@@ -48,7 +48,10 @@ pub fn write_machine_page(out: &mut dyn Write, machine: &StateMachine, firmware:
         let (name, events) = (html(&state.name), html(&state.events.join(", then ")));
         writeln!(out, "<tr><td>{}{}<td>{name}<td>{events}", state.id, role(machine, state))?;
     }
-    writeln!(out, "</table>\n<h2>Transitions</h2>\n<table>\n<tr><th>No.<th>From<th>Event<th>Condition<th>To<th>Effect")?;
+    writeln!(
+        out,
+        "</table>\n<h2>Transitions</h2>\n<table>\n<tr><th>No.<th>From<th>Event<th>Condition<th>To<th>Effect"
+    )?;
     for (number, it) in (1..).zip(&machine.transitions) {
         let (condition, action) = (html(&it.condition), html(&action(it)));
         writeln!(out, "<tr><td>{number}<td>{}<td>{}<td>{condition}<td>{}<td>{action}", it.from, it.event, it.to)?;
@@ -66,7 +69,10 @@ fn write_drawing(out: &mut dyn Write, machine: &StateMachine) -> io::Result<()> 
     let margin = BULGE * longest + 40 * CHARACTER;
     let (width, height) = (2 * margin + BOX.0, ROW * machine.states.len() + ROW / 4);
     writeln!(out, r#"<svg role="img" aria-label="The state machine" width="{width}" viewBox="0 0 {width} {height}">"#)?;
-    writeln!(out, r#"<marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9" markerUnits="userSpaceOnUse" orient="auto">"#)?;
+    writeln!(
+        out,
+        r#"<marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9" markerUnits="userSpaceOnUse" orient="auto">"#
+    )?;
     writeln!(out, r##"<path d="M0 0L8 4L0 8z" fill="#57606a"/></marker>"##)?;
     let top = |row: usize| ROW * row + ROW / 2;
     for (&(from, to), all) in &arcs {
@@ -90,11 +96,23 @@ fn write_drawing(out: &mut dyn Write, machine: &StateMachine) -> io::Result<()> 
         writeln!(out, r#"<text x="{x}" y="{y}" text-anchor="{anchor}">{}</text></g>"#, html(&label))?;
     }
     for (row, state) in machine.states.iter().enumerate() {
-        let (class, x, y) = (if machine.dead_ends.contains(&state.id) { "dead" } else { "live" }, margin + 10, top(row));
+        let (class, x, y) =
+            (if machine.dead_ends.contains(&state.id) { "dead" } else { "live" }, margin + 10, top(row));
         writeln!(out, r#"<g class="{class}"><title>{}</title>"#, html(&state.name))?;
         writeln!(out, r#"<rect x="{margin}" y="{y}" width="{}" height="{}" rx="6"/>"#, BOX.0, BOX.1)?;
-        writeln!(out, r#"<text x="{x}" y="{}" font-weight="bold">{}{}</text>"#, y + 19, state.id, role(machine, state))?;
-        writeln!(out, r#"<text x="{x}" y="{}">{}</text></g>"#, y + 38, html(&shortened(&state.name, BOX.0 / CHARACTER - 2)))?;
+        writeln!(
+            out,
+            r#"<text x="{x}" y="{}" font-weight="bold">{}{}</text>"#,
+            y + 19,
+            state.id,
+            role(machine, state)
+        )?;
+        writeln!(
+            out,
+            r#"<text x="{x}" y="{}">{}</text></g>"#,
+            y + 38,
+            html(&shortened(&state.name, BOX.0 / CHARACTER - 2))
+        )?;
     }
     writeln!(out, "</svg>")
 }

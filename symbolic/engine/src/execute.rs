@@ -149,7 +149,9 @@ impl Run<'_> {
             Op::Insert { width, at, base, part } => {
                 scalar::insert(&self.get(base), 8 * u32::from(at), self.get(part).resize(width.bits()))
             }
-            Op::Flags { op, width, a, b, carry } => scalar::flags(op, width, &self.get(a), &self.get(b), &self.get(carry)),
+            Op::Flags { op, width, a, b, carry } => {
+                scalar::flags(op, width, &self.get(a), &self.get(b), &self.get(carry))
+            }
             Op::Test { cond, flags } => scalar::test(cond, &self.get(flags)),
             Op::Select { vector, condition, then, otherwise } => {
                 let [then, otherwise] = [then, otherwise].map(|it| self.get(it).resize(if vector { 128 } else { 64 }));
@@ -157,10 +159,14 @@ impl Run<'_> {
             }
             Op::Literal(index) => Expr::constant(128, literal(index)),
             Op::Vector { op, lane, a, b } => vector::binary(op, lane, &self.wide(a), &self.wide(b)),
-            Op::VectorShift { op, lane, vector, count } => vector::shift(op, lane, &self.wide(vector), &self.get(count)),
+            Op::VectorShift { op, lane, vector, count } => {
+                vector::shift(op, lane, &self.wide(vector), &self.get(count))
+            }
             Op::Permute { a, b, pattern } => vector::permute(&self.wide(a), &self.wide(b), literal(pattern)),
             Op::Pair { low, high } => self.get(high).resize(64).concat(&self.get(low).resize(64)),
-            Op::ExtractLane { lane, index, vector } => self.wide(vector).extract(u32::from(index) * lane.bits(), lane.bits()),
+            Op::ExtractLane { lane, index, vector } => {
+                self.wide(vector).extract(u32::from(index) * lane.bits(), lane.bits())
+            }
             Op::InsertLane { lane, index, vector, part } => {
                 scalar::insert(&self.wide(vector), u32::from(index) * lane.bits(), self.get(part).resize(lane.bits()))
             }

@@ -65,8 +65,7 @@ fn string_index(pattern: &Expr, text: &Expr, control: u128) -> Option<(Expr, Exp
     };
     let matches: Vec<_> = (0..16).map(matches_at).collect();
     let order = (0..16_u8).map(|step| if control & 0x40 == 0 { 15 - step } else { step });
-    let index =
-        order.fold(Expr::constant(8, 16_u8), |rest, at| matches[usize::from(at)].select(&rest.like(at), &rest));
+    let index = order.fold(Expr::constant(8, 16_u8), |rest, at| matches[usize::from(at)].select(&rest.like(at), &rest));
     let status = pack_flags([
         (flags::CARRY, any(&mut matches.iter().cloned())),
         (flags::ZERO, text[15].1.not()),

@@ -51,17 +51,20 @@ impl Function {
 
     fn read(name: String, addresses: Range<u64>, code: &[u8], lifter: &Lifter) -> Self {
         let (mut instructions, mut pc) = (Vec::new(), addresses.start);
-        while let Some(it) = addresses.contains(&pc).then(|| lifter.lift(pc, &code[(pc - addresses.start) as usize..])) {
+        while let Some(it) = addresses.contains(&pc).then(|| lifter.lift(pc, &code[(pc - addresses.start) as usize..]))
+        {
             let Some(instruction) = it.filter(|it| it.end > pc) else { break };
             let is_no_op = matches!(instruction.block.ops[..], [Op::ExitIf { .. }]) && instruction.target.is_none();
             instructions.push((pc..instruction.end, flow(pc, &instruction), is_no_op));
             pc = instruction.end;
         }
-        let targets = instructions.iter().filter_map(|it| if let Some(Flow::Jump(to)) = &it.1 { Some(to) } else { None });
+        let targets =
+            instructions.iter().filter_map(|it| if let Some(Flow::Jump(to)) = &it.1 { Some(to) } else { None });
         let targets: BTreeSet<u64> = targets.flatten().copied().collect();
         let (mut blocks, mut is_open) = (Vec::<BasicBlock>::new(), false);
         for (place, flow, is_no_op) in instructions {
-            let joins = |it: &mut BasicBlock| is_open && !targets.contains(&place.start) && (is_no_op || !it.is_padding);
+            let joins =
+                |it: &mut BasicBlock| is_open && !targets.contains(&place.start) && (is_no_op || !it.is_padding);
             let before = blocks.pop_if(joins);
             is_open = flow.is_none();
             blocks.push(BasicBlock {

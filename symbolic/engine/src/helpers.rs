@@ -44,7 +44,8 @@ pub fn follow(
     let accumulator = || registers.operand(RAX).resize(element.bits());
     // Where a byte of a vector register is, counted from the start of a save area.
     let offset = |access: &MemoryAccess| access.address.0.wrapping_sub(arguments[0]);
-    let saved = (0..).zip(YMM).flat_map(|(index, halves)| (0..2).map(move |it| (SAVED_VECTORS[it] + 16 * index, halves[it])));
+    let saved =
+        (0..).zip(YMM).flat_map(|(index, halves)| (0..2).map(move |it| (SAVED_VECTORS[it] + 16 * index, halves[it])));
     match helper.name {
         "MOVE" => written().zip(read).for_each(|(address, byte)| memory.set(address, byte)),
         "STORE" => {
@@ -55,7 +56,8 @@ pub fn follow(
             let mut elements = read.chunks_exact(element.bytes()).map(|bytes| Expr::from_parts(bytes.iter().cloned()));
             let first = (helper.name == "SCAN").then(accumulator);
             let pairs = std::iter::from_fn(|| Some((first.clone().or_else(|| elements.next())?, elements.next()?)));
-            if let Some((a, b)) = pairs.inspect(|(a, b)| _ = path.branch(&a.equal(b))).fold(None, |_, pair| Some(pair)) {
+            if let Some((a, b)) = pairs.inspect(|(a, b)| _ = path.branch(&a.equal(b))).fold(None, |_, pair| Some(pair))
+            {
                 registers.set(FLAGS, scalar::flags(FlagsOp::Sub, element, &a, &b, &Expr::truth(false)).resize(16));
             }
         }

@@ -22,7 +22,7 @@ mod vector;
 
 pub use execute::{Abort, Host, execute};
 pub use graph::{BasicBlock, Flow, Function};
-pub use lift::{Instruction, Lifter};
+pub use lift::{Instruction, InstructionCache, Lifter};
 pub use path::{Decision, DecisionKind, Gap, Path};
 pub use place::{Location, addresses_of};
 pub use radio::{FrameReader, data_address, mac_header_bytes};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use sysemu_core::{Architecture, Mode, Processor};
 use sysemu_ir::{Block, Builder, Cost, Exit, Kind, Next, Value};
 
@@ -14,6 +15,22 @@ pub struct Instruction {
     /// Where it jumps, branches or calls to, if that is fixed.
     pub target: Option<u64>,
     pub may_continue: bool,
+}
+
+/// The instructions of one program that have been lifted.
+#[derive(Default)]
+pub struct InstructionCache(FxHashMap<u64, Option<Arc<Instruction>>>);
+
+impl InstructionCache {
+    /// The one at `pc`. `code` gives the bytes from there on.
+    pub fn get<'a>(
+        &mut self,
+        lifter: &Lifter,
+        pc: u64,
+        code: impl FnOnce() -> Option<&'a [u8]>,
+    ) -> Option<Arc<Instruction>> {
+        self.0.entry(pc).or_insert_with(|| lifter.lift(pc, code()?).map(Arc::new)).clone()
+    }
 }
 
 #[derive(Clone)]

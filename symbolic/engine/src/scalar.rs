@@ -10,7 +10,9 @@ pub fn unary(op: UnaryOp, width: Width, a: &Expr) -> Expr {
         UnaryOp::ZeroExtend => a,
         UnaryOp::SignExtend => a.sign_extend(64),
         UnaryOp::ByteSwap => Expr::from_parts(a.parts(8).rev()),
-        UnaryOp::LeadingZeros => (0..bits).fold(number(bits), |rest, at| a.bit(at).select(&number(bits - 1 - at), &rest)),
+        UnaryOp::LeadingZeros => {
+            (0..bits).fold(number(bits), |rest, at| a.bit(at).select(&number(bits - 1 - at), &rest))
+        }
         UnaryOp::TrailingZeros => (0..bits).rev().fold(number(bits), |rest, at| a.bit(at).select(&number(at), &rest)),
         UnaryOp::CountOnes => a.parts(1).fold(number(0), |sum, bit| sum.add(&bit.resize(8))),
     };

@@ -183,7 +183,9 @@ impl<J> Search<J> {
         match solver.solve(path, &goal, model, left.min(limit))? {
             Answer::Satisfiable(changes) => return Ok(Some(model.clone().into_iter().chain(changes).collect())),
             Answer::Unsatisfiable => {}
-            Answer::Unknown if decision.kind == DecisionKind::Hint => self.lock().queue.charge(flip.class(), 4 * RUN_EFFORT),
+            Answer::Unknown if decision.kind == DecisionKind::Hint => {
+                self.lock().queue.charge(flip.class(), 4 * RUN_EFFORT)
+            }
             Answer::Unknown if limit < self.limits.solver_time => {
                 let mut shared = self.lock();
                 shared.fruitless += 20;

@@ -83,7 +83,8 @@ impl Shadow {
         if let Some((Ok(target), ..)) = &outcome {
             self.path.pin(target);
         } else {
-            let written = ir.ops.iter().filter_map(|op| if let Op::Put(register, _) = op { Some(register) } else { None });
+            let written =
+                ir.ops.iter().filter_map(|op| if let Op::Put(register, _) = op { Some(register) } else { None });
             written.skip(done_puts).for_each(|&register| drop(self.registers.take(register)));
         }
         step.accesses[done_accesses..].iter().for_each(|access| self.memory.clear(access));
@@ -124,7 +125,13 @@ struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    fn new(shadow: &'a mut Shadow, step: &'a Step<'a>, state: &'a State, input: Option<Expr>, has_completed: bool) -> Self {
+    fn new(
+        shadow: &'a mut Shadow,
+        step: &'a Step<'a>,
+        state: &'a State,
+        input: Option<Expr>,
+        has_completed: bool,
+    ) -> Self {
         Self { shadow, step, state, input, has_completed, next: 0, puts: 0 }
     }
 
@@ -175,7 +182,8 @@ impl Host for Follower<'_> {
         let (architecture, state) = (self.step.architecture, self.state);
         let byte = |index: u64| {
             let (address, access) = (VirtAddr(address.wrapping_add(index)), Access::Read);
-            let walk = architecture.walk(state.registers(), &state.memory, address, access, self.step.privilege).ok()?;
+            let walk =
+                architecture.walk(state.registers(), &state.memory, address, access, self.step.privilege).ok()?;
             Some(self.shadow.memory.get(walk.physical.0, state.memory.read(walk.physical, 1)?[0]))
         };
         (0..width.bytes() as u64).map(byte).collect::<Option<Vec<_>>>().map(Expr::from_parts)

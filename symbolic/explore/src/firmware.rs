@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use sysemu_avr::map;
-use sysemu_core::{Channel, Control, Event, Halt, Input, Interest, MemoryAccess, Nanos, Probe, State, Step, Stop, Until};
+use sysemu_core::{
+    Channel, Control, Event, Halt, Input, Interest, MemoryAccess, Nanos, Probe, State, Step, Stop, Until,
+};
 use sysemu_ir::Kind;
 use sysemu_micaz::Reading;
 use sysemu_replay::{Description, Destination};
@@ -41,8 +43,14 @@ pub struct Firmware {
 
 impl Firmware {
     /// Without an `input`, it gets the first kind that it reads. Each run lasts for `limit`.
-    pub fn load(file: &FilePath, input: Option<InputSpec>, goal: Option<&str>, limit: Option<Duration>) -> Result<Self> {
-        let motes = Motes::load(&MoteOptions { firmware: Some(file.into()), ..MoteOptions::default() })?.without_noise();
+    pub fn load(
+        file: &FilePath,
+        input: Option<InputSpec>,
+        goal: Option<&str>,
+        limit: Option<Duration>,
+    ) -> Result<Self> {
+        let motes =
+            Motes::load(&MoteOptions { firmware: Some(file.into()), ..MoteOptions::default() })?.without_noise();
         let recorder = power_on_motes(&motes, &RunOptions::default())?;
         let elf = motes.programs().remove(0).context("exploring needs the firmware's ELF file, for its functions")?;
         let processor = recorder.machine().processors()[0];
@@ -50,7 +58,8 @@ impl Firmware {
         image.segments.push((0, processor.state.memory.bytes()[..map::FLASH_BYTES as usize].into()));
         let (description, snapshot) = (recorder.description().clone(), Snapshot::of(recorder.machine()));
         let (end, kinds) = (limit.unwrap_or(USUAL_LIMIT).into(), InputSpec::FOR_FIRMWARE);
-        let mut firmware = Self { image, input: input.clone().unwrap_or(kinds[0].clone()), motes, description, snapshot, end };
+        let mut firmware =
+            Self { image, input: input.clone().unwrap_or(kinds[0].clone()), motes, description, snapshot, end };
         let mut slot = MachineSlot::default();
         for kind in kinds.into_iter().filter(|_| input.is_none()) {
             firmware.input = kind;
@@ -65,7 +74,8 @@ impl Firmware {
     pub fn record(&self, case: &[u8], destination: Destination) -> Result<()> {
         let model = self.input.decode(case)?;
         let given = self.drive(&mut MachineSlot::default(), &model, None)?.given;
-        let mut recorder = power_on_motes(&self.motes, &RunOptions { destination: Some(destination), ..RunOptions::default() })?;
+        let mut recorder =
+            power_on_motes(&self.motes, &RunOptions { destination: Some(destination), ..RunOptions::default() })?;
         for (time, input) in given.into_iter().map(|(time, input)| (time, Some(input))).chain([(self.end, None)]) {
             while recorder.run(time, None)? == Stop::Device {}
             input.into_iter().try_for_each(|input| recorder.input(input, None))?;
@@ -179,7 +189,8 @@ impl<'a> Tracer<'a> {
             (InputSpec::Adc(_), address @ (ADCL | ADCH), false) => {
                 self.readings = if address == ADCH { self.given.len() } else { self.readings };
                 let steps = latest(&self.given)?;
-                let word = if self.is_left_adjusted { steps.concat(&Expr::constant(6, 0_u8)) } else { steps.resize(16) };
+                let word =
+                    if self.is_left_adjusted { steps.concat(&Expr::constant(6, 0_u8)) } else { steps.resize(16) };
                 Some(word.extract(8 * u32::from(address - ADCL), 8))
             }
             _ => None,

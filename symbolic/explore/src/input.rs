@@ -34,7 +34,8 @@ impl InputSpec {
         [Self::Serial(16), Self::Radio(USUAL_FRAME_BYTES), Self::Adc(USUAL_READINGS)];
 
     pub(crate) fn count(&self) -> usize {
-        let (Self::Stdin(count) | Self::File(_, count) | Self::Serial(count) | Self::Radio(count) | Self::Adc(count)) = self;
+        let (Self::Stdin(count) | Self::File(_, count) | Self::Serial(count) | Self::Radio(count) | Self::Adc(count)) =
+            self;
         *count
     }
 
@@ -71,7 +72,10 @@ impl InputSpec {
     pub(crate) fn decode(&self, bytes: &[u8]) -> Result<Model> {
         let (length, size) = (bytes.len(), self.count() * if let Self::Adc(_) = self { 2 } else { 1 });
         let fits = length == size || length < size && matches!(self, Self::Radio(_));
-        ensure!(fits, "the case has {length} bytes, and one of {self} has {size}; give the --input that it was made with");
+        ensure!(
+            fits,
+            "the case has {length} bytes, and one of {self} has {size}; give the --input that it was made with"
+        );
         let items: Vec<u64> = match self {
             Self::Adc(_) => bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair).into()).collect(),
             _ => bytes.iter().map(|&byte| byte.into()).collect(),

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSegment};
 use sysemu_core::{
-    Channel, Control, Event, Input, Interest, Machine, Nanos, PAGE_BYTES, PhysAddr, Privilege, Probe, State, Step, Stop,
-    Until, VirtAddr, Watch,
+    Channel, Control, Event, Input, Interest, Machine, Nanos, PAGE_BYTES, PhysAddr, Privilege, Probe, State, Step,
+    Stop, Until, VirtAddr, Watch,
 };
 use sysemu_guest::Cpu;
 use sysemu_host::FolderServer;
@@ -63,14 +63,21 @@ impl Program {
         let on_host = setup.linux.sysroot.as_ref().map(|root| root.join(file.strip_prefix("/").unwrap_or(&file)));
         let bytes = std::fs::read(on_host.filter(|it| it.is_file()).unwrap_or(file.clone()));
         let binary = Binary::parse(bytes.with_context(|| format!("cannot read {}", file.display()))?);
-        let binary = binary.with_context(|| format!("name a compiled program, or a script's interpreter: {}", file.display()))?;
+        let binary = binary
+            .with_context(|| format!("name a compiled program, or a script's interpreter: {}", file.display()))?;
         // Only the program and its loader are mapped, and the program comes first unless it has none.
-        let mapped = guest.mappings(&process).into_iter().find(|it| it.path.as_deref().is_some_and(|it| it.starts_with('/')));
-        let bias = mapped.context("the program's code cannot be found")?.addresses.start.wrapping_sub(binary.addresses().start);
+        let mapped =
+            guest.mappings(&process).into_iter().find(|it| it.path.as_deref().is_some_and(|it| it.starts_with('/')));
+        let bias = mapped
+            .context("the program's code cannot be found")?
+            .addresses
+            .start
+            .wrapping_sub(binary.addresses().start);
         let image = Image::new(binary, bias, processor, goal)?;
 
         let end = Nanos(machine.now().0.saturating_add(Nanos::from(setup.run_options.limit.unwrap_or(USUAL_LIMIT)).0));
-        let (exit_hooks, prologue) = (kernel.hook_addresses(&[Hook::GroupExit, Hook::ThreadExit]), (Outcome::new(&image), 0));
+        let (exit_hooks, prologue) =
+            (kernel.hook_addresses(&[Hook::GroupExit, Hook::ThreadExit]), (Outcome::new(&image), 0));
         let (input, folders, name) = (setup.input.clone(), Mutex::new(folders), process.name);
         let mut program = Self {
             image,
@@ -116,7 +123,8 @@ impl Program {
         let (Some(process), Ok(file)) = (guest.process(self.pid), object::File::parse(binary.bytes())) else { return };
         let memory = guest.address_space(&process);
         for segment in file.segments() {
-            let (start, mut bytes) = (segment.address().wrapping_add(*bias), segment.data().unwrap_or_default().to_vec());
+            let (start, mut bytes) =
+                (segment.address().wrapping_add(*bias), segment.data().unwrap_or_default().to_vec());
             for (index, part) in bytes.chunks_mut(8).enumerate() {
                 // What is not in RAM is still as in the file.
                 memory.as_ref().and_then(|memory| memory.read(VirtAddr(start) + 8 * index as u64, part));
@@ -238,7 +246,8 @@ impl Probe for Tracer<'_> {
             return Interest { every_instruction: true, interrupts: true, ..Interest::default() };
         }
         let hooks = exit_hooks.iter().map(|(address, _)| *address);
-        let watch = |it: &PhysAddr| Watch { range: it.0..it.0 + PAGE_BYTES as u64, physical: true, reads: true, writes: true };
+        let watch =
+            |it: &PhysAddr| Watch { range: it.0..it.0 + PAGE_BYTES as u64, physical: true, reads: true, writes: true };
         Interest {
             addresses: image.paths.addresses().chain(image.goal.iter().copied()).chain(hooks).collect(),
             kinds: vec![Kind::SystemReturn],
@@ -259,7 +268,9 @@ impl Probe for Tracer<'_> {
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        if self.is_prologue && step.accesses.iter().any(|it| self.program.input_pages.contains(&it.physical.page_start())) {
+        if self.is_prologue
+            && step.accesses.iter().any(|it| self.program.input_pages.contains(&it.physical.page_start()))
+        {
             self.outcome.has_read_input = true;
             return self.stop(step);
         }
@@ -267,7 +278,9 @@ impl Probe for Tracer<'_> {
             self.shadow.after(step, state, None);
         }
         match step.event {
-            Event::Instruction { kind: Kind::SystemReturn, .. } if Cpu::at(step, state).privilege() == Privilege::User => {
+            Event::Instruction { kind: Kind::SystemReturn, .. }
+                if Cpu::at(step, state).privilege() == Privilege::User =>
+            {
                 self.look_at_process(state);
             }
             Event::Instruction { .. } if step.privilege == Privilege::User && self.is_in_program => {

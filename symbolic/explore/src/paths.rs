@@ -89,7 +89,9 @@ fn past_padding(function: &Function, address: u64) -> Option<usize> {
 
 fn successors(function: &Function) -> Vec<BTreeSet<usize>> {
     let of = |block: &sysemu_symbolic::BasicBlock| match &block.flow {
-        Flow::Jump(targets) if !block.is_padding => targets.iter().filter_map(|&it| past_padding(function, it)).collect(),
+        Flow::Jump(targets) if !block.is_padding => {
+            targets.iter().filter_map(|&it| past_padding(function, it)).collect()
+        }
         _ => BTreeSet::new(),
     };
     function.blocks.iter().map(of).collect()
@@ -104,7 +106,8 @@ fn markers(function: &Function, successors: &[BTreeSet<usize>]) -> BTreeSet<usiz
     let real = || (0..successors.len()).filter(|&index| !function.blocks[index].is_padding);
     markers.extend(real().filter(|index| !reached.contains(index)));
 
-    let (mut finished, mut is_seen, mut is_open) = (Vec::new(), vec![false; successors.len()], vec![false; successors.len()]);
+    let (mut finished, mut is_seen, mut is_open) =
+        (Vec::new(), vec![false; successors.len()], vec![false; successors.len()]);
     for root in real() {
         let mut stack = Vec::from_iter((!is_seen[root]).then(|| (root, successors[root].iter())));
         while let Some((block, rest)) = stack.last_mut() {

@@ -39,10 +39,12 @@ pub struct Exploration {
     pub goal: Option<Goal>,
     /// How many marker-to-marker paths the program's own functions have, feasible or not.
     pub paths: usize,
+    /// How many of them no state can take, by proof.
+    pub infeasible_paths: usize,
     /// For each strategy that has run.
     pub coverage: Vec<Coverage>,
     pub cases: Vec<Case>,
-    /// The markers of the paths that are not covered.
+    /// The markers of the other paths that are not covered.
     pub uncovered: Vec<Location>,
     /// Whether every input of this size takes the same path as one that was run.
     pub exhaustive: bool,
@@ -124,7 +126,8 @@ pub(crate) fn line_coverage(image: &Image, trace: &Trace) -> BTreeMap<String, Fi
         let (start, end) = (row.addresses.start.wrapping_add(image.bias), row.addresses.end.wrapping_add(image.bias));
         let first = blocks.partition_point(|block| block.addresses.end <= start);
         for index in (first..blocks.len()).take_while(|&index| blocks[index].addresses.start < end) {
-            let (file, function) = (files.entry(row.file.clone()).or_default(), &image.paths.functions[blocks[index].function]);
+            let (file, function) =
+                (files.entry(row.file.clone()).or_default(), &image.paths.functions[blocks[index].function]);
             *file.lines.entry(row.line).or_default() |= trace.blocks[index];
             if (start..end).contains(&function.addresses.start) {
                 file.functions.entry(function.name.clone()).or_insert((row.line, false)).1 |= trace.blocks[index];

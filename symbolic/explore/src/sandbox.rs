@@ -3,13 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use sysemu_core::Helper;
 use sysemu_guest::Isa;
 use sysemu_ir::{Kind, Reg, Space, Width};
-use sysemu_symbolic::{Abort, Expr, Host, Instruction, Model, Path, execute};
+use sysemu_symbolic::{Abort, Expr, Host, InstructionCache, Model, Path, execute};
 use sysemu_x86::registers as x86;
 
 use crate::image::Image;
@@ -25,9 +24,8 @@ const OUTPUT_BYTES: u64 = 64;
 const ARRAY_BYTES: u64 = 4096;
 const X86_STACK: u64 = 0x7000_0000;
 const AVR_STACK: u64 = 0x1f00;
-const X86_CLOBBERED: [Reg; 9] = [x86::RAX, x86::RCX, x86::RDX, x86::RSI, x86::RDI, x86::R8, x86::R9, x86::R10, x86::R11];
-
-pub type InstructionCache = FxHashMap<u64, Option<Arc<Instruction>>>;
+const X86_CLOBBERED: [Reg; 9] =
+    [x86::RAX, x86::RCX, x86::RDX, x86::RSI, x86::RDI, x86::R8, x86::R9, x86::R10, x86::R11];
 
 /// Where a free value was read.
 #[derive(Clone, Copy, Hash)]
@@ -72,8 +70,7 @@ impl<'a> Sandbox<'a> {
             other => strategy == Strategy::Function || other == function,
         };
         for _ in 0..MAX_INSTRUCTIONS {
-            let lift = || image.lifter.lift(pc, image.constants_at(pc)?).map(Arc::new);
-            let Some(instruction) = cache.entry(pc).or_insert_with(lift).clone() else { return };
+            let Some(instruction) = cache.get(&image.lifter, pc, || image.constants_at(pc)) else { return };
             (self.path.pc, self.path.origin) = (pc, pc);
             self.path.context = self.trace.prefix.map_or(0, |prefix| prefix as u64);
             let stack = self.get(image.lifter.architecture.layout().stack_pointer);
@@ -188,7 +185,9 @@ impl Host for Sandbox<'_> {
         }
         let (bits, offset) = (register.width.bits(), register.offset);
         let value = match self.image.isa() {
-            Isa::X86 if x86::GENERAL.contains(&register) || register == x86::FLAGS => self.make_up(Origin::Register(register), bits),
+            Isa::X86 if x86::GENERAL.contains(&register) || register == x86::FLAGS => {
+                self.make_up(Origin::Register(register), bits)
+            }
             // The compiler keeps R1 zero.
             Isa::Avr if offset < 32 && offset != 1 => self.make_up(Origin::Register(register), bits),
             _ => Expr::constant(bits, self.image.registers.get_wide(register)),

@@ -64,7 +64,8 @@ impl ProgramSetup {
             launch.streams.files[0] = Some(reader);
         }
         let kernel = Guest::of_machine(live.machine(), Vec::new()).kernel().cloned();
-        let kernel = kernel.context("the guest's kernel cannot be read, and exploring needs that; leave out --kernel")?;
+        let kernel =
+            kernel.context("the guest's kernel cannot be read, and exploring needs that; leave out --kernel")?;
         let state = &live.machine().processors()[0].state;
         let holds_marker = |pages: &Vec<PhysAddr>| {
             let mut pairs = pages.iter().zip(marker.chunks(PAGE_BYTES));

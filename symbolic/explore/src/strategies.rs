@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::Result;
-use sysemu_symbolic::{Limits, Model, Novelty, Summary, Worker, search};
+use sysemu_symbolic::{InstructionCache, Limits, Model, Novelty, Summary, Worker, search};
 
+use crate::feasibility::possible_paths;
 use crate::image::Image;
 use crate::paths::Trace;
 use crate::report::{Case, Coverage, Crash, Exploration, Goal, Limitation, Strategy, Verdict, line_coverage};
-use crate::sandbox::{InstructionCache, Sandbox};
+use crate::sandbox::Sandbox;
 use crate::subject::{MachineSlot, Outcome, Subject};
 
 /// The runs that one function or fragment gets. What they miss is left to the next strategy, or is listed as uncovered.
@@ -33,17 +34,30 @@ pub struct Options {
 struct Progress<'a> {
     image: &'a Image,
     covered: Trace,
+    infeasible: BTreeSet<usize>,
     cases: Vec<Case>,
     reads_input: bool,
 }
 
 pub fn explore(subject: &impl Subject, options: &Options) -> Result<Exploration> {
     let image = subject.image();
-    let mut progress = Progress { image, covered: Trace::new(&image.paths), cases: Vec::new(), reads_input: false };
+    let mut progress = Progress {
+        image,
+        covered: Trace::new(&image.paths),
+        infeasible: BTreeSet::new(),
+        cases: Vec::new(),
+        reads_input: false,
+    };
     let whole = progress.search_inputs(subject, options)?;
     let (mut coverage, mut timed_out) = (vec![progress.coverage(Strategy::Input, whole.runs)], whole.has_timed_out);
     let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(InstructionCache::default())).collect();
-    for strategy in Strategy::ALL[1..].iter().copied().filter(|&it| options.goal.is_none() && it <= options.last_strategy) {
+    if options.goal.is_none() {
+        let (deadline, solver_time) = (share_of_time(options.limits.deadline, 1, 4), options.limits.solver_time / 100);
+        progress.prove_infeasible(&mut workers, Limits { deadline, solver_time, ..options.limits })?;
+    }
+    for strategy in
+        Strategy::ALL[1..].iter().copied().filter(|&it| options.goal.is_none() && it <= options.last_strategy)
+    {
         // Each leaves time for those after it.
         let (mut runs, left) = (0, 1 + options.last_strategy as u32 - strategy as u32);
         let limits = Limits { deadline: share_of_time(options.limits.deadline, 1, left), ..options.limits };
@@ -62,13 +76,15 @@ pub fn explore(subject: &impl Subject, options: &Options) -> Result<Exploration>
         false if exhaustive => Verdict::Unreachable,
         false => Verdict::Inconclusive,
     };
-    let limitations = whole.gaps.iter().map(|(gap, at)| Limitation { what: gap.to_string(), location: image.locate(*at) });
+    let limitations =
+        whole.gaps.iter().map(|(gap, at)| Limitation { what: gap.to_string(), location: image.locate(*at) });
     let uncovered = progress.open_markers().map(|block| image.locate(image.paths.blocks[block].addresses.start));
     Ok(Exploration {
         input: subject.input().clone(),
         reads_input: progress.reads_input,
         goal: options.goal.clone().map(|place| Goal { place, verdict }),
         paths: image.paths.paths().count(),
+        infeasible_paths: progress.infeasible.len(),
         coverage,
         uncovered: uncovered.collect(),
         cases: progress.cases,
@@ -93,7 +109,11 @@ impl Progress<'_> {
 
     /// The first block of each path that is not covered.
     fn open_markers(&self) -> impl Iterator<Item = usize> {
-        self.image.paths.paths().filter(|&(id, _)| !self.covered.paths[id]).map(|(_, block)| block)
+        self.image
+            .paths
+            .paths()
+            .filter(|&(id, _)| !self.covered.paths[id] && !self.infeasible.contains(&id))
+            .map(|(_, block)| block)
     }
 
     /// Where a strategy can start, to cover one of those.
@@ -104,6 +124,19 @@ impl Progress<'_> {
             _ => map.functions[map.blocks[block].function].addresses.start,
         };
         self.open_markers().map(start).collect()
+    }
+
+    fn prove_infeasible(&mut self, workers: &mut [Worker<InstructionCache>], limits: Limits) -> Result<()> {
+        let map = &self.image.paths;
+        for marker in
+            self.open_markers().collect::<BTreeSet<_>>().into_iter().take_while(|_| Instant::now() < limits.deadline)
+        {
+            if let Some(possible) = possible_paths(self.image, workers, map.blocks[marker].addresses.start, limits)? {
+                let missed = map.paths().filter(|&(id, first)| first == marker && !possible.paths[id]);
+                self.infeasible.extend(missed.map(|(id, _)| id));
+            }
+        }
+        Ok(())
     }
 
     fn search_inputs(&mut self, subject: &impl Subject, options: &Options) -> Result<Summary> {
@@ -123,7 +156,13 @@ impl Progress<'_> {
             self.reads_input |= outcome.has_read_input;
             if reaches_goal || is_new_crash || options.goal.is_none() && (new_paths > 0 || self.cases.is_empty()) {
                 let (bytes, number) = (subject.input().encode(model), self.cases.len() + 1);
-                let kind = if reaches_goal { "reach" } else if crash.is_some() { "crash" } else { "case" };
+                let kind = if reaches_goal {
+                    "reach"
+                } else if crash.is_some() {
+                    "crash"
+                } else {
+                    "case"
+                };
                 self.cases.push(Case {
                     strategy: Strategy::Input,
                     freed: false,

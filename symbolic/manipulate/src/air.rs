@@ -30,6 +30,8 @@ pub struct Frame {
     pub body: Vec<u8>,
     /// The motes that its link does not lose it to.
     pub hearers: Vec<usize>,
+    /// Those of them that get it whole.
+    pub receivers: Vec<usize>,
 }
 
 impl Frame {
@@ -44,7 +46,8 @@ impl Frame {
 
     /// The inputs that put `body` in its place. Its sender is at `position`.
     pub fn replacement(&self, body: &[u8], position: [i32; 3]) -> Vec<(Nanos, Input)> {
-        let moving = |to| Input { processor: self.id.mote, channel: Channel::Control, bytes: Control::Move(to).to_bytes() };
+        let moving =
+            |to| Input { processor: self.id.mote, channel: Channel::Control, bytes: Control::Move(to).to_bytes() };
         let injection = |&processor| Input { processor, channel: Channel::Radio, bytes: body.into() };
         let later = self.hearers.iter().map(injection).chain([moving(position)]);
         let later = later.map(|input| (Nanos(self.id.start.0.saturating_sub(BYTE_TIME)), input));
@@ -68,7 +71,12 @@ impl Scratch {
     }
 
     /// Runs to `end`, with those of `inputs` that are due by then. Returns the others, unless the network has halted.
-    pub fn run<'s>(&mut self, mut inputs: &'s Schedule, end: Nanos, mut probe: Option<&mut dyn Probe>) -> Option<&'s Schedule> {
+    pub fn run<'s>(
+        &mut self,
+        mut inputs: &'s Schedule,
+        end: Nanos,
+        mut probe: Option<&mut dyn Probe>,
+    ) -> Option<&'s Schedule> {
         loop {
             let next = inputs.first().filter(|(time, _)| *time <= end);
             match (self.machine.run(Until::time(next.map_or(end, |it| it.0)), probe.as_deref_mut()), next) {
@@ -120,17 +128,26 @@ impl Lookahead {
                     MoteEventKind::Sent { frame, bytes, .. } if frame.mote == sender && !frame.injected => {
                         let is_whole = bytes.len() > 2 && checksum(bytes.iter().copied()) == 0;
                         if is_whole && frame.start > earliest && found.is_none() {
-                            found = Some(Frame { id: frame, body: bytes[..bytes.len() - 2].into(), hearers: Vec::new() });
+                            found = Some(Frame {
+                                id: frame,
+                                body: bytes[..bytes.len() - 2].into(),
+                                hearers: Vec::new(),
+                                receivers: Vec::new(),
+                            });
                         }
                     }
-                    MoteEventKind::Heard { frame, fate, .. } if frame.mote == sender && fate != ReceiveOutcome::Loss => {
-                        heard.push((frame, mote));
+                    MoteEventKind::Heard { frame, fate, .. }
+                        if frame.mote == sender && fate != ReceiveOutcome::Loss =>
+                    {
+                        heard.push((frame, mote, fate));
                     }
                     _ => {}
                 }
             }
         }
-        let hearers = |id| heard.iter().filter(|it| it.0 == id).map(|it| it.1).collect();
-        Ok(found.filter(|it| it.end() < end).map(|frame| Frame { hearers: hearers(frame.id), ..frame }))
+        let Some(frame) = found.filter(|it| it.end() < end) else { return Ok(None) };
+        heard.retain(|it| it.0 == frame.id);
+        let receivers = heard.iter().filter(|it| it.2 == ReceiveOutcome::Delivered).map(|it| it.1).collect();
+        Ok(Some(Frame { hearers: heard.iter().map(|it| it.1).collect(), receivers, ..frame }))
     }
 }

@@ -54,11 +54,15 @@ pub fn inputs_of(recording: &Recording) -> Result<VecDeque<(Nanos, Input)>> {
 impl Attack<'_> {
     pub fn run(mut self, end: Nanos, jobs: usize, tally: &mut Tally) -> Result<()> {
         let description = self.recorder.description().clone();
-        let mut workers: Vec<_> = (0..jobs).map(|_| Scratch::new(&description).map(Worker::new)).collect::<Result<_>>()?;
+        let mut workers: Vec<_> =
+            (0..jobs).map(|_| Scratch::new(&description).map(Worker::new)).collect::<Result<_>>()?;
         let (mut lookahead, mut earliest) = (Lookahead::new(&description)?, Nanos(0));
-        while let Some(frame) =
-            lookahead.next_frame(self.recorder.machine(), self.inputs.make_contiguous(), self.adversary, (earliest, end))?
-        {
+        while let Some(frame) = lookahead.next_frame(
+            self.recorder.machine(),
+            self.inputs.make_contiguous(),
+            self.adversary,
+            (earliest, end),
+        )? {
             tally.has_timed_out |= Instant::now() >= self.planner.limits.deadline;
             if tally.has_timed_out {
                 break;
@@ -66,7 +70,7 @@ impl Attack<'_> {
             earliest = frame.id.start;
             let is_too_late = self.recorder.machine().now() > frame.deadline();
             self.advance(frame.deadline())?;
-            if !frame.hearers.contains(&self.planner.target) {
+            if !frame.receivers.contains(&self.planner.target) {
                 continue;
             }
             tally.frames += 1;
@@ -83,7 +87,8 @@ impl Attack<'_> {
             tally.gaps.extend(summary.gaps);
             let Some(rewrite) = rewrite else { continue };
             tally.rewritten += 1;
-            for (offset, (&from, &to)) in frame.body.iter().zip(&rewrite.body).enumerate().filter(|(_, (a, b))| a != b) {
+            for (offset, (&from, &to)) in frame.body.iter().zip(&rewrite.body).enumerate().filter(|(_, (a, b))| a != b)
+            {
                 tally.fields.entry(offset).or_insert(Field { offset, frames: 0, from, to }).frames += 1;
             }
             tally.paths.insert(rewrite.branches);

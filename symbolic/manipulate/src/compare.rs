@@ -36,7 +36,11 @@ pub struct Options {
 }
 
 /// `keep` says where the recording of a name goes, if it is to be kept.
-pub fn manipulate(config: &RunConfig, options: &Options, keep: &dyn Fn(&str) -> Option<Destination>) -> Result<Manipulation> {
+pub fn manipulate(
+    config: &RunConfig,
+    options: &Options,
+    keep: &dyn Fn(&str) -> Option<Destination>,
+) -> Result<Manipulation> {
     let Workload::Motes(motes) = &config.guest else {
         bail!("only a network of motes can be manipulated, not a PC; give --firmware F --motes N, or --topology F");
     };
@@ -60,18 +64,24 @@ pub fn manipulate(config: &RunConfig, options: &Options, keep: &dyn Fn(&str) -> 
     let (mut tally, mut seeds, [mut honest, mut manipulated]) = (Tally::default(), Vec::new(), <[Runs; 2]>::default());
     for seed in (0..options.seeds).map(|index| config.run_options.seed.unwrap_or(0).wrapping_add(index)) {
         let limit = Some(config.run_options.limit.unwrap_or(USUAL_LIMIT));
-        let record = |name: &str, runs: &mut Runs, run: &mut dyn FnMut(RunOptions) -> Result<()>| -> Result<Recording> {
-            let (kept, temporary) = (keep(&format!("{name}-{seed}.rec")), TemporaryRecording::new(None)?);
-            runs.recordings.extend(kept.iter().map(|it| it.path.clone()));
-            let destination = kept.unwrap_or_else(|| temporary.destination());
-            run(RunOptions { seed: Some(seed), limit, destination: Some(destination.clone()), ..config.run_options.clone() })?;
-            let recording = Recording::open(&destination.path)?;
-            let (metric, statements) = options.metric.measure(&recording, target, &binary, &planner.statement)?;
-            runs.metrics.push(metric);
-            runs.statements.push(statements);
-            runs.metric = runs.metrics.iter().sum::<f64>() / runs.metrics.len() as f64;
-            Ok(recording)
-        };
+        let record =
+            |name: &str, runs: &mut Runs, run: &mut dyn FnMut(RunOptions) -> Result<()>| -> Result<Recording> {
+                let (kept, temporary) = (keep(&format!("{name}-{seed}.rec")), TemporaryRecording::new(None)?);
+                runs.recordings.extend(kept.iter().map(|it| it.path.clone()));
+                let destination = kept.unwrap_or_else(|| temporary.destination());
+                run(RunOptions {
+                    seed: Some(seed),
+                    limit,
+                    destination: Some(destination.clone()),
+                    ..config.run_options.clone()
+                })?;
+                let recording = Recording::open(&destination.path)?;
+                let (metric, statements) = options.metric.measure(&recording, target, &binary, &planner.statement)?;
+                runs.metrics.push(metric);
+                runs.statements.push(statements);
+                runs.metric = runs.metrics.iter().sum::<f64>() / runs.metrics.len() as f64;
+                Ok(recording)
+            };
         let first = record("honest", &mut honest, &mut |run_options| {
             sysemu_session::run(&RunConfig { run_options, ..config.clone() }, &mut Headless).map(drop)
         })?;
@@ -87,9 +97,13 @@ pub fn manipulate(config: &RunConfig, options: &Options, keep: &dyn Fn(&str) -> 
     }
 
     let locate = |pc: u64| Location::of(&binary, pc);
-    let mut limitations: BTreeSet<_> = tally.gaps.iter().map(|&(gap, pc)| format!("In {}, {gap}", locate(pc))).collect();
-    limitations.extend((tally.unsolved > 0).then(|| format!("{} frames have variants that were not tried", tally.unsolved)));
-    limitations.extend((tally.frames == 0 && !tally.has_timed_out).then(|| "No frame of the adversary reached the target".into()));
+    let mut limitations: BTreeSet<_> =
+        tally.gaps.iter().map(|&(gap, pc)| format!("In {}, {gap}", locate(pc))).collect();
+    limitations
+        .extend((tally.unsolved > 0).then(|| format!("{} frames have variants that were not tried", tally.unsolved)));
+    limitations.extend(
+        (tally.frames == 0 && !tally.has_timed_out).then(|| "No frame of the adversary reached the target".into()),
+    );
     let verdict = match is_unreachable(unrun.machine().processors()[target], &planner.statement) {
         true => Verdict::Unreachable,
         false => judge(&honest, &manipulated, &tally, options.threshold),

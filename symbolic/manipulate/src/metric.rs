@@ -56,8 +56,11 @@ impl Serialize for Metric {
 pub fn variable(binary: &Binary, name: &str) -> Result<(Range<u64>, u64)> {
     let is_in_sram = |address| map::of_elf_address(address).filter(|it| (map::SRAM..map::EEPROM).contains(it));
     let mut symbols = binary.symbols().matching(name).filter(|it| it.kind == SymbolKind::Variable && it.size > 0);
-    let found = symbols.find_map(|it| Some((is_in_sram(it.address)?.0..is_in_sram(it.range().end - 1)?.0 + 1, it.address)));
-    found.with_context(|| format!("the target's firmware has no variable called {name}; `avr-nm` lists those that it has"))
+    let found =
+        symbols.find_map(|it| Some((is_in_sram(it.address)?.0..is_in_sram(it.range().end - 1)?.0 + 1, it.address)));
+    found.with_context(|| {
+        format!("the target's firmware has no variable called {name}; `avr-nm` lists those that it has")
+    })
 }
 
 impl Metric {
@@ -70,7 +73,13 @@ impl Metric {
     }
 
     /// The metric, and how often the target has run one of the instructions of `statement`.
-    pub(crate) fn measure(&self, recording: &Recording, target: usize, binary: &Binary, statement: &BTreeSet<u64>) -> Result<(f64, u64)> {
+    pub(crate) fn measure(
+        &self,
+        recording: &Recording,
+        target: usize,
+        binary: &Binary,
+        statement: &BTreeSet<u64>,
+    ) -> Result<(f64, u64)> {
         let (replay, end) = (Replay::new(recording), recording.end().point());
         let (mut replayer, mut counter) = (replay.replayer()?, Counter { target, statement, count: 0 });
         replayer.restore(0)?;
@@ -85,7 +94,8 @@ impl Metric {
             Self::Symbol(name) => {
                 let (place, address) = variable(binary, name)?;
                 let (size, memory) = (place.end - place.start, &mote.chip.processor.state.memory);
-                let (bits, unused) = (memory.read_number(PhysAddr(place.start), size as usize).unwrap_or(0), 64 - 8 * size);
+                let (bits, unused) =
+                    (memory.read_number(PhysAddr(place.start), size as usize).unwrap_or(0), 64 - 8 * size);
                 match binary.kind_of_static(address) {
                     Some(ValueKind::Signed) => ((bits << unused) as i64 >> unused) as f64,
                     Some(ValueKind::Float) => f32::from_bits(bits as u32).into(),
@@ -105,7 +115,10 @@ struct Counter<'a> {
 
 impl Probe for Counter<'_> {
     fn interest(&self, processor: usize) -> Interest {
-        Interest { addresses: self.statement.iter().copied().filter(|_| processor == self.target).collect(), ..Interest::default() }
+        Interest {
+            addresses: self.statement.iter().copied().filter(|_| processor == self.target).collect(),
+            ..Interest::default()
+        }
     }
 
     fn after(&mut self, _: &Step<'_>, _: &mut State) -> Control {

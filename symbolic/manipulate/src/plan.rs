@@ -9,7 +9,8 @@ use anyhow::{Context, Error, Result, ensure};
 use sysemu_core::{Control, Input, Interest, Nanos, PhysAddr, Probe, State, Step};
 use sysemu_micaz::MAX_BODY_BYTES;
 use sysemu_symbolic::{
-    DecisionKind, Expr, FrameReader, Limits, Model, Novelty, Path, Shadow, Snapshot, Summary, Worker, mac_header_bytes, search,
+    DecisionKind, Expr, FrameReader, Limits, Model, Novelty, Path, Shadow, Snapshot, Summary, Worker, mac_header_bytes,
+    search,
 };
 
 use crate::air::{Frame, Schedule, Scratch};
@@ -30,7 +31,8 @@ impl FromStr for Fields {
             let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
             (!range.is_empty()).then_some(range)
         };
-        let ranges: Vec<_> = text.split(',').map(range).collect::<Option<_>>().context("write offsets such as 10,12-15")?;
+        let ranges: Vec<_> =
+            text.split(',').map(range).collect::<Option<_>>().context("write offsets such as 10,12-15")?;
         ensure!(ranges.iter().all(|it| *it.end() < MAX_BODY_BYTES), "a frame has at most {MAX_BODY_BYTES} bytes");
         Ok(Self(ranges))
     }
@@ -65,7 +67,8 @@ impl Planner {
         position: [i32; 3],
     ) -> Result<(Option<Rewrite>, Summary)> {
         let header = mac_header_bytes(&frame.body);
-        let is_free = |at: usize| self.fields.as_ref().map_or(at >= header, |it| it.0.iter().any(|it| it.contains(&at)));
+        let is_free =
+            |at: usize| self.fields.as_ref().map_or(at >= header, |it| it.0.iter().any(|it| it.contains(&at)));
         let honest: Model = (0..).zip(frame.body.iter().map(|&byte| byte.into())).collect();
         let body = |model: &Model| model.values().map(|&byte| byte as u8).collect::<Vec<_>>();
         let end = Nanos(frame.end().0.saturating_add(Nanos::from(self.window).0));
@@ -77,9 +80,13 @@ impl Planner {
                 let zeros = vec![0; (range.end - range.start) as usize];
                 scratch.machine.memories_mut()[self.target].write(PhysAddr(range.start), &zeros);
             }
-            let byte = |at: usize| Some(Expr::variable(at as u64, 8, model)).map(|it| if is_free(at) { it } else { it.concrete() });
-            let reader = FrameReader::new(&Expr::constant(8, frame.body.len() as u8), (0..frame.body.len()).filter_map(byte));
-            let mut tracer = Tracer { planner: self, shadow: Shadow::new(Path::default()), reader, hits: 0, decided: 0 };
+            let byte = |at: usize| {
+                Some(Expr::variable(at as u64, 8, model)).map(|it| if is_free(at) { it } else { it.concrete() })
+            };
+            let reader =
+                FrameReader::new(&Expr::constant(8, frame.body.len() as u8), (0..frame.body.len()).filter_map(byte));
+            let mut tracer =
+                Tracer { planner: self, shadow: Shadow::new(Path::default()), reader, hits: 0, decided: 0 };
             let mut all: Vec<(Nanos, Input)> = frame.replacement(&body(model), position);
             all.extend(inputs.iter().take_while(|(time, _)| *time <= end).cloned());
             all.sort_by_key(|(time, _)| *time);
@@ -93,7 +100,8 @@ impl Planner {
             if best.is_some_and(|best| score <= best) {
                 return Novelty::Nothing;
             }
-            let branches = path.decisions[..decided].iter().filter(|it| it.kind == DecisionKind::Branch).map(|it| it.pc);
+            let branches =
+                path.decisions[..decided].iter().filter(|it| it.kind == DecisionKind::Branch).map(|it| it.pc);
             rewrite = best.replace(score).map(|_| Rewrite { body: body(model), branches: branches.collect() });
             Novelty::New
         };

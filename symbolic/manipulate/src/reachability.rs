@@ -14,9 +14,12 @@ const VECTORS: u64 = 35;
 pub fn is_unreachable(processor: &Processor, statement: &BTreeSet<u64>) -> bool {
     let (lifter, flash) = (Lifter::of(processor), &processor.state.memory.bytes()[..map::FLASH_BYTES as usize]);
     let tables = [0, processor.pc()].into_iter();
-    let (mut waiting, mut seen): (Vec<_>, _) = (tables.flat_map(|at| (0..VECTORS).map(move |it| at + 4 * it)).collect(), BTreeSet::new());
+    let (mut waiting, mut seen): (Vec<_>, _) =
+        (tables.flat_map(|at| (0..VECTORS).map(move |it| at + 4 * it)).collect(), BTreeSet::new());
     while let Some(pc) = waiting.pop().map(|pc| pc % u64::from(map::FLASH_BYTES)) {
-        let Some(instruction) = seen.insert(pc).then(|| lifter.lift(pc, &flash[pc as usize..])).flatten() else { continue };
+        let Some(instruction) = seen.insert(pc).then(|| lifter.lift(pc, &flash[pc as usize..])).flatten() else {
+            continue;
+        };
         let returns = matches!(instruction.kind, Kind::Return | Kind::SystemReturn);
         if !instruction.may_continue && instruction.target.is_none() && !returns {
             return false;

@@ -42,11 +42,19 @@ impl Expr {
 
     /// Cut or zero-extended.
     pub fn resize(&self, width: u32) -> Self {
-        if width <= self.width() { self.extract(0, width) } else { Self::constant(width - self.width(), 0_u8).concat(self) }
+        if width <= self.width() {
+            self.extract(0, width)
+        } else {
+            Self::constant(width - self.width(), 0_u8).concat(self)
+        }
     }
 
     pub fn sign_extend(&self, width: u32) -> Self {
-        if width <= self.width() { self.extract(0, width) } else { self.sign().spread(width - self.width()).concat(self) }
+        if width <= self.width() {
+            self.extract(0, width)
+        } else {
+            self.sign().spread(width - self.width()).concat(self)
+        }
     }
 
     /// This one bit, `width` times.

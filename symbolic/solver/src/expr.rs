@@ -95,8 +95,25 @@ impl Op {
 
     fn code(self) -> u128 {
         use Op::*;
-        const PLAIN: [Op; 17] =
-            [Not, And, Or, Xor, Add, Sub, Mul, DivUnsigned, DivSigned, Shl, Shr, Sar, Equal, Below, Less, Select, Concat];
+        const PLAIN: [Op; 17] = [
+            Not,
+            And,
+            Or,
+            Xor,
+            Add,
+            Sub,
+            Mul,
+            DivUnsigned,
+            DivSigned,
+            Shl,
+            Shr,
+            Sar,
+            Equal,
+            Below,
+            Less,
+            Select,
+            Concat,
+        ];
         match self {
             Variable(id) => 1 << 64 | u128::from(id),
             Fixed(id) => 2 << 64 | u128::from(id),

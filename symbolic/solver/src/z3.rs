@@ -55,7 +55,9 @@ impl Z3 {
         let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut child = started.map_err(|cause| SolverError { program: program(), cause })?;
         let ((sender, lines), output) = (mpsc::channel(), child.stdout.take().expect("it is piped"));
-        std::thread::spawn(move || BufReader::new(output).lines().map_while(Result::ok).try_for_each(|it| sender.send(it)));
+        std::thread::spawn(move || {
+            BufReader::new(output).lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
+        });
         let mut solver = Self { child, lines };
         solver.send("(set-logic QF_BV)\n");
         Ok(solver)
@@ -66,7 +68,8 @@ impl Z3 {
         let deadline = Instant::now() + limit + GRACE;
         self.send(&format!("(push)\n{}", script(program)))?;
         let mut verdict = "unknown".to_owned();
-        let attempts = [("(check-sat)", limit.min(INCREMENTAL)), ("(check-sat-using qfbv)", limit.saturating_sub(INCREMENTAL))];
+        let attempts =
+            [("(check-sat)", limit.min(INCREMENTAL)), ("(check-sat-using qfbv)", limit.saturating_sub(INCREMENTAL))];
         for (command, limit) in attempts.into_iter().filter(|(_, limit)| !limit.is_zero()) {
             self.send(&format!("(set-option :timeout {})\n{command}\n", limit.as_millis().max(1)))?;
             verdict = self.line(deadline)?;

@@ -62,7 +62,8 @@ impl<'a> Checker<'a> {
     pub fn run(mut self, recording: &Recording) -> Result<Check> {
         let mut replayer = Replay::new(recording).replayer()?;
         replayer.restore(0)?;
-        let network = Network::of(replayer.machine()).context("--check needs a recording of motes, and that is one of a PC")?;
+        let network =
+            Network::of(replayer.machine()).context("--check needs a recording of motes, and that is one of a PC")?;
         // The loader patches each mote's ID into its data.
         let code = ..self.firmware.binary.code_at(0).map_or(0, <[u8]>::len).min(map::FLASH_BYTES as usize);
         ensure!(

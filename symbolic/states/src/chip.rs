@@ -2,28 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
-use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use sysemu_avr::registers::SP;
 use sysemu_avr::{link, map};
 use sysemu_core::{Registers, VirtAddr};
 use sysemu_ir::{Kind, Reg, Space, Width};
-use sysemu_symbolic::{Abort, Expr, Gap, Host, Instruction, Model, Path, execute};
+use sysemu_symbolic::{Abort, Expr, Gap, Host, Instruction, InstructionCache, Model, Path, execute};
 
 use crate::abstraction::{Abstraction, FIRST_INPUT, Node};
-use crate::devices::{self, ADCH, ADCL, ADCSRA, ADEN, ADFR, ADIE, ADIF, ADMUX, ADSC, Bits, Interrupt, MCUCR, Operation};
+use crate::devices::{
+    self, ADCH, ADCL, ADCSRA, ADEN, ADFR, ADIE, ADIF, ADMUX, ADSC, Bits, Interrupt, MCUCR, Operation,
+};
 use crate::firmware::{Firmware, Owner};
 
 /// A third of a second of the chip's time, or more.
 const MAX_INSTRUCTIONS: usize = 2_500_000;
 const MAX_DECISIONS: usize = 2000;
+const VECTORS_END: u64 = 4 * 35;
 const SLEEP_ENABLE: u8 = 0x20;
 const SLEEP_MODE: u8 = 0x1c;
 const NOISE_REDUCTION: u8 = 0x08;
 const ADLAR: u8 = 0x20;
-
-pub type InstructionCache = FxHashMap<u64, Option<Arc<Instruction>>>;
 
 /// What is the same for every event.
 #[derive(Clone, Copy)]
@@ -84,7 +84,21 @@ impl<'a> Chip<'a> {
         let flag = layout.registers.iter().find(|it| it.name == "sreg.i").expect("an AVR has it").bytes.start;
         let (interrupt_flag, pending) = (Reg::new(flag, Width::W8), start.pending);
         let (signature, inputs, is_asleep) = Default::default();
-        Self { setting, start, model, path, effect, cells, core, signature, pending, reads, inputs, is_asleep, interrupt_flag }
+        Self {
+            setting,
+            start,
+            model,
+            path,
+            effect,
+            cells,
+            core,
+            signature,
+            pending,
+            reads,
+            inputs,
+            is_asleep,
+            interrupt_flag,
+        }
     }
 
     /// Without an interrupt, it only runs on, as it does at the end of the boot.
@@ -121,9 +135,10 @@ impl<'a> Chip<'a> {
     fn run_until_idle(&mut self, mut pc: u64, mut handlers: u32, cache: &mut InstructionCache) -> Option<(u64, bool)> {
         let (firmware, mut rounds, mut last_open) = (self.setting.firmware, FxHashMap::<_, Round>::default(), None);
         for step in 0..MAX_INSTRUCTIONS {
-            let lift = || firmware.lifter.lift(pc, firmware.flash.get(pc as usize..)?).map(Arc::new);
             // An opcode that the chip lacks stops the machine.
-            let Some(instruction) = cache.entry(pc).or_insert_with(lift).clone() else { return Some((pc, false)) };
+            let Some(instruction) = cache.get(&firmware.lifter, pc, || firmware.flash.get(pc as usize..)) else {
+                return Some((pc, false));
+            };
             self.begin(pc, &instruction);
             let target = execute(&instruction.block, self).ok().filter(|_| self.path.decisions.len() < MAX_DECISIONS);
             let Some(next) = target.map(|target| self.path.pin(&target)) else { break };
@@ -133,7 +148,7 @@ impl<'a> Chip<'a> {
             }
             last_open = if is_open { Some(step) } else { last_open };
             handlers -= u32::from(instruction.kind == Kind::SystemReturn && handlers > 0);
-            if instruction.kind == Kind::Call && firmware.owner(next) == Owner::Component {
+            if !instruction.may_continue && pc >= VECTORS_END && firmware.is_component_entry(next) {
                 self.effect.calls.insert(next);
             }
             if next <= pc && instruction.kind == Kind::Plain {
@@ -276,7 +291,9 @@ impl<'a> Chip<'a> {
 
     fn write(&mut self, address: u16, value: Expr) {
         if !(0x20..map::SRAM_ADDRESSES.start).contains(&address) {
-            return if address < map::SRAM_ADDRESSES.end { self.set_cell(address, value) };
+            return if address < map::SRAM_ADDRESSES.end {
+                self.set_cell(address, value)
+            };
         }
         self.pending = devices::after_write(self.pending, address, &mut |bits| self.test(&value, bits));
         if self.setting.firmware.owner(self.path.origin) == Owner::Component && address != MCUCR {

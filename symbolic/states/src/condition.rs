@@ -89,7 +89,8 @@ impl<'a> Describer<'a> {
         let narrowed = condition.values.iter().filter(|(_, values)| values.contains(&false));
         let values = narrowed.map(|(quantity, values)| describe(&self.name(quantity[0].id), values));
         let tests = condition.tests.iter().filter(|&&(pc, way)| !condition.tests.contains(&(pc, !way)));
-        let tests = tests.map(|&(pc, way)| format!("{}test in {}", if way { "" } else { "not " }, Location::of(self.binary, pc)));
+        let tests = tests
+            .map(|&(pc, way)| format!("{}test in {}", if way { "" } else { "not " }, Location::of(self.binary, pc)));
         values.chain(tests).collect::<Vec<_>>().join(" && ")
     }
 
@@ -112,7 +113,8 @@ impl<'a> Describer<'a> {
 
 fn quantity(binary: &Binary, variables: Vec<Variable>) -> Option<Quantity> {
     let first = *variables.first()?;
-    let symbol = binary.symbols().containing(map::ELF_DATA + first.id).filter(|it| it.size == 2 && first.id < FIRST_INPUT);
+    let symbol =
+        binary.symbols().containing(map::ELF_DATA + first.id).filter(|it| it.size == 2 && first.id < FIRST_INPUT);
     let word = |low: u64| vec![Variable { id: low, ..first }, Variable { id: low + 1, ..first }];
     let quantity = match symbol.and_then(|symbol| symbol.address.checked_sub(map::ELF_DATA)) {
         Some(low) => word(low),
@@ -135,7 +137,9 @@ fn ranges(values: &[bool], wanted: bool) -> Vec<(usize, usize)> {
 fn describe(name: &str, values: &[bool]) -> String {
     let (inside, outside, most) = (ranges(values, true), ranges(values, false), values.len() - 1);
     let list = |ranges: &[(usize, usize)]| {
-        let range = |&(first, last): &(usize, usize)| if first == last { first.to_string() } else { format!("{first}..{last}") };
+        let range = |&(first, last): &(usize, usize)| {
+            if first == last { first.to_string() } else { format!("{first}..{last}") }
+        };
         ranges.iter().map(range).collect::<Vec<_>>().join(", ")
     };
     match (&inside[..], &outside[..]) {
@@ -143,7 +147,11 @@ fn describe(name: &str, values: &[bool]) -> String {
         (_, &[(first, last)]) if first == last => format!("{name} != {first}"),
         (&[(0, last)], _) => format!("{name} <= {last}"),
         (&[(first, last)], _) if last == most => format!("{name} > {}", first - 1),
-        _ if let Some(bits) = masked(name, values, true).or_else(|| masked(name, values, false)).filter(|_| inside.len() > 1) => bits,
+        _ if let Some(bits) =
+            masked(name, values, true).or_else(|| masked(name, values, false)).filter(|_| inside.len() > 1) =>
+        {
+            bits
+        }
         _ if outside.len() < inside.len() && outside.len() <= MAX_RANGES => format!("{name} not in {}", list(&outside)),
         _ if inside.len() <= MAX_RANGES => format!("{name} in {}", list(&inside)),
         _ => format!("{name} in {}, ...", list(&inside[..MAX_RANGES])),
@@ -156,5 +164,6 @@ fn masked(name: &str, values: &[bool], wanted: bool) -> Option<String> {
     let first = chosen().next()?;
     let mask = !chosen().fold(0, |varying, value| varying | value ^ first) & (values.len() - 1);
     let relation = if wanted { "==" } else { "!=" };
-    (chosen().count() == values.len() >> mask.count_ones()).then(|| format!("({name} & {mask:#x}) {relation} {:#x}", first & mask))
+    (chosen().count() == values.len() >> mask.count_ones())
+        .then(|| format!("({name} & {mask:#x}) {relation} {:#x}", first & mask))
 }

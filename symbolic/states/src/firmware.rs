@@ -49,7 +49,8 @@ impl Firmware {
         let owners = owners(&binary, component)?;
         let has_sleep = binary.code_at(0).is_some_and(|code| code.as_chunks().0.contains(&SLEEP));
         for sleeps in [true, false].into_iter().filter(|&sleeps| has_sleep || !sleeps) {
-            let (mut recorder, mut probe) = (power_on_motes(&motes, &RunOptions::default())?, Boot { sleeps, pending: 0 });
+            let (mut recorder, mut probe) =
+                (power_on_motes(&motes, &RunOptions::default())?, Boot { sleeps, pending: 0 });
             let mut stop = Stop::Device;
             while stop == Stop::Device {
                 stop = recorder.run(BOOT_LIMIT.into(), Some(&mut probe))?;
@@ -67,7 +68,14 @@ impl Firmware {
                 owners,
             });
         }
-        bail!("the firmware enables no interrupts in its first {BOOT_LIMIT:?}, so it has no events; try `sysemu explore`")
+        bail!(
+            "the firmware enables no interrupts in its first {BOOT_LIMIT:?}, so it has no events; try `sysemu explore`"
+        )
+    }
+
+    /// Whether one of the component's functions begins at `pc`.
+    pub fn is_component_entry(&self, pc: u64) -> bool {
+        self.owner(pc) == Owner::Component && self.binary.symbols().containing(pc).is_some_and(|it| it.address == pc)
     }
 
     pub fn owner(&self, pc: u64) -> Owner {
@@ -86,7 +94,8 @@ pub fn is_sleep(flash: &[u8], pc: u64) -> bool {
 
 /// Code is the component's if a pattern fits its function, one that it is inlined into, or its source file.
 fn owners(binary: &Binary, component: &[String]) -> Result<Vec<Owner>> {
-    let parse = |text: &String| glob::Pattern::new(text).with_context(|| format!("{text} is not a pattern such as 'Radio*'"));
+    let parse =
+        |text: &String| glob::Pattern::new(text).with_context(|| format!("{text} is not a pattern such as 'Radio*'"));
     let patterns: Vec<_> = component.iter().map(parse).collect::<Result<_>>()?;
     let fits = |name: &str| patterns.iter().any(|pattern| pattern.matches(name));
     let is_chosen = |pc: u64| {
@@ -105,7 +114,10 @@ fn owners(binary: &Binary, component: &[String]) -> Result<Vec<Owner>> {
             owners[pc as usize / 2] = if is_whole || is_chosen(pc) { Owner::Component } else { Owner::Other };
         }
     }
-    ensure!(!binary.symbols().is_empty(), "the firmware has no symbols, and a state machine needs them; do not strip it");
+    ensure!(
+        !binary.symbols().is_empty(),
+        "the firmware has no symbols, and a state machine needs them; do not strip it"
+    );
     ensure!(
         owners.contains(&Owner::Component),
         "no function, interrupt or source file matches {}; inlined functions have names only with -gdwarf-2",

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 use sysemu_avr::registers::{PC, SP};
-use sysemu_symbolic::{DecisionKind, Gap, Limits, Model, Novelty, Path, Worker, search};
+use sysemu_symbolic::{DecisionKind, Gap, InstructionCache, Limits, Model, Novelty, Path, Worker, search};
 
 use crate::abstraction::{Abstraction, FIRST_INPUT, MAX_PREDICATES, MAX_VALUES, Node, Predicate, as_predicate};
-use crate::chip::{Chip, Effect, InstructionCache, Setting};
+use crate::chip::{Chip, Effect, Setting};
 use crate::condition::{Condition, Describer};
 use crate::devices::{Interrupt, interrupts_in};
 use crate::firmware::{Firmware, Owner};
@@ -117,7 +117,8 @@ impl Builder<'_, '_> {
     ) -> Result<()> {
         let Self { firmware, describer, idle_starts_adc, .. } = self;
         let setting = Setting { firmware, abstraction, idle_starts_adc: *idle_starts_adc };
-        let at_boot = || abstraction.free.iter().map(|&cell| (cell.into(), firmware.data[usize::from(cell)].into())).collect();
+        let at_boot =
+            || abstraction.free.iter().map(|&cell| (cell.into(), firmware.data[usize::from(cell)].into())).collect();
         let seed: Model = attempt.witnesses.get(from).cloned().unwrap_or_else(at_boot);
         let run = |cache: &mut _, model: &Model| Ok(Chip::new(setting, node, model).run(interrupt, cache));
         let judge = |_: &Model, path: &Path, mut effect: Effect| {
@@ -126,10 +127,16 @@ impl Builder<'_, '_> {
             let Some(interrupt) = interrupt else { return Novelty::New };
             let own = path.decisions.iter().skip(effect.branches.start);
             let own = own.filter(|it| it.pc == u64::MAX || firmware.owner(it.origin) == Owner::Component);
-            let tests = own.filter(|it| it.kind != DecisionKind::Hint).map(|it| (it.constraint.condition().clone(), it.origin));
+            let tests =
+                own.filter(|it| it.kind != DecisionKind::Hint).map(|it| (it.constraint.condition().clone(), it.origin));
             let on_input = tests.filter(|(test, _)| test.variables().last().is_some_and(|it| it.id >= FIRST_INPUT));
-            let label = Label { condition: describer.all_of(on_input), calls: effect.calls, touches_component: effect.touches_component };
-            let (edge, count) = (Edge { from, vector: interrupt.vector, to, writes: effect.writes }, attempt.graph.edges.len());
+            let label = Label {
+                condition: describer.all_of(on_input),
+                calls: effect.calls,
+                touches_component: effect.touches_component,
+            };
+            let (edge, count) =
+                (Edge { from, vector: interrupt.vector, to, writes: effect.writes }, attempt.graph.edges.len());
             attempt.graph.edges.entry(edge).and_modify(|known| known.widen(&label)).or_insert(label);
             if attempt.graph.edges.len() > count { Novelty::New } else { Novelty::Nothing }
         };
@@ -153,14 +160,19 @@ impl Attempt {
         let freed: Vec<_> = effect.freed.iter().filter(|&&cell| self.next.is_live(cell)).collect();
         self.next.free.extend(freed);
         let branches = path.decisions.get(effect.branches.clone()).unwrap_or_default().iter();
-        for decision in branches.filter(|it| firmware.owner(it.origin) == Owner::Component && it.kind != DecisionKind::Hint) {
+        for decision in
+            branches.filter(|it| firmware.owner(it.origin) == Owner::Component && it.kind != DecisionKind::Hint)
+        {
             let condition = decision.constraint.condition();
-            let Some(condition) = self.tested.insert(condition.digest()).then(|| as_predicate(condition)).flatten() else {
+            let Some(condition) = self.tested.insert(condition.digest()).then(|| as_predicate(condition)).flatten()
+            else {
                 continue;
             };
             let values = describer.values(&condition);
             let is_same = |known: &Predicate| match (&values, describer.values(&known.condition)) {
-                (Some((own, a)), Some((other, b))) => *own == other && a.iter().zip(b.iter()).all(|(x, y)| (x == y) == (a[0] == b[0])),
+                (Some((own, a)), Some((other, b))) => {
+                    *own == other && a.iter().zip(b.iter()).all(|(x, y)| (x == y) == (a[0] == b[0]))
+                }
                 _ => known.condition == condition,
             };
             let is_trivial = values.as_ref().is_some_and(|(_, values)| values.iter().all(|&it| it == values[0]));

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use sysemu_replay::Recording;
 use sysemu_symbolic::{Limits, Location, Worker};
 
-use crate::check::{Checker, Check};
+use crate::check::{Check, Checker};
 use crate::condition::{Condition, Describer};
 use crate::devices::{INTERRUPTS, interrupts_in, register_name};
 use crate::firmware::Firmware;
@@ -83,7 +83,12 @@ fn merge_edges(graph: &Graph, states: &[usize], describer: &Describer) -> (Vec<A
     merged.into_iter().filter(|(edge, label)| label.touches_component || edge.from != edge.to).map(arrow).unzip()
 }
 
-fn describe(firmware: &Firmware, graph: &Graph, (states, handled): (&[usize], u64), describer: &mut Describer) -> StateMachine {
+fn describe(
+    firmware: &Firmware,
+    graph: &Graph,
+    (states, handled): (&[usize], u64),
+    describer: &mut Describer,
+) -> StateMachine {
     let ((arrows, calls), is_open) = (merge_edges(graph, states, describer), open_states(graph, states));
     let (id, locate) = (|state: usize| format!("S{state}"), |pc: u64| Location::of(&firmware.binary, pc));
     let transition = |(arrow, calls): (&Arrow, BTreeSet<u64>)| Transition {
@@ -97,18 +102,22 @@ fn describe(firmware: &Firmware, graph: &Graph, (states, handled): (&[usize], u6
     let transitions: Vec<_> = arrows.iter().zip(calls).map(transition).collect();
 
     let mut facts = vec![None::<(Condition, u64)>; is_open.len()];
-    let members: BTreeSet<_> = graph.nodes.iter().zip(states).map(|(it, &state)| (state, &it.predicates, it.enabled)).collect();
+    let members: BTreeSet<_> =
+        graph.nodes.iter().zip(states).map(|(it, &state)| (state, &it.predicates, it.enabled)).collect();
     for (state, valuation, enabled) in members {
         let pairs = graph.abstraction.predicates.iter().zip(valuation);
-        let own = describer.all_of(pairs.map(|(it, &holds)| (if holds { it.condition.clone() } else { it.condition.not() }, it.pc)));
+        let own = describer
+            .all_of(pairs.map(|(it, &holds)| (if holds { it.condition.clone() } else { it.condition.not() }, it.pc)));
         let (known, always) = facts[state].get_or_insert_with(|| (own.clone(), enabled));
         known.widen(&own);
         *always &= enabled;
     }
     let last = if is_open.is_empty() { Vec::new() } else { routes(is_open.len(), &arrows) };
     let state = |(index, (condition, enabled)): (usize, (Condition, u64))| {
-        let awaited = interrupts_in(enabled & handled).filter(|it| it.ends.is_some()).map(|it| format!("awaiting {}", it.name));
-        let parts: Vec<_> = Some(describer.text(&condition)).filter(|it| !it.is_empty()).into_iter().chain(awaited).collect();
+        let awaited =
+            interrupts_in(enabled & handled).filter(|it| it.ends.is_some()).map(|it| format!("awaiting {}", it.name));
+        let parts: Vec<_> =
+            Some(describer.text(&condition)).filter(|it| !it.is_empty()).into_iter().chain(awaited).collect();
         let route = std::iter::successors(last[index], |&arrow| last[arrows[arrow].from]);
         let mut events: Vec<_> = route.map(|arrow| transitions[arrow].trigger()).collect();
         events.reverse();

@@ -35,7 +35,9 @@ pub fn refine(mut classes: Vec<usize>, arrows: &[Arrow], by_incoming: bool) -> V
         let mut finer = number(classes.iter().zip(outgoing));
         if by_incoming {
             // Agreement is not transitive, so each state joins the first group that it agrees with in full.
-            let agree = |a: usize, b: usize| incoming[a].iter().all(|(key, own)| incoming[b].get(key).is_none_or(|it| it == own));
+            let agree = |a: usize, b: usize| {
+                incoming[a].iter().all(|(key, own)| incoming[b].get(key).is_none_or(|it| it == own))
+            };
             let mut groups = BTreeMap::<usize, Vec<Vec<usize>>>::new();
             let place = |(state, &class): (usize, &usize)| {
                 let groups = groups.entry(class).or_default();

@@ -11,7 +11,7 @@ use crate::support::{Folder, SYSEMU, holds};
 fn prints_on_reaching(folder: &Folder, name: &str, options: &str) -> String {
     let found = folder.run(&format!("explore {options} --cases cases --force --json -- ./{name}")).exits(0).json();
     assert_eq!(found["goal"]["verdict"], "reached");
-    folder.shell(&format!("./{name} < cases/reach-*.input"))
+    folder.shell(&format!("cat cases/reach-*.input | ./{name}"))
 }
 
 #[test]
@@ -24,7 +24,10 @@ fn solves_a_checksum() {
 fn follows_input_through_the_library_the_kernel_and_tables() {
     let folder = program("gates", "-O2 -DLIBRARY");
     for place in ["keyword", "table", "number", "span", "piped"] {
-        assert_eq!(prints_on_reaching(&folder, "gates", &format!("--input stdin:8 --reach {place}")), format!("{place}\n"));
+        assert_eq!(
+            prints_on_reaching(&folder, "gates", &format!("--input stdin:8 --reach {place}")),
+            format!("{place}\n")
+        );
     }
 }
 
@@ -73,8 +76,13 @@ fn keeps_crashes_and_records_a_case() {
     folder.run(line).fails_with(&["cases holds the files of an earlier run", "--force"]);
 }
 
+/// The share of the paths that are not proved infeasible.
 fn covered(found: &Value, strategy: usize) -> f64 {
-    found["coverage"][strategy]["covered_paths"].as_f64().unwrap() / found["paths"].as_f64().unwrap()
+    let number = |value: &Value| value.as_f64().unwrap();
+    let open = number(&found["paths"]) - number(&found["infeasible_paths"]);
+    // A path that is both covered and infeasible would count twice.
+    assert_eq!(open, number(&found["coverage"][3]["covered_paths"]) + list(&found["uncovered"]).len() as f64);
+    number(&found["coverage"][strategy]["covered_paths"]) / open
 }
 
 #[test]
@@ -90,7 +98,8 @@ fn the_strategies_together_cover_parsers() {
 #[test]
 fn a_time_limit_gives_what_was_found() {
     let folder = firmware("lock", "-DSERIAL");
-    let found = folder.run("explore --firmware app.elf --input serial:999 --for 9999s --time-limit 2s --json").exits(3).json();
+    let found =
+        folder.run("explore --firmware app.elf --input serial:999 --for 9999s --time-limit 2s --json").exits(3).json();
     assert!(found["timed_out"] == true && covered(&found, 0) > 0.0, "{found}");
 }
 
@@ -98,9 +107,12 @@ fn a_time_limit_gives_what_was_found() {
 fn reaches_a_place_in_firmware_by_each_input() {
     for (flag, input) in [("SERIAL", "serial:16"), ("RADIO", "radio:40"), ("SENSOR", "adc:8")] {
         let folder = firmware("lock", &format!("-D{flag}"));
-        let found = folder.run("explore --firmware app.elf --for 800ms --reach unlock --cases cases --json").exits(0).json();
+        let found =
+            folder.run("explore --firmware app.elf --for 800ms --reach unlock --cases cases --json").exits(0).json();
         assert_eq!(found["input"], input);
-        let line = format!("explore --firmware app.elf --for 800ms --input {input} --replay cases/reach-0001.input -o run.rec");
+        let line = format!(
+            "explore --firmware app.elf --for 800ms --input {input} --replay cases/reach-0001.input -o run.rec"
+        );
         folder.run(&line).exits(0);
         folder.run("replay run.rec").exits(0).prints("open");
         folder.run("replay run.rec --verify").exits(0);

@@ -35,7 +35,8 @@ fn hiding_congestion_pays_unless_the_sender_rations() {
 #[test]
 fn every_receiver_hears_the_rewritten_frame() {
     let folder = firmware("congestion", "");
-    let options = "--statement send_extra --metric frames --motes 3 --seeds 1 --for 3s --recordings runs";
+    folder.write("net.toml", "[[mote]]\n[[mote]]\n[[mote]]\nfirmware = \"example:receive\"\n");
+    let options = "--statement send_extra --metric frames --topology net.toml --seeds 1 --for 3s --recordings runs";
     let found = manipulate(&folder, options, "manipulable", 1);
     folder.run("replay runs/honest-0.rec --verify").exits(0);
     folder.run("replay runs/manipulated-0.rec --verify --engine interpreter").exits(0);
@@ -72,7 +73,15 @@ fn sleep_deprivation_works_unless_there_is_a_budget() {
 fn says_what_it_cannot_decide() {
     let folder = firmware("congestion", "");
     manipulate(&folder, "--statement read_sensor --metric frames --motes 2 --for 1s --seeds 1", "unreachable", 0);
-    assert_eq!(manipulate(&folder, &format!("{CONGESTION} --time-limit 1us --for 1s"), "inconclusive", 3)["timed_out"], true);
+    assert_eq!(
+        manipulate(&folder, &format!("{CONGESTION} --time-limit 1us --for 1s"), "inconclusive", 3)["timed_out"],
+        true
+    );
+    // Two motes answer at once, so no answer arrives.
+    assert_eq!(
+        manipulate(&folder, "--statement send_extra --metric frames --motes 3 --for 2s --seeds 1", "inconclusive", 3)["frames"],
+        0
+    );
     let run = |options: &str| folder.run(&format!("manipulate --target 0 --statement send_extra {options}"));
     run("--adversary 0 --metric frames --firmware app.elf --motes 2").fails_with(&["two motes"]);
     run("--adversary 7 --metric frames --firmware app.elf --motes 2").fails_with(&["7"]);

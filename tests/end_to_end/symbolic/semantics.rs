@@ -14,8 +14,8 @@ use sysemu_core::{
 use sysemu_fuzz::quick_or_long;
 use sysemu_ir::Width::{W8, W16, W32, W64, W128};
 use sysemu_ir::{
-    BinaryOp, Block, Builder, Cond, FlagsOp, Kind, Lifted, Next, Op, Reg, Shift, Space, UnaryOp, Value, VectorOp, Width,
-    standard,
+    BinaryOp, Block, Builder, Cond, FlagsOp, Kind, Lifted, Next, Op, Reg, Shift, Space, UnaryOp, Value, VectorOp,
+    Width, standard,
 };
 use sysemu_solver::{Answer, Program, Z3};
 use sysemu_symbolic::{Abort, Expr, Host, Lifter, Model, Path, execute};
@@ -48,15 +48,24 @@ fn catalogue() -> Vec<Recipe> {
             all.push(plain(move |_, [vector, _]| Op::ExtractLane { lane: width, index, vector }));
             all.push(plain(move |[part, ..], [vector, _]| Op::InsertLane { lane: width, index, vector, part }));
         }
-        all.extend((0..=8 - width.bytes() as u8).map(|at| plain(move |[base, part, _], _| Op::Insert { width, at, base, part })));
-        all.extend(Cond::ALL.map(|cond| -> Recipe { Box::new(move |ir, [a, b, _], _, _| ir.compare(cond, width, a, b)) }));
+        all.extend(
+            (0..=8 - width.bytes() as u8)
+                .map(|at| plain(move |[base, part, _], _| Op::Insert { width, at, base, part })),
+        );
+        all.extend(
+            Cond::ALL.map(|cond| -> Recipe { Box::new(move |ir, [a, b, _], _, _| ir.compare(cond, width, a, b)) }),
+        );
     }
     all.extend(Cond::ALL.map(|cond| plain(move |[flags, ..], _| Op::Test { cond, flags })));
     for op in VectorOp::ALL {
         all.extend(op.lanes().iter().map(|&lane| plain(move |_, [a, b]| Op::Vector { op, lane, a, b })));
     }
     for op in Shift::ALL {
-        all.extend(op.lanes().iter().map(|&lane| plain(move |[count, ..], [vector, _]| Op::VectorShift { op, lane, vector, count })));
+        all.extend(
+            op.lanes()
+                .iter()
+                .map(|&lane| plain(move |[count, ..], [vector, _]| Op::VectorShift { op, lane, vector, count })),
+        );
     }
     all.extend([W8, W32, W64].map(|lane| plain(move |_, [vector, _]| Op::SignMask { lane, vector })));
     all.push(plain(|[condition, then, otherwise], _| Op::Select { vector: false, condition, then, otherwise }));
@@ -65,7 +74,10 @@ fn catalogue() -> Vec<Recipe> {
     all.push(plain(|_, [vector, _]| Op::AnyBit(vector)));
     all.push(Box::new(|ir, _, [a, b], rng| {
         let pattern = [(); 16].map(|()| if rng.u8(..8) == 0 { sysemu_ir::ZERO_BYTE } else { rng.u8(..32) });
-        ir.append(&Block { literals: vec![u128::from_le_bytes(pattern)], ..Block::default() }, Op::Permute { a, b, pattern: 0 })
+        ir.append(
+            &Block { literals: vec![u128::from_le_bytes(pattern)], ..Block::default() },
+            Op::Permute { a, b, pattern: 0 },
+        )
     }));
     all.extend((0..32).map(|mode| -> Recipe {
         Box::new(move |ir, _, [a, b], _| {
@@ -214,7 +226,9 @@ fn formulas_agree_with_the_interpreter_and_with_z3() {
         let mut program = Program::new(formulas.results.iter().map(|(_, formula)| formula));
         for round in 0..16 {
             let model = if round == 0 { first.clone() } else { input() };
-            model.iter().for_each(|(&at, &value)| processor.state.registers_mut().set(Reg::new(at as usize, W64), value));
+            model
+                .iter()
+                .for_each(|(&at, &value)| processor.state.registers_mut().set(Reg::new(at as usize, W64), value));
             let instructions = processor.state.counts.instructions + 1;
             processor.run(&mut NoDevices, Limit { ticks: u64::MAX / 4, instructions }, None);
             program.load(&model);
@@ -223,7 +237,8 @@ fn formulas_agree_with_the_interpreter_and_with_z3() {
                 assert_eq!(value, expected, "case {case}, with {model:x?}:\n{block}\n{formula:?}");
                 assert!((least..=most).contains(&value) && (round > 0 || formula.value() == value), "case {case}");
                 if round == 1 && case < count as u64 && formula.is_free() {
-                    let inputs: Vec<_> = model.iter().map(|(&at, &value)| Expr::variable(at, 64, &model).is(value)).collect();
+                    let inputs: Vec<_> =
+                        model.iter().map(|(&at, &value)| Expr::variable(at, 64, &model).is(value)).collect();
                     let query = Program::new(inputs.iter().chain([&formula.is(expected).not()]));
                     assert_eq!(z3.check(&query, Duration::from_secs(60)), Some(Answer::Unsatisfiable), "{block}");
                 }

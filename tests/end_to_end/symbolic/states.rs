@@ -14,13 +14,17 @@ fn finds_the_dead_end_of_a_forgotten_flag() {
     let folder = firmware("sampler", "");
     let machine = folder.run("states app.elf --json --dot app.dot --html app.html").exits(1).json();
     let [dead_end] = list(&machine["dead_ends"]) else { panic!("{machine}") };
-    let entries: Vec<_> = list(&machine["transitions"]).iter().filter(|it| it["to"] == *dead_end && it["from"] != *dead_end).collect();
-    assert!(entries.len() == 1 && holds(entries[0], &json!({"event": "ADC_vect", "condition": "ADC > 1000"})), "{machine}");
+    let entries: Vec<_> =
+        list(&machine["transitions"]).iter().filter(|it| it["to"] == *dead_end && it["from"] != *dead_end).collect();
+    assert!(
+        entries.len() == 1 && holds(entries[0], &json!({"event": "ADC_vect", "condition": "ADC > 1000"})),
+        "{machine}"
+    );
     let state = list(&machine["states"]).iter().find(|state| state["id"] == *dead_end).unwrap();
     assert!(holds(state, &json!({"name": "busy != 0", "events": ["TIMER1_OVF_vect", "ADC_vect [ADC > 1000]"]})));
     assert!(folder.text("app.dot").contains("[label=\"ADC_vect [ADC > 1000]\""));
     let page = folder.text("app.html");
-    assert!(page.contains("ADC &lt;= 1000") && !page.contains("<= 1000") && !page.contains("http"));
+    assert!(page.contains("ADC &lt;= 1000") && !page.contains("<= 1000") && !page.contains("://"));
 
     let fixed = firmware("sampler", "-DFIXED").run("states app.elf --json").exits(0).json();
     assert_eq!(fixed["dead_ends"], json!([]));
@@ -45,11 +49,15 @@ fn checks_a_recording_against_the_machine() {
 fn follows_tasks_and_abstracts_counters() {
     for flags in ["", "-DBUSY_LOOP"] {
         let folder = firmware("door", flags);
-        folder.write("keys.txt", "sleep 100ms\nsend \"xoo\"\nsleep 2s\nsend \"o\"\nsleep 100ms\nsend \"c\"\nsleep 300ms\n");
+        folder.write(
+            "keys.txt",
+            "sleep 100ms\nsend \"xoo\"\nsleep 2s\nsend \"o\"\nsleep 100ms\nsend \"c\"\nsleep 300ms\n",
+        );
         folder.run("record --firmware app.elf --script keys.txt -o run.rec").exits(0);
         let machine = folder.run("states app.elf --component door_* --check run.rec --json").exits(0).json();
         assert!(machine["check"]["events"].as_u64().unwrap() > 30 && list(&machine["states"]).len() <= 4, "{machine}");
-        let opens = json!({"from": "S0", "event": "USART0_RX_vect", "condition": "UDR0 == 111", "writes": ["PORTA=0x01"]});
+        let opens =
+            json!({"from": "S0", "event": "USART0_RX_vect", "condition": "UDR0 == 111", "writes": ["PORTA=0x01"]});
         assert!(list(&machine["transitions"]).iter().any(|it| holds(it, &opens)), "{machine}");
         let closes = json!({"to": "S0", "event": "TIMER1_OVF_vect", "writes": ["PORTA=0x00"]});
         assert!(list(&machine["transitions"]).iter().any(|it| holds(it, &closes)), "{machine}");
@@ -62,7 +70,8 @@ fn follows_tasks_and_abstracts_counters() {
 fn the_incoming_rule_keeps_states_apart() {
     let folder = firmware("door", "");
     let count = |option: &str| {
-        list(&folder.run(&format!("states app.elf --component level_* --json {option}")).exits(0).json()["states"]).len()
+        list(&folder.run(&format!("states app.elf --component level_* --json {option}")).exits(0).json()["states"])
+            .len()
     };
     assert_eq!((count(""), count("--split-incoming")), (1, 2));
 }

@@ -34,7 +34,8 @@ ISR(TIMER1_OVF_vect) { posted = tick; }
 int main(void) {
     UBRR0L = 7, UCSR0B = _BV(RXEN0) | _BV(RXCIE0);
     TCCR1B = _BV(CS11), TIMSK = _BV(TOIE1);
-    for (sei();;) {
+    sei();
+    for (;;) {
         void (*task)(void) = posted;
         if (task) posted = 0, task();
 #ifndef BUSY_LOOP
