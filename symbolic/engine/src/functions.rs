@@ -30,12 +30,13 @@ fn divide(high: &Expr, low: &Expr, divisor: &Expr, is_signed: bool) -> (Expr, Ex
     (fails.select(&low.like(0_u8), &quotient.resize(64)), fails)
 }
 
-/// `pcmpistri` on unsigned bytes, which is how the C library searches for one of several characters.
+/// `pcmpistri` on bytes, which is how the C library searches for one of several characters.
 fn string_index(pattern: &Expr, text: &Expr, control: u128) -> Option<(Expr, Expr)> {
-    const WORDS_SIGNED_OR_EXPLICIT: u128 = 0x103;
-    if control & WORDS_SIGNED_OR_EXPLICIT != 0 {
+    const WORDS_OR_EXPLICIT: u128 = 0x101;
+    if control & WORDS_OR_EXPLICIT != 0 {
         return None;
     }
+    let less = |a: &Expr, b: &Expr| a.binary(if control & 2 == 0 { Op::Below } else { Op::Less }, b);
     // Each character, and whether it comes before the first zero.
     let characters = |vector: &Expr| -> Vec<(Expr, Expr)> {
         let mut is_valid = Expr::truth(true);
@@ -50,7 +51,7 @@ fn string_index(pattern: &Expr, text: &Expr, control: u128) -> Option<(Expr, Exp
     let matches_at = |place: usize| {
         let (character, is_valid) = &text[place];
         let same = |a: &(Expr, Expr), b: &(Expr, Expr)| a.1.and(&b.1).and(&a.0.equal(&b.0));
-        let within = |it: &[(Expr, Expr)]| it[1].1.and(&character.below(&it[0].0).or(&it[1].0.below(character)).not());
+        let within = |it: &[(Expr, Expr)]| it[1].1.and(&less(character, &it[0].0).or(&less(&it[1].0, character)).not());
         let found = match control >> 2 & 3 {
             0 => any(&mut pattern.iter().map(|it| same(it, &text[place]))),
             1 => is_valid.and(&any(&mut pattern.chunks(2).map(within))),

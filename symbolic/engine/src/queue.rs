@@ -72,7 +72,7 @@ impl Queue {
     pub fn push(&mut self, flip: Flip, is_novel: bool) {
         self.update(flip.class(), |class| {
             if flip.is_hard {
-                class.effort = class.effort.max(2 * RUN_EFFORT);
+                class.effort = class.effort.max(16 * RUN_EFFORT);
                 class.waiting.push_back(flip);
             } else if is_novel {
                 class.effort = class.effort.saturating_sub(RUN_EFFORT);

@@ -12,7 +12,7 @@ use sysemu_replay::{Recording, Replay};
 use sysemu_solver::Program;
 
 use crate::devices::INTERRUPTS;
-use crate::firmware::{Firmware, flash, is_sleep};
+use crate::firmware::{Firmware, flash, sleep_addresses};
 use crate::graph::Graph;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -107,7 +107,7 @@ impl<'a> Checker<'a> {
 
 impl Probe for Checker<'_> {
     fn interest(&self, processor: usize) -> Interest {
-        let sleeps = (0..map::FLASH_BYTES.into()).step_by(2).filter(|&pc| is_sleep(&self.firmware.flash, pc));
+        let sleeps = sleep_addresses(&self.firmware.flash);
         let interest = || Interest { addresses: sleeps.collect(), interrupts: true, ..Interest::default() };
         (processor == self.processor).then(interest).unwrap_or_default()
     }

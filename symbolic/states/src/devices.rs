@@ -124,6 +124,18 @@ pub fn after_write(pending: u8, address: u16, has: &mut dyn FnMut(u8) -> bool) -
     if is_pending { pending | operation.bit() } else { pending & !operation.bit() }
 }
 
+/// The operations whose flags say that they have ended, or for a conversion that it goes on.
+pub fn unserved(read: impl Fn(u16) -> u8) -> u8 {
+    let flags = [
+        (Operation::Conversion, ADCSRA, ADSC | ADIF),
+        (Operation::Transmit0, UCSR0A, 0x40),
+        (Operation::Transmit1, UCSR1A, 0x40),
+        (Operation::Spi, SPSR, 0x80),
+        (Operation::Twi, TWCR, 0x80),
+    ];
+    flags.into_iter().filter(|&(_, register, bits)| read(register) & bits != 0).fold(0, |all, it| all | it.0.bit())
+}
+
 /// What a read of a register gives. Its other bits are those that were last written.
 #[derive(Clone, Copy, Default)]
 pub struct Bits {

@@ -1,14 +1,16 @@
 //! A firmware as it is when it first waits, after a boot on the real machine.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sysemu_avr::map;
-use sysemu_core::{Control, Event, Interest, Probe, Registers, State, Step, Stop};
+use sysemu_core::{Control, Event, Interest, Nanos, Probe, Registers, State, Step, Stop};
 use sysemu_guest::Cpu;
 use sysemu_micaz::Network;
+use sysemu_replay::Recorder;
 use sysemu_session::{MoteOptions, Motes, RunOptions, power_on_motes};
 use sysemu_symbolic::{Lifter, data_address};
 use sysemu_symbols::{Binary, SymbolKind};
@@ -16,6 +18,8 @@ use sysemu_symbols::{Binary, SymbolKind};
 use crate::devices::{self, INTERRUPTS, Operation, SPDR};
 
 const SLEEP: [u8; 2] = [0x88, 0x95];
+/// In nanoseconds: a byte at 300 baud.
+const LONGEST_OPERATION: u64 = 40_000_000;
 const BOOT_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Firmware {
@@ -47,22 +51,22 @@ impl Firmware {
         let elf = motes.programs().remove(0).context("a state machine needs the firmware's ELF file, for its names")?;
         let binary = Binary::parse(elf)?;
         let owners = owners(&binary, component)?;
-        let has_sleep = binary.code_at(0).is_some_and(|code| code.as_chunks().0.contains(&SLEEP));
+        let code = binary.code_at(0).unwrap_or_default();
+        let has_sleep = sleep_addresses(code).next().is_some();
         for sleeps in [true, false].into_iter().filter(|&sleeps| has_sleep || !sleeps) {
-            let (mut recorder, mut probe) =
-                (power_on_motes(&motes, &RunOptions::default())?, Boot { sleeps, pending: 0 });
-            let mut stop = Stop::Device;
-            while stop == Stop::Device {
-                stop = recorder.run(BOOT_LIMIT.into(), Some(&mut probe))?;
-            }
-            let Some(network) = Network::of(recorder.machine()).filter(|_| stop == Stop::Probe) else { continue };
-            let chip = &network.motes[0].chip;
+            // A boot can take millions of instructions. Only its end is watched closely, for the operations that it starts.
+            let mut probe = Boot { sleeps, only: sleeps.then(|| sleep_addresses(code).collect()), pending: 0 };
+            let Some(first) = probe.run(&motes, Nanos(0))? else { continue };
+            let close = Nanos(first.machine().now().0.saturating_sub(LONGEST_OPERATION));
+            let second = if probe.only.take().is_some() { probe.run(&motes, close)? } else { None };
+            let recorder = second.unwrap_or(first);
+            let chip = &Network::of(recorder.machine()).context("firmware needs a mote")?.motes[0].chip;
             return Ok(Self {
                 lifter: Lifter::of(&chip.processor),
                 flash: flash(&chip.processor.state).into(),
                 data: (0..map::SRAM_ADDRESSES.end).map(|address| chip.peek(address).value).collect(),
                 registers: chip.processor.state.registers().clone(),
-                pending: probe.pending,
+                pending: probe.pending | devices::unserved(|address| chip.peek(address).value),
                 binary,
                 sleeps,
                 owners,
@@ -87,8 +91,11 @@ pub fn flash(state: &State) -> &[u8] {
     &state.memory.bytes()[..map::FLASH_BYTES as usize]
 }
 
-/// Whether the instruction at `pc` is `sleep`.
-pub fn is_sleep(flash: &[u8], pc: u64) -> bool {
+pub fn sleep_addresses(flash: &[u8]) -> impl Iterator<Item = u64> {
+    (0..flash.len() as u64).step_by(2).filter(|&pc| is_sleep(flash, pc))
+}
+
+fn is_sleep(flash: &[u8], pc: u64) -> bool {
     flash.get(pc as usize..).is_some_and(|code| code.starts_with(&SLEEP))
 }
 
@@ -129,12 +136,31 @@ fn owners(binary: &Binary, component: &[String]) -> Result<Vec<Owner>> {
 /// Stops where the firmware first can take an event.
 struct Boot {
     sleeps: bool,
+    /// The instructions to watch, if not all.
+    only: Option<BTreeSet<u64>>,
     pending: u8,
+}
+
+impl Boot {
+    /// The mote as it stands there, if it gets there. It is watched `from` then on.
+    fn run(&mut self, motes: &Motes, from: Nanos) -> Result<Option<Recorder>> {
+        let (mut recorder, mut stop) = (power_on_motes(motes, &RunOptions::default())?, Stop::Device);
+        while recorder.run(from, None)? == Stop::Device {}
+        while stop == Stop::Device {
+            stop = recorder.run(BOOT_LIMIT.into(), Some(self))?;
+        }
+        Ok((stop == Stop::Probe).then_some(recorder))
+    }
 }
 
 impl Probe for Boot {
     fn interest(&self, _: usize) -> Interest {
-        Interest { every_instruction: true, interrupts: true, ..Interest::default() }
+        Interest {
+            every_instruction: self.only.is_none(),
+            addresses: self.only.clone().unwrap_or_default(),
+            interrupts: true,
+            ..Interest::default()
+        }
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {

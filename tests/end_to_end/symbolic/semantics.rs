@@ -79,9 +79,9 @@ fn catalogue() -> Vec<Recipe> {
             Op::Permute { a, b, pattern: 0 },
         )
     }));
-    all.extend((0..32).map(|mode| -> Recipe {
+    all.extend((0..64).map(|mode| -> Recipe {
         Box::new(move |ir, _, [a, b], _| {
-            let control = ir.constant(mode << 2);
+            let control = ir.constant(mode << 1);
             let (index, flags) = ir.apply_with_status(&standard::TEXT_INDEX, &[a, b, control]);
             ir.insert(W16, 4, index, flags)
         })
