@@ -10,9 +10,7 @@ mod sarif;
 mod symbolic;
 
 pub use analyses::{Check, Checked, Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
-pub use analyses::{Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
 pub use analyses::{Emitted, Marked, PathReport, Trained, write_predicted};
-pub use analyses::{Outline, write_flame_graph, write_folded, write_lcov, write_sequence};
 pub use answers::Answer;
 pub use audit_sarif::write_sarif;
 pub use finding::At;

@@ -1,12 +1,13 @@
 //! What an analysis looks at, and running one over it.
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use sysemu_core::{Control, Interest, Probe, State, Step};
 use sysemu_guest::{Cpu, Guest, Instant, OpaqueRuntime};
 use sysemu_linux::ProcessChoice;
 use sysemu_replay::{Point, Replay, ReplayError, Replayer};
 
-use sysemu_guest::tracker::{Context, Subscription, Threads, Tracker};
+use sysemu_guest::tracker::{Context, ProcessId, Subscription, Threads, Tracker};
 
 /// Why an analysis gave no answer.
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +72,26 @@ impl Unchecked {
         if !list.iter().any(|it| it.context.process == context.process && it.obstacle == obstacle) {
             list.push(Self { context: context.clone(), obstacle });
         }
+    }
+}
+
+/// The programs in which an analysis has met something odd, and whose runtime explains nothing.
+#[derive(Default)]
+pub(crate) struct OpaquePrograms {
+    known: FxHashMap<ProcessId, bool>,
+    pub unchecked: Vec<Unchecked>,
+}
+
+impl OpaquePrograms {
+    /// Whether the current process is one. What would be a finding in it then only makes the answer inconclusive.
+    pub fn holds(&mut self, threads: &Threads, state: &State, matters: fn(OpaqueRuntime) -> bool) -> bool {
+        let process = threads.current.process;
+        *self.known.entry(process).or_insert_with(|| {
+            let runtime = threads.opaque_runtime(state).filter(|&it| matters(it));
+            runtime
+                .inspect(|&it| Unchecked::add(&mut self.unchecked, threads.context(process), Obstacle::Runtime(it)))
+                .is_some()
+        })
     }
 }
 

@@ -183,10 +183,15 @@ impl Threads {
         mappings.find(|addresses| addresses.contains(&address))
     }
 
-    /// What keeps the current process from being understood, if anything. It is asked as a new program starts.
+    /// What keeps the current process from being understood, if anything.
     pub fn opaque_runtime(&self, state: &State) -> Option<OpaqueRuntime> {
         let guest = self.kernel.as_ref()?.guest(state);
         guest.loaded_files(&guest.current()?.process).iter().find_map(|file| OpaqueRuntime::of(file.binary.as_ref()?))
+    }
+
+    /// A name for the pipe or the socket that a system `call` of the current thread works on. It is no user address.
+    pub fn channel(&self, state: &State, call: SystemCall) -> Option<u64> {
+        self.kernel.as_ref()?.guest(state).channel(call.arguments[0] as u32)
     }
 
     /// Finds the file behind an address of the current process.

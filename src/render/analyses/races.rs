@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use sysemu_text::Escaped;
-use sysemu_tools::{Race, RaceMode, RaceReport, RacingAccess, Storage, Variable};
+use sysemu_tools::{Race, RaceKind, RaceMode, RaceReport, RacingAccess, Storage, Variable};
 
-use super::checks::{Check, Description};
+use super::checks::{Check, Description, doubt_of};
 use super::words::{During, Several, Who, debug_command};
 use crate::output::Report;
 use crate::render::finding::{At, Bytes, write_short_stack, write_stack};
@@ -21,13 +21,13 @@ impl Report for RaceReport {
         };
         let (contexts, races) = (Several(self.contexts as u64, noun), Several(self.races.len() as u64, "race"));
         writeln!(out, "Watched {contexts} {}{rule}: {races}.", During(self.stretch))?;
-        for Race { variable, at, context, accesses, motes } in &self.races {
+        for Race { kind, variable, at, context, accesses, motes } in &self.races {
             let ids: Vec<_> = motes.iter().map(u32::to_string).collect();
             let who = if ids.len() > 1 { format!("motes {}", ids.join(", ")) } else { Who(context).to_string() };
-            writeln!(out, "\nRace on {} in {who}", name(variable))?;
+            writeln!(out, "\n{} {} in {who}", heading(*kind), name(variable))?;
             let noun = if motes.is_empty() { "thread" } else { "task" };
             write_short_stack(out, "allocated by", &variable.allocated_by)?;
-            accesses.iter().try_for_each(|access| write_access(out, access, noun))?;
+            accesses.iter().try_for_each(|access| write_access(out, *kind, access, noun))?;
             writeln!(out, "  {:>14} {}", "see it with", debug_command(context, at.instructions))?;
         }
         let lacks_lines = |race: &Race| race.accesses[0].stack.first().is_some_and(|frame| frame.line.is_none());
@@ -57,25 +57,41 @@ impl Check for RaceReport {
         let doubts = [
             (
                 self.contexts == 0,
-                "nothing ran concurrently, so no race could show; record a run in which something does.",
+                "nothing ran concurrently, which proves nothing; record a run in which something does.",
             ),
             (!self.complete, "there were more races than are kept; narrow the stretch with --from, or the process."),
         ];
-        doubts.into_iter().filter(|&(holds, _)| holds).map(|(_, doubt)| doubt.into()).collect()
+        doubts
+            .into_iter()
+            .filter(|&(holds, _)| holds)
+            .map(|(_, doubt)| doubt.into())
+            .chain(self.unchecked.iter().map(doubt_of))
+            .collect()
     }
 
     fn describe(race: &Race) -> Description<'_> {
-        let (cause, remedy) = (
-            "Nothing orders two accesses, and one of them writes.",
-            "Guard both with one lock, or make the variable atomic.",
-        );
+        let (id, weakness, cause, remedy) = match race.kind {
+            RaceKind::Race => (
+                "race",
+                362,
+                "Nothing orders two accesses, and one of them writes.",
+                "Guard both with one lock, or make the variable atomic.",
+            ),
+            RaceKind::LockOrder => (
+                "lock-order",
+                833,
+                "Each thread can come to wait for a lock that another holds.",
+                "Take the locks in one order everywhere.",
+            ),
+        };
         let stacks = race.accesses.iter().rev().map(|access| &access.stack[..]).collect();
-        Description {
-            rule: Rule { id: "race", cause, remedy, weakness: 362 },
-            message: format!("Race on {}.", name(&race.variable)),
-            stacks,
-        }
+        let message = format!("{} {}.", heading(race.kind), name(&race.variable));
+        Description { rule: Rule { id, cause, remedy, weakness }, message, stacks }
     }
+}
+
+fn heading(kind: RaceKind) -> &'static str {
+    if kind == RaceKind::Race { "Race on" } else { "Possible deadlock on" }
 }
 
 fn name(Variable { address, storage, name, offset, size, .. }: &Variable) -> String {
@@ -90,13 +106,18 @@ fn name(Variable { address, storage, name, offset, size, .. }: &Variable) -> Str
     }
 }
 
-fn write_access(out: &mut dyn Write, access: &RacingAccess, noun: &str) -> io::Result<()> {
+fn write_access(out: &mut dyn Write, kind: RaceKind, access: &RacingAccess, noun: &str) -> io::Result<()> {
     let who = match (access.thread, access.interrupt) {
         (Some(id), _) if access.locks.is_empty() => format!("{noun} {id}, holding no lock"),
         (Some(id), _) => format!("{noun} {id}, holding {}", Escaped(access.locks.join(", "))),
         (None, Some(vector)) => format!("the handler of interrupt {vector}"),
         (None, None) => "the main program, with interrupts enabled".into(),
     };
-    writeln!(out, "  {:>14} {who}, at {}", if access.write { "written by" } else { "read by" }, At(access.at))?;
+    let verb = match (kind, access.write) {
+        (RaceKind::LockOrder, _) => "a wait by",
+        (RaceKind::Race, true) => "written by",
+        (RaceKind::Race, false) => "read by",
+    };
+    writeln!(out, "  {verb:>14} {who}, at {}", At(access.at))?;
     write_stack(out, "in", &access.stack)
 }

@@ -6,7 +6,7 @@ use sysemu_flows::Chain;
 use sysemu_text::Escaped;
 use sysemu_tools::{StackFinding, StackProblem, StackReport};
 
-use super::checks::{Check, Description};
+use super::checks::{Check, Description, doubt_of};
 use super::words::{During, Several, Who, debug_command};
 use crate::output::Report;
 use crate::render::finding::{At, Location, Whose, write_stack};
@@ -41,7 +41,12 @@ impl Check for StackReport {
             ),
             (!self.complete, "there were more findings than are kept; narrow the stretch with --from, or the process."),
         ];
-        doubts.into_iter().filter(|&(holds, _)| holds).map(|(_, doubt)| doubt.into()).collect()
+        doubts
+            .into_iter()
+            .filter(|&(holds, _)| holds)
+            .map(|(_, doubt)| doubt.into())
+            .chain(self.unchecked.iter().map(doubt_of))
+            .collect()
     }
 
     fn describe(finding: &StackFinding) -> Description<'_> {

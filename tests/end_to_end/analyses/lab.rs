@@ -32,3 +32,15 @@ pub fn list<'a>(value: &'a Value, field: &str) -> &'a [Value] {
 pub fn functions<'a>(value: &'a Value, field: &str) -> Vec<&'a str> {
     list(value, field).iter().map(|frame| frame["function"].as_str().unwrap()).collect()
 }
+
+/// Records a shell `command` as a program, and returns the report of `analyze CHECK`, which must exit with `status`.
+pub fn check(folder: &Folder, command: &str, check: &str, status: i32) -> Value {
+    folder.sysemu(&["record", "-o", "run.rec", "--force", "--memory", "256M", "--", "sh", "-c", command]).exits(0);
+    folder.run(&format!("analyze {check} run.rec --json")).exits(status).json()
+}
+
+/// The kind and the function that the first line of a shared case expects, as in "// expect branch in differs".
+pub fn expectation(source: &str) -> Option<(String, String)> {
+    let words: Vec<_> = source.lines().next()?.split([' ', ':']).collect();
+    (words[2] != "nothing").then(|| (words[2].into(), words[4].into()))
+}

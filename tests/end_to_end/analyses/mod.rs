@@ -2,7 +2,11 @@
 
 mod emissions;
 mod lab;
+mod memory;
+mod memory_generated;
 mod profile;
 mod races;
+mod runtimes;
 mod stack;
+mod timing;
 mod trace;

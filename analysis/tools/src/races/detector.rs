@@ -32,7 +32,7 @@ pub(super) enum Edge {
     Lock,
     /// A condition variable. Where locks order accesses, its mutex already does.
     Condition,
-    /// A semaphore, barrier or atomic variable.
+    /// A semaphore, a barrier, an atomic variable, a pipe or a socket.
     Signal,
 }
 
@@ -98,11 +98,19 @@ pub(super) struct Detector<T> {
     /// What has been released through each lock or other object, by its address.
     objects: BTreeMap<u64, Clock>,
     history: FxHashMap<u64, Vec<Access<T>>>,
+    /// Blocks that have been freed, by their starts, with their ends.
+    freed: BTreeMap<u64, (u64, Access<T>)>,
 }
 
 impl<T: Clone> Detector<T> {
     pub fn new(mode: RaceMode) -> Self {
-        Self { mode, threads: Vec::new(), objects: BTreeMap::new(), history: FxHashMap::default() }
+        Self {
+            mode,
+            threads: Vec::new(),
+            objects: BTreeMap::new(),
+            history: FxHashMap::default(),
+            freed: BTreeMap::new(),
+        }
     }
 
     /// Adds a thread, which knows everything that `parent` has done so far.
@@ -158,8 +166,50 @@ impl<T: Clone> Detector<T> {
         self.release(thread, address.wrapping_add(shared.into()), Edge::Lock);
     }
 
+    /// What `thread` does now, to a whole word.
+    pub fn write_by(&self, thread: ThreadIndex, origin: T) -> Access<T> {
+        let Thread { clock, locks } = &self.threads[thread];
+        Access { thread, write: true, locks: locks.clone(), origin, time: clock.get(thread), bytes: u8::MAX }
+    }
+
+    /// Freeing a block is a write to all of it. A block is often freed with no lock once it is no longer shared, so
+    /// only happens-before can judge that.
+    pub fn free(&mut self, thread: ThreadIndex, block: Range<u64>, origin: T) -> Option<Conflict<T>> {
+        if self.mode != RaceMode::HappensBefore {
+            return None;
+        }
+        let (free, clock) = (self.write_by(thread, origin), &self.threads[thread].clock);
+        let racing =
+            |word: u64| Some((word, self.history.get(&word)?.iter().find(|it| it.time > clock.get(it.thread))?));
+        let words = block.start / WORD..block.end.div_ceil(WORD);
+        let found = match words.end - words.start {
+            count if count > self.history.len() as u64 => self
+                .history
+                .keys()
+                .copied()
+                .filter(|word| words.contains(word))
+                .filter_map(racing)
+                .min_by_key(|it| it.0),
+            _ => words.into_iter().find_map(racing),
+        };
+        let conflict = found.map(|(word, earlier)| Conflict {
+            address: word * WORD + u64::from(earlier.bytes.trailing_zeros()),
+            earlier: earlier.clone(),
+            later: free.clone(),
+        });
+        self.freed.insert(block.start, (block.end, free));
+        conflict
+    }
+
+    fn freed_at(&self, address: u64) -> Option<(u64, &Access<T>)> {
+        let (&start, (end, free)) = self.freed.range(..=address).next_back()?;
+        (address < *end).then_some((start, free))
+    }
+
     /// Forgets memory that begins a new life.
     pub fn forget(&mut self, range: Range<u64>) {
+        let first = self.freed_at(range.start).map_or(range.start, |(start, _)| start);
+        self.freed.extract_if(first..range.end.max(first), |_, _| true).for_each(drop);
         let words = range.start / WORD..range.end.div_ceil(WORD);
         if words.end.saturating_sub(words.start) > self.history.len() as u64 {
             self.history.retain(|word, _| !words.contains(word));
@@ -171,7 +221,10 @@ impl<T: Clone> Detector<T> {
 
     /// Records an access, and returns an earlier one that it races with.
     pub fn access(&mut self, thread: ThreadIndex, range: Range<u64>, write: bool, origin: &T) -> Option<Conflict<T>> {
-        let mut found = None;
+        let free =
+            self.freed_at(range.start).filter(|(_, free)| free.time > self.threads[thread].clock.get(free.thread));
+        let later = || Access { write, ..self.write_by(thread, origin.clone()) };
+        let mut found = free.map(|(_, free)| Conflict { address: range.start, earlier: free.clone(), later: later() });
         for word in range.start / WORD..range.end.div_ceil(WORD) {
             let touched = (0..WORD).filter(|byte| range.contains(&(word * WORD + byte)));
             let Thread { clock, locks } = &self.threads[thread];

@@ -53,6 +53,7 @@ impl Classifier {
         let position = || module.binary.as_ref()?.source_position(code.address.wrapping_sub(module.bias));
         let atomicity = match frames.first() {
             _ if is_locked(&instruction) => Atomicity::ALL,
+            _ if role == Role::Scheduler && !is_on_stack(&instruction) => Atomicity::ALL,
             Some(_) if is_local(&instruction) => Atomicity::default(),
             Some(frame) if is_atomic_type(&frame.function) => Atomicity::ALL,
             Some(_) => position().map(|position| self.sources.atomicity(position)).unwrap_or_default(),
@@ -78,6 +79,10 @@ fn is_locked(instruction: &Instruction) -> bool {
         && instruction.try_immediate(1).is_ok_and(|it| it == 0);
     let exchanges = instruction.mnemonic() == Mnemonic::Xchg && instruction.op0_kind() == OpKind::Memory;
     exchanges || instruction.has_lock_prefix() && !is_fence
+}
+
+fn is_on_stack(instruction: &Instruction) -> bool {
+    instruction.is_stack_instruction() || instruction.memory_base().full_register() == Register::RSP
 }
 
 /// Whether it works on its own frame, as an unoptimised atomic operation does around its one true access.

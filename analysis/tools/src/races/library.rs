@@ -6,7 +6,10 @@ pub(super) enum Hook {
     /// Holds its first argument if it returns 0.
     Lock {
         shared: bool,
+        waits: bool,
     },
+    /// Makes or destroys a lock.
+    Renew,
     Unlock,
     /// Takes a condition variable and a mutex.
     Wait,
@@ -26,30 +29,31 @@ pub(super) enum Hook {
 impl Hook {
     /// Every hooked function, by its symbol.
     pub fn all() -> Vec<(&'static str, Self)> {
-        const NAMES: [(Hook, &[&str]); 12] = [
+        const NAMES: [(Hook, &[&str]); 15] = [
             (
-                Hook::Lock { shared: false },
+                Hook::Lock { shared: false, waits: true },
+                &["pthread_mutex_lock", "pthread_spin_lock", "pthread_rwlock_wrlock"],
+            ),
+            (
+                Hook::Lock { shared: false, waits: false },
                 &[
-                    "pthread_mutex_lock",
                     "pthread_mutex_trylock",
                     "pthread_mutex_timedlock",
                     "pthread_mutex_clocklock",
-                    "pthread_spin_lock",
                     "pthread_spin_trylock",
-                    "pthread_rwlock_wrlock",
                     "pthread_rwlock_trywrlock",
                     "pthread_rwlock_timedwrlock",
                     "pthread_rwlock_clockwrlock",
                 ],
             ),
+            (Hook::Lock { shared: true, waits: true }, &["pthread_rwlock_rdlock"]),
             (
-                Hook::Lock { shared: true },
-                &[
-                    "pthread_rwlock_rdlock",
-                    "pthread_rwlock_tryrdlock",
-                    "pthread_rwlock_timedrdlock",
-                    "pthread_rwlock_clockrdlock",
-                ],
+                Hook::Lock { shared: true, waits: false },
+                &["pthread_rwlock_tryrdlock", "pthread_rwlock_timedrdlock", "pthread_rwlock_clockrdlock"],
+            ),
+            (
+                Hook::Renew,
+                &["pthread_mutex_init", "pthread_mutex_destroy", "pthread_rwlock_init", "pthread_rwlock_destroy"],
             ),
             (Hook::Unlock, &["pthread_mutex_unlock", "pthread_spin_unlock", "pthread_rwlock_unlock"]),
             (Hook::Wait, &["pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait"]),
@@ -75,6 +79,8 @@ pub(super) enum Role {
     Library,
     /// A language's run-time library. Only its atomic operations count.
     Runtime,
+    /// OpenMP's, whose barriers are made of ordinary moves. Each of its accesses counts as atomic.
+    Scheduler,
     /// A static program's jump to the variant of a function that suits the CPU. It is part of the call.
     Stub,
     /// The dynamic loader's.
@@ -85,13 +91,16 @@ impl Role {
     /// That of a shared object.
     pub fn of_file(name: &str) -> Self {
         const LIBRARIES: [&str; 5] = ["libc.so", "libc-", "libpthread", "libgcc_s", "[vdso]"];
-        const RUNTIMES: [&str; 4] = ["libstdc++", "libc++", "libatomic", "libgomp"];
+        const RUNTIMES: [&str; 3] = ["libstdc++", "libc++", "libatomic"];
+        const SCHEDULERS: [&str; 3] = ["libgomp", "libomp", "libiomp"];
         if name.starts_with("ld-") {
             Self::Loader
         } else if LIBRARIES.iter().any(|prefix| name.starts_with(prefix)) {
             Self::Library
         } else if RUNTIMES.iter().any(|prefix| name.starts_with(prefix)) {
             Self::Runtime
+        } else if SCHEDULERS.iter().any(|prefix| name.starts_with(prefix)) {
+            Self::Scheduler
         } else {
             Self::Program
         }

@@ -7,12 +7,12 @@ use sysemu_ir::Kind;
 use sysemu_replay::Recording;
 
 use super::clock::ThreadIndex;
-use super::detector::{Access, Conflict, RaceMode};
+use super::detector::{Access, Conflict, Edge, RaceMode};
 use super::instructions::{Classifier, InstructionInfo};
 use super::library::{Hook, Role};
 use super::process::{Origin, Process};
-use super::report::{Race, RacingAccess, Storage, Variable};
-use crate::scope::Tool;
+use super::report::{Race, RaceKind, RacingAccess, Storage, Variable};
+use crate::scope::{OpaquePrograms, Tool};
 use sysemu_guest::tracker::{
     Call, Code, Function, GuestEvent, HeapTracking, ModuleId, Node, ProcessId, Subscription, Threads, Tracker,
 };
@@ -37,6 +37,7 @@ pub(super) struct ThreadWatch {
     /// The pairs of call stacks that have been reported.
     reported: FxHashSet<(ProcessId, [Location; 2])>,
     races: Vec<(ProcessId, Race)>,
+    pub opaque: OpaquePrograms,
 }
 
 impl ThreadWatch {
@@ -44,13 +45,13 @@ impl ThreadWatch {
         let function =
             |(name, _): (&str, _)| Function { name: name.into(), is_symbol: true, returns: true, in_kernel: false };
         let functions = Hook::all().into_iter().map(function).collect();
-        Subscription { functions, heap: HeapTracking::Blocks, ..Subscription::default() }
+        Subscription { functions, heap: HeapTracking::Blocks, system_calls: true, ..Subscription::default() }
     }
 
     pub fn new(tracker: Tracker, mode: RaceMode, recording: Recording) -> Self {
-        let (classifier, processes, scanned, running, reported, races) = Default::default();
+        let (classifier, processes, scanned, running, reported, races, opaque) = Default::default();
         let hooks = Hook::all().into_iter().map(|(_, hook)| hook).collect();
-        Self { tracker, hooks, mode, recording, classifier, processes, scanned, running, reported, races }
+        Self { tracker, hooks, mode, recording, classifier, processes, scanned, running, reported, races, opaque }
     }
 
     pub fn concurrent_threads(&self) -> usize {
@@ -64,7 +65,9 @@ impl ThreadWatch {
     /// Without those on variables that only later showed themselves to be atomic.
     pub fn into_races(self) -> impl Iterator<Item = Race> {
         let Self { races, processes, .. } = self;
-        let is_real = move |(id, race): &(ProcessId, Race)| !processes[id].atomics.contains(&race.variable.address);
+        let is_real = move |(id, race): &(ProcessId, Race)| {
+            race.kind == RaceKind::LockOrder || !processes[id].atomics.contains(&race.variable.address)
+        };
         races.into_iter().filter(is_real).map(|(_, race)| race)
     }
 
@@ -97,7 +100,7 @@ impl ThreadWatch {
         process.threads[thread].handle = cpu.convention().thread_pointer().map_or(0, |it| cpu.register(it).value);
     }
 
-    fn handle(&mut self, event: GuestEvent, cpu: Cpu) {
+    fn handle(&mut self, event: GuestEvent, step: &Step<'_>, cpu: Cpu) {
         let id = self.tracker.threads.current.id;
         match event {
             GuestEvent::Fork { child, is_thread: true } => {
@@ -106,14 +109,47 @@ impl ThreadWatch {
             }
             GuestEvent::Call(call @ Call { function, .. }) => {
                 let (thread, hook) = (self.process().thread(id), self.hooks[function]);
-                self.process().enter(thread, hook, call, cpu);
+                let origin = self.origin_of_call(step, cpu);
+                let inversion = self.process().enter(thread, hook, call, cpu, origin);
+                inversion.into_iter().for_each(|it| self.report(cpu.state, RaceKind::LockOrder, it));
             }
             GuestEvent::Return(call) => {
                 let thread = self.process().thread(id);
                 self.process().leave(thread, call, cpu);
             }
             GuestEvent::Allocate(block) => self.process().renew(block),
+            GuestEvent::Free(block) if self.process().threads.len() > 1 => {
+                let (thread, origin) = (self.process().thread(id), self.origin_of_call(step, cpu));
+                let conflict = self.process().detector.free(thread, block, origin);
+                conflict.into_iter().for_each(|it| self.report(cpu.state, RaceKind::Race, it));
+            }
+            GuestEvent::SystemCall(call) if call.sends() => {
+                if let Some(channel) = self.tracker.threads.channel(cpu.state, call) {
+                    let thread = self.process().thread(id);
+                    self.process().detector.release(thread, channel, Edge::Signal);
+                }
+            }
+            GuestEvent::SystemCallReturn(call, Ok(_)) if call.receives() => {
+                if let Some(channel) = self.tracker.threads.channel(cpu.state, call) {
+                    let thread = self.process().thread(id);
+                    self.process().detector.acquire(thread, channel);
+                }
+            }
             _ => {}
+        }
+    }
+
+    fn origin_of_call(&mut self, step: &Step<'_>, cpu: Cpu) -> Origin {
+        let code = self.tracker.threads.code(cpu.state, step.pc);
+        Origin { site: Site::of(step), code, node: self.tracker.threads.current.stack.node() }
+    }
+
+    /// Passes on a step that has run.
+    fn follow(&mut self, step: &Step<'_>, state: &State) {
+        for event in self.tracker.after(step, state) {
+            if self.tracker.threads.is_chosen() {
+                self.handle(event, step, Cpu::at(step, state));
+            }
         }
     }
 
@@ -121,7 +157,10 @@ impl ThreadWatch {
         Origin { site: Site::of(step), code: info.code, node: self.tracker.threads.current.stack.node() }
     }
 
-    fn report(&mut self, state: &State, Conflict { address, earlier, later }: Conflict<Origin>) {
+    fn report(&mut self, state: &State, kind: RaceKind, Conflict { address, earlier, later }: Conflict<Origin>) {
+        if self.opaque.holds(&self.tracker.threads, state, |_| true) {
+            return;
+        }
         let id = self.tracker.threads.current.process;
         let mut pair = [earlier.origin, later.origin].map(|Origin { node, code, .. }| {
             let is_own = self.process().classified.get(&code.address).is_some_and(|(_, it)| it.role == Role::Program);
@@ -132,7 +171,7 @@ impl ThreadWatch {
         if self.races.len() < MAX_RACES && self.reported.insert((id, pair)) && !self.races.iter().any(is_known) {
             let (variable, accesses) = (self.variable(state, address), [earlier, later].map(|it| self.side(state, it)));
             let context = self.tracker.threads.context(id).clone();
-            self.races.push((id, Race { variable, at: accesses[1].at, context, accesses, motes: Vec::new() }));
+            self.races.push((id, Race { kind, variable, at: accesses[1].at, context, accesses, motes: Vec::new() }));
         }
     }
 
@@ -180,7 +219,7 @@ impl Probe for ThreadWatch {
         let (true, Event::Instruction { length, .. }) = (self.tracker.threads.is_chosen(), step.event) else {
             return Control::Continue;
         };
-        events.into_iter().for_each(|event| self.handle(event, cpu));
+        events.into_iter().for_each(|event| self.handle(event, step, cpu));
         if step.privilege == Privilege::User {
             let id = self.tracker.threads.current.id;
             let (thread, info) = (self.process().thread(id), self.info(cpu, step.pc, length));
@@ -196,11 +235,11 @@ impl Probe for ThreadWatch {
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         let (Some((index, info)), Event::Instruction { kind, .. }) = (self.running.take(), step.event) else {
-            self.tracker.after(step, state);
+            self.follow(step, state);
             return Control::Continue;
         };
         if info.role == Role::Stub {
-            self.tracker.after(step, state);
+            self.follow(step, state);
             return Control::Continue;
         }
         let (origin, mut conflict) = (self.origin(step, info), None);
@@ -216,7 +255,8 @@ impl Probe for ThreadWatch {
         let enters = if info.role == Role::Loader { kind == Kind::IndirectJump } else { kind != Kind::Return };
         thread.came_from = (info.role, enters);
         let checked = (info.role == Role::Program || thread.is_transparent).then_some(origin);
-        let counts = !step.accesses.is_empty() && (checked.is_some() || info.role == Role::Runtime);
+        let counts =
+            !step.accesses.is_empty() && (checked.is_some() || matches!(info.role, Role::Runtime | Role::Scheduler));
         if counts && !is_in_hook && !self.tracker.is_in_allocator(Cpu::at(step, state)) {
             for access in step.accesses {
                 conflict = process.access(index, access, info.atomicity, checked).or(conflict);
@@ -225,8 +265,8 @@ impl Probe for ThreadWatch {
         if matches!(kind, Kind::Return | Kind::IndirectJump) {
             process.note_return(index);
         }
-        conflict.into_iter().for_each(|conflict| self.report(state, conflict));
-        self.tracker.after(step, state);
+        conflict.into_iter().for_each(|conflict| self.report(state, RaceKind::Race, conflict));
+        self.follow(step, state);
         Control::Continue
     }
 }

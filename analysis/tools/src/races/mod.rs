@@ -6,6 +6,7 @@ mod flags;
 mod instructions;
 mod library;
 mod linux;
+mod lock_orders;
 mod mote;
 mod mutexes;
 mod process;
@@ -18,7 +19,7 @@ use sysemu_guest::tracker::Subscription;
 pub use self::detector::RaceMode;
 use self::linux::ThreadWatch;
 use self::mote::InterruptWatch;
-pub use self::report::{Race, RaceReport, RacingAccess, Storage, Variable};
+pub use self::report::{Race, RaceKind, RaceReport, RacingAccess, Storage, Variable};
 use crate::scope::{Scope, ToolError};
 
 /// Finds the races in `scope`. A mote has one rule, whatever the `mode`.
@@ -31,14 +32,15 @@ pub fn find_races(scope: &Scope, mode: RaceMode) -> Result<RaceReport, ToolError
             })?;
             let contexts = watches.iter().map(ThreadWatch::concurrent_threads).sum();
             let complete = watches.iter().all(ThreadWatch::is_complete);
+            let unchecked = watches.iter().flat_map(|watch| watch.opaque.unchecked.clone()).collect();
             let races = watches.into_iter().flat_map(ThreadWatch::into_races).collect();
-            Ok(RaceReport { stretch, mode: Some(mode), contexts, races, complete })
+            Ok(RaceReport { stretch, mode: Some(mode), contexts, races, complete, unchecked })
         }
         Concurrency::Interrupts => {
             let (stretch, watches) = pass.run(Subscription::default(), InterruptWatch::new)?;
             let contexts = watches.iter().map(InterruptWatch::handlers).sum();
             let races = mote::merged_races(&watches, recording)?;
-            Ok(RaceReport { stretch, mode: None, contexts, races, complete: true })
+            Ok(RaceReport { stretch, mode: None, contexts, races, complete: true, unchecked: Vec::new() })
         }
     }
 }

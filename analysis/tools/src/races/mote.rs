@@ -11,7 +11,7 @@ use sysemu_replay::{Recording, ReplayError};
 
 use super::flags::Flags;
 use super::mutexes::Mutexes;
-use super::report::{Race, RacingAccess, Variable};
+use super::report::{Race, RaceKind, RacingAccess, Variable};
 use crate::scope::Tool;
 
 /// A pop or a return reads so many bytes that are below the stack afterwards.
@@ -156,7 +156,14 @@ impl InterruptWatch {
                 stack: threads.describe(Code { module: ModuleId::RESIDENT, address: site.pc }, *node),
             });
             let context = threads.context(threads.current.process).clone();
-            races.push(Race { variable, at: accesses[1].at, motes: Vec::from_iter(context.mote), context, accesses });
+            races.push(Race {
+                kind: RaceKind::Race,
+                variable,
+                at: accesses[1].at,
+                motes: Vec::from_iter(context.mote),
+                context,
+                accesses,
+            });
         }
         races
     }

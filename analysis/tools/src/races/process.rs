@@ -11,6 +11,7 @@ use super::clock::ThreadIndex;
 use super::detector::{Conflict, Detector, Edge, Held, RaceMode};
 use super::instructions::InstructionInfo;
 use super::library::{Hook, Role};
+use super::lock_orders::LockOrders;
 use super::source::Atomicity;
 use sysemu_guest::tracker::{Call, Code, CodeGeneration, Node};
 
@@ -46,6 +47,7 @@ pub(super) struct Thread {
 
 pub(super) struct Process {
     pub detector: Detector<Origin>,
+    lock_orders: LockOrders<Origin>,
     pub threads: Vec<Thread>,
     by_id: FxHashMap<u32, ThreadIndex>,
     /// By address. One holds for as long as the layout stays.
@@ -57,7 +59,7 @@ pub(super) struct Process {
 impl Process {
     pub fn new(mode: RaceMode) -> Self {
         let (threads, by_id, classified, atomics) = Default::default();
-        Self { detector: Detector::new(mode), threads, by_id, classified, atomics }
+        Self { detector: Detector::new(mode), lock_orders: LockOrders::new(), threads, by_id, classified, atomics }
     }
 
     /// A thread that began before the analysis did has no parent.
@@ -80,18 +82,34 @@ impl Process {
     /// Memory begins a new life.
     pub fn renew(&mut self, range: Range<u64>) {
         self.atomics.extract_if(range.clone(), |_| true).for_each(drop);
+        self.lock_orders.forget(range.clone());
         self.detector.forget(range);
     }
 
-    pub fn enter(&mut self, thread: ThreadIndex, hook: Hook, call: Call, cpu: Cpu) {
+    /// Returns two waits for locks that can deadlock, if this is the second.
+    pub fn enter(
+        &mut self,
+        thread: ThreadIndex,
+        hook: Hook,
+        call: Call,
+        cpu: Cpu,
+        origin: Origin,
+    ) -> Option<Conflict<Origin>> {
         // One function may have several of the names.
         if self.is_in_hook(thread)
             || self.threads[thread].calls.last().is_some_and(|it| it.call.entered == call.entered)
         {
-            return;
+            return None;
         }
         let arguments @ [object, mutex] = [0, 1].map(|index| cpu.convention().argument_value(cpu, index));
+        let mut inversion = None;
         match hook {
+            Hook::Lock { shared, waits: true } => {
+                let later = self.detector.write_by(thread, origin);
+                let earlier = self.lock_orders.add(Held { address: object, shared }, &later);
+                inversion = earlier.map(|earlier| Conflict { address: object, earlier, later });
+            }
+            Hook::Renew => self.lock_orders.forget(object..object.saturating_add(1)),
             Hook::Unlock => {
                 self.detector.unlock(thread, object);
                 self.threads[thread].last_unlocked = Some(object);
@@ -107,6 +125,7 @@ impl Process {
             _ => {}
         }
         self.threads[thread].calls.push(HookCall { hook, arguments, call });
+        inversion.filter(|_| self.threads.len() > 1)
     }
 
     /// Forgets the calls that an exception or a cancellation has left behind.
@@ -128,7 +147,7 @@ impl Process {
         let ([object, mutex], result) = (arguments, cpu.convention().result(cpu));
         let succeeded = result as u32 == 0;
         match hook {
-            Hook::Lock { shared } if succeeded => self.detector.lock(thread, Held { address: object, shared }),
+            Hook::Lock { shared, .. } if succeeded => self.detector.lock(thread, Held { address: object, shared }),
             Hook::Wait => {
                 self.detector.lock(thread, Held { address: mutex, shared: false });
                 self.detector.acquire(thread, object);

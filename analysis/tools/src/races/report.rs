@@ -5,7 +5,7 @@ use sysemu_guest::{Frame, Instant};
 use sysemu_symbols::{Symbol, demangle};
 
 use super::detector::RaceMode;
-use crate::scope::Stretch;
+use crate::scope::{Stretch, Unchecked};
 use sysemu_guest::tracker::Context;
 
 /// The answer of [`find_races`](crate::find_races).
@@ -21,11 +21,23 @@ pub struct RaceReport {
     pub races: Vec<Race>,
     /// False if there were as many races as are kept, so that later ones may be missing.
     pub complete: bool,
+    pub unchecked: Vec<Unchecked>,
 }
 
-/// Two accesses to one variable, of which at least one writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RaceKind {
+    /// Two accesses to one variable, of which at least one writes or frees it.
+    Race,
+    /// The variable is a lock. The first access waits for another while it holds this one, and the second waits for
+    /// this one while it holds what the first leads to.
+    LockOrder,
+}
+
+/// What two threads, or a handler and other code, must not both do.
 #[derive(Debug, Serialize)]
 pub struct Race {
+    pub kind: RaceKind,
     pub variable: Variable,
     /// The moment of the second access.
     #[serde(flatten)]

@@ -18,9 +18,10 @@ pub fn check_stacks(scope: &Scope) -> Result<StackReport, ToolError> {
     let (stretch, monitors) = pass.run(Subscription::default(), Monitor::new)?;
     let returns_checked = monitors.iter().map(|monitor| monitor.returns_checked).sum();
     let (mut findings, complete) = (Vec::new(), monitors.iter().all(|monitor| monitor.is_complete));
+    let unchecked = monitors.iter().flat_map(|monitor| monitor.opaque.unchecked.clone()).collect();
     for pending in monitors.into_iter().flat_map(|monitor| monitor.pending) {
         findings.extend(culprit::investigate(&mut pass, pending)?);
     }
     findings.sort_by(|a, b| a.at.seconds.total_cmp(&b.at.seconds));
-    Ok(StackReport { stretch, returns_checked, findings, complete })
+    Ok(StackReport { stretch, returns_checked, findings, complete, unchecked })
 }

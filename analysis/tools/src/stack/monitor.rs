@@ -1,13 +1,13 @@
 //! The first pass, which notices that something is wrong.
 
 use sysemu_core::{Control, Event, Interest, PhysAddr, Privilege, Probe, State, Step};
-use sysemu_guest::{Cpu, Guest, Instant, Site, Tasks, little_endian};
+use sysemu_guest::{Cpu, Guest, Instant, OpaqueRuntime, Site, Tasks, little_endian};
 use sysemu_ir::Kind;
 
 use super::depth::Depth;
 use super::jumps::Transfer;
 use super::report::{StackFinding, StackProblem};
-use crate::scope::Tool;
+use crate::scope::{OpaquePrograms, Tool};
 use sysemu_guest::tracker::{Activation, Slot, Threads, Tracker};
 
 /// A guest that has lost its way goes wrong without end, and only the beginning is of use.
@@ -41,13 +41,23 @@ pub(super) struct Monitor {
     pub returns_checked: u64,
     pub pending: Vec<PendingFinding>,
     pub is_complete: bool,
+    pub opaque: OpaquePrograms,
 }
 
 impl Monitor {
     pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu) -> Self {
         let depth = guest.unguarded_stack(processor, cpu).map(|layout| Depth::new(layout, cpu));
         let tasks = Tasks::new(&tracker.threads, cpu);
-        Self { tracker, depth, tasks, transfer: None, returns_checked: 0, pending: Vec::new(), is_complete: true }
+        Self {
+            tracker,
+            depth,
+            tasks,
+            transfer: None,
+            returns_checked: 0,
+            pending: Vec::new(),
+            is_complete: true,
+            opaque: OpaquePrograms::default(),
+        }
     }
 
     /// The running function's activation, and its return address.
@@ -113,6 +123,10 @@ impl Monitor {
     }
 
     fn note(&mut self, step: &Step<'_>, state: &State, problem: StackProblem, place: u64, damage: Option<Damage>) {
+        let in_process = self.tracker.threads.is_in_process(step.privilege);
+        if in_process && self.opaque.holds(&self.tracker.threads, state, OpaqueRuntime::rewrites_stacks) {
+            return;
+        }
         let (key, context) = (
             (std::mem::discriminant(&problem), place),
             self.tracker.threads.context(self.tracker.threads.current.process),

@@ -4,7 +4,7 @@ use serde::Serialize;
 use sysemu_flows::Chain;
 use sysemu_guest::{Frame, Instant};
 
-use crate::scope::Stretch;
+use crate::scope::{Stretch, Unchecked};
 use sysemu_guest::tracker::Context;
 
 /// The answer of [`check_stacks`](crate::check_stacks).
@@ -18,6 +18,7 @@ pub struct StackReport {
     pub findings: Vec<StackFinding>,
     /// False if there were more findings than are kept.
     pub complete: bool,
+    pub unchecked: Vec<Unchecked>,
 }
 
 /// Something that went wrong with control flow.

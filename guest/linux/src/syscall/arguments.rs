@@ -80,6 +80,16 @@ impl SystemCall {
         (self.name() == "munmap").then(|| start..start.saturating_add(length))
     }
 
+    /// Whether it passes data, or the end of it, to the descriptor in its first argument.
+    pub fn sends(&self) -> bool {
+        matches!(self.name(), "write" | "writev" | "sendto" | "sendmsg" | "sendmmsg" | "connect" | "shutdown" | "close")
+    }
+
+    /// Whether it takes either from there.
+    pub fn receives(&self) -> bool {
+        matches!(self.name(), "read" | "readv" | "recvfrom" | "recvmsg" | "recvmmsg" | "accept" | "accept4")
+    }
+
     /// The socket on which it starts to listen.
     pub fn listening_socket(&self) -> Option<u32> {
         (self.name() == "listen").then_some(self.arguments[0] as u32)
