@@ -68,6 +68,19 @@ def time_qemu(command: list[str], folder: Path, count: int) -> float:
     return run.steps["first"]
 
 
+def time_conditions(sysemu: str, folder: Path) -> None:
+    """Runs through 100,000 calls in each direction, without a breakpoint and with one whose condition never holds."""
+    program, recording = folder / "calls", folder / "calls.rec"
+    source = "volatile int sum; void add(int n) { sum += n; } int main() { for (int n = 0; n < 100000; n++) add(n); }"
+    program.with_suffix(".c").write_text(source)
+    measure.run(["cc", "-g", program.with_suffix(".c"), "-o", program])
+    measure.run([sysemu, "record", "-o", recording, "--", program])
+    for title, breakpoints in {"no breakpoint": [], "100,000 false hits": ["break add if n < 0"]}.items():
+        commands = [*breakpoints, done("ready"), "reverse-continue", done("back"), "continue", done("forth")]
+        steps = measure.run([sysemu, "debug", recording, "--", *gdb_arguments(commands)]).steps
+        print(f"sysemu, {title}: backwards {steps['back']:.2f} s, forwards {steps['forth']:.2f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sysemu", required=True, help="the binary to measure")
@@ -82,6 +95,7 @@ def main() -> None:
         measure.run(commands["sysemu"])
         ways = {"opened there": [], "run on to a breakpoint": ["tbreak do_exit", "continue"]}
         ours = [time_sysemu(args.sysemu, f"{initrd}.rec", title, args.instructions, way) for title, way in ways.items()]
+        time_conditions(args.sysemu, Path(folder))
         if not args.no_qemu:
             theirs = time_qemu(commands["qemu"], Path(folder), args.instructions)
             print("sysemu's share of QEMU's time:", ", ".join(f"1/{theirs / seconds:.0f}" for seconds in ours))
