@@ -85,7 +85,8 @@ impl Report for Trained {
 
 impl Report for PathReport {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Prediction { verdict, fit, instructions, unexplained_instructions, interrupts, .. } = self.prediction;
+        let Prediction { verdict, fit, contradicted, instructions, unexplained_instructions, interrupts, .. } =
+            self.prediction;
         let (fit, interrupts) = (100.0 * fit, Several(interrupts as u64, "interrupt"));
         match verdict {
             Verdict::Noise => {
@@ -97,7 +98,8 @@ impl Report for PathReport {
             Verdict::WrongFirmware => {
                 return writeln!(
                     out,
-                    "No path: the model's firmware explains only {fit:.0}% of the signal. It is of other firmware, or too noisy."
+                    "No path: the model's firmware explains {fit:.0}% of the signal, and cannot have emitted {:.0}%. It is of other firmware, or too noisy.",
+                    100.0 * contradicted
                 );
             }
             Verdict::Path => {}

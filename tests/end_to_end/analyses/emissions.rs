@@ -123,6 +123,10 @@ fn a_sleeping_mote_is_traced_and_noise_is_named_and_a_gap_is_got_over() {
     assert!(accuracy(&report) > 0.95 && report["interrupts"] == 1, "{report}");
     assert!(folder.text("path.txt").lines().any(|line| line.contains(" t=0.25") && line.contains("print_number")));
 
+    // It has the same drivers.
+    folder.run("trace train example:beacon -o other.model").exits(0);
+    assert_eq!(predict(&folder, "other.model signal.npy").exits(3).json()["verdict"], "wrong-firmware");
+
     let mut random = fastrand::Rng::with_seed(1);
     folder.write("noise.wav", wav(&Vec::from_iter((0..400_000).map(|_| random.i16(-999..999))), 30_000_000));
     folder.write("flat.csv", "0\n".repeat(9000));
@@ -140,6 +144,19 @@ fn a_sleeping_mote_is_traced_and_noise_is_named_and_a_gap_is_got_over() {
     folder.write("cut.wav", wav(&cut, 4 * CLOCK_HZ as u32));
     let report = predict(&folder, "model cut.wav").exits(0).json();
     assert!(accuracy(&report) > 0.95 && report["unexplained_instructions"].as_u64() > Some(0), "{report}");
+}
+
+#[test]
+fn a_long_wait_that_two_firmwares_share_does_not_make_one_pass_for_the_other() {
+    let folder = Folder::new();
+    ["tokens", "glob"].iter().for_each(|name| build(&folder, name));
+    folder.write("script", "send \"let x = (19 + 204) * y\\n\"\nsleep 20ms");
+    folder.run("record --firmware tokens.elf --script script -o run.rec").exits(0);
+    emit(&folder, 15, 1);
+    for (name, status) in [("tokens", 0), ("glob", 3)] {
+        folder.run(&format!("trace train {name}.elf -o model")).exits(0);
+        folder.run("trace predict model signal.npy").exits(status);
+    }
 }
 
 /// What another chip would give through a probe that is turned round, at 50 million samples a second.

@@ -3,7 +3,7 @@
 mod mend;
 mod windows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use sysemu_sparse::Graph;
@@ -19,6 +19,10 @@ use crate::states::States;
 
 /// A signal of the firmware has at least this [`Prediction::fit`].
 const LEAST_FIT: f64 = 0.7;
+/// And at most this much of it is contradicted. Two firmwares may share most of their code.
+const MOST_CONTRADICTED: f64 = 0.04;
+/// Noise gives a true path so little evidence in fewer than one window of e^8.
+const CONTRADICTION: f32 = -8.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -48,6 +52,8 @@ pub struct Prediction {
     /// The share of the signal's different windows that the path explains. A window that repeats counts once, so
     /// that a wait which two firmwares share does not make one pass for the other.
     pub fit: f64,
+    /// The share of them that the code cannot have emitted.
+    pub contradicted: f64,
     pub windows: usize,
     /// Empty unless the verdict is a path.
     #[serde(skip)]
@@ -64,6 +70,7 @@ pub(crate) struct Decoding {
     /// By window.
     pub explained: Vec<bool>,
     fit: f64,
+    contradicted: f64,
 }
 
 impl Decoding {
@@ -75,24 +82,32 @@ impl Decoding {
         let values: Vec<f32> = cycles.iter().map(|value| (value - offset) / gain).collect();
         let noise = noise.map_or(model.noise, |noise| noise / (gain * gain));
         let visits = mend(model, states, &values, &matches, noise);
-        let explains = |window: &[Visit]| {
-            !window.iter().any(|it| it.is_leap) && window.iter().map(|it| it.evidence).sum::<f32>() > 0.0
-        };
-        let explained: Vec<bool> = visits.chunks(WINDOW).map(explains).collect();
-        let mut kinds = BTreeMap::<_, Moments>::new();
-        // The first leaps in from nowhere, and any firmware explains a sleep.
-        for (window, &is_explained) in visits.as_chunks::<WINDOW>().0.iter().zip(&explained).skip(1) {
-            if !window.iter().any(|visit| is_idle(states, visit)) {
-                kinds.entry(window.map(|visit| visit.state)).or_default().add(f32::from(u8::from(is_explained)));
+        let explained: Vec<bool> = visits.chunks(WINDOW).map(|window| evidence(window) > 0.0).collect();
+        let (mut kinds, mut contradictions) = (BTreeMap::<_, Moments>::new(), BTreeSet::new());
+        // The path leaps in from nowhere at first, and any firmware explains a sleep.
+        for (index, window) in visits.as_chunks::<WINDOW>().0.iter().enumerate().skip(2) {
+            if explained[index] && window.iter().any(|visit| is_idle(states, visit)) {
+                continue;
+            } else if evidence(window) < CONTRADICTION {
+                contradictions.insert(matches[index].candidates[0]);
+            } else {
+                kinds.entry(window.map(|visit| visit.state)).or_default().add(f32::from(u8::from(explained[index])));
             }
         }
-        let fit = kinds.values().map(|kind| kind.mean).sum::<f64>() / kinds.len().max(1) as f64;
-        Some(Self { matches, visits, explained, fit })
+        let different = (kinds.len() + contradictions.len()).max(1) as f64;
+        let fit = kinds.values().map(|kind| kind.mean).sum::<f64>() / different;
+        Some(Self { matches, visits, explained, fit, contradicted: contradictions.len() as f64 / different })
     }
 
+    /// Whether the path explains most of the signal.
     pub fn fits(&self) -> bool {
         self.fit >= LEAST_FIT
     }
+}
+
+/// How much better the path explains a window than any code would. Nothing explains a leap.
+fn evidence(window: &[Visit]) -> f32 {
+    window.iter().map(|visit| if visit.is_leap { f32::NEG_INFINITY } else { visit.evidence }).sum()
 }
 
 fn is_idle(states: &States, visit: &Visit) -> bool {
@@ -130,11 +145,11 @@ pub fn predict(model: &Model, graph: &Graph<'_>, signal: &Signal, mends: bool) -
     }
     let Cycles { values, middles, noise } = clock::recover(signal)?;
     let Some(decoding) = Decoding::of(model, &states, &values, noise) else { return Ok(Prediction::default()) };
-    let (fit, windows) = (decoding.fit, decoding.matches.len());
-    if !decoding.fits() {
-        return Ok(Prediction { verdict: Verdict::WrongFirmware, fit, windows, ..Prediction::default() });
+    let (fit, contradicted, windows) = (decoding.fit, decoding.contradicted, decoding.matches.len());
+    if !decoding.fits() || contradicted > MOST_CONTRADICTED {
+        return Ok(Prediction { verdict: Verdict::WrongFirmware, fit, contradicted, windows, ..Prediction::default() });
     }
-    let mut prediction = Prediction { verdict: Verdict::Path, fit, windows, ..Prediction::default() };
+    let mut prediction = Prediction { verdict: Verdict::Path, fit, contradicted, windows, ..Prediction::default() };
     for (cycle, visit) in decoding.visits.iter().enumerate() {
         let state = match decoding.matches.get(cycle / WINDOW) {
             Some(found) if !mends && !is_idle(&states, visit) => {

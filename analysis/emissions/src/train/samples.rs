@@ -47,6 +47,8 @@ impl<'a> Samples<'a> {
     /// From now on, only what is not yet known well is learned.
     pub fn begin_strategy(&mut self) {
         self.wanted = self.counts.iter().map(|&count| count < ENOUGH).collect();
+        // Even if no run wakes from a sleep. Or sleep would have no template, and would explain any signal.
+        self.kept.extend([(0.0, None); LONGEST_IDLE]);
     }
 
     /// Whether some way through the instruction at `pc` is not known well.
