@@ -42,7 +42,7 @@ impl Signal {
                     Err(io::Error::other(format!("sample {index} is {}, which no probe gives", samples[index])))
                 }
                 None if samples.is_empty() => {
-                    Err(io::Error::other("it holds no samples; give a NumPy, WAV or CSV file"))
+                    Err(io::Error::other("it holds no samples; give NumPy, WAV, or CSV with rows of numbers alone"))
                 }
                 None => Ok(Self { samples, rate: options.rate.or(rate).unwrap_or(SIMULATED_RATE) }),
             }

@@ -60,5 +60,8 @@ pub fn read(mut file: impl Read, options: SignalOptions) -> io::Result<(Vec<f32>
 }
 
 fn number(cell: &str) -> Option<f64> {
-    cell.parse().ok().or_else(|| cell.replace(',', ".").replace('\u{2212}', "-").parse().ok())
+    cell.parse()
+        .ok()
+        .or_else(|| cell.replace(',', ".").replace('\u{2212}', "-").parse().ok())
+        .filter(|it: &f64| it.is_finite())
 }

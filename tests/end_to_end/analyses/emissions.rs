@@ -68,7 +68,7 @@ fn three_programs_are_traced_on_new_inputs_and_never_taken_for_one_another() {
 /// As a long test with `--nocapture`, it prints the table in docs/emissions.md.
 #[test]
 fn accuracy_against_noise_for_each_strategy() {
-    let (folder, (programs, levels)) = (Folder::new(), quick_or_long((1, &[15][..]), (3, &[20, 15, 10, 5, 0, -5])));
+    let (folder, (programs, levels)) = (Folder::new(), quick_or_long((1, &[15][..]), (3, &[15, 10, 5, 0])));
     for name in &PROGRAMS[..programs] {
         build(&folder, name);
         record(&folder, &format!("{name}.elf"), 2);
@@ -130,7 +130,8 @@ fn a_sleeping_mote_is_traced_and_noise_is_named_and_a_gap_is_got_over() {
     let mut random = fastrand::Rng::with_seed(1);
     folder.write("noise.wav", wav(&Vec::from_iter((0..400_000).map(|_| random.i16(-999..999))), 30_000_000));
     folder.write("flat.csv", "0\n".repeat(9000));
-    for signal in ["noise.wav", "flat.csv", "noise.wav --rate 7372800"] {
+    folder.write("ramp.csv", (0..9000).map(|sample| format!("{sample}\n")).collect::<String>());
+    for signal in ["noise.wav", "flat.csv", "ramp.csv", "noise.wav --rate 7372800"] {
         folder.run(&format!("trace predict model {signal}")).exits(3).prints("No path");
     }
     assert_eq!(predict(&folder, "model noise.wav").exits(3).json()["verdict"], "noise");

@@ -18,7 +18,8 @@ const STRAY_RETURN: f32 = 10.0;
 const COMPUTED_JUMP: f32 = 3.0;
 /// A path is dropped once it costs this much more than the best.
 const BEAM: f32 = 30.0;
-/// No one cycle costs more, since data is not normally distributed and probes glitch.
+/// No one cycle costs more, since data is not normally distributed and probes glitch. A value that is far
+/// from every template is thus evidence for none.
 const OUTLIER: f32 = 8.0;
 /// After every so many cycles, all but the last few are settled.
 const CHUNK: usize = 1024;
@@ -39,7 +40,7 @@ impl Likelihood {
     }
 
     fn cost(self, value: f32) -> f32 {
-        self.base + (self.weight * (value - self.mean).powi(2)).min(OUTLIER)
+        (self.base + self.weight * (value - self.mean).powi(2)).min(OUTLIER)
     }
 }
 
