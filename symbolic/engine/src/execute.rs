@@ -186,26 +186,34 @@ fn pin_address(address: &Expr, path: &mut Path) -> u64 {
     path.pin(address)
 }
 
-/// Every value that `address` can have, in order, if they are few. There may be some more among them.
-fn candidates(address: &Expr) -> Option<Vec<u64>> {
+/// The few places that an address can name.
+struct Candidates {
+    /// What decides among them: the address, or better the few bits of input that it comes from.
+    key: Expr,
+    /// Each value of the key, in order, with the address then.
+    places: Vec<(u64, u64)>,
+}
+
+fn candidates(address: &Expr) -> Option<Candidates> {
     let mut program = Program::new([address]);
     let variables: Vec<_> = program.variables().collect();
     let bits: u32 = variables.iter().map(|it| it.width).sum();
     if bits > TABLE_BITS || program.size() > 1 << TABLE_BITS {
         let (least, most) = address.bounds();
-        return (most - least < 1 << TABLE_BITS).then(|| (least as u64..=most as u64).collect());
+        let places = || (least as u64..=most as u64).map(|at| (at, at)).collect();
+        return (most - least < 1 << TABLE_BITS).then(|| Candidates { key: address.clone(), places: places() });
     }
-    let value_for = |mut all: u64| {
+    let present = program.model();
+    let key = Expr::from_parts(variables.iter().map(|it| Expr::variable(it.id, it.width, &present)));
+    let place_for = |key: u64| {
+        let mut rest = key;
         for variable in &variables {
-            program.set(variable.id, all);
-            all >>= variable.width;
+            program.set(variable.id, rest);
+            rest >>= variable.width;
         }
-        program.run().next().map(|value| value as u64)
+        program.run().next().map(|value| (key, value as u64))
     };
-    let mut found: Vec<_> = (0..1 << bits).filter_map(value_for).collect();
-    found.sort_unstable();
-    found.dedup();
-    Some(found)
+    Some(Candidates { key, places: (0..1 << bits).filter_map(place_for).collect() })
 }
 
 fn load(address: &Expr, space: Space, width: Width, host: &mut dyn Host) -> Result<Expr, Abort> {
@@ -222,24 +230,25 @@ fn load(address: &Expr, space: Space, width: Width, host: &mut dyn Host) -> Resu
     }))
 }
 
-/// What a load from `address` gives, whichever of `places` that is.
-fn look_up(address: &Expr, places: Vec<u64>, width: Width, host: &mut dyn Host) -> Option<Expr> {
-    let mut entries: Vec<_> = places.into_iter().map(|at| (at, host.peek(at, width))).collect();
-    if entries.iter().any(|(_, entry)| entry.is_none()) {
+/// What a load from `address` gives, whichever of the candidates that is.
+fn look_up(address: &Expr, Candidates { key, places }: Candidates, width: Width, host: &mut dyn Host) -> Option<Expr> {
+    let mut entries: Vec<_> = places.into_iter().map(|(value, at)| (value, at, host.peek(at, width))).collect();
+    if entries.iter().any(|(.., entry)| entry.is_none()) {
         // Which page it reads is then a decision, since one may fault.
         let bits = PAGE_BYTES.ilog2();
         let page = host.path().pin(&address.extract(bits, 64 - bits));
-        entries.retain(|(at, _)| at >> bits == page);
+        entries.retain(|(_, at, _)| at >> bits == page);
     }
-    let mut entries: Vec<_> = entries.into_iter().map(|(at, entry)| Some((at, entry?))).collect::<Option<_>>()?;
+    let entries = entries.into_iter().map(|(value, _, entry)| Some((value, entry?)));
+    let mut entries: Vec<_> = entries.collect::<Option<_>>()?;
     entries.dedup_by(|later, first| later.1 == first.1);
-    (!entries.is_empty()).then(|| choose(address, &entries))
+    (!entries.is_empty()).then(|| choose(&key, &entries))
 }
 
-/// Each entry holds from its address up to that of the next.
-fn choose(address: &Expr, entries: &[(u64, Expr)]) -> Expr {
+/// Each entry holds from its value of the key up to that of the next.
+fn choose(key: &Expr, entries: &[(u64, Expr)]) -> Expr {
     match entries.split_at(entries.len() / 2) {
         ([], only) => only[0].1.clone(),
-        (low, high) => address.below(&address.like(high[0].0)).select(&choose(address, low), &choose(address, high)),
+        (low, high) => key.below(&key.like(high[0].0)).select(&choose(key, low), &choose(key, high)),
     }
 }

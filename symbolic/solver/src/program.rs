@@ -56,6 +56,11 @@ impl Program {
         self.variables.iter().map(|&(variable, _)| variable)
     }
 
+    /// The values that its variables have now.
+    pub fn model(&self) -> Model {
+        self.variables.iter().map(|&(variable, place)| (variable.id, self.values[place] as u64)).collect()
+    }
+
     pub(crate) fn constants(&self) -> impl Iterator<Item = u64> {
         self.steps.iter().zip(&self.values).filter(|(step, _)| step.op.is_none()).map(|(_, &value)| value as u64)
     }
