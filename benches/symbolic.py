@@ -64,7 +64,7 @@ def main() -> None:
             theirs.mkdir()
             subprocess.run(["gcc", "-O2", "-g", "-DLIBRARY", PROGRAMS / f"{name}.c", "-o", program], check=True)
             # The first run of a build boots the guest for the cache.
-            subprocess.run([options.sysemu, "run", "--memory", "256M", "--seed", "0", "--", "true"], check=True)
+            subprocess.run([options.sysemu, "run", "--memory", "256M", "--", "true"], check=True)
             explore = [options.sysemu, "explore", "--jobs", "1", "--input", f"stdin:{size}", "--reach", function]
             commands = {
                 ours: [*explore, "--cases", str(ours), "--", str(program)],

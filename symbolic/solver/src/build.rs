@@ -72,7 +72,6 @@ impl Expr {
         (0..self.width() / width).map(move |index| self.extract(index * width, width))
     }
 
-    #[expect(clippy::should_implement_trait, reason = "it is one of a family of methods that borrow")]
     pub fn not(&self) -> Self {
         match (self.op(), self.operands()) {
             (Some(Op::Not), [inner]) => inner.clone(),

@@ -9,7 +9,10 @@ use crate::support::{Folder, SYSEMU, holds};
 /// Finds an input for a place, and returns what the program prints for it on the host.
 #[track_caller]
 fn prints_on_reaching(folder: &Folder, name: &str, options: &str) -> String {
-    let found = folder.run(&format!("explore {options} --cases cases --force --json -- ./{name}")).exits(0).json();
+    let found = folder
+        .run(&format!("explore {options} --time-limit 900s --cases cases --force --json -- ./{name}"))
+        .exits(0)
+        .json();
     assert_eq!(found["goal"]["verdict"], "reached");
     folder.shell(&format!("cat cases/reach-*.input | ./{name}"))
 }
@@ -23,7 +26,7 @@ fn solves_a_checksum() {
 #[test]
 fn follows_input_through_the_library_the_kernel_and_tables() {
     let folder = program("gates", "-O2 -DLIBRARY");
-    for place in ["keyword", "table", "number", "span", "piped"] {
+    for place in ["keyword", "table", "span", "piped"].into_iter().chain(quick_or_long(None, Some("number"))) {
         assert_eq!(
             prints_on_reaching(&folder, "gates", &format!("--input stdin:8 --reach {place}")),
             format!("{place}\n")
