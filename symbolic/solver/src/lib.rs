@@ -11,5 +11,5 @@ mod z3;
 
 pub use expr::{Expr, Model, Op, Variable, live_nodes};
 pub use program::Program;
-pub use solver::{Answer, Constraint, Solver};
-pub use z3::{SolverError, Z3};
+pub use solver::{Constraint, Solver};
+pub use z3::{Answer, SolverError, Z3};

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::expr::{Expr, Model, Op, Variable};
 use crate::program::Program;
-use crate::z3::{SolverError, Z3};
+use crate::z3::{Answer, SolverError, Z3};
 
 /// A variable of up to this width is tried with each of its values.
 const SMALL_BITS: u32 = 10;
@@ -17,15 +17,6 @@ const MAX_STEPS: usize = 300_000;
 const MAX_CACHED: usize = 1 << 20;
 /// The layer of the cache for answers about one variable. There, "unknown" does not depend on a time limit.
 const REFUTATION: u128 = !0;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
-    /// The variables that must change, with their new values.
-    Satisfiable(Model),
-    Unsatisfiable,
-    /// The solver ran out of time or memory.
-    Unknown,
-}
 
 /// A condition that must hold.
 pub struct Constraint {

@@ -9,13 +9,21 @@ use std::time::{Duration, Instant};
 
 use crate::expr::{Model, Op};
 use crate::program::Program;
-use crate::solver::Answer;
 
 const MAX_MEGABYTES: u32 = 1024;
 /// How long after its own time limit a silent solver is killed.
 const GRACE: Duration = Duration::from_secs(1);
 /// Z3 answers small queries soonest from its incremental core, and hard ones after preprocessing.
 const INCREMENTAL: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The variables that must change, with their new values.
+    Satisfiable(Model),
+    Unsatisfiable,
+    /// The solver ran out of time or memory.
+    Unknown,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error(
