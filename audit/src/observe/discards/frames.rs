@@ -154,6 +154,10 @@ impl FrameWatch {
                 .step_by(8)
                 .zip(memory.bytes()[part].get(skipped..).unwrap_or_default().chunks(8));
             for (address, _) in words.filter(|(_, word)| windows.occur_in_words(word)) {
+                // What an earlier call left is no copy of this frame's own. The frame may be there to wipe it.
+                if self.wipes.is_dead(running.pid, address..address + 8) {
+                    continue;
+                }
                 let cost = self.mark(address, address.saturating_sub(8)..address + 16, running, tracker);
                 self.search_budget.spend(cost);
             }

@@ -79,6 +79,11 @@ impl WipeWatch {
         known.any(|&number| discards.bytes(number) == Some(&copy.bytes[..]))
     }
 
+    /// Whether any of `addresses` are those of a copy in a frame that has ended.
+    pub fn is_dead(&self, pid: u32, addresses: Range<u64>) -> bool {
+        self.dead.range((pid, 0)..(pid, addresses.end)).next_back().is_some_and(|(_, dead)| dead.end > addresses.start)
+    }
+
     /// Waits for a wipe of `addresses`, which would cancel `discard`.
     pub fn watch(&mut self, pid: u32, addresses: Range<u64>, discard: Option<u64>) {
         self.changes += u64::from(!self.dead.contains_key(&(pid, addresses.start)));
