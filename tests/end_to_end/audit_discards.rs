@@ -42,7 +42,7 @@ fn a_frame_counts_unless_the_stack_is_wiped_on_purpose() {
         let left = json!({"whole": true, "discarded": {"how": "return"}, "discard_culprit": {"function": function}});
         folder.audit(&program, &[], &[way]).leak(left);
     }
-    for way in ["burnt", "burnt_by_hand"] {
+    for way in ["burnt", "burnt_at_once", "burnt_by_hand"] {
         folder.audit(&program, &[], &[way]).assert_verdict("clean");
     }
     let audit = folder.audit(&program, &["--at", "call:burn_stack", "--at", "exit"], &["burnt"]);

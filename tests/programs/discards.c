@@ -143,6 +143,7 @@ int main(int count, char **arguments) {
     if (!strcmp(way, "lucky")) returned(), careful();
     if (!strcmp(way, "initialised")) returned(), greet();
     if (!strcmp(way, "burnt")) returned(), reuse_stack(), burn_stack();
+    if (!strcmp(way, "burnt_at_once")) returned(), burn_stack();
     if (!strcmp(way, "burnt_by_hand")) returned(), burn_stack_by_hand();
     if (!strcmp(way, "stretched")) fetch(key), stretch(key), returned_without_calls(key);
     reuse_stack();

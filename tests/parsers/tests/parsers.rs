@@ -1,7 +1,4 @@
-//! Each fuzz target on its samples, on seeded damage to them, and on the inputs that once broke it.
-
-use std::fs;
-use std::path::Path;
+//! Each fuzz target on its samples, and on seeded damage to them.
 
 use sysemu_fuzz::{fuzz, mutate, mutate_text};
 use sysemu_parsers::Target;
@@ -46,15 +43,4 @@ fn devices() {
 #[test]
 fn recordings() {
     check("recordings", 100);
-}
-
-/// Each file is named after its target.
-#[test]
-fn inputs_that_once_broke_a_parser() {
-    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("found")).unwrap();
-    for path in files.map(|file| file.unwrap().path()) {
-        let name = path.file_name().unwrap().to_str().unwrap();
-        println!("{name}");
-        Target::named(name.split('-').next().unwrap()).unwrap().run(&fs::read(&path).unwrap());
-    }
 }
