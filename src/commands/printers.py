@@ -17,8 +17,8 @@ def add_libstdcxx_printers(objfile: Any) -> None:
 
 def add_rust_printers(objfile: Any) -> None:
     # In the working folder, a toolchain file would choose what runs.
-    root = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, cwd="/").stdout.strip()
-    sys.path.append(os.path.join(root or "/usr", "lib/rustlib/etc"))
+    rustc = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, cwd="/", check=False)
+    sys.path.append(os.path.join(rustc.stdout.strip() or "/usr", "lib/rustlib/etc"))
     importlib.import_module("gdb_lookup").register_printers(objfile)
 
 
