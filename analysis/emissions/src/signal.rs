@@ -7,6 +7,7 @@ use std::path::Path;
 use npyz::{DType, NpyFile, TypeChar, WriterBuilder};
 
 use crate::error::Error;
+use crate::signal_options::{SignalOptions, choose};
 use crate::table;
 
 pub const CLOCK_HZ: f64 = 7_372_800.0;
@@ -17,14 +18,6 @@ pub struct Signal {
     pub samples: Vec<f32>,
     /// Samples a second.
     pub rate: f64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct SignalOptions {
-    /// In place of what the file says.
-    pub rate: Option<f64>,
-    /// The column or channel, from 1.
-    pub column: Option<usize>,
 }
 
 impl Signal {
@@ -52,15 +45,6 @@ impl Signal {
 
     pub fn seconds(&self) -> f64 {
         self.samples.len() as f64 / self.rate
-    }
-}
-
-/// The index of the chosen one of so many `channels`.
-pub(crate) fn choose(channels: usize, column: Option<usize>) -> io::Result<usize> {
-    match column {
-        None if channels == 1 => Ok(0),
-        Some(column) if (1..=channels).contains(&column) => Ok(column - 1),
-        _ => Err(io::Error::other(format!("it has {channels} columns; name the probe's with --column, from 1"))),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::signal::{SignalOptions, choose};
+use crate::signal_options::{SignalOptions, choose};
 
 /// The separator is told from so many of the last lines.
 const SAMPLED_LINES: usize = 16;
