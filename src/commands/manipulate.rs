@@ -18,8 +18,8 @@ Each run lasts for --for, or else 10s.
 Exit status: 0 resisted or unreachable, 1 manipulable, 3 inconclusive.
 
 Examples:
-  sysemu manipulate --target 0 --adversary 1 --statement send_extra --metric frames --firmware app.elf --motes 2
-  sysemu manipulate --target 0 --adversary 3 --statement mac.c:88 --metric energy --topology net.toml")]
+  sysemu manipulate --target 0 --adversary 1 --statement send --metric frames --topology net.toml
+  sysemu manipulate --target 0 --adversary 3 --statement mac.c:88 --metric energy --topology a.toml")]
 pub struct Args {
     /// The mote whose statement is to run
     #[arg(long, value_name = "ID")]

@@ -51,9 +51,12 @@ impl Image {
         Isa::of(&*self.lifter.architecture)
     }
 
-    /// Whether an address in the file is in one of the program's own functions. In a stripped file, every one is.
+    /// Whether an address is in one of the program's own functions, or anywhere in a program that names none.
     pub fn is_own(&self, address: u64) -> bool {
-        self.paths.functions.is_empty() || self.paths.function_at(address).is_some()
+        if self.paths.functions.is_empty() {
+            return self.binary.addresses().contains(&address.wrapping_sub(self.bias));
+        }
+        self.paths.function_at(address).is_some()
     }
 
     pub fn locate(&self, address: u64) -> Location {

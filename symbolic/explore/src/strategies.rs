@@ -20,6 +20,8 @@ const FREED_PATIENCE: u32 = 12;
 
 /// For each run of patience with a branch, the search as a whole has this many.
 const GRACE: u64 = 64;
+/// Runs of firmware never end early, and so cost more.
+const FIRMWARE_GRACE: u64 = 8;
 
 pub struct Options {
     /// The place that the subject was told to reach. With one, only whole-program inputs count.
@@ -143,9 +145,10 @@ impl Progress<'_> {
         let is_alone = options.goal.is_some() || options.last_strategy == Strategy::Input;
         let deadline = share_of_time(options.limits.deadline, if is_alone { 4 } else { 3 }, 4);
         let patience = options.goal.is_none().then_some(options.patience);
+        let grace = if subject.is_closed() { GRACE } else { FIRMWARE_GRACE };
         // One path is not worth as much as a goal.
         let solver_time = options.limits.solver_time / if options.goal.is_some() { 1 } else { 4 };
-        let limits = Limits { deadline, patience, solver_time, grace: GRACE * u64::from(options.patience), runs: None };
+        let limits = Limits { deadline, patience, solver_time, grace: grace * u64::from(options.patience), runs: None };
         let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(MachineSlot::default())).collect();
         let mut crashes = BTreeSet::new();
         let judge = |model: &Model, _: &_, outcome: Outcome| {

@@ -29,7 +29,7 @@ impl Outcome {
     /// Notes an instruction that is about to run, and tells `path` where the program is.
     pub fn arrive(&mut self, image: &Image, pc: u64, path: &mut Path) {
         self.has_reached_goal |= image.goal.contains(&pc);
-        if image.binary.addresses().contains(&pc.wrapping_sub(image.bias)) && image.is_own(pc) {
+        if image.is_own(pc) {
             (path.origin, path.context) = (pc, self.trace.prefix.map_or(0, |prefix| prefix as u64));
         }
     }

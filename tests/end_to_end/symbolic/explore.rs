@@ -127,6 +127,7 @@ fn covers_firmware() {
     let folder = firmware("lock", "-DRADIO");
     let found = folder.run("explore --firmware app.elf --input radio --for 200ms --cases cases --json").exits(0).json();
     assert!(covered(&found, 3) >= 0.95 && covered(&found, 3) > covered(&found, 0), "{}", found["coverage"]);
+    assert!(list(&found["limitations"]).iter().all(|it| it["location"]["function"] != "__vectors"), "{found}");
     assert_eq!(serde_json::from_str::<Value>(&folder.text("cases/cases.json")).unwrap(), found);
     for case in list(&found["cases"]).iter().filter(|case| case["freed"] == false) {
         assert_eq!(hex::encode(folder.read(&format!("cases/{}", case["file"].as_str().unwrap()))), case["hex"]);
