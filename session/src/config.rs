@@ -137,7 +137,8 @@ impl RunOptions {
     /// The date at which the ready guest would start now.
     pub fn guest_date(&self) -> Duration {
         let today = SystemTime::UNIX_EPOCH.elapsed().ok().filter(|_| self.seed.is_none());
-        self.date.or(today).unwrap_or(Duration::from_secs(PcConfig::default().date))
+        // A minute after the boot began, so that the boot's files are older than any that a program writes.
+        self.date.or(today).unwrap_or(Duration::from_secs(PcConfig::default().date + 60))
     }
 
     pub fn tag_folder(&self) -> Option<PathBuf> {

@@ -137,3 +137,10 @@ fn what_keeps_a_program_from_running_is_named() {
     folder.run("run --taint stdin --for 1ms").fails_with(&["needs a program"]);
     assert_eq!(folder.shell("ls"), "");
 }
+
+#[test]
+fn a_fixed_date_does_not_make_the_guests_own_files_look_written() {
+    let folder = Folder::new();
+    assert_eq!(folder.run("run --seed 0 --memory 256M -- true").exits(0).stderr, "");
+    folder.run("run --seed 0 --memory 256M -- touch new").exits(0).remarks("new in the guest only");
+}

@@ -359,7 +359,7 @@ impl Host for Chip<'_> {
     fn store(&mut self, space: Space, address: u64, value: Expr) -> Result<(), Abort> {
         match (space, address) {
             (Space::Port, link::SLEEP) => self.sleep(),
-            (Space::Port, link::WATCHDOG) => {}
+            (Space::Port, link::WATCHDOG | link::START) => {}
             (Space::Port, link::STORE_PROGRAM) => return Err(Abort::Unfinished),
             (Space::Port, _) => self.write(address as u16, value),
             _ => {

@@ -129,7 +129,7 @@ fn the_known_cases_give_their_answers_and_can_be_excused() {
     run("--baseline found.sarif").fails_with(&["not a whole report", "--json"]);
 
     let generate = "valgrind -q --leak-check=full --gen-suppressions=all";
-    folder.shell(&format!("for it in {}; do {generate} ./$it 2>&1 || :; done > all.supp", cases.join(" ")));
+    folder.shell(&format!("for it in {}; do {generate} ./$it 2>&1 >/dev/null || :; done > all.supp", cases.join(" ")));
     run("--suppressions all.supp").exits(0).prints("Suppressed: 5");
     folder.write("one.supp", "\u{feff}# Ours\r\n{\r\n any\r\n Memcheck:Addr4\r\n ...\r\n fun:ma*\r\n}\r\n");
     run("--suppressions one.supp").exits(1).prints("Suppressed: 2");

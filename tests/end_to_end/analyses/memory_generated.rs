@@ -37,7 +37,8 @@ fn statement(random: &mut Rng) -> String {
 /// It ends with a branch on one bit, or else with an access near a block's end.
 fn function(random: &mut Rng, index: usize) -> (String, String) {
     let steps: Vec<_> = (0..random.usize(3..14)).map(|_| statement(random) + " HIDE(heap);").collect();
-    let (size, offset) = (random.usize(1..100), random.isize(-8..8));
+    // These sizes leave room after the block, so that a write there spares glibc's header.
+    let (size, offset) = (16 * random.usize(..6) + random.usize(9..=16), random.isize(-8..8));
     let edge = format!("char *edge = calloc(1, {size}); HIDE(edge); volatile char *at = edge + {size} + {offset};");
     let (kind, end) = match random.u8(..6) {
         0 => ("read", format!("{edge} sink = *at; free(edge);")),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rangemap::RangeSet;
-use sysemu_core::{PAGE_BYTES, split_at_pages};
+use sysemu_core::{Access, PAGE_BYTES, split_at_pages};
 use sysemu_guest::tracker::{Block, Heap};
 use sysemu_guest::{Cpu, little_endian};
 use sysemu_linux::{Process, Vmi};
@@ -48,11 +48,13 @@ pub(super) fn classify(
     let contexts: Vec<_> = guest.threads(process).iter().filter_map(|thread| guest.user_context(thread)).collect();
     contexts.iter().flat_map(|it| it.general).for_each(|pointer| search.reach(pointer, Reach::Reachable, false));
 
-    let resident: RangeSet<u64> =
-        guest.resident_pages(process).iter().map(|it| it.address.0..it.address.0 + PAGE_BYTES as u64).collect();
-    for mut mapping in
-        guest.mappings(process).into_iter().filter(|it| it.permissions.contains('w') || it.path.is_none())
-    {
+    // A page that it has written is its own, even if it has made it read-only since.
+    let written = guest
+        .resident_pages(process)
+        .into_iter()
+        .filter(|it| it.is_anonymous || cpu.user_page(it.address.0, Access::Write).is_some());
+    let resident: RangeSet<u64> = written.map(|it| it.address.0..it.address.0 + PAGE_BYTES as u64).collect();
+    for mut mapping in guest.mappings(process).into_iter().filter(|it| resident.overlaps(&it.addresses)) {
         let mut tops =
             contexts.iter().map(|it| it.general[STACK_POINTER]).filter(|top| !shadow.heap_areas.contains(top));
         if let Some(top) = tops.find(|top| mapping.path.is_none() && mapping.addresses.contains(top)) {
