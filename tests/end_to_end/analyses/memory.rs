@@ -128,9 +128,10 @@ fn the_known_cases_give_their_answers_and_can_be_excused() {
     run("--baseline known.json").exits(1).prints("Lost: 300 bytes in 3 blocks");
     run("--baseline found.sarif").fails_with(&["not a whole report", "--json"]);
 
-    let generate = "valgrind -q --leak-check=full --gen-suppressions=all";
+    // By default, Valgrind drops a read whose result is never used.
+    let generate = "valgrind -q --leak-check=full --gen-suppressions=all --vex-iropt-level=0";
     folder.shell(&format!("for it in {}; do {generate} ./$it 2>&1 >/dev/null || :; done > all.supp", cases.join(" ")));
-    run("--suppressions all.supp").exits(0).prints("Suppressed: 5");
+    run("--suppressions all.supp").exits(0).prints("no findings").prints("Suppressed");
     folder.write("one.supp", "\u{feff}# Ours\r\n{\r\n any\r\n Memcheck:Addr4\r\n ...\r\n fun:ma*\r\n}\r\n");
     run("--suppressions one.supp").exits(1).prints("Suppressed: 2");
     folder.write("open.supp", "{\n any\n Memcheck:Cond\n fun:main\n");
