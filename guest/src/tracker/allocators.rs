@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sysemu_symbols::{SymbolKind, SymbolTable};
 
-use super::subscription::HeapTracking;
+use super::subscription::{Family, HeapTracking};
 use crate::abi::Cpu;
 
 /// What glibc calls as a thread ends, and around a fork.
@@ -30,15 +30,6 @@ pub(super) enum HeapFunction {
     UsableSize,
     /// It only reads or tidies the allocator's own data.
     Inspect,
-}
-
-/// Functions that belong together: a block must be freed by the family that made it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Family {
-    Malloc,
-    New,
-    NewArray,
 }
 
 /// How the size of a block is known when it is freed.

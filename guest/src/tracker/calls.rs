@@ -2,11 +2,11 @@
 
 use sysemu_core::Privilege;
 
-use super::allocators::{Family, HeapFunction};
+use super::allocators::HeapFunction;
 use super::dispatch::Tracker;
 use super::modules::Code;
 use super::open_calls::Callee;
-use super::subscription::{Call, GuestEvent, HeapTracking};
+use super::subscription::{Call, Family, GuestEvent, HeapTracking};
 use super::symbols::{Breakpoints, Entry};
 use crate::abi::Cpu;
 

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::allocators::{BlockSize, Family, HeapFunction, glibc_block_size};
+use super::allocators::{BlockSize, HeapFunction, glibc_block_size};
 use super::call_tree::Node;
 use super::modules::Code;
-use super::subscription::{GuestEvent, HeapTracking};
+use super::subscription::{Family, GuestEvent, HeapTracking};
 use crate::abi::Cpu;
 
 /// A block that an allocator has handed out.

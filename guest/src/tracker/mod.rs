@@ -15,13 +15,12 @@ mod threads;
 mod transfers;
 mod unwinder;
 
-pub use allocators::Family;
 pub use call_tree::{CallEdge, CallTree, Node};
 pub use dispatch::Tracker;
 pub use heap::{Block, Heap};
 pub use modules::{Code, Module, ModuleId, Modules};
 pub use shadow::{Activation, ShadowStack, Slot};
-pub use subscription::{Call, Function, GuestEvent, HeapTracking, Subscription, Variable};
+pub use subscription::{Call, Family, Function, GuestEvent, HeapTracking, Subscription, Variable};
 pub use symbols::Symbols;
 pub use threads::{CodeGeneration, Context, ProcessId, ThreadState, Threads};
 pub use unwinder::{FramePosition, Trace};

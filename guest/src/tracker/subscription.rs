@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 use sysemu_core::PhysAddr;
 use sysemu_linux::{Exit, ProcessChoice, Sent, SystemCall};
 
-use super::allocators::Family;
-
 /// What to follow. Whatever is left out costs nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Subscription {
@@ -62,6 +60,15 @@ pub enum HeapTracking {
     /// thousands of places, so none gets a breakpoint: the probe must see to it that it is shown each return while the
     /// thread [is in the allocator](super::Tracker::is_in_allocator).
     Checked,
+}
+
+/// Functions that belong together: a block must be freed by the family that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Family {
+    Malloc,
+    New,
+    NewArray,
 }
 
 /// One call of a followed function.

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use sysemu_linux::{Process, Vmi};
 use sysemu_symbols::{Binary, FunctionCode, SymbolKind, SymbolTable};
 
-use super::allocators::{self, Family, HeapFunction};
+use super::allocators::{self, HeapFunction};
 use super::ifunc;
-use super::subscription::{Function, Subscription, Variable};
+use super::subscription::{Family, Function, Subscription, Variable};
 
 /// What begins at an address. The numbers are indexes into [`Subscription::functions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -39,7 +39,7 @@ pub fn check(folder: &Folder, command: &str, check: &str, status: i32) -> Value 
     folder.run(&format!("analyze {check} run.rec --json")).exits(status).json()
 }
 
-/// The kind and the function that the first line of a shared case expects, as in "// expect branch in differs".
+/// The kind and the function that the first line of a known case expects, as in "// expect branch in differs".
 pub fn expectation(source: &str) -> Option<(String, String)> {
     let words: Vec<_> = source.lines().next()?.split([' ', ':']).collect();
     (words[2] != "nothing").then(|| (words[2].into(), words[4].into()))

@@ -9,7 +9,7 @@ use sysemu_linux::{Exit, SystemCall};
 
 use super::checker::{COPIERS, Checker};
 use super::definedness::Input;
-use super::findings::Error;
+use super::error::Error;
 use super::leaks::{self, Reach};
 use super::report::{Cause, MemoryKind};
 use super::shadow::Target;

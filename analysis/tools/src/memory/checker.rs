@@ -12,7 +12,8 @@ use sysemu_guest::{Cpu, MemoryFault, Site};
 use sysemu_ir::{Kind, Reg};
 use sysemu_linux::{Kernel, is_user_address};
 
-use super::findings::{Error, Findings};
+use super::error::Error;
+use super::findings::Findings;
 use super::origins::Origins;
 use super::shadow::{Shadow, Target};
 use super::strings;

@@ -8,6 +8,7 @@ use sysemu_guest::Site;
 use sysemu_guest::tracker::{Block, Code, Heap, Node, ProcessId, Threads};
 use sysemu_replay::Recording;
 
+use super::error::Error;
 use super::origins::Origin;
 use super::report::{Cause, HeapBlock, MemoryFinding, MemoryKind, ValueOrigin};
 use super::suppressions::Suppressions;
@@ -16,23 +17,6 @@ use super::suppressions::Suppressions;
 const TELLING_FRAMES: usize = 4;
 /// A block that is further from an address says nothing about it.
 const NEAR_BYTES: u64 = 1024;
-
-#[derive(Clone, Copy)]
-pub(super) struct Error {
-    pub kind: MemoryKind,
-    pub cause: Cause,
-    pub address: Option<u64>,
-    pub bytes: Option<u64>,
-    pub origin: Option<Origin>,
-    /// The name of the innermost function, if it is known by more than its symbols.
-    pub function: Option<&'static str>,
-}
-
-impl Error {
-    pub fn new(kind: MemoryKind, cause: Cause, address: Option<u64>) -> Self {
-        Self { kind, cause, address, bytes: None, origin: None, function: None }
-    }
-}
 
 pub(super) struct Seen {
     pub error: Error,

@@ -9,7 +9,8 @@ use sysemu_linux::is_user_address;
 
 use super::checker::Checker;
 use super::definedness::{Definedness, Input, has_tagged_input};
-use super::findings::{Error, nearest_block};
+use super::error::Error;
+use super::findings::nearest_block;
 use super::frames;
 use super::origins::Origin;
 use super::report::{Cause, MemoryKind};

@@ -6,6 +6,7 @@
 mod calls;
 mod checker;
 mod definedness;
+mod error;
 mod findings;
 mod frames;
 mod instructions;

@@ -6,7 +6,7 @@ use glob::Pattern;
 use sysemu_guest::tracker::{Code, Node, Threads};
 use sysemu_text::{Escaped, ReadError, read_file};
 
-use super::findings::Error;
+use super::error::Error;
 use super::report::{Cause, MemoryKind};
 
 /// A suppression file cannot be used.
