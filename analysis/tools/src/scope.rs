@@ -62,6 +62,8 @@ pub struct Unchecked {
 pub enum Obstacle {
     /// It was running when the stretch began.
     BeganEarlier,
+    /// Some of its pointers may have been in swap as it ended, so its lost blocks are not known.
+    Swapped,
     #[serde(untagged)]
     Runtime(OpaqueRuntime),
 }

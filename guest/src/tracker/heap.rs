@@ -11,6 +11,9 @@ use super::modules::Code;
 use super::subscription::{Family, GuestEvent, HeapTracking};
 use crate::abi::Cpu;
 
+/// More than a guest's RAM and swap together. What claims to return a larger block is no allocator.
+const LARGEST_BLOCK: u64 = 260 << 30;
+
 /// A block that an allocator has handed out.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Block {
@@ -108,6 +111,9 @@ impl Heap {
             HeapFunction::UsableSize => return events.extend(self.widen(arguments[0], result)),
             HeapFunction::AllocateInto | HeapFunction::Free(_) | HeapFunction::Inspect => return,
         };
+        if start != 0 && (size > LARGEST_BLOCK || start.checked_add(size).is_none()) {
+            return;
+        }
         let new = start..start.saturating_add(size);
         if let Some(old) = old {
             // One that fails leaves the block as it was.
@@ -146,7 +152,10 @@ impl Heap {
     }
 
     fn widen(&mut self, start: u64, size: u64) -> Option<GuestEvent> {
-        let block = self.0.get_mut(&start).filter(|block| block.freed_by.is_none() && block.size < size)?;
+        let block = self
+            .0
+            .get_mut(&start)
+            .filter(|block| block.freed_by.is_none() && (block.size + 1..=LARGEST_BLOCK).contains(&size))?;
         let new = start..start.checked_add(size)?;
         Some(GuestEvent::Resized { old: start..start + std::mem::replace(&mut block.size, size), new })
     }

@@ -147,6 +147,9 @@ pub fn doubt_of(Unchecked { context, obstacle }: &Unchecked) -> String {
                 Who(context)
             )
         }
+        Obstacle::Swapped => {
+            format!("{} ended with pages in swap, which hides lost blocks; raise --memory.", Who(context))
+        }
         Obstacle::Runtime(runtime) => format!("{} {runtime}, or choose others with --process.", Who(context)),
     }
 }

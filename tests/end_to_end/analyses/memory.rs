@@ -128,8 +128,8 @@ fn the_known_cases_give_their_answers_and_can_be_excused() {
     run("--baseline known.json").exits(1).prints("Lost: 300 bytes in 3 blocks");
     run("--baseline found.sarif").fails_with(&["not a whole report", "--json"]);
 
-    // By default, Valgrind drops a read whose result is never used.
-    let generate = "valgrind -q --leak-check=full --gen-suppressions=all --vex-iropt-level=0";
+    // By default, Valgrind may blame the caller of a short function.
+    let generate = "valgrind -q --leak-check=full --gen-suppressions=all --vex-guest-chase=no --px-default=allregs-at-mem-access";
     folder.shell(&format!("for it in {}; do {generate} ./$it 2>&1 >/dev/null || :; done > all.supp", cases.join(" ")));
     run("--suppressions all.supp").exits(0).prints("no findings").prints("Suppressed");
     folder.write("one.supp", "\u{feff}# Ours\r\n{\r\n any\r\n Memcheck:Addr4\r\n ...\r\n fun:ma*\r\n}\r\n");

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sem.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -113,19 +114,18 @@ static void reused_block(int second)
 }
 
 static void (*running)(int);
-static int turns[2];
+static int turns;
 
 /* The second thread waits for the first, through bare system calls that tell no detector so. */
 static void *start(void *second)
 {
-    char token = 0;
     /* Those that wait for one another in their own way need no turns. */
     int takes_turns = running != with_barrier && running != hand_over && running != atomic_on_heap;
     if (second && takes_turns)
-        syscall(SYS_read, turns[0], &token, 1);
+        syscall(SYS_semop, turns, &(struct sembuf){.sem_op = -1}, 1);
     running(second != NULL);
     if (!second && takes_turns)
-        syscall(SYS_write, turns[1], &token, 1);
+        syscall(SYS_semop, turns, &(struct sembuf){.sem_op = 1}, 1);
     return NULL;
 }
 
@@ -136,7 +136,7 @@ int main(void)
         library_copy,  heap_member,    one_time,        printing,       hand_over,     lock_in_between,
         atomic_global, atomic_on_heap, with_semaphore,  with_barrier,   reader_writes, writer_writes,   reused_block,
     };
-    if (pipe(turns))
+    if ((turns = semget(IPC_PRIVATE, 1, 0600)) < 0)
         return 1;
     box = calloc(1, sizeof *box);
     sem_init(&semaphore, 0, 0);
@@ -150,5 +150,5 @@ int main(void)
         pthread_join(first, NULL);
         pthread_join(second, NULL);
     }
-    return 0;
+    return semctl(turns, 0, IPC_RMID);
 }

@@ -15,6 +15,7 @@ use super::report::{Cause, MemoryKind};
 use super::shadow::Target;
 use super::strings::{Call, FUNCTIONS, Misuse};
 use super::tags::{DEFINED, UNADDRESSABLE, UNDEFINED};
+use crate::scope::{Obstacle, Unchecked};
 
 /// An allocator keeps its links within this many bytes of the ends of a free block.
 const LINK_BYTES: u64 = 32;
@@ -208,9 +209,11 @@ impl Checker {
 
     fn find_leaks(&mut self, exit: &Exit, step: &Step<'_>, target: &Target) {
         let (threads, guest) = (&self.tracker.threads, self.kernel.guest(target.state));
-        let shadow = &self.processes[&threads.memory_owner()].shadow;
-        for (start, block, reach) in leaks::classify(guest, &exit.thread.process, threads.heap(), shadow, target.cpu())
-        {
+        let (process, shadow) = (&exit.thread.process, &self.processes[&threads.memory_owner()].shadow);
+        if guest.touched_pages(process).len() > guest.resident_pages(process).len() {
+            return Unchecked::add(&mut self.unchecked, threads.context(threads.current.process), Obstacle::Swapped);
+        }
+        for (start, block, reach) in leaks::classify(guest, process, threads.heap(), shadow, target.cpu()) {
             let cause = match reach {
                 Reach::Lost => Cause::Definite,
                 Reach::IndirectlyLost => Cause::Indirect,
