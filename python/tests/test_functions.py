@@ -23,7 +23,7 @@ def recording(tmp_path_factory):
 
 def test_each_call_is_found_forwards_with_its_arguments(recording):
     calls = [call.value for call in sysemu.open(recording).breakpoints("digest")]
-    assert [(call.process, call.arguments[1]) for call in calls] == [(name, 7) for name in PROGRAMS]
+    assert [(call.process.name, call.arguments[1]) for call in calls] == [(name, 7) for name in PROGRAMS]
 
 
 def test_each_call_is_found_by_a_search_that_starts_after_the_loader_has_run(recording):

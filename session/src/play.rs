@@ -26,7 +26,7 @@ impl Script {
                 runner.live().frontend.remark(&remark);
                 break;
             }
-            result.map_err(|error| error.context(format!("{}, line {}", self.name, line.number)))?;
+            result.map_err(|error| error.context(self.error_at(line.number, String::new())))?;
         }
         Ok(())
     }

@@ -15,10 +15,11 @@ const STEPS: [&str; 12] =
 
 /// A step that is miswritten, or that failed.
 #[derive(Debug, thiserror::Error)]
-#[error("{script}, line {line}: {cause}")]
+#[error("{script}, line {line}{}{cause}", if cause.is_empty() { "" } else { ": " })]
 pub struct ScriptError {
     pub script: String,
     pub line: usize,
+    /// Empty if this is the context of another error.
     pub cause: String,
 }
 

@@ -129,7 +129,8 @@ fn the_known_cases_give_their_answers_and_can_be_excused() {
     run("--baseline found.sarif").fails_with(&["not a whole report", "--json"]);
 
     // By default, Valgrind may blame the caller of a short function.
-    let generate = "valgrind -q --leak-check=full --gen-suppressions=all --vex-guest-chase=no --px-default=allregs-at-mem-access";
+    let generate =
+        "valgrind -q --leak-check=full --gen-suppressions=all --vex-guest-chase=no --px-default=allregs-at-mem-access";
     folder.shell(&format!("for it in {}; do {generate} ./$it 2>&1 >/dev/null || :; done > all.supp", cases.join(" ")));
     run("--suppressions all.supp").exits(0).prints("no findings").prints("Suppressed");
     folder.write("one.supp", "\u{feff}# Ours\r\n{\r\n any\r\n Memcheck:Addr4\r\n ...\r\n fun:ma*\r\n}\r\n");
