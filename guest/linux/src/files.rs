@@ -99,11 +99,11 @@ pub fn cached_page<'a>(inode: Object<'a>, pages: Pages<'a>, index: u64) -> Optio
     inode.space.memory.ram().get(start.0 as usize..)?.get(..PAGE_SIZE as usize)
 }
 
-/// The contents of an ELF file, with zeros for what is not cached.
+/// The contents of an ELF file, with zeros for what is not cached, and whether nothing is missing.
 ///
 /// A file in a RAM file system is always whole. Of one on a disk or in a host folder the guest has read only parts,
 /// so if the host has a file at the same path that agrees with all those parts, that one is taken.
-pub fn elf_contents(inode: Object, path: &str) -> Option<Vec<u8>> {
+pub fn elf_contents(inode: Object, path: &str) -> Option<(Vec<u8>, bool)> {
     let (pages, size) = (Pages::new(inode.space)?, inode.number("i_size").filter(|&size| size <= MAX_FILE_SIZE)?);
     cached_page(inode, pages, 0).filter(|first| first.starts_with(b"\x7fELF"))?;
     let cached: Vec<_> = (0..size.div_ceil(PAGE_SIZE)).map(|index| cached_page(inode, pages, index)).collect();
@@ -116,8 +116,9 @@ pub fn elf_contents(inode: Object, path: &str) -> Option<Vec<u8>> {
         path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() == size)?;
         std::fs::read(path).ok().filter(agrees)
     };
-    if let Some(file) = cached.contains(&None).then(|| host_paths.find_map(from_host)).flatten() {
-        return Some(file);
+    let is_whole = !cached.contains(&None);
+    if let Some(file) = (!is_whole).then(|| host_paths.find_map(from_host)).flatten() {
+        return Some((file, true));
     }
     let mut file = vec![0; size as usize];
     for (own, page) in file.chunks_mut(PAGE_SIZE as usize).zip(cached) {
@@ -125,5 +126,5 @@ pub fn elf_contents(inode: Object, path: &str) -> Option<Vec<u8>> {
             own.copy_from_slice(&page[..own.len()]);
         }
     }
-    Some(file)
+    Some((file, is_whole))
 }

@@ -27,8 +27,16 @@ pub enum NotIntrospectable {
     Unreadable(Gap),
 }
 
-/// Tells files apart: an inode's address, number, size and count of cached pages.
-pub(crate) type FileKey = [u64; 4];
+/// Tells files apart: an inode's address, number and size.
+pub(crate) type FileKey = [u64; 3];
+
+/// What has been read of a file.
+#[derive(Debug)]
+struct KnownFile {
+    binary: Option<Arc<Binary>>,
+    /// How many of its pages the guest had cached then, unless all of it is known.
+    cached_pages: Option<u64>,
+}
 
 /// A guest's kernel, and the programs seen in it so far. Threads may share it.
 #[derive(Debug)]
@@ -44,7 +52,7 @@ pub struct Kernel {
     page_table: PhysAddr,
     /// That of the image. A kernel with frame pointers has none.
     pub(crate) orc: Option<OrcTable>,
-    binaries: Mutex<FxHashMap<FileKey, Option<Arc<Binary>>>>,
+    binaries: Mutex<FxHashMap<FileKey, KnownFile>>,
     tainted_names: TaintedNames,
 }
 
@@ -147,10 +155,23 @@ impl Kernel {
         }
     }
 
-    /// The ELF file with this key. `read` is only called the first time.
-    pub(crate) fn binary(&self, key: FileKey, read: impl FnOnce() -> Option<Vec<u8>>) -> Option<Arc<Binary>> {
+    /// The ELF file with this key. `read` says whether it got all of it. If not, it is called again once the guest has
+    /// another number of `cached_pages`.
+    pub(crate) fn binary(
+        &self,
+        key: FileKey,
+        cached_pages: u64,
+        read: impl FnOnce() -> Option<(Vec<u8>, bool)>,
+    ) -> Option<Arc<Binary>> {
         let mut binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
-        binaries.entry(key).or_insert_with(|| Binary::parse(read()?).ok().map(Arc::new)).clone()
+        if let Some(known) = binaries.get(&key).filter(|it| it.cached_pages.is_none_or(|count| count == cached_pages)) {
+            return known.binary.clone();
+        }
+        let (file, is_whole) = read().unzip();
+        let binary = file.and_then(|file| Binary::parse(file).ok().map(Arc::new));
+        let cached_pages = (is_whole != Some(true)).then_some(cached_pages);
+        binaries.insert(key, KnownFile { binary: binary.clone(), cached_pages });
+        binary
     }
 }
 
