@@ -142,7 +142,9 @@ fn random_chains_of_copies_get_the_verdict_that_they_were_made_for() {
     let usual_count = if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 1000 } else { 8 };
     let (first, folder) = (number("SYSEMU_SEED").unwrap_or(0), Folder::new());
     let mut wrong = Vec::new();
-    for seed in first..first + number("SYSEMU_CASES").unwrap_or(usual_count) {
+    // These two wipe a dead frame with a library function, and free a computed value with wide characters.
+    let rare = [14, 456].into_iter().filter(|_| number("SYSEMU_SEED").is_none());
+    for seed in (first..first + number("SYSEMU_CASES").unwrap_or(usual_count)).chain(rare) {
         let mut rng = Rng::with_seed(seed);
         let (source, leaks) = generate(&mut rng);
         folder.write("chain.c", &source);

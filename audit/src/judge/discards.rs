@@ -14,6 +14,8 @@ use crate::observe::evidence::{Evidence, ObservedCopy};
 /// Of computed data, fewer bytes are a length or a status. They count only while they last.
 const MIN_COMPUTED_BYTES: u64 = 8;
 const MIN_COPY_BYTES: u64 = 4;
+/// So many single bytes at even distances are one value with wider characters, and no lengths or statuses.
+const MIN_SPREAD_BYTES: usize = 16;
 /// The writers of so many discards are sought, unless a rule asks who wrote each.
 const TRACED: usize = 48;
 
@@ -25,8 +27,9 @@ pub fn add_discards(evidence: &mut Evidence, first: usize, investigation: &mut I
         let mut checks = evidence.checks_after(instructions - 1);
         checks.retain(|&check| wiped_at.is_none_or(|wiped| evidence.checks[check].at.instructions < wiped));
         let mut findings = findings_in(discard, investigation.scanner());
+        let is_spread = has_spread_value(&excerpt.tags);
         findings.retain(|it| {
-            it.whole || it.tainted_bytes >= if it.is_copy() { MIN_COPY_BYTES } else { MIN_COMPUTED_BYTES }
+            is_spread || it.whole || it.tainted_bytes >= if it.is_copy() { MIN_COPY_BYTES } else { MIN_COMPUTED_BYTES }
         });
         if checks.is_empty() || findings.is_empty() {
             continue;
@@ -56,6 +59,12 @@ pub fn add_discards(evidence: &mut Evidence, first: usize, investigation: &mut I
         }
     }
     Ok(())
+}
+
+fn has_spread_value(tags: &[u8]) -> bool {
+    let tagged: Vec<_> = (0..tags.len()).filter(|&offset| tags[offset] != 0).collect();
+    let distances: Vec<_> = tagged.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    distances.chunk_by(usize::eq).any(|run| matches!(run[0], 2 | 4 | 8) && run.len() + 1 >= MIN_SPREAD_BYTES)
 }
 
 /// The findings in a discard, with no owner yet. One that lay in two distant pages is two.
