@@ -3,16 +3,20 @@
 //! In a `console` block, a line that starts with `$ ` is run, with the `(gdb) ` lines after it as gdb's commands. The other
 //! lines are what it must print. There, `...` stands for any text, or alone for any lines, and addresses and numbers of
 //! three digits or more may differ. A `diff` block is an edit to make.
+//!
+//! `scripts/check-release` runs the tests in `pages` on an installed command, and a copy of the manual.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use crate::support::{Folder, Outcome, ROOT, SYSEMU};
 
 /// One test for each page, and one that no page lacks its test.
 macro_rules! pages {
     ($($test:ident: $page:literal,)*) => {
-        $(#[test] fn $test() { follow($page) })*
+        mod pages {
+            $(#[test] fn $test() { super::follow($page) })*
+        }
 
         #[test]
         fn every_guide_is_run() {
@@ -34,10 +38,16 @@ pages! {
     explore_paths: "docs/guides/explore-paths.md",
 }
 
+/// The folder that holds the command.
+fn bin() -> PathBuf {
+    env::var_os("SYSEMU_TEST_BIN").map_or_else(|| Path::new(SYSEMU).parent().unwrap().into(), PathBuf::from)
+}
+
 fn follow(page: &str) {
-    let folder = Folder::new();
-    folder.shell(&format!("mkdir images; cp -r '{ROOT}/examples' .; cp -r '{ROOT}/images/firmware' images"));
-    let (text, mut status, mut commands) = (fs::read_to_string(format!("{ROOT}/{page}")).unwrap(), 0, 0);
+    let (folder, root) = (Folder::new(), env::var("SYSEMU_TEST_MANUAL").unwrap_or(ROOT.into()));
+    assert!(bin().join("sysemu").is_file(), "{} has no sysemu", bin().display());
+    folder.shell(&format!("mkdir images; cp -r '{root}/examples' .; cp -r '{root}/images/firmware' images"));
+    let (text, mut status, mut commands) = (fs::read_to_string(format!("{root}/{page}")).unwrap(), 0, 0);
     for block in text.split("```").skip(1).step_by(2) {
         match block.split_once('\n').unwrap() {
             ("diff", diff) => edit(&folder, diff),
@@ -59,7 +69,7 @@ fn run(folder: &Folder, step: &str, last_status: i32) -> i32 {
     let for_gdb = if typed.is_empty() { "" } else { "-- -nx -batch \"$@\"" };
     let mut shell = folder.command("sh");
     shell.args(["-c", &format!("exec 2>&1; PATH=$0:$PATH; (exit {last_status}); {command} {for_gdb}")]);
-    shell.arg(Path::new(SYSEMU).parent().unwrap()).args(typed.iter().flat_map(|line| ["-ex", &line[6..]]));
+    shell.arg(bin()).args(typed.iter().flat_map(|line| ["-ex", &line[6..]]));
     let outcome = Outcome::from(shell.output().unwrap());
     let printed: Vec<_> = outcome.stdout.lines().collect();
     let [expected, printed] = [expected, printed].map(|lines| Vec::from_iter(lines.into_iter().filter_map(steady)));
