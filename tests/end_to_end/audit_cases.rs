@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::audit_support::{audit_case, audit_twins};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::holds;
 
 #[test]
@@ -132,14 +133,15 @@ fn single_bytes_add_up() {
 }
 
 #[test]
+#[ignore = "long"]
 fn declassifying_a_cipher_does_not_excuse_its_key_schedule() {
     let audit = audit_twins("cipher.rs", &["--declassify", "encrypt"], &[]);
     audit.writer(audit.leak(json!({"form": "derived", "owner": {"region": "heap"}})), "cipher::expand");
 }
 
-#[test]
-fn a_declassified_functions_own_scratch_space_stays_tainted() {
-    for (arguments, region) in [(&[][..], "heap"), (&["global"], "data")] {
+quick_and_long!(a_declassified_functions_own_scratch_space_stays_tainted);
+fn a_declassified_functions_own_scratch_space_stays_tainted(suite: Suite) {
+    for (arguments, region) in suite.take(1, [(&[][..], "heap"), (&["global"], "data")]) {
         let audit = audit_twins("cipher-scratch.c", &["--declassify", "encrypt"], arguments);
         audit.leak(json!({"form": "derived", "owner": {"region": region}}));
     }

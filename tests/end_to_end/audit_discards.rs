@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::audit_support::{audit_case, audit_twins};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, holds};
 
 /// The line of `discards.c` that has `text`.
@@ -12,49 +13,54 @@ fn line_of(text: &str) -> usize {
     1 + include_str!("../programs/discards.c").lines().position(|line| line.contains(text)).unwrap()
 }
 
-#[test]
-fn a_block_counts_that_is_freed_or_moved_unwiped() {
+quick_and_long!(a_block_counts_that_is_freed_or_moved_unwiped);
+fn a_block_counts_that_is_freed_or_moved_unwiped(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("discards.c", false);
-    for (way, how) in [("freed", "free"), ("grown", "realloc"), ("shrunk", "realloc"), ("untagged", "free")] {
+    for (way, how) in
+        suite.take(2, [("freed", "free"), ("grown", "realloc"), ("shrunk", "realloc"), ("untagged", "free")])
+    {
         let audit = folder.audit(&program, &[], &[way]);
         let blame = json!({"function": way, "line": line_of(&format!("/* {way} */"))});
         audit.leak(
             json!({"whole": true, "discarded": {"how": how}, "discard_culprit": blame, "memory": {"live": false}}),
         );
         assert_eq!(audit.report["checks"][0]["counted_bytes"], 24, "{audit}");
+        if way == "freed" {
+            audit.leak(json!({"culprit": {"function": "fetch"}}));
+        }
     }
-    folder.audit(&program, &[], &["freed"]).leak(json!({"culprit": {"function": "fetch"}}));
     folder.audit(&program, &[], &["remapped"]).assert_verdict("clean");
 }
 
-#[test]
-fn a_frame_counts_unless_the_stack_is_wiped_on_purpose() {
+quick_and_long!(a_frame_counts_unless_the_stack_is_wiped_on_purpose);
+fn a_frame_counts_unless_the_stack_is_wiped_on_purpose(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("discards.c", false);
-    for (way, function) in [
+    let cases = [
         ("returned", "returned"),
         ("lucky", "returned"),
         ("initialised", "returned"),
         ("returned_untagged", "returned_untagged"),
         ("stretched", "returned_without_calls"),
         ("left_while_stretching", "returned_without_calls"),
-    ] {
+    ];
+    for (way, function) in suite.take(2, cases) {
         let left = json!({"whole": true, "discarded": {"how": "return"}, "discard_culprit": {"function": function}});
         folder.audit(&program, &[], &[way]).leak(left);
     }
-    for way in ["burnt", "burnt_at_once", "burnt_by_hand", "burnt_late"] {
+    for way in suite.take(1, ["burnt", "burnt_at_once", "burnt_by_hand", "burnt_late"]) {
         folder.audit(&program, &[], &[way]).assert_verdict("clean");
     }
     let audit = folder.audit(&program, &["--at", "call:burn_stack", "--at", "exit"], &["burnt"]);
     assert!(holds(&audit.report["findings"][0], &json!({"seen_at": ["call:burn_stack"]})), "{audit}");
 }
 
-#[test]
-fn the_same_ways_are_clean_after_a_wipe() {
+quick_and_long!(the_same_ways_are_clean_after_a_wipe);
+fn the_same_ways_are_clean_after_a_wipe(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("discards.c", true);
-    for way in ["freed", "grown", "shrunk", "untagged", "returned", "stretched"] {
+    for way in suite.take(2, ["freed", "returned", "grown", "shrunk", "untagged", "stretched"]) {
         folder.audit(&program, &[], &[way]).assert_verdict("clean");
     }
 }
@@ -71,6 +77,7 @@ fn a_heap_whose_frees_cannot_be_seen_is_never_clean() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_32_bit_program_is_judged_alike() {
     let folder = Folder::new();
     folder.build("gcc -m32 -O2 -g -Wl,-z,now", "discards.c", "narrow");
@@ -92,11 +99,11 @@ fn a_new_key_counts_that_a_move_leaves_on_the_stack() {
     audit_case("moved-key.rs", &["--via", "return:load"]).leak(json!({"length": 32, "discarded": {"how": "return"}}));
 }
 
-#[test]
-fn a_page_counts_however_the_kernel_is_asked_to_free_it() {
+quick_and_long!(a_page_counts_however_the_kernel_is_asked_to_free_it);
+fn a_page_counts_however_the_kernel_is_asked_to_free_it(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("sends.c", false);
-    for way in ["truncate", "ring-unlink", "ring-madvise"] {
+    for way in suite.take(1, ["truncate", "ring-unlink", "ring-madvise"]) {
         folder.audit(&program, &[], &[way]).leak(json!({"form": "verbatim", "owner": {"kind": "free"}}));
     }
 }

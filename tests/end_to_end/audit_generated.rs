@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use fastrand::Rng;
+use sysemu_fuzz::quick_or_long;
 
 use crate::support::Folder;
 
@@ -139,7 +140,7 @@ fn step(index: usize, is_last: bool, conversion: Conversion, storage: Storage, f
 #[test]
 fn random_chains_of_copies_get_the_verdict_that_they_were_made_for() {
     let number = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
-    let usual_count = if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 1000 } else { 8 };
+    let usual_count = quick_or_long(2, 1000);
     let (first, folder) = (number("SYSEMU_SEED").unwrap_or(0), Folder::new());
     let mut wrong = Vec::new();
     // These two wipe a dead frame with a library function, and free a computed value with wide characters.

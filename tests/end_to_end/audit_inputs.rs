@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::audit_support::{Audit, audit_case, audit_twins};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, SYSEMU};
 
 const PASSWORD: &str = "prosly-correct-horse";
@@ -16,12 +17,12 @@ fn audit_piped(folder: &Folder, source: &str, program: &str) -> Audit {
     Audit { report: outcome.json(), outcome }
 }
 
-#[test]
-fn a_secret_is_the_same_however_it_was_saved_or_piped() {
+quick_and_long!(a_secret_is_the_same_however_it_was_saved_or_piped);
+fn a_secret_is_the_same_however_it_was_saved_or_piped(suite: Suite) {
     let folder = Folder::new();
     let (gate, kept) = (folder.compile("gate.c", false), json!({"owner": {"symbol": "session"}}));
     let utf16 = format!("\u{feff}{PASSWORD}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in [format!("\u{feff}{PASSWORD}\n\n").into_bytes(), utf16] {
+    for saved in suite.take(1, [format!("\u{feff}{PASSWORD}\n\n").into_bytes(), utf16]) {
         folder.write("secret", saved);
         folder.audit(&gate, &["--secret-file", "secret"], &[]).leak(kept.clone());
     }
@@ -45,8 +46,8 @@ fn a_program_that_fails_proves_nothing_unless_that_is_expected() {
     folder.audit(&program, &["--expect-status", "1"], &[]).assert_inconclusive("status 0");
 }
 
-#[test]
-fn only_the_secret_is_tracked_in_a_larger_input() {
+quick_and_long!(only_the_secret_is_tracked_in_a_larger_input);
+fn only_the_secret_is_tracked_in_a_larger_input(suite: Suite) {
     let folder = Folder::new();
     folder.write("app.conf", SETTINGS);
     let ways: [(&[&str], &[&str]); 3] = [
@@ -55,12 +56,12 @@ fn only_the_secret_is_tracked_in_a_larger_input() {
         (&["--via", "pipe", "--template", "app.conf", "--secret", "Tr0ub4dor-and-3-and-more"], &[]),
     ];
     let program = folder.compile("settings.c", true);
-    for (options, arguments) in ways {
+    for (options, arguments) in suite.take(1, ways) {
         folder.audit(&program, options, arguments).assert_verdict("clean");
     }
     folder.compile("settings.c", false);
     let kept = json!({"form": "verbatim", "length": 24, "owner": {"symbol": "settings"}});
-    for (options, arguments) in ways {
+    for (options, arguments) in suite.take(1, ways) {
         let audit = folder.audit(&program, options, arguments);
         audit.leak(kept.clone());
         assert_eq!(audit.report["checks"][0]["counted_bytes"], 24, "{audit}");
@@ -111,8 +112,8 @@ fn the_program_has_the_environment_and_the_user_that_it_is_given() {
     folder.run("audit --env NOT_SET_HERE -- true").fails_with(&["--env NOT_SET_HERE=VALUE"]);
 }
 
-#[test]
-fn the_delivery_of_the_secret_never_counts() {
+quick_and_long!(the_delivery_of_the_secret_never_counts);
+fn the_delivery_of_the_secret_never_counts(suite: Suite) {
     let folder = Folder::new();
     let (wiped, reader) = (folder.compile("wiped.c", false), folder.compile("read-and-wipe.c", false));
     let server = folder.compile("settings.c", true);
@@ -125,7 +126,7 @@ fn the_delivery_of_the_secret_never_counts() {
         (&server, "--via network --template request", &["tcp"]),
         (&folder.compile("environment.c", true), "--via env:TOKEN", &[]),
     ];
-    for (program, way, arguments) in runs {
+    for (program, way, arguments) in suite.take(1, runs) {
         let options: Vec<_> = way.split(' ').chain(["--scope", "system"]).collect();
         folder.audit(program, &options, arguments).assert_verdict("clean");
     }

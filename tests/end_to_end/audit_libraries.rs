@@ -21,16 +21,19 @@ fn audit_library_twins(source: &str, library: &str, arguments: &[&str]) -> Audit
 }
 
 #[test]
+#[ignore = "long"]
 fn openssl_encrypts_and_forgets_unless_its_context_is_left() {
     audit_library_twins("evp.c", "crypto", &["aes-256-gcm"]).leak(json!({"owner": {"region": "heap"}}));
 }
 
 #[test]
+#[ignore = "long"]
 fn an_hmac_is_clean_unless_its_keyed_states_are_left() {
     audit_library_twins("hmac.c", "crypto", &[]).leak(json!({"form": "derived", "owner": {"region": "heap"}}));
 }
 
 #[test]
+#[ignore = "long"]
 fn libsodium_is_clean_unless_the_derived_key_is_left() {
     audit_library_twins("sodium.c", "sodium", &[]).leak(json!({"length": 32, "owner": {"region": "heap"}}));
 }
@@ -62,6 +65,7 @@ fn ssh_agent_holds_the_key_that_it_was_given() {
 }
 
 #[test]
+#[ignore = "long"]
 fn openssl_leaves_the_key_that_it_signed_with() {
     for algorithm in ["EC -pkeyopt ec_paramgen_curve:P-256", "RSA -pkeyopt rsa_keygen_bits:1024"] {
         let folder = Folder::new();

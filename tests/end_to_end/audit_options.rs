@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::audit_support::audit_case;
+use crate::suite::{Suite, quick_and_long};
 use crate::support::Folder;
 
 #[test]
@@ -39,14 +40,14 @@ fn a_copy_may_not_outlive_the_limit() {
         .leak(json!({"owner": {"symbol": "password"}, "outlived": true}));
 }
 
-#[test]
-fn a_vault_leaks_while_unlocked_and_is_clean_once_locked() {
+quick_and_long!(a_vault_leaks_while_unlocked_and_is_clean_once_locked);
+fn a_vault_leaks_while_unlocked_and_is_clean_once_locked(suite: Suite) {
     let folder = Folder::new();
     let vault = folder.compile("vault.c", false);
     let unlock = "wait \"vault> \"\ntype \"unlock\\n\"\nwait \"Password: \"\nsecret\nwait \"open\"\n";
     folder.write("unlocked.txt", format!("{unlock}check unlocked"));
     folder.write("locked.txt", format!("{unlock}type \"lock\\n\"\nwait \"shut\"\ncheck locked"));
-    for via in ["stdin", "keyboard"] {
+    for via in suite.take(1, ["stdin", "keyboard"]) {
         let unlocked = folder.audit(&vault, &["--via", via, "--script", "unlocked.txt"], &[]);
         unlocked.leak(json!({"form": "verbatim", "owner": {"symbol": "master_password"}, "seen_at": ["unlocked"]}));
         folder.audit(&vault, &["--via", via, "--script", "locked.txt"], &[]).assert_verdict("clean");
@@ -103,17 +104,18 @@ fn a_copy_without_tags_is_a_leak_that_can_be_allowed() {
     folder.audit(&program, &["--allow", "copy"], &["launder"]).assert_verdict("clean");
 }
 
-#[test]
-fn forms_and_globs_excuse_findings() {
+quick_and_long!(forms_and_globs_excuse_findings);
+fn forms_and_globs_excuse_findings(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("utf16.c", false);
-    for (options, verdict) in [
+    let cases = [
         (["--forms", "verbatim,fragment"], "clean"),
         (["--forms", "Strided"], "leak"),
         (["--allow", "wide_*"], "clean"),
         (["--allow", "utf16.c"], "clean"),
         (["--allow", "narrow_*"], "leak"),
-    ] {
+    ];
+    for (options, verdict) in suite.take(3, cases) {
         folder.audit(&program, &options, &[]).assert_verdict(verdict);
     }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
+use crate::suite::{Suite, quick_and_long};
 use crate::support::Folder;
 
 const SECRET: &str = "hunter2-Xq7-vbN9-Kd4";
@@ -15,8 +16,8 @@ fn assert_hidden(report: &str) {
     assert_eq!(TELLTALES.iter().find(|telltale| report.contains(**telltale)), None, "{report}");
 }
 
-#[test]
-fn encoded_output_and_names_are_hidden_in_every_report() {
+quick_and_long!(encoded_output_and_names_are_hidden_in_every_report);
+fn encoded_output_and_names_are_hidden_in_every_report(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("telltale.c", false);
     let audit = folder.audit(&program, &["--secret", SECRET, "--sarif", "a.sarif", "--html", "a.html"], &["crash"]);
@@ -29,7 +30,7 @@ fn encoded_output_and_names_are_hidden_in_every_report() {
     let shown = folder.audit(&program, &["--secret", SECRET, "--show-secret"], &[]);
     shown.leak(json!({"owner": {"path": "/tmp/ivoufs3.Yr8.wcO:.Le5"}}));
     // A baseline serves whether or not it hides the name, and so does a glob of the real one.
-    for (baseline, allow) in [(&audit, "nothing"), (&shown, "nothing"), (&audit, "/tmp/ivo*")] {
+    for (baseline, allow) in suite.take(1, [(&audit, "nothing"), (&shown, "nothing"), (&audit, "/tmp/ivo*")]) {
         folder.write("baseline.json", &baseline.outcome.stdout);
         let again = folder.audit(&program, &["--secret", SECRET, "--baseline", "baseline.json", "--allow", allow], &[]);
         let file = again.findings().find(|finding| finding["owner"]["path"] == "/tmp/[secret]").unwrap();
@@ -38,6 +39,7 @@ fn encoded_output_and_names_are_hidden_in_every_report() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_32_bit_programs_names_are_hidden_too() {
     let folder = Folder::new();
     folder.build("gcc -m32 -O2", "telltale.c", "telltale");
@@ -69,12 +71,14 @@ fn base64_is_hidden_even_under_a_policy_that_loses_its_tags() {
     assert_eq!(Folder::new().audit(Path::new("/usr/bin/base64"), &options, &[]).report["output"], "[secret]\n");
 }
 
-#[test]
-fn questions_about_a_kept_recording_hide_the_same_names() {
+quick_and_long!(questions_about_a_kept_recording_hide_the_same_names);
+fn questions_about_a_kept_recording_hide_the_same_names(suite: Suite) {
     let folder = Folder::new();
     let audit = folder.audit(&folder.compile("telltale.c", false), &["--secret", SECRET, "-o", "a.rec"], &[]);
     let why = format!("query --why {}", audit.leak(json!({"owner": {"symbol": "password"}}))["address"]);
-    for question in ["query --where-tainted", "query --lifetime", &why, "query --processes", "info", "info --inputs"] {
+    for question in
+        suite.take(3, ["query --where-tainted", &why, "info --inputs", "query --lifetime", "query --processes", "info"])
+    {
         let [hidden, shown] = ["", "--show-secret"].map(|it| folder.run(&format!("{question} --json {it}")).exits(0));
         assert_hidden(&hidden.stdout);
         assert!(hidden.stdout.contains("[secret]") && shown.stdout.contains("ivoufs3"), "{question}: {shown}");

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::audit_support::audit_case;
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, SYSEMU, holds};
 
 #[test]
@@ -24,12 +25,12 @@ fn a_baseline_excuses_no_more_and_no_larger_copies_even_of_a_stripped_program() 
     folder.run("audit --baseline baseline.json -- ./many 2 8").exits(0).prints("Fixed since the baseline:\n  fragment");
 }
 
-#[test]
-fn one_new_writer_among_thousands_of_identical_copies_counts() {
+quick_and_long!(one_new_writer_among_thousands_of_identical_copies_counts);
+fn one_new_writer_among_thousands_of_identical_copies_counts(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("twins/many.c", false);
     folder.write("baseline.json", folder.audit(&program, &[], &["2500", "22"]).outcome.stdout);
-    for rule in [["--baseline", "baseline.json"], ["--allow", "known"]] {
+    for rule in suite.take(1, [["--baseline", "baseline.json"], ["--allow", "known"]]) {
         let audit = folder.audit(&program, &rule, &["2500", "22", "fresh"]);
         audit.leak(json!({"culprit": {"function": "fresh"}, "repeats": 0}));
         assert_eq!(audit.report["checks"][0]["counted_bytes"], 22, "{audit}");
@@ -52,6 +53,7 @@ fn one_long_life_among_thousands_of_short_ones_counts() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_million_copies_take_under_500_mb() {
     let folder = Folder::new();
     folder.compile("twins/many.c", false);

@@ -4,23 +4,25 @@ use std::path::Path;
 
 use serde_json::json;
 
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, holds};
 
-#[test]
-fn a_copy_counts_wherever_it_arrives() {
+quick_and_long!(a_copy_counts_wherever_it_arrives);
+fn a_copy_counts_wherever_it_arrives(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("sends.c", false);
-    for (way, channel) in [
+    let cases = [
         ("stdout", "stdout"),
-        ("stderr", "stderr"),
         ("tty", "terminal"),
         ("syslog", "syslog"),
-        ("kmsg", "syslog"),
         ("udp", "socket"),
+        ("stderr", "stderr"),
+        ("kmsg", "syslog"),
         ("writev", "socket"),
         ("sendfile", "socket"),
         ("ring-send", "socket"),
-    ] {
+    ];
+    for (way, channel) in suite.take(4, cases) {
         let audit = folder.audit(&program, &[], &[way]);
         let finding = audit.leak(json!({"form": "verbatim", "space": "device", "owner": {"symbol": channel}}));
         assert!(finding["culprit"]["file"].as_str().is_some_and(|file| file.ends_with("sends.c")), "{audit}");

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::audit_support::{audit_case, audit_twins};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, holds};
 
 /// Each of these adds up to 2,000.
@@ -26,25 +27,26 @@ fn a_copy_by_branches_alone_has_its_writer() {
     assert_eq!(audit.report["twins"]["parted"], 0, "{audit}");
 }
 
-#[test]
-fn a_copy_without_tags_is_found_in_any_shape_and_place() {
+quick_and_long!(a_copy_without_tags_is_found_in_any_shape_and_place);
+fn a_copy_without_tags_is_found_in_any_shape_and_place(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("twins/decisions.c", false);
-    for (mode, owner) in [
+    let cases = [
         ("pointers", json!({"symbol": "chosen"})),
         ("scattered", json!({"region": "heap"})),
         ("file", json!({"path": "/tmp/phrase"})),
         ("child", json!({"kind": "free", "symbol": "bits"})),
-    ] {
+    ];
+    for (mode, owner) in suite.take(2, cases) {
         folder.audit(&program, &[], &[mode]).leak(json!({"untagged": true, "owner": owner}));
     }
 }
 
-#[test]
-fn messages_times_and_random_bytes_are_no_copies() {
+quick_and_long!(messages_times_and_random_bytes_are_no_copies);
+fn messages_times_and_random_bytes_are_no_copies(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("twins/decisions.c", false);
-    for mode in ["messages", "clock"] {
+    for mode in suite.take(1, ["messages", "clock"]) {
         folder.audit(&program, &[], &[mode]).assert_verdict("clean");
     }
 }
@@ -54,19 +56,21 @@ fn a_key_that_the_program_makes_has_twins_too() {
     audit_twins("twins/made-key.c", &["--via", "return:generate"], &[]).leak(json!({"owner": {"symbol": "bits"}}));
 }
 
-#[test]
-fn a_program_that_refuses_made_up_secrets_needs_a_second_one_only_where_it_may_hide_a_copy() {
+quick_and_long!(a_program_that_refuses_made_up_secrets_needs_a_second_one_only_where_it_may_hide_a_copy);
+fn a_program_that_refuses_made_up_secrets_needs_a_second_one_only_where_it_may_hide_a_copy(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("twins/checksum.c", false);
     folder.write("other", format!("{}\n", KEYS[1]));
     let (alone, paired) = (["--secret", KEYS[0]], ["--secret", KEYS[0], "--other-secret-file", "other"]);
 
     folder.run(&format!("audit --secret {} -- ./checksum", KEYS[0])).exits(0).prints("went another way");
-    for mode in ["spell", "quietly"] {
+    for mode in suite.take(1, ["spell", "quietly"]) {
         folder.audit(&program, &alone, &[mode]).assert_inconclusive("--other-secret-file");
     }
     folder.audit(&program, &paired, &["spell"]).leak(json!({"owner": {"symbol": "bits"}}));
-    folder.audit(&program, &paired, &[]).assert_verdict("clean");
+    if suite == Suite::Long {
+        folder.audit(&program, &paired, &[]).assert_verdict("clean");
+    }
     folder.run("audit --secret-file other --other-secret-file other -- ./checksum").fails_with(&["the secret itself"]);
 }
 
@@ -79,12 +83,14 @@ fn a_published_ciphertext_does_not_count_but_its_key_does() {
     assert!(message.peek().is_some() && message.all(|it| holds(it, &json!({"excuse": "published"}))), "{audit}");
 }
 
-#[test]
-fn only_what_is_both_published_and_one_way_is_excused() {
+quick_and_long!(only_what_is_both_published_and_one_way_is_excused);
+fn only_what_is_both_published_and_one_way_is_excused(suite: Suite) {
     let folder = Folder::new();
     let program = folder.compile("twins/published.c", false);
-    folder.audit(&program, &[], &["hash"]).assert_verdict("clean");
-    for (mode, length) in [("half-hash", 12), ("masked", 24), ("chained", 24)] {
+    if suite == Suite::Long {
+        folder.audit(&program, &[], &["hash"]).assert_verdict("clean");
+    }
+    for (mode, length) in suite.take(1, [("masked", 24), ("half-hash", 12), ("chained", 24)]) {
         folder.audit(&program, &[], &[mode]).leak(json!({"owner": {"symbol": "result"}, "length": length}));
     }
 }

@@ -1,15 +1,16 @@
 //! `--chaos`, `--until-failure`, and confirming a race.
 
 use serde_json::json;
-use sysemu_fuzz::quick_or_long;
 
 use crate::cpus::built;
 use crate::gdb::debug;
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, holds};
 
-const BUGS: [(&str, &str); 3] = [("wrong-order", "died of SIGSEGV"), ("deadlock", "hung"), ("lost-wakeup", "hung")];
+const BUGS: [(&str, &str); 3] = [("deadlock", "hung"), ("wrong-order", "died of SIGSEGV"), ("lost-wakeup", "hung")];
 
 #[test]
+#[ignore = "long"]
 fn a_check_that_is_overtaken_is_caught_and_its_seed_repeats_it() {
     let folder = built("check-then-use", "");
     let search = folder
@@ -26,12 +27,12 @@ fn a_check_that_is_overtaken_is_caught_and_its_seed_repeats_it() {
         .remarks("`sysemu debug sysemu-1.rec`");
 }
 
-#[test]
-fn classic_bugs_are_caught_and_their_fixed_twins_pass() {
+quick_and_long!(classic_bugs_are_caught_and_their_fixed_twins_pass);
+fn classic_bugs_are_caught_and_their_fixed_twins_pass(suite: Suite) {
     let (buggy, fixed) = (built("bugs", ""), built("bugs", "-DFIXED"));
-    for (bug, failure) in BUGS {
+    for (bug, failure) in suite.take(1, BUGS) {
         buggy.run(&format!("run --cpus 2 --chaos --until-failure 200 -- ./bugs {bug}")).exits(1).remarks(failure);
-        let seeds = quick_or_long(4, 200);
+        let seeds = if suite == Suite::Quick { 2 } else { 200 };
         fixed
             .run(&format!("record --cpus 2 --chaos --until-failure {seeds} -- ./bugs {bug}"))
             .exits(0)
@@ -52,15 +53,16 @@ fn each_try_gets_the_input_and_only_the_failing_one_is_shown() {
     folder.run("run --until-failure 2").fails_with(&["needs a program"]);
 }
 
-#[test]
-fn a_race_is_confirmed_by_the_other_order() {
+quick_and_long!(a_race_is_confirmed_by_the_other_order);
+fn a_race_is_confirmed_by_the_other_order(suite: Suite) {
     let folder = built("orders", "");
     let other_end = json!({"outcome": "other-end", "recorded": 0, "reordered": 256});
-    for (cpus, word, outcome) in [
+    let cases = [
         (1, "output", json!({"outcome": "other-output"})),
         (2, "status", other_end),
         (2, "nothing", json!({"outcome": "same"})),
-    ] {
+    ];
+    for (cpus, word, outcome) in suite.take(1, cases) {
         folder.run(&format!("record --cpus {cpus} -- ./orders {word}")).exits(0);
         assert_eq!(folder.run("analyze races --confirm --json").exits(1).json()["findings"][0]["other_order"], outcome);
     }

@@ -4,6 +4,7 @@ use serde_json::json;
 use sysemu_fuzz::{first_seed, quick_or_long};
 
 use crate::gdb::{debug, prints_in_order};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, SYSEMU, holds};
 
 pub fn built(name: &str, flags: &str) -> Folder {
@@ -43,7 +44,7 @@ fn unlocked_adds_lose_updates_and_a_replay_prints_the_same_total() {
 #[test]
 fn runs_on_several_threads_verify_on_both_engines() {
     let (folder, has_cores) = (built("mixed", ""), std::thread::available_parallelism().unwrap().get() > 1);
-    for seed in first_seed()..first_seed() + quick_or_long(2, 100) {
+    for seed in first_seed()..first_seed() + quick_or_long(1, 100) {
         let recorded = folder
             .run(&format!("record -o run.rec --force --memory 256M --cpus {} -- ./mixed {seed}", 2 + seed % 3))
             .exits(0);
@@ -77,13 +78,16 @@ fn a_run_goes_on_from_the_middle_of_its_threads_work() {
     folder.run("replay second.rec --verify").exits(0);
 }
 
-#[test]
-fn a_seed_fixes_the_order_of_the_cpus() {
+quick_and_long!(a_seed_fixes_the_order_of_the_cpus);
+fn a_seed_fixes_the_order_of_the_cpus(suite: Suite) {
     let folder = built("mixed", "");
     let printed = |options| folder.run(&format!("run --cpus 2 {options} -- ./mixed")).exits(0).stdout;
-    assert_eq!(printed("--seed 5"), printed("--seed 5 --engine interpreter"));
-    assert_eq!(printed("--chaos --seed 5"), printed("--chaos --seed 5 --engine interpreter"));
-    assert_ne!(printed("--chaos --seed 5"), printed("--chaos --seed 6"));
+    if suite == Suite::Long {
+        assert_eq!(printed("--seed 5"), printed("--seed 5 --engine interpreter"));
+    }
+    let in_chaos = printed("--chaos --seed 5");
+    assert_eq!(in_chaos, printed("--chaos --seed 5 --engine interpreter"));
+    assert_ne!(in_chaos, printed("--chaos --seed 6"));
 }
 
 #[test]
@@ -97,6 +101,7 @@ fn litmus_tests_show_only_what_x86_allows() {
 }
 
 #[test]
+#[ignore = "long"]
 fn queries_gdb_and_checks_see_every_cpu() {
     let folder = built("holders", "-no-pie -w");
     folder.write("key", "hunter42");

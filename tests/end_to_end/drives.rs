@@ -1,7 +1,6 @@
 //! Secrets on a disk and in swap, and systems that boot from a disk.
 
 use serde_json::{Value, json};
-use sysemu_fuzz::quick_or_long;
 use sysemu_images::LinuxGuest;
 
 use crate::support::{Folder, cache};
@@ -82,9 +81,6 @@ fn linux_boots_from_the_partition_that_holds_ext4() {
     folder.run("run --from sysemu-1.rec --disk disk --for 1ms").exits(0);
     folder.shell("mke2fs -F -t ext4 -d root -E offset=2097152 disk 24M");
     folder.run("run --from sysemu-1.rec --disk disk --for 1ms").fails_with(&["another disk image", "--disk"]);
-    if quick_or_long(false, true) {
-        a_login_to_debian_is_traced();
-    }
 }
 
 #[test]
@@ -102,6 +98,8 @@ fn a_disk_that_cannot_boot_gets_the_command_that_mends_it() {
 }
 
 /// It fetches and installs a whole system, as root or through `sudo`.
+#[test]
+#[ignore = "long"]
 fn a_login_to_debian_is_traced() {
     let folder = with_linux();
     folder.shell(

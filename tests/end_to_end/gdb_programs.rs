@@ -1,6 +1,7 @@
 //! Stock gdb on recorded programs: all that its users type on a native one.
 
 use crate::gdb::{debug, gdb, prints_in_order};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, SYSEMU};
 
 /// Builds `gdb/SOURCE`, and records it.
@@ -16,9 +17,9 @@ fn shows(folder: &Folder, options: &str, commands: &[&str], expected: &[&str]) {
     prints_in_order(debug(folder, options, commands), expected);
 }
 
-#[test]
-fn threads_have_names_locals_and_vector_registers_and_can_call_functions() {
-    for compiler in ["gcc -pthread", "gcc -m32 -msse2 -pthread"] {
+quick_and_long!(threads_have_names_locals_and_vector_registers_and_can_call_functions);
+fn threads_have_names_locals_and_vector_registers_and_can_call_functions(suite: Suite) {
+    for compiler in suite.take(1, ["gcc -pthread", "gcc -m32 -msse2 -pthread"]) {
         let folder = recorded(compiler, "threads.c", 0);
         let first = ["break report", "reverse-continue", "info threads", "print own", "print (int) errno"];
         let second = ["thread 2", "print own", "print (int) errno", "print $xmm7.v2_double[0]", "print own_plus(100)"];
@@ -41,9 +42,9 @@ fn threads_have_names_locals_and_vector_registers_and_can_call_functions() {
     }
 }
 
-#[test]
-fn signals_and_system_calls_stop_gdb_in_both_directions() {
-    for compiler in ["gcc -pthread", "gcc -m32 -msse2 -pthread"] {
+quick_and_long!(signals_and_system_calls_stop_gdb_in_both_directions);
+fn signals_and_system_calls_stop_gdb_in_both_directions(suite: Suite) {
+    for compiler in suite.take(1, ["gcc -pthread", "gcc -m32 -msse2 -pthread"]) {
         let folder = recorded(compiler, "threads.c", 0);
         let back = [
             "reverse-continue",
@@ -119,6 +120,7 @@ fn gdb_follows_forks_and_programs_and_starts_again() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_shells_vfork_is_followed_either_way() {
     let folder = recorded("gcc", "family.c", 7);
     folder.sysemu(&["record", "-o", "shell.rec", "--", "sh", "-c", "./family; echo done"]).exits(0);

@@ -2,7 +2,6 @@
 
 use memchr::memmem;
 use serde_json::json;
-use sysemu_fuzz::quick_or_long;
 use sysemu_images::LinuxGuest;
 
 use crate::gdb::{debug, prints_in_order};
@@ -29,10 +28,11 @@ index=mirror/dists/stable/main/binary-amd64/Packages
 printf 'SHA256:\n %s 0 main/binary-amd64/Packages\n' $(sha256sum < $index | cut -c-64) > mirror/dists/stable/Release
 "#;
 
-/// The options that choose each kernel: the default one, and in a long test those of Debian's suites.
+const WITH_DRIVES: [&str; 6] = ["--disk", "disk", "--swap", "8M", "--memory", "192M"];
+
+/// The options that choose each kernel: the default one, and those of Debian's suites.
 fn kernels() -> Vec<Vec<String>> {
-    let list = quick_or_long(None, Some(format!("{ROOT}/scripts/debian-kernels")));
-    let mirrors = list.map(|script| Folder::new().shell(&script)).unwrap_or_default();
+    let mirrors = Folder::new().shell(&format!("{ROOT}/scripts/debian-kernels"));
     [Vec::new()].into_iter().chain(mirrors.lines().map(|mirror| vec!["--mirror".into(), mirror.into()])).collect()
 }
 
@@ -52,17 +52,24 @@ fn altered_kernel(changes: &[(&[u8], &[u8])]) -> (String, Vec<u8>) {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_kernel_gives_the_same_answers() {
     for kernel in kernels() {
         println!("{kernel:?}");
         let folder = Folder::new();
         folder.shell("mke2fs -q -t ext4 disk 16M");
-        let machine = ["--disk", "disk", "--swap", "8M", "--memory", "192M"];
-        let options: Vec<&str> = kernel.iter().map(String::as_str).chain(machine).collect();
+        let options: Vec<&str> = kernel.iter().map(String::as_str).chain(WITH_DRIVES).collect();
         audits_find_each_copy(&folder, &options);
         swapped_out_pages_are_read(&folder, &options);
         a_program_is_recorded_and_debugged(&folder, &options);
     }
+}
+
+#[test]
+fn the_default_kernels_swapped_out_pages_are_read() {
+    let folder = Folder::new();
+    folder.shell("mke2fs -q -t ext4 disk 16M");
+    swapped_out_pages_are_read(&folder, &WITH_DRIVES);
 }
 
 fn audits_find_each_copy(folder: &Folder, options: &[&str]) {

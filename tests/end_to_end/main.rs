@@ -40,6 +40,7 @@ mod positions;
 mod programs;
 mod real_software;
 mod sarif;
+mod suite;
 mod support;
 mod survival;
 mod symbolic;

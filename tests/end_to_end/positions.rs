@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::audit_support::Audit;
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, holds};
 
 /// What taint alone finds at `time` in the recording of an audit.
@@ -19,9 +19,9 @@ fn findings(answer: &Value) -> &[Value] {
     answer["findings"].as_array().unwrap()
 }
 
-#[test]
-fn a_search_of_an_alphabet_is_followed_and_a_tainted_length_does_not_taint_the_heap() {
-    for (optimisation, cpu) in [("-O2", "x86-64-v3"), ("-O0", "x86-64")] {
+quick_and_long!(a_search_of_an_alphabet_is_followed_and_a_tainted_length_does_not_taint_the_heap);
+fn a_search_of_an_alphabet_is_followed_and_a_tainted_length_does_not_taint_the_heap(suite: Suite) {
+    for (optimisation, cpu) in suite.take(1, [("-O2", "x86-64-v3"), ("-O0", "x86-64")]) {
         let folder = Folder::new();
         folder.build(&format!("gcc {optimisation} -g -Wl,-z,now"), "searched.c", "searched");
         let options = ["--secret", "Tr0ub4dorAnd3Mz", "--cpu", cpu, "-o", "run.rec"];
@@ -37,24 +37,18 @@ fn a_search_of_an_alphabet_is_followed_and_a_tainted_length_does_not_taint_the_h
     }
 }
 
-fn sign(key_options: &str) -> Audit {
-    let folder = Folder::new();
-    folder.shell(&format!("openssl genpkey {key_options} -out key.pem; seq 200 > message"));
-    let arguments = ["dgst", "-sha256", "-sign", "key.pem", "-out", "/tmp/signature", "message"];
-    folder.audit(Path::new("/usr/bin/openssl"), &["--via", "file:key.pem", "--include", "message"], &arguments)
-}
-
 #[test]
-fn signing_with_an_elliptic_curve_key_gets_a_verdict() {
-    sign("-algorithm EC -pkeyopt ec_paramgen_curve:P-256").assert_verdict("leak");
-}
-
-#[test]
+#[ignore = "long"]
 fn signing_with_an_rsa_key_gets_a_verdict() {
-    sign("-algorithm RSA").assert_verdict("leak");
+    let folder = Folder::new();
+    folder.shell("openssl genpkey -algorithm RSA -out key.pem; seq 200 > message");
+    let arguments = ["dgst", "-sha256", "-sign", "key.pem", "-out", "/tmp/signature", "message"];
+    let options = ["--via", "file:key.pem", "--include", "message"];
+    folder.audit(Path::new("/usr/bin/openssl"), &options, &arguments).assert_verdict("leak");
 }
 
 #[test]
+#[ignore = "long"]
 fn ssh_agent_holds_the_key_that_strchr_decoded() {
     let folder = Folder::new();
     folder.shell("ssh-keygen -q -t ed25519 -N '' -f id");

@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, Outcome, SYSEMU, holds};
 
 /// Runs a shell command in which `$RUN` stands before the program.
@@ -43,18 +44,19 @@ fn streams_and_statuses_are_those_of_the_host() {
     folder.run("run --for 1s -- sleep 5").exits(124).remarks("time limit");
 }
 
-#[test]
-fn real_programs_give_their_native_output_and_verify() {
+quick_and_long!(real_programs_give_their_native_output_and_verify);
+fn real_programs_give_their_native_output_and_verify(suite: Suite) {
     let folder = Folder::new();
     folder.write("hello.c", "#include <stdio.h>\nint main(void) { int unused; puts(\"hello\"); }\n");
     folder.write("test_it.py", "import json, unittest\nclass T(unittest.TestCase):\n  def test_a(self): self.assertEqual(json.loads('[1]'), [1])\n  def test_b(self): self.fail('meant')\n");
     folder.write("sum.go", "package main\nimport \"os\"\nfunc main() { c := make(chan int); go func() { c <- 5 }(); println(\"sum\"); os.Exit(<-c) }\n");
     folder.shell(&format!("GOCACHE={}/go go build sum.go", env!("CARGO_TARGET_TMPDIR")));
-    for line in [
+    let cases = [
         "$RUN gcc -Wall -O2 -S -o - hello.c",
         "$RUN python3 -B -m unittest 2>&1 | grep -v '^Ran 2 tests in'",
         "$RUN ./sum",
-    ] {
+    ];
+    for line in suite.take(1, cases) {
         is_as_on_the_host(&folder, line);
         folder.run("replay --verify").exits(0);
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::audit_support::Audit;
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, Outcome, SYSEMU};
 
 const PASSWORD: &str = "Tr0ub4dor-and-3-more";
@@ -29,6 +30,7 @@ fn python_keeps_a_deleted_string() {
 }
 
 #[test]
+#[ignore = "long"]
 fn perl_keeps_an_undefined_string() {
     leaves_a_verbatim_copy(&["/usr/bin/perl", "-e", "$p=<STDIN>; print length $p; undef $p"]);
 }
@@ -42,11 +44,13 @@ fn bash_frees_an_unset_variable_unwiped() {
 }
 
 #[test]
+#[ignore = "long"]
 fn openssl_keeps_a_password_that_it_hashes() {
     leaves_a_verbatim_copy(&["/usr/bin/openssl", "passwd", "-6", "-salt", "pepper", "-stdin"]);
 }
 
 #[test]
+#[ignore = "long"]
 fn openssl_leaves_its_password_in_one_frame_and_its_ciphertext_does_not_count() {
     let command = "/usr/bin/openssl enc -aes-256-cbc -pbkdf2 -pass stdin -S 0011223344556677 -a -in /etc/passwd";
     let audit = audit_beside_host(&Folder::new(), &command.split(' ').collect::<Vec<_>>());
@@ -65,6 +69,7 @@ fn ssh_keygen_gets_its_passphrase_twice() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_host_decrypts_what_gpg_encrypts_in_the_guest() {
     let (folder, gpg) = (Folder::new(), "--batch --no-autostart --quiet --pinentry-mode loopback --homedir .");
     let arguments = format!("{gpg} --no-permission-warning --passphrase-fd 0 --s2k-count 65536 -ca -o - /etc/passwd");
@@ -90,6 +95,7 @@ fn go_keeps_strings_outside_its_stacks() {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_rust_thread_must_wipe_its_copy() {
     let folder = Folder::new();
     folder.compile("workers.rs", true);
@@ -98,13 +104,13 @@ fn each_rust_thread_must_wipe_its_copy() {
     audit_beside_host(&folder, &["./workers"]).leak(json!({"form": "verbatim", "owner": {"region": "heap"}}));
 }
 
-#[test]
-fn lazy_binding_spills_a_register_and_binding_at_the_start_does_not() {
+quick_and_long!(lazy_binding_spills_a_register_and_binding_at_the_start_does_not);
+fn lazy_binding_spills_a_register_and_binding_at_the_start_does_not(suite: Suite) {
     let folder = Folder::new();
     folder.audit(&folder.compile("lazy-binding.c", false), &[], &[]).assert_verdict("clean");
     folder.shell("gcc -O2 -g -Wl,-z,lazy $PROGRAMS/lazy-binding.c -o lazy");
     // The loader saves registers with `xsave` on the one CPU, and with `fxsave` on the other.
-    for cpu in ["x86-64-v3", "x86-64"] {
+    for cpu in suite.take(1, ["x86-64-v3", "x86-64"]) {
         let audit = folder.audit(Path::new("./lazy"), &["--cpu", cpu], &[]);
         let spill = audit.leak(json!({"form": "fragment", "length": 16, "owner": {"region": "stack"}}));
         assert!(spill["written_by"][0]["module"].as_str().unwrap().starts_with("ld-"), "{audit}");

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::lab::{check, expectation, functions, list};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, holds};
 
 /// How the name of a function with an error begins, and its kind.
@@ -44,15 +45,15 @@ fn finding<'a>(report: &'a Value, function: &str) -> &'a Value {
     list(report, "findings").iter().find(|it| functions(it, "stack").contains(&function)).unwrap()
 }
 
-#[test]
-fn each_error_is_found_where_memcheck_finds_it() {
+quick_and_long!(each_error_is_found_where_memcheck_finds_it);
+fn each_error_is_found_where_memcheck_finds_it(suite: Suite) {
     let folder = Folder::new();
     folder.build("gcc -O1 -g -pthread -w", "memory/errors.c", "errors");
     let mut expected = memcheck(&folder, "./errors");
     // Memcheck cannot tell `memcpy` from `memmove` where they are the same code.
     expected.insert("write_over_with_memcpy".into());
     assert_eq!(expected.len(), 36, "{expected:?}");
-    for compiler in ["gcc -O1", "gcc -O0 -m32", "gcc -O2 -static"] {
+    for compiler in suite.take(1, ["gcc -O1", "gcc -O0 -m32", "gcc -O2 -static"]) {
         folder.build(&format!("{compiler} -g -pthread -w"), "memory/errors.c", "errors");
         let report = check(&folder, "./errors", "memory", 1);
         assert_eq!(blamed(&report), expected, "{compiler}");

@@ -1,6 +1,7 @@
 //! `analyze memory` against Memcheck, on random functions that move and compute with partly defined bytes.
 
 use fastrand::Rng;
+use sysemu_fuzz::quick_or_long;
 
 use super::lab::check;
 use super::memory::{blamed, memcheck};
@@ -54,7 +55,7 @@ fn function(random: &mut Rng, index: usize) -> (String, String) {
 
 #[test]
 fn random_functions_have_the_errors_that_memcheck_finds() {
-    let (folder, count) = (Folder::new(), if std::env::var_os("SYSEMU_LONG_TESTS").is_some() { 40 } else { 2 });
+    let (folder, count) = (Folder::new(), quick_or_long(1, 40));
     for seed in 0..count {
         let mut random = Rng::with_seed(seed);
         let (bodies, names): (String, Vec<_>) = (0..FUNCTIONS).map(|index| function(&mut random, index)).unzip();

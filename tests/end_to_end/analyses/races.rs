@@ -55,6 +55,7 @@ fn each_mode_gives_its_own_answer() {
 }
 
 #[test]
+#[ignore = "long"]
 fn other_builds_and_languages_agree_with_the_sanitizer() {
     let folder = Folder::new();
     let builds = [

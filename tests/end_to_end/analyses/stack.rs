@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lab::{functions, list, record_commands, record_linux, record_mote};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, holds};
 
 const LEVELS: [&str; 3] = ["-O0", "-Os", "-O2 -mcall-prologues"];
@@ -51,8 +52,8 @@ fn a_smashed_return_address_is_traced_to_its_writer_and_its_input_byte() {
     shown.exits(0).prints("smash.c:8").prints("in main");
 }
 
-#[test]
-fn a_call_through_a_tainted_pointer_is_found_even_if_it_faults() {
+quick_and_long!(a_call_through_a_tainted_pointer_is_found_even_if_it_faults);
+fn a_call_through_a_tainted_pointer_is_found_even_if_it_faults(suite: Suite) {
     let folder = Folder::new();
     let builds = [("plain", "-O2"), ("retpoline", "-O2 -mindirect-branch=thunk -fcf-protection=none")];
     let mut script = String::new();
@@ -62,7 +63,7 @@ fn a_call_through_a_tainted_pointer_is_found_even_if_it_faults() {
             &format!("send \"./{name} x\\n\"\nwait \"name?\"\nsend \"{}\\n\"\nwait \"Segmentation\"\n", "A".repeat(24));
     }
     record_linux(&folder, &script);
-    for (name, _) in builds {
+    for (name, _) in suite.take(1, builds) {
         let pattern = json!({"kind": "tainted-jump", "target": 0x4141_4141_4141_4141_u64});
         let finding = only_finding(&folder, &format!("--taint serial --process {name}"), pattern);
         assert!(functions(&finding, "stack").contains(&"main"));
@@ -80,6 +81,7 @@ fn signals_longjmp_exceptions_threads_and_retpolines_raise_no_alarm() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_linux_boot_has_no_findings() {
     let folder = Folder::new();
     record_commands(&folder, &["true"]);

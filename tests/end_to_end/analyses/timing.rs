@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::lab::{expectation, functions, list, record_mote};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, SYSEMU};
 
 /// The kind and the innermost function of each finding in a `command` that reads a secret.
@@ -40,16 +41,16 @@ fn the_known_cases_give_their_answers() {
     folder.run("analyze timing plain.rec --taint stdin").exits(3).prints("no tainted byte");
 }
 
-#[test]
-fn libsodium_passes_and_memcmp_and_a_table_aes_do_not() {
+quick_and_long!(libsodium_passes_and_memcmp_and_a_table_aes_do_not);
+fn libsodium_passes_and_memcmp_and_a_table_aes_do_not(suite: Suite) {
     let folder = Folder::new();
     folder.shell(
         "gcc -O1 -g $PROGRAMS/timing/libraries.c -lsodium -o it; gcc -g $PROGRAMS/timing/table-aes.c -lcrypto -o aes",
     );
-    for way in ["compare", "publish"] {
+    for way in suite.take(1, ["compare", "publish"]) {
         assert_eq!(leaks(&folder, &format!("./it {way}"), ""), BTreeSet::new(), "{way}");
     }
-    for way in ["keep", "choose"] {
+    for way in suite.take(1, ["keep", "choose"]) {
         assert_eq!(leaks(&folder, &format!("./it {way}"), ""), only("address", "look_up"), "{way}");
     }
     assert!(
@@ -60,16 +61,16 @@ fn libsodium_passes_and_memcmp_and_a_table_aes_do_not() {
     assert!(leaks(&folder, "./aes", "").iter().any(|(kind, _)| kind == "address"));
 }
 
-#[test]
-fn a_string_counts_by_its_own_bytes_and_not_by_its_neighbours() {
+quick_and_long!(a_string_counts_by_its_own_bytes_and_not_by_its_neighbours);
+fn a_string_counts_by_its_own_bytes_and_not_by_its_neighbours(suite: Suite) {
     let folder = Folder::new();
     folder.build("gcc -O1 -g -fno-builtin", "timing/strings.c", "it");
     for (way, kind, function) in
-        [("count", "branch", "fill"), ("place", "address", "fill"), ("compare", "branch", "compare")]
+        suite.take(1, [("count", "branch", "fill"), ("place", "address", "fill"), ("compare", "branch", "compare")])
     {
         assert_eq!(leaks(&folder, &format!("./it {way}"), ""), only(kind, function), "{way}");
     }
-    for (way, function) in [("length", "strlen"), ("needle", "strchr")] {
+    for (way, function) in suite.take(1, [("length", "strlen"), ("needle", "strchr")]) {
         assert!(leaks(&folder, &format!("./it {way}"), "").iter().any(|(_, name)| name.contains(function)), "{way}");
     }
     assert_eq!(leaks(&folder, "./it public", ""), BTreeSet::new());

@@ -9,8 +9,7 @@ use crate::support::{Folder, ROOT};
 
 /// `quick` seeds, or `long` under `SYSEMU_LONG_TESTS=1`.
 pub fn seeds(quick: u64, long: u64) -> Range<u64> {
-    let is_long = std::env::var_os("SYSEMU_LONG_TESTS").is_some_and(|value| !value.is_empty() && value != "0");
-    0..if is_long { long } else { quick }
+    0..sysemu_fuzz::quick_or_long(quick, long)
 }
 
 pub fn example(file: &str) -> String {

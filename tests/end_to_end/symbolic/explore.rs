@@ -1,9 +1,9 @@
 //! `explore`, on programs and on firmware.
 
 use serde_json::{Value, json};
-use sysemu_fuzz::quick_or_long;
 
 use super::lab::{firmware, line_of, list, program};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::{Folder, SYSEMU, holds};
 
 /// Finds an input for a place, and returns what the program prints for it on the host.
@@ -23,10 +23,10 @@ fn solves_a_checksum() {
     assert_eq!(prints_on_reaching(&folder, "checksum", "--input stdin:12 --reach unlock --solver-time 100s"), "open\n");
 }
 
-#[test]
-fn follows_input_through_the_library_the_kernel_and_tables() {
+quick_and_long!(follows_input_through_the_library_the_kernel_and_tables);
+fn follows_input_through_the_library_the_kernel_and_tables(suite: Suite) {
     let folder = program("gates", "-O2 -DLIBRARY");
-    for place in ["keyword", "table", "span", "piped"].into_iter().chain(quick_or_long(None, Some("number"))) {
+    for place in suite.take(3, ["keyword", "table", "piped", "span", "number"]) {
         assert_eq!(
             prints_on_reaching(&folder, "gates", &format!("--input stdin:8 --reach {place}")),
             format!("{place}\n")
@@ -96,10 +96,9 @@ fn covered(found: &Value, strategy: usize) -> f64 {
     number(&found["coverage"][strategy]["covered_paths"]) / open
 }
 
-#[test]
-fn the_strategies_together_cover_parsers() {
-    let parsers = quick_or_long(&[("json", 4)][..], &[("json", 16), ("http", 32), ("packet", 64)]);
-    for (name, bytes) in parsers {
+quick_and_long!(the_strategies_together_cover_parsers);
+fn the_strategies_together_cover_parsers(suite: Suite) {
+    for (name, bytes) in suite.take(1, [("json", 4), ("json", 16), ("http", 32), ("packet", 64)]) {
         let line = format!("explore --input stdin:{bytes} --time-limit 900s --jobs 1 --json -- ./{name}");
         let found = program(name, "-O1").run(&line).exits(0).json();
         assert!(covered(&found, 3) >= 0.95 && covered(&found, 3) > covered(&found, 0), "{name}: {}", found["coverage"]);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lab::{firmware, list, program};
+use crate::suite::{Suite, quick_and_long};
 use crate::support::Folder;
 
 const CONGESTION: &str = "--statement send_extra --metric symbol:sent --motes 2";
@@ -90,12 +91,12 @@ fn says_what_it_cannot_decide() {
     run("--adversary 1 --metric frames --board pc").fails_with(&["a program after --"]);
 }
 
-#[test]
-fn a_process_gains_by_hiding_congestion_on_the_loopback_unless_there_are_nonces() {
+quick_and_long!(a_process_gains_by_hiding_congestion_on_the_loopback_unless_there_are_nonces);
+fn a_process_gains_by_hiding_congestion_on_the_loopback_unless_there_are_nonces(suite: Suite) {
     let command =
         "manipulate --board pc --memory 256M --statement grow --metric symbol:window --hidden nonce --seeds 1";
     let run = |folder: &Folder, options: &str| folder.run(&format!("{command} {options} --json -- ./loopback"));
-    for flags in ["-O1", "-O1 -DSTREAM"] {
+    for flags in suite.take(1, ["-O1", "-O1 -DSTREAM"]) {
         let folder = program("loopback", flags);
         let found = run(&folder, "--target 0 --adversary 1 --recordings runs").exits(1).json();
         assert!(found["honest"]["metric"] == 3.0 && found["manipulated"]["metric"] == 9.0, "{found}");
