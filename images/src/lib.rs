@@ -5,16 +5,16 @@
 
 mod boot;
 mod compression;
+mod elf_writer;
 mod firmware;
 mod initramfs;
 mod initrd;
 mod linux_guest;
-mod static_elf;
 mod tiny;
 
 pub use boot::{BootError, BootOptions, Kernel, KernelError};
+pub use elf_writer::{ElfSymbol, StaticElf, SymbolFile};
 pub use firmware::{EXAMPLE_FIRMWARE, Firmware, FirmwareError, Problem, Storage, Variable};
 pub use initramfs::Initramfs;
 pub use initrd::{Initrd, InitrdError};
 pub use linux_guest::{GuestError, LinuxGuest, Module, Progress};
-pub use static_elf::{ElfSymbol, StaticElf};

@@ -3,7 +3,7 @@
 use iced_x86::code_asm::{CodeAssembler, CodeLabel};
 use iced_x86::{BlockEncoderOptions, IcedError};
 
-use crate::static_elf::{ElfSymbol, StaticElf};
+use crate::elf_writer::{ElfSymbol, StaticElf};
 
 const CODE: u32 = 0x10_0000;
 const DATA: u32 = 0x10_1000;
@@ -41,7 +41,7 @@ impl Program {
     pub fn variable(&mut self, name: &'static str, contents: &[u8]) -> u32 {
         let address = self.append(contents);
         let addresses = address.into()..u64::from(address) + contents.len() as u64;
-        self.variables.push(ElfSymbol { name, addresses, is_function: false });
+        self.variables.push(ElfSymbol { name: name.into(), addresses, is_function: false });
         address
     }
 
@@ -64,7 +64,7 @@ impl Program {
         assert!(end <= DATA.into(), "the code runs into the data");
         for (name, label) in self.functions.iter().rev() {
             let start = code.label_ip(label)?;
-            symbols.push(ElfSymbol { name, addresses: start..end, is_function: true });
+            symbols.push(ElfSymbol { name: name.to_string(), addresses: start..end, is_function: true });
             end = start;
         }
         let entry = code.label_ip(&entry)?;
