@@ -61,7 +61,7 @@ def fill(root: Path, executable: Path, packages: list[Package]) -> None:
         (share / name).parent.mkdir(parents=True)
         (share / name).write_text(output(executable, "completions", shell))
     shutil.copytree(CHECKOUT / "docs", documents / "docs")
-    for path in [*CHECKOUT.glob("README*"), *CHECKOUT.glob("LICENSE*")]:
+    for path in [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *CHECKOUT.glob("LICENSE*")]:
         shutil.copy(path, documents)
     texts = (text for package in packages if package["source"] for text in notices(package))
     (documents / "THIRD-PARTY-LICENSES").write_text("\n".join(texts))

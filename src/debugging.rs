@@ -13,7 +13,7 @@ use sysemu_session::program::RecordedProgram;
 
 use crate::output::{Report, note, until_pipe_closes};
 use crate::progress::Progress;
-use crate::render::Answer;
+use crate::render::{Answer, text_of};
 
 /// `[--pid N | --process NAME | --machine]`
 #[derive(clap::Args)]
@@ -84,8 +84,7 @@ impl Explain for Taint {
 
     fn why(&mut self, point: Point, PhysAddr(address): PhysAddr) -> Result<String, Failure> {
         let byte = address as usize..address as usize + 1;
-        let (chain, mut text) = (self.at(point)?.why(self.processor, &[byte])?, Vec::new());
-        Answer { report: &chain, show_secret: false, verbose: false }.write_text(&mut text)?;
-        Ok(String::from_utf8(text)?)
+        let chain = self.at(point)?.why(self.processor, &[byte])?;
+        Ok(text_of(|out| Answer { report: &chain, show_secret: false, verbose: false }.write_text(out)))
     }
 }

@@ -12,7 +12,7 @@ use sysemu_session::{Frontend, RunReport, Script};
 use crate::commands::{self, Command};
 pub use crate::output::OutputError;
 use crate::output::Report;
-use crate::render::Answer;
+use crate::render::{self, Answer};
 
 /// What is wrong with the words, such as an unknown option.
 pub type UsageError = clap::Error;
@@ -41,11 +41,7 @@ pub fn record(words: Vec<OsString>, steps: Option<&str>, frontend: &mut dyn Fron
 
 /// An audit's report as the command prints it.
 pub fn text_of(report: &AuditReport) -> String {
-    let mut text = Vec::new();
-    Answer { report, show_secret: report.secret.is_some(), verbose: false }
-        .write_text(&mut text)
-        .expect("a vector takes any text");
-    String::from_utf8_lossy(&text).into()
+    render::text_of(|out| Answer { report, show_secret: report.secret.is_some(), verbose: false }.write_text(out))
 }
 
 fn line(command: &str, words: Vec<OsString>) -> impl Iterator<Item = OsString> {

@@ -51,14 +51,14 @@ impl Address {
     }
 
     /// Connects to a socket file and leaves at once, which ends the session of a server that still waits there.
-    pub fn knock(&self) {
+    pub fn wake_listener(&self) {
         if let Self::Socket(path) = self {
             drop(UnixStream::connect(path));
         }
     }
 }
 
-/// As gdb's `target remote` takes it.
+/// As gdb's `target extended-remote` takes it.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -40,13 +40,13 @@ impl<T, F: Fn(Phase, &Step<'_>, &State) -> Option<T>> Query for Matching<F> {
 }
 
 /// A query that the user can give up.
-struct Attended<'a, Q> {
+struct Interruptible<'a, Q> {
     query: Q,
     direction: Direction,
     interrupted: &'a dyn Fn() -> bool,
 }
 
-impl<Q: Query> Query for Attended<'_, Q> {
+impl<Q: Query> Query for Interruptible<'_, Q> {
     type Hit = Q::Hit;
 
     fn start(&mut self, state: &State) {
@@ -144,7 +144,7 @@ impl Cursor {
         direction: Direction,
         query: Q,
     ) -> Result<Searched<Q::Hit>, ReplayError> {
-        let mut query = Attended { query, direction, interrupted: &self.interrupted };
+        let mut query = Interruptible { query, direction, interrupted: &self.interrupted };
         search(&mut self.timeline, self.processor, (counts, direction), 1, &mut query)
     }
 }

@@ -8,7 +8,7 @@ use sysemu_linux::{Hook, Kernel, Process, ProcessChoice, Thread};
 
 use crate::cursor::{Cursor, matching};
 use crate::error::GdbError;
-use crate::history::{LIFE_CYCLE, SIGNAL_HORIZON, last_kernel_entry, next_return, with_hooks};
+use crate::process_travel::{LIFE_CYCLE, SIGNAL_HORIZON, last_kernel_entry, next_return, with_hooks};
 use crate::subject::{LinuxProcess, Subject, is_user};
 
 /// The process that `choice` names now: the one that runs, or else the newest. If there is none, moves to the last

@@ -11,8 +11,8 @@ use crate::cursor::{Outcome, matching};
 use crate::debugger::{Debugger, Inferior};
 use crate::detector::{Contents, Detector, Hit, Refinement};
 use crate::error::GdbError;
-use crate::history::with_hooks;
 use crate::locate;
+use crate::process_travel::with_hooks;
 use crate::scratch::Console;
 use crate::string_chunk::Partial;
 use crate::subject::LinuxProcess;
@@ -45,7 +45,7 @@ impl Debugger {
         self.subject().running_thread(self.state()).or(resumed).or_else(first).unwrap_or(self.subject().pid())
     }
 
-    /// Goes back to the first instruction of the program, or to where the run went live.
+    /// Goes back to the first instruction of the program, or to where the recorded run began.
     pub(crate) fn restart(&mut self) -> Result<(), GdbError> {
         self.drop_scratch()?;
         (self.partial, self.others, self.inferior.traps) = Default::default();

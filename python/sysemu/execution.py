@@ -31,7 +31,7 @@ class Execution:
 
     @property
     def start(self) -> int:
-        """The time at which the run went live: after the cached boot of Linux, or after `--from`."""
+        """The time at which the recorded run began: after the cached boot of Linux, or after `--from`."""
         return self._cursor.start()
 
     @property

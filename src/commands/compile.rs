@@ -26,7 +26,7 @@ pub struct Args {
     /// The network that it will run on, as for `record`; `main` starts on its first mote
     #[arg(long, value_name = "FILE", group = "network")]
     topology: Option<PathBuf>,
-    /// So many motes at one place, with IDs from 0
+    /// This many motes at one place, with IDs from 0
     #[arg(long, value_name = "N", group = "network")]
     motes: Option<usize>,
     /// The ELF file to write

@@ -77,7 +77,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let (recording, point, chosen) = args.target.open_mote()?;
+    let (recording, point, chosen) = args.target.open()?;
     let processor = chosen.unwrap_or(0);
     let tagged = replay_with_tags(&recording, args.taint.choice()?)?;
     let start = match &args.born {
@@ -113,7 +113,7 @@ pub fn run(args: Args) -> Result<Status> {
     std::thread::spawn(move || {
         let status = gdb.wait();
         // A gdb that never connected must not leave the server waiting.
-        socket.knock();
+        socket.wake_listener();
         sender.send(status)
     });
     debugging::serve(debugger, listener, tagged, true)?;

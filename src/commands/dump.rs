@@ -108,7 +108,7 @@ impl Write for Counting<'_> {
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let is_process = args.process.is_given();
     ensure!(args.core.is_some() || !is_process, "--pid and --process choose what a core holds; add --core FILE");
-    let (recording, mut point, chosen) = args.target.open_mote()?;
+    let (recording, mut point, chosen) = args.target.open()?;
     outputs.protect([recording.path()])?;
     let asks_for_motes = [&args.eeprom, &args.flash, &args.vcd].into_iter().any(Option::is_some);
     let has_motes = matches!(recording.description().board, Board::Micaz(_));

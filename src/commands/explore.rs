@@ -66,7 +66,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = "fragment", ignore_case = true, conflicts_with = "reach")]
     strategy: StrategyName,
 
-    /// Leave a branch alone once so many runs have found nothing new behind it
+    /// Leave a branch alone once this many runs have found nothing new behind it
     #[arg(long, value_name = "N", default_value = "4", value_parser = clap::value_parser!(u32).range(1..))]
     patience: u32,
 
@@ -74,7 +74,7 @@ pub struct Args {
     #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]
     limit: Option<Duration>,
 
-    /// End a program's run so many instructions after it first reads its input
+    /// End a program's run this many instructions after it first reads its input
     #[arg(long, value_name = "N", default_value = "20000000", conflicts_with = "firmware")]
     max_instructions: u64,
 

@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "METRIC")]
     metric: Metric,
 
-    /// Compare over so many seeds, from --seed on
+    /// Compare over this many seeds, from --seed on
     #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
 

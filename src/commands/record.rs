@@ -4,7 +4,7 @@ use anyhow::Result;
 use sysemu_replay::{Destination, ReplayError};
 use sysemu_session::{RunConfig, Workload, next_recording};
 
-use super::run::run_attended;
+use super::run::run_on_terminal;
 use super::until_failure::{self, UntilFailure};
 use crate::options::MachineOptions;
 use crate::output::{Format, Kind, OutputFile, Outputs, Status};
@@ -54,7 +54,7 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
         return until_failure::run(&config, count, format);
     }
     loop {
-        match run_attended(&config, format, !is_unnamed) {
+        match run_on_terminal(&config, format, !is_unnamed) {
             // Another command has taken the number while this one was getting ready.
             Err(error) if is_unnamed && matches!(error.downcast_ref(), Some(ReplayError::Exists(_))) => {
                 config.run_options.destination = Some(unnamed());

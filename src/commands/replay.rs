@@ -111,7 +111,7 @@ fn serve_gdb(
     })?;
     let listener = Listener::bind(address)?;
     if *address != Address::Pipe {
-        note(format_args!("At {}. In gdb: target remote {}", debugger.moment(), listener.address()));
+        note(format_args!("At {}. In gdb: target extended-remote {}", debugger.moment(), listener.address()));
     }
     debugging::serve(debugger, listener, tagged, false)?;
     Ok(Status::Fine)

@@ -46,7 +46,7 @@ struct Written {
 }
 
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
-    let (recording, point, chosen) = args.target.open_mote()?;
+    let (recording, point, chosen) = args.target.open()?;
     outputs.protect([recording.path()])?;
     let replay = replay_with_tags(&recording, args.taint.choice()?)?;
     let (title, is_motes) =

@@ -33,12 +33,12 @@ pub fn run(args: Args) -> Result<Status> {
     let config = args.machine.config(None)?;
     match args.until_failure.seeds {
         Some(count) => until_failure::run(&config, count, args.format),
-        None => run_attended(&config, args.format, false),
+        None => run_on_terminal(&config, args.format, false),
     }
 }
 
 /// Runs a machine on this terminal, and says how it ended. `is_named` if the user knows the recording's name.
-pub fn run_attended(config: &RunConfig, format: Format, is_named: bool) -> Result<Status> {
+pub fn run_on_terminal(config: &RunConfig, format: Format, is_named: bool) -> Result<Status> {
     if matches!(config.guest, Workload::Program(..)) {
         return run_program(config, format, is_named);
     }

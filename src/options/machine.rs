@@ -135,7 +135,7 @@ pub struct RunArguments {
     #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]
     limit: Option<Duration>,
 
-    /// The seed of all jitter and entropy; it also fixes the guest's date, and the order of its CPUs [default: 0, and today]
+    /// The seed of all jitter and entropy; it also fixes the guest's date, and the order of its CPUs [default: 0, with today's date]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 
@@ -191,7 +191,7 @@ pub struct MachineOptions {
     #[command(flatten)]
     pc: PcOptions,
 
-    /// Go live from a recording, at its end or at t=T
+    /// Resume the machine of a recording, from its end or from t=T
     #[arg(long, num_args = 1..=2, value_names = ["FILE", "t=T"])]
     #[arg(conflicts_with_all = ["board", "guest", "kernel", "memory", "cpu", "cpus", "swap", "chaos"])]
     from: Vec<PathBuf>,

@@ -24,7 +24,7 @@ pub struct MoteArgs {
     #[arg(long, value_name = "NAME=BYTE,...")]
     fuses: Option<FuseSettings>,
 
-    /// So many motes within range of each other, with IDs from 0 [default: 1]
+    /// This many motes within range of each other, with IDs from 0 [default: 1]
     #[arg(long, value_name = "N", conflicts_with = "topology")]
     motes: Option<usize>,
 

@@ -22,7 +22,7 @@ pub struct SolverOptions {
     #[arg(long, value_name = "TIME", default_value = "20s", value_parser = parse_duration)]
     solver_time: Duration,
 
-    /// Search on so many threads; with one, a search repeats itself exactly [default: all cores]
+    /// Search on this many threads; with one, a search repeats itself exactly [default: all cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroU16>,
 }

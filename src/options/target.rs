@@ -47,8 +47,8 @@ pub struct Target {
 }
 
 impl Target {
-    /// Also gives the processor that `--mote` names, if it is there.
-    pub fn open_mote(self) -> Result<(Recording, Point, Option<usize>)> {
+    /// Gives the recording, the moment, and the processor that `--mote` names, if it is given.
+    pub fn open(self) -> Result<(Recording, Point, Option<usize>)> {
         let (mut files, mut times) = (Vec::new(), Vec::new());
         for word in self.first.into_iter().chain(self.second) {
             match word.to_str().filter(|word| is_time(word)) {

@@ -53,10 +53,9 @@ impl Kind {
     pub(super) fn is_in(self, path: &Path) -> bool {
         let recognise: fn(&[u8]) -> bool = match self {
             // A captured signal looks like a simulated one.
-            Self::Signal => return false,
+            Self::Recording | Self::Dump | Self::Signal => return false,
             Self::Model => |file| file.starts_with(sysemu_emissions::MODEL_MAGIC),
             Self::PredictedPath => |file| has_only(file, |line| line.starts_with("0x") && line.contains(" t=")),
-            Self::Recording | Self::Dump => return false,
             Self::Sarif => |file| holds(file, "/sarif-2.1.0.json\"") && holds(file, "\"name\": \"sysemu\""),
             Self::Page => |file| file.starts_with(b"<!doctype html>") && holds(file, "<title>sysemu report</title>"),
             // Guest time begins in 1970, so the top byte of the first frame's seconds is zero.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sysemu_guest::Frame;
 use sysemu_text::Count;
 
-/// GitHub keeps so many results of a run, and refuses a run with five times as many.
+/// GitHub keeps this many results of a run, and refuses a run with five times as many.
 const MAX_RESULTS: usize = 5_000;
 /// With this many frames each, the most results stay under its 10 MB, compressed.
 const MAX_FRAMES: usize = 32;

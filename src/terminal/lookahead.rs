@@ -57,7 +57,7 @@ impl Lookahead {
         Ok(Some(bytes))
     }
 
-    /// Takes so many of the bytes that were looked at.
+    /// Takes this many of the bytes that were looked at.
     pub fn consume(&mut self, bytes: u64) -> io::Result<()> {
         match self.kind {
             Kind::File => self.input.seek_relative(bytes as i64),

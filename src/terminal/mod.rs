@@ -49,7 +49,7 @@ pub struct Terminal {
     interrupted: Arc<AtomicI32>,
     input: Option<Receiver<Vec<u8>>>,
     view: Option<ScreenView>,
-    person: Option<RawMode>,
+    raw_mode: Option<RawMode>,
     /// Shown in the status line while there is a view.
     last_remark: String,
     line_is_open: bool,
@@ -74,7 +74,7 @@ impl Terminal {
             interrupted: Arc::default(),
             input: None,
             view: None,
-            person: None,
+            raw_mode: None,
             last_remark: keys::HELP.into(),
             line_is_open: false,
             escapes: EscapeFilter::default(),
@@ -88,7 +88,7 @@ impl Terminal {
 
     /// Passes on the guest's text: to a file or a pipe as it is, and to a terminal as far as that is safe.
     pub fn print(&mut self, text: &[u8]) -> io::Result<()> {
-        let filtered = self.guest_text_goes_to_a_terminal().then(|| self.escapes.pass(text, self.person.is_some()));
+        let filtered = self.guest_text_goes_to_a_terminal().then(|| self.escapes.pass(text, self.raw_mode.is_some()));
         let text = filtered.as_ref().map_or(text, String::as_bytes);
         let Some(&last) = text.last() else { return Ok(()) };
         if filtered.is_some() {
@@ -109,7 +109,7 @@ impl Frontend for Terminal {
     }
 
     fn remark(&mut self, text: &str) {
-        match (&self.view, &self.person) {
+        match (&self.view, &self.raw_mode) {
             (Some(_), _) => self.last_remark = text.into(),
             (None, Some(_)) => note(format_args!("\r\n[{text}]\r")),
             (None, None) => self.progress.above(|| note(text)),
@@ -136,7 +136,7 @@ impl Frontend for Terminal {
             if io::stdin().is_terminal() {
                 note(keys::HELP);
                 crossterm::terminal::enable_raw_mode()?;
-                self.person = Some(RawMode(Keys::default()));
+                self.raw_mode = Some(RawMode(Keys::default()));
                 if self.stream_setup.console == Some(Console::Screen)
                     && !self.stream_setup.keeps_stdout
                     && io::stdout().is_terminal()
@@ -163,7 +163,7 @@ impl Frontend for Terminal {
         let Some((view, screen)) = self.view.as_mut().and_then(|view| Some((view, sysemu_session::screen(machine)?)))
         else {
             io::stdout().flush()?;
-            if self.stream_setup.console.is_some() && self.person.is_none() {
+            if self.stream_setup.console.is_some() && self.raw_mode.is_none() {
                 self.progress.show_guest_time(machine.now(), self.line_is_open && self.guest_text_goes_to_a_terminal());
             }
             return Ok(());
@@ -177,20 +177,20 @@ impl Frontend for Terminal {
             thread::sleep(timeout);
             return Vec::new();
         };
-        match (input.recv_timeout(timeout), &mut self.person) {
+        match (input.recv_timeout(timeout), &mut self.raw_mode) {
             (Ok(bytes), Some(RawMode(keys))) => keys.interpret(&bytes),
             (Ok(bytes), None) => vec![Action::Input(bytes)],
             (Err(RecvTimeoutError::Timeout), _) => Vec::new(),
             // The end of a pipe leaves the guest running. The end of a terminal means that the person has gone.
-            (Err(RecvTimeoutError::Disconnected), person) => {
+            (Err(RecvTimeoutError::Disconnected), raw_mode) => {
                 self.input = None;
-                person.iter().map(|_| Action::Quit).collect()
+                raw_mode.iter().map(|_| Action::Quit).collect()
             }
         }
     }
 
     fn is_interactive(&self) -> bool {
-        self.person.is_some()
+        self.raw_mode.is_some()
     }
 
     fn is_interrupted(&self) -> bool {

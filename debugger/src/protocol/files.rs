@@ -1,7 +1,7 @@
 //! The programs and libraries that gdb fetches for their symbols.
 
+use super::fields::{Fields, part};
 use super::server::Server;
-use super::words::{Fields, part};
 
 /// The protocol has numbers of its own for errors.
 const ENOENT: u32 = 2;

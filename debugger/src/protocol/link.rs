@@ -5,8 +5,8 @@ use std::io::{self, BufReader, Read, Write};
 use std::rc::Rc;
 use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
 
+use super::fields::PACKET_BYTES;
 use super::shared_writer::SharedWriter;
-use super::words::PACKET_BYTES;
 
 const QUEUED_BYTES: usize = 4096;
 const ACKNOWLEDGEMENT: u8 = b'+';

@@ -3,6 +3,7 @@
 //! The gdbstub crate has no place for conditions, thread-local variables, `$_siginfo`, names of threads or several
 //! processes, so the packets are answered here.
 
+mod fields;
 mod files;
 mod link;
 mod motion;
@@ -10,13 +11,12 @@ mod objects;
 mod server;
 mod shared_writer;
 mod signals;
-mod words;
 
+use self::fields::{Fields, refusal};
 pub use self::link::Link;
 pub use self::server::Client;
 use self::server::Server;
 pub(crate) use self::shared_writer::SharedWriter;
-use self::words::{Fields, refusal};
 use crate::debugger::Debugger;
 use crate::error::GdbError;
 

@@ -3,9 +3,9 @@
 use sysemu_core::Watch;
 use sysemu_guest::search::Direction::{Backwards, Forwards};
 
+use super::fields::{Fields, ThreadChoice, ok};
 use super::server::Server;
 use super::signals::from_linux;
-use super::words::{Fields, ThreadChoice, ok};
 use crate::condition::Condition;
 use crate::error::GdbError;
 use crate::traps::{Motion, Reason, Watchpoint};

@@ -1,7 +1,7 @@
 //! What gdb reads in parts: the description of the registers, the lists of threads and libraries, and the like.
 
+use super::fields::{Fields, part};
 use super::server::Server;
-use super::words::{Fields, part};
 use crate::error::GdbError;
 use crate::subject::{ListedThread, Subject, in_xml};
 

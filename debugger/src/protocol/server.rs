@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::fields::{Fields, PACKET_BYTES, ThreadChoice, ok};
 use super::link::Link;
-use super::words::{Fields, PACKET_BYTES, ThreadChoice, ok};
 use crate::debugger::Debugger;
 use crate::error::GdbError;
 use crate::monitor::{self, Explain};

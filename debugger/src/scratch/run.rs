@@ -11,7 +11,7 @@ use sysemu_x86::registers::RAX;
 
 use crate::cursor::Cursor;
 use crate::detector::Detector;
-use crate::history::{LIFE_CYCLE, with_hooks};
+use crate::process_travel::{LIFE_CYCLE, with_hooks};
 use crate::subject::{Actor, LinuxProcess, Subject, is_user};
 use crate::traps::{Motion, Reason, Traps};
 

@@ -15,7 +15,7 @@ use crate::fuses::Fuses;
 use crate::peripherals::{Peripherals, Wired};
 use crate::pins::{Drive, Pins};
 use crate::polling::PollingLoops;
-use crate::power::{Cpu, SleepMode};
+use crate::power::Cpu;
 
 const SECTION_VERSION: u32 = 1;
 
@@ -156,10 +156,6 @@ impl Atmega128 {
     /// The pins that are high, whoever drives them.
     pub fn levels(&self) -> Pins {
         self.peripherals.levels
-    }
-
-    pub fn sleep_mode(&self) -> Option<SleepMode> {
-        if let Cpu::Asleep { mode, .. } = self.peripherals.cpu { Some(mode) } else { None }
     }
 
     /// Whether USART 0 or 1 has a byte from the board that the firmware has yet to read.

@@ -17,9 +17,7 @@ pub enum KernelError {
     Damaged(String),
     #[error("is built for {0}, and a PC runs x86 code")]
     WrongArchitecture(String),
-    #[error(
-        "is a program for an operating system, not a kernel; to run a Linux program, use `sysemu audit -- PROGRAM`"
-    )]
+    #[error("is a program for an operating system, not a kernel; to run a Linux program, use `sysemu run -- PROGRAM`")]
     UserProgram,
     #[error("asks for Multiboot 2, and only Multiboot 1 is supported; give it a Multiboot 1 header as well")]
     Multiboot2,

@@ -10,7 +10,7 @@ const SPH: Place = Place::Io(0x5e);
 const SPL: Place = Place::Io(0x5d);
 
 /// The address that gives the image away, and what it shows.
-pub fn objection(flash: &[u8]) -> Option<(u64, Problem)> {
+pub fn other_chip(flash: &[u8]) -> Option<(u64, Problem)> {
     const MSP430_RESET_VECTOR: usize = 0xfffe;
     // Its flash ends at 64 KiB with its reset vector, and begins above its RAM.
     if flash.len() == MSP430_RESET_VECTOR + 2 && flash[..0x200].iter().all(|&byte| byte == 0xff) {

@@ -59,7 +59,7 @@ impl Firmware {
                 _ => Err(Problem::OtherChip(format!("a chip with memory at {address:#x}"))),
             })?;
         }
-        if let Some((address, problem)) = chip::objection(&firmware.flash) {
+        if let Some((address, problem)) = chip::other_chip(&firmware.flash) {
             return Err(if firmware.elf.is_some() { problem } else { records::blame(bytes, address, problem) });
         }
         if firmware.flash.is_empty() { Err(Problem::NoCode) } else { Ok(firmware) }

@@ -138,7 +138,7 @@ struct ScopeOptions {
 
 impl ScopeOptions {
     fn open(self, replay: impl FnOnce(&Recording) -> Result<Replay>) -> Result<Scope> {
-        let (recording, end, processor) = self.target.open_mote()?;
+        let (recording, end, processor) = self.target.open()?;
         let program = RecordedProgram::of(&recording)?.filter(|_| !self.machine);
         let start = match (&self.from, program) {
             (Some(time), _) => recording.resolve(time, processor.unwrap_or(0))?,
@@ -191,7 +191,7 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
         }
         Analysis::Profile(args) => profile::run(args, outputs),
         Analysis::Energy { target, format } => {
-            let (recording, point, only) = target.open_mote()?;
+            let (recording, point, only) = target.open()?;
             let replay = Replay::new(&recording);
             format.print(&Progress::during(Activity::Replaying, || sysemu_motes::energy(&replay, point, only))?)?;
             Ok(Status::Fine)

@@ -95,7 +95,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
-    let (recording, point, chosen) = args.target.open_mote()?;
+    let (recording, point, chosen) = args.target.open()?;
     outputs.protect([recording.path()])?;
     let capture = args.pcap.map(|file| Capture { file, outputs });
     if args.packets && matches!(recording.description().board, Board::Micaz(_)) {

@@ -178,7 +178,7 @@ pub fn run(action: Action, outputs: &Outputs) -> Result<Status> {
 }
 
 fn emit(Emit { target, output, probe, format }: Emit, outputs: &Outputs) -> Result<Status> {
-    let (recording, end, processor) = target.open_mote()?;
+    let (recording, end, processor) = target.open()?;
     outputs.protect([recording.path()])?;
     let replay = Replay::new(&recording);
     let follow = || Execution::of_recording(&replay, end, processor.unwrap_or(0), Leakage::default());

@@ -49,7 +49,7 @@ enum Action {
         /// With counts, also log every execution of these blocks, as `reconstruct` suggests
         #[arg(long, value_name = "PLACE", value_delimiter = ',')]
         log: Vec<String>,
-        /// Save the trace at the first sleep after so many interrupts; what follows the last save is lost
+        /// Save the trace at the first sleep after this many interrupts; what follows the last save is lost
         /// [default: a second's worth; with counts 1, or half a second's worth if the profile shows more than 10 a second]
         #[arg(long, value_name = "N")]
         interrupts: Option<u8>,

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use sysemu_text::{Count, Escaped};
 use sysemu_tools::Profile;
 
+use crate::render::markup;
+
 const WIDTH: f64 = 1200.0;
 const ROW_HEIGHT: usize = 17;
 const CHARACTER_WIDTH: f64 = 7.3;
@@ -40,13 +42,13 @@ pub fn write_flame_graph(out: &mut dyn Write, profile: &Profile) -> io::Result<(
         let hue = name.bytes().fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 50;
         let name = Escaped(name).to_string();
         let label: String = name.chars().take(((width - 4.0) / CHARACTER_WIDTH) as usize).collect();
-        write!(out, "<g><title>{}: {} cycles, {:.2}%</title>", xml(&name), Count(cycles), 100.0 * width / WIDTH)?;
+        write!(out, "<g><title>{}: {} cycles, {:.2}%</title>", markup(&name), Count(cycles), 100.0 * width / WIDTH)?;
         write!(
             out,
             r#"<rect x="{x:.2}" y="{y}" width="{width:.2}" height="{}" fill="hsl({hue},85%,65%)"/>"#,
             ROW_HEIGHT - 1
         )?;
-        writeln!(out, r#"<text x="{:.2}" y="{}">{}</text></g>"#, x + 2.0, y + 12, xml(&label))?;
+        writeln!(out, r#"<text x="{:.2}" y="{}">{}</text></g>"#, x + 2.0, y + 12, markup(&label))?;
     }
     writeln!(out, "</svg>")
 }
@@ -61,8 +63,4 @@ fn lay_out<'a>(stacks: &[Stack<'a>], depth: usize, mut start: u64, scale: f64, f
         }
         start += cycles;
     }
-}
-
-fn xml(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -7,6 +7,7 @@ use sysemu_tools::{PathProfile, Profile, Work};
 
 use super::words::{During, Several, Who};
 use crate::output::Report;
+use crate::render::lcov;
 
 /// The rows of each table in the text. JSON has all.
 const ROWS: usize = 15;
@@ -64,17 +65,6 @@ pub fn write_folded(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     })
 }
 
-/// The format of geninfo(1).
 pub fn write_lcov(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    for (file, coverage) in &profile.coverage {
-        writeln!(out, "TN:\nSF:{}", Escaped(file))?;
-        let (functions, lines) = (&coverage.functions, &coverage.lines);
-        functions.iter().try_for_each(|(name, (line, _))| writeln!(out, "FN:{line},{}", Escaped(name)))?;
-        functions.iter().try_for_each(|(name, (_, calls))| writeln!(out, "FNDA:{calls},{}", Escaped(name)))?;
-        let called = functions.values().filter(|&&(_, calls)| calls > 0).count();
-        writeln!(out, "FNF:{}\nFNH:{called}", functions.len())?;
-        lines.iter().try_for_each(|(line, count)| writeln!(out, "DA:{line},{count}"))?;
-        writeln!(out, "LF:{}\nLH:{}\nend_of_record", lines.len(), lines.values().filter(|&&count| count > 0).count())?;
-    }
-    Ok(())
+    profile.coverage.iter().try_for_each(|(file, it)| lcov::write_record(out, "", file, &it.functions, &it.lines))
 }

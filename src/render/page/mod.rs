@@ -16,6 +16,7 @@ use sysemu_text::Count;
 
 use super::audit::{by_cause, circumstances, counted_and_others, headline, more_like_it};
 use super::finding::{write_caveats, write_rules};
+use super::text_of;
 use cards::{Blame, Card, CardWriter, Tables};
 pub use source::SourceLines;
 
@@ -183,10 +184,4 @@ fn links(chain: &Chain, cards: &mut CardWriter) -> Vec<ChainLink> {
         in_transit: number < chain.links.len() && is_plumbing(copy),
     };
     (1..).zip(chain.links.iter().map(|link| &link.copy)).map(link).collect()
-}
-
-fn text_of(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
-    let mut text = Vec::new();
-    write(&mut text).expect("a vector takes any text");
-    String::from_utf8_lossy(&text).into_owned()
 }

@@ -6,6 +6,7 @@ use sysemu_explore::{Case, Exploration, InputSpec, Verdict};
 use sysemu_text::{Count, Escaped};
 
 use crate::output::Report;
+use crate::render::lcov;
 
 /// The JSON has them all.
 const MAX_LISTED: usize = 10;
@@ -97,13 +98,7 @@ pub fn write_explored_lcov(out: &mut dyn Write, found: &Exploration) -> io::Resu
     let named = found.coverage.iter().map(|it| (it.strategy.name(), it));
     for (test, coverage) in found.coverage.last().map(|all| ("", all)).into_iter().chain(named) {
         for (name, file) in &coverage.files {
-            let (functions, lines) = (&file.functions, &file.lines);
-            writeln!(out, "TN:{test}\nSF:{}", Escaped(name))?;
-            functions.iter().try_for_each(|(name, it)| writeln!(out, "FN:{},{}", it.0, Escaped(name)))?;
-            functions.iter().try_for_each(|(name, it)| writeln!(out, "FNDA:{},{}", u8::from(it.1), Escaped(name)))?;
-            writeln!(out, "FNF:{}\nFNH:{}", functions.len(), functions.values().filter(|it| it.1).count())?;
-            lines.iter().try_for_each(|(line, &has_run)| writeln!(out, "DA:{line},{}", u8::from(has_run)))?;
-            writeln!(out, "LF:{}\nLH:{}\nend_of_record", lines.len(), lines.values().filter(|&&it| it).count())?;
+            lcov::write_record(out, test, name, &file.functions, &file.lines)?;
         }
     }
     Ok(())

@@ -10,6 +10,7 @@ use sysemu_states::StateMachine;
 use sysemu_text::Escaped;
 
 use super::states::{action, remarks, role};
+use crate::render::markup;
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -36,7 +37,7 @@ const BULGE: usize = 46;
 const CHARACTER: usize = 8;
 
 fn html(text: &str) -> String {
-    Escaped(text).to_string().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    markup(&Escaped(text).to_string())
 }
 
 pub fn write_machine_page(out: &mut dyn Write, machine: &StateMachine, firmware: &Path) -> io::Result<()> {
@@ -53,8 +54,8 @@ pub fn write_machine_page(out: &mut dyn Write, machine: &StateMachine, firmware:
         "</table>\n<h2>Transitions</h2>\n<table>\n<tr><th>No.<th>From<th>Event<th>Condition<th>To<th>Effect"
     )?;
     for (number, it) in (1..).zip(&machine.transitions) {
-        let (condition, action) = (html(&it.condition), html(&action(it)));
-        writeln!(out, "<tr><td>{number}<td>{}<td>{}<td>{condition}<td>{}<td>{action}", it.from, it.event, it.to)?;
+        let (event, condition, action) = (html(&it.event), html(&it.condition), html(&action(it)));
+        writeln!(out, "<tr><td>{number}<td>{}<td>{event}<td>{condition}<td>{}<td>{action}", it.from, it.to)?;
     }
     writeln!(out, "</table>\n</body>\n</html>")
 }

@@ -66,7 +66,7 @@ impl FolderServer {
         match request.opcode {
             INIT => {
                 self.knows_all_nodes = true;
-                Ok(Body::greeting(MAX_READAHEAD))
+                Ok(Body::init(MAX_READAHEAD))
             }
             DESTROY => Ok(Body::default()),
             STATFS => Ok(Body::file_system()),

@@ -108,7 +108,7 @@ impl Body {
     }
 
     /// A `fuse_init_out`.
-    pub fn greeting(max_readahead: u32) -> Self {
+    pub fn init(max_readahead: u32) -> Self {
         const CACHE_SYMLINKS: u32 = 1 << 23;
         Body::default().words(&[7, 31, max_readahead, CACHE_SYMLINKS, 0, BLOCK_SIZE, 1]).padded_to(64)
     }
