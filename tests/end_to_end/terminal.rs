@@ -8,7 +8,13 @@ use crate::support::{Folder, Outcome, SYSEMU};
 /// A tmux server of the test's own, with one shell.
 struct Terminal<'a>(&'a Folder);
 
-impl Terminal<'_> {
+impl<'a> Terminal<'a> {
+    fn open(folder: &'a Folder, rows: u32, command: &str) -> Self {
+        let terminal = Self(folder);
+        terminal.tmux(&["new-session", "-d", "-x", "100", "-y", &rows.to_string(), "sh", "-c", command]);
+        terminal
+    }
+
     fn tmux(&self, arguments: &[&str]) -> String {
         let output = self.0.command("tmux").args(["-S", "tmux.socket", "-f", "/dev/null"]).args(arguments).output();
         Outcome::from(output.expect("scripts/setup installs tmux")).stdout
@@ -39,10 +45,9 @@ impl Drop for Terminal<'_> {
 #[test]
 fn keys_switch_taint_set_a_mark_and_quit_and_the_terminal_is_restored() {
     let folder = Folder::new();
-    let terminal = Terminal(&folder);
     let session =
         format!("stty -g >before; '{SYSEMU}' record --guest tiny --taint keyboard; stty -g >after; echo over; cat");
-    terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "30", "sh", "-c", &session]);
+    let terminal = Terminal::open(&folder, 30, &session);
     terminal.await_text("tiny login:");
     terminal.press(&["C-a", "t", "alice", "Enter"]);
     terminal.await_text("taint off");
@@ -64,10 +69,9 @@ fn keys_switch_taint_set_a_mark_and_quit_and_the_terminal_is_restored() {
 fn a_signal_closes_the_recording_and_restores_the_terminal() {
     for signal in ["INT", "TERM"] {
         let folder = Folder::new();
-        let terminal = Terminal(&folder);
         folder.write("record.sh", format!("echo $$ >pid; exec '{SYSEMU}' record --guest tiny"));
         let session = "stty -g >before; sh record.sh; status=$?; stty -g >after; echo status $status; cat";
-        terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "30", "sh", "-c", session]);
+        let terminal = Terminal::open(&folder, 30, session);
         terminal.await_text("tiny login:");
         folder.command("sh").args(["-c", &format!("kill -{signal} $(cat pid)")]).status().unwrap();
         terminal.await_text("status 0");
@@ -82,9 +86,8 @@ fn a_signal_closes_the_recording_and_restores_the_terminal() {
 #[test]
 fn a_silent_run_shows_its_time_on_a_terminal_and_not_in_a_pipe() {
     let folder = Folder::new();
-    let terminal = Terminal(&folder);
     let session = format!("'{SYSEMU}' run --guest tiny </dev/null >console");
-    terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "30", "sh", "-c", &session]);
+    let terminal = Terminal::open(&folder, 30, &session);
     terminal.await_text("s of guest time");
     assert!(!String::from_utf8_lossy(&folder.read("console")).contains("guest time"));
 }
@@ -92,10 +95,9 @@ fn a_silent_run_shows_its_time_on_a_terminal_and_not_in_a_pipe() {
 #[test]
 fn progress_stands_below_an_open_line_and_leaves_no_trace() {
     let folder = Folder::new();
-    let terminal = Terminal(&folder);
     folder.write("run.sh", format!("echo $$ >pid; exec '{SYSEMU}' run --guest tiny </dev/null"));
     // So few rows that the prompt is on the last.
-    terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "3", "sh", "-c", "sh run.sh; cat"]);
+    let terminal = Terminal::open(&folder, 3, "sh run.sh; cat");
     terminal.await_text("s of guest time");
     terminal.await_text("tiny login:\n");
     folder.shell("kill $(cat pid)");
@@ -108,8 +110,7 @@ fn a_guest_cannot_set_the_terminals_title_but_a_pipe_gets_every_byte() {
     folder.write("script", "wait \"# \"\nsend \"printf 'be\\\\033]2;stolen\\\\007fore\\\\n'\\n\"\nwait \"fore\\n\"\n");
     folder.run("record --console serial --script script").exits(0);
     folder.run("replay").exits(0).prints("be\x1b]2;stolen\x07fore");
-    let terminal = Terminal(&folder);
-    terminal.tmux(&["new-session", "-d", "sh", "-c", &format!("'{SYSEMU}' replay; cat")]);
+    let terminal = Terminal::open(&folder, 30, &format!("'{SYSEMU}' replay; cat"));
     terminal.await_text("before");
     assert!(!terminal.tmux(&["display-message", "-p", "#{pane_title}"]).contains("stolen"));
 }

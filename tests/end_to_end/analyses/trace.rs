@@ -1,6 +1,7 @@
 //! `sysemu trace`
 
 use serde_json::Value;
+use sysemu_emissions::CLOCK_HZ;
 use sysemu_fuzz::quick_or_long;
 
 use super::lab::list;
@@ -15,8 +16,6 @@ const PROGRAMS: [(&str, bool); 6] = [
     ("receive", true),
     ("forward", true),
 ];
-
-const CYCLES_PER_SECOND: f64 = 7_372_800.0;
 
 fn seconds() -> u32 {
     quick_or_long(1, 10)
@@ -59,23 +58,38 @@ fn cost(folder: &Folder, seconds: u32) -> (f64, f64) {
         let report = folder.run(&format!("analyze {analysis} --mote 1 --json")).exits(0).json();
         report[field].as_f64().unwrap() / f64::from(seconds)
     };
-    (rate("profile", "cycles") / CYCLES_PER_SECOND * 100.0, rate("energy", "joules") * 1e3)
+    (rate("profile", "cycles") / CLOCK_HZ * 100.0, rate("energy", "joules") * 1e3)
+}
+
+/// What tracing costs one of the programs.
+struct Overheads {
+    /// The reports of `trace instrument` and `trace reconstruct`.
+    made: Value,
+    result: Value,
+    /// Bytes of trace a second.
+    rate: u64,
+    /// The [`cost`] without tracing, and with it.
+    costs: [(f64, f64); 2],
+}
+
+fn overheads(name: &str, listens: bool, options: &str, seconds: u32) -> Overheads {
+    let (folder, neighbour) = (Folder::new(), listens.then_some("example:broadcast"));
+    let original = if name == "scheduler" { build(&folder, name) } else { format!("example:{name}") };
+    let made = folder.run(&format!("trace instrument {original} -o traced.elf {options} --json")).exits(0).json();
+    let costs = [&original, "traced.elf"].map(|firmware| {
+        record_for(&folder, firmware, neighbour, seconds);
+        cost(&folder, seconds)
+    });
+    let result = reconstruct(&folder, "--json").0.exits(0).json();
+    Overheads { rate: result["trace_bytes"].as_u64().unwrap() / u64::from(seconds), made, result, costs }
 }
 
 /// With `--nocapture` and as a long test, it prints the table in docs/sparse-tracing.md.
 #[test]
 fn overheads_of_the_six_programs() {
     for (name, listens) in PROGRAMS {
-        let (folder, neighbour) = (Folder::new(), listens.then_some("example:broadcast"));
-        let original = if name == "scheduler" { build(&folder, name) } else { format!("example:{name}") };
-        record(&folder, &original, neighbour);
-        let (awake, power) = cost(&folder, seconds());
-        let made =
-            folder.run(&format!("trace instrument {original} -o traced.elf --method counts --json")).exits(0).json();
-        record(&folder, "traced.elf", neighbour);
-        let (traced_awake, traced_power) = cost(&folder, seconds());
-        let result = reconstruct(&folder, "--json").0.exits(0).json();
-        let rate = result["trace_bytes"].as_u64().unwrap() / u64::from(seconds());
+        let Overheads { made, result, rate, costs } = overheads(name, listens, "--method counts", seconds());
+        let [(awake, power), (traced_awake, traced_power)] = costs;
         let [blocks, before, after, ram] =
             ["blocks", "original_flash_bytes", "flash_bytes", "ram_bytes"].map(|it| &made[it]);
         print!("| {name} | {blocks} | {} | {before} → {after} | {ram} | {rate} ", result["instructions"]);
@@ -88,17 +102,9 @@ fn overheads_of_the_six_programs() {
 /// With `--nocapture`, it prints the other table there.
 #[test]
 fn overheads_of_a_log_of_branches() {
-    const SECONDS: u32 = 10;
     for (name, listens) in PROGRAMS {
-        let (folder, neighbour) = (Folder::new(), listens.then_some("example:broadcast"));
-        let original = if name == "scheduler" { build(&folder, name) } else { format!("example:{name}") };
-        record_for(&folder, &original, neighbour, SECONDS);
-        let (awake, power) = cost(&folder, SECONDS);
-        let made = folder.run(&format!("trace instrument {original} -o traced.elf --json")).exits(0).json();
-        record_for(&folder, "traced.elf", neighbour, SECONDS);
-        let (traced_awake, traced_power) = cost(&folder, SECONDS);
-        let result = reconstruct(&folder, "--json").0.exits(0).json();
-        let rate = result["trace_bytes"].as_u64().unwrap() / u64::from(SECONDS);
+        let Overheads { made, result, rate, costs } = overheads(name, listens, "", 10);
+        let [(awake, power), (traced_awake, traced_power)] = costs;
         print!("| {name} | {} → {} | {rate} ", made["original_flash_bytes"], made["flash_bytes"]);
         println!("| {awake:.3} → {traced_awake:.2} | {power:.1} → {traced_power:.1} |");
         assert!(result["interrupts"].as_u64() >= Some(35) && (awake >= 1.0 || traced_awake < 3.0), "{name}: {result}");
