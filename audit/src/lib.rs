@@ -25,7 +25,7 @@ pub use config::rules::Rules;
 pub use config::secret::Secret;
 pub use report::baseline::{Baseline, Fixed};
 pub use report::frames::{is_own_source, is_system};
-pub use report::model::{Advice, AuditReport, Check, Excuse, Exit, Judged, MemoryUse, TwinSummary, Verdict};
+pub use report::model::{Advice, AuditReport, Check, Excuse, Judged, MemoryUse, TwinSummary, Verdict};
 pub use report::recorded_secrets::Redact;
 pub use report::redaction::Redactor;
 pub use sysemu_linux::ProcessChoice;

@@ -94,7 +94,7 @@ impl Peripherals {
             self.tap.iter_mut().for_each(|tap| tap.push(answer.clone()));
             input(output.channel, answer, None)?;
         }
-        self.keep_throttle(now);
+        self.keep_to_wall_clock(now);
         for frame in self.network.poll(Duration::from_nanos(now.0)) {
             match self.messages.iter_mut().find_map(|(message, sources)| Some((message.split(&frame)?, sources))) {
                 Some((frames, sources)) => {
@@ -118,7 +118,7 @@ impl Peripherals {
     }
 
     /// A client on the host lives by the wall clock, so the guest must not skip its sleep.
-    fn keep_throttle(&mut self, now: Nanos) {
+    fn keep_to_wall_clock(&mut self, now: Nanos) {
         if self.network.is_listening() {
             let throttle = self.throttle.get_or_insert_with(|| Throttle::new(Instant::now(), now));
             std::thread::sleep(throttle.lead(Instant::now(), now));

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use signal_hook::consts::SIGILL;
-use sysemu_audit::{AuditReport, Exit, Fixed, Judged, MemoryUse, TwinSummary, Verdict, is_own_source, is_system};
+use sysemu_audit::{AuditReport, Fixed, Judged, MemoryUse, TwinSummary, Verdict, is_own_source, is_system};
 use sysemu_flows::{DiscardKind, Discarded, Finding};
 use sysemu_guest::Frame;
+use sysemu_session::program::Termination;
 use sysemu_text::{Count, Escaped};
 
 use super::answers::Answer;
@@ -96,10 +97,10 @@ pub fn headline(report: &AuditReport) -> String {
 pub fn circumstances(report: &AuditReport, verbose: bool) -> String {
     let AuditReport { via, cpu, .. } = report;
     let secret = report.secret.as_ref().map_or(Bytes(report.secret_bytes).to_string(), |value| format!("\"{value}\""));
-    let end = report.exit.map_or("was still running".into(), |exit| exit.to_string());
+    let end = report.exit.map_or("was still running".into(), Termination::in_words);
     let mut patterns = report.findings.iter().filter(|it| it.excuse.is_none()).filter_map(|it| it.advice);
     let cpu_matters = patterns.any(|advice| REGISTER_PATTERNS.contains(&advice.pattern))
-        || report.exit == Some(Exit::Signal(SIGILL as u8));
+        || report.exit == Some(Termination::Signal(SIGILL as u8));
     let cpu = if verbose || cpu_matters { format!(", on an {cpu} CPU") } else { String::new() };
     format!("The secret ({secret}) came via {}. The program {end}{cpu}.", Escaped(via))
 }

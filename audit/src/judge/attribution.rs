@@ -103,9 +103,6 @@ pub fn add_outlived(
     investigation: &mut Investigation,
 ) -> Result<()> {
     let history = investigation.lifetimes_over(limit)?;
-    if !history.complete {
-        evidence.doubt("there were too many tainted writes to measure every lifetime".into());
-    }
     let identity = |it: &Finding| (it.space, it.address, it.born);
     let seen: HashMap<_, _> =
         evidence.copies.iter().enumerate().map(|(index, it)| (identity(&it.finding), index)).collect();

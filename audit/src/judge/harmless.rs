@@ -6,7 +6,7 @@ use sysemu_flows::{Finding, KnownValues};
 
 use crate::config::twin::public_parts;
 use crate::observe::evidence::{Evidence, ObservedCopy};
-use crate::report::frames::is_own_source;
+use crate::report::frames::{is_in_library, is_own_source};
 use crate::report::model::Excuse;
 
 /// So few bytes beside a known value are taken for a part of it whose neighbours were lost.
@@ -98,7 +98,6 @@ fn equal_runs<T: PartialEq>(values: &[T]) -> impl Iterator<Item = Range<usize>> 
 /// Whether it is what a computation left in a stack frame that has gone, and nothing that the program could wipe there.
 pub fn is_scrap(finding: &Finding) -> bool {
     let Some(frame) = finding.dead_frame.and_then(|index| finding.written_by.get(index)) else { return false };
-    let is_library = frame.module.as_ref().is_some_and(|module| module.ends_with(".so") || module.contains(".so."));
     let is_variable = finding.owner.symbol.is_some() && is_own_source(frame);
-    !finding.is_copy() && !is_variable && (is_library || finding.length < KEY_BYTES)
+    !finding.is_copy() && !is_variable && (is_in_library(frame) || finding.length < KEY_BYTES)
 }

@@ -1,4 +1,4 @@
-//! Weighs the evidence.
+//! Applies the rules to the evidence, and gives the verdict.
 
 use sysemu_flows::Finding;
 

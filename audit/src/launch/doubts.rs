@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use memchr::memmem;
 use sysemu_core::Halt;
 use sysemu_guest::OpaqueRuntime;
+use sysemu_session::program::Termination;
 use sysemu_session::script::{DEFAULT_TIMEOUT, Step};
 use sysemu_session::{Ending, Host};
 use sysemu_text::{Escaped, Span};
@@ -12,7 +13,6 @@ use crate::choices::{At, Via};
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
 use crate::observe::auditor::Auditor;
-use crate::report::model::Exit;
 
 /// Rust, Go and Python report a crash by an exit status and a message, and not by a signal.
 const RUNTIME_CRASHES: [(u8, &str, &str); 3] = [
@@ -68,7 +68,7 @@ fn about_ending(auditor: &Auditor, config: &AuditConfig) -> Result<Option<String
 
 /// A program that fails has seldom done its work, so it has had no chance to leak.
 fn about_status(auditor: &Auditor, config: &AuditConfig) -> Option<String> {
-    let Exit::Status(status) = auditor.evidence.exit? else { return None };
+    let Termination::Status(status) = auditor.evidence.exit? else { return None };
     let expected = if config.expected_statuses.is_empty() { &[0][..] } else { &config.expected_statuses };
     let printed = |text: &str| memmem::find(&auditor.live.captured.bytes, text.as_bytes()).is_some();
     let crash = RUNTIME_CRASHES.iter().find(|(usual, sign, _)| *usual == status && printed(sign));

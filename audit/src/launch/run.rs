@@ -9,6 +9,7 @@ use sysemu_pc::keyboard;
 use sysemu_replay::Moment;
 use sysemu_session::agent::Agent;
 use sysemu_session::program;
+use sysemu_session::program::Termination;
 use sysemu_session::script::{DEFAULT_TIMEOUT, Script, Step};
 use sysemu_session::{Activity, Console, Ending, Frontend, Host, RunOptions, Runner, linux};
 use sysemu_taint::Sources;
@@ -26,7 +27,6 @@ use crate::observe::evidence::Evidence;
 use crate::observe::releases::Release;
 use crate::observe::snapshot::PagePool;
 use crate::report::advice::Setup;
-use crate::report::model::Exit;
 use crate::report::redaction::Redactor;
 
 /// A program that goes on for this long after its last check is taken for a daemon.
@@ -93,7 +93,7 @@ pub fn run(
     auditor.finish(start, outcome.is_err());
     let output = auditor.output();
     let Auditor { mut live, probe, evidence, redactor, .. } = auditor;
-    let has_failed = !probe.secret_arrived || evidence.exit.is_some_and(|exit| exit != Exit::Status(0));
+    let has_failed = !probe.secret_arrived || evidence.exit.is_some_and(|exit| exit != Termination::Status(0));
     if let Some(mut advice) = probe.lookups.advice(&host, &shares, &files).filter(|_| has_failed) {
         redactor.hide_names(&mut advice);
         live.frontend.remark(&advice);

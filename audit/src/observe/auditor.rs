@@ -9,6 +9,7 @@ use sysemu_flows::{Finding, Scanner};
 use sysemu_guest::{Guest, Instant};
 use sysemu_linux::{Kernel, Process};
 use sysemu_replay::Moment;
+use sysemu_session::program::Termination;
 use sysemu_taint::Source;
 use sysemu_text::Escaped;
 
@@ -24,7 +25,6 @@ use crate::choices::At;
 use crate::config::inputs::Inputs;
 use crate::config::options::AuditConfig;
 use crate::config::twin::Twin;
-use crate::report::model::Exit;
 use crate::report::redaction::Redactor;
 use sysemu_session::{Ending, Live, Runner, TaggedBytes, agent, excerpt};
 
@@ -267,12 +267,12 @@ impl<'a> Auditor<'a> {
         Ok(())
     }
 
-    fn note_exit(&mut self, process: &Process, exit: Exit) {
+    fn note_exit(&mut self, process: &Process, exit: Termination) {
         let is_main = self.main == Some(process.pid);
         // A descendant may well be told to stop. A fault is a crash in any process.
         if exit.is_fault() || is_main && exit.is_signal() {
             let who = if is_main { "the program".into() } else { format!("its descendant {}", Escaped(&process.name)) };
-            self.evidence.doubt(format!("{who} crashed: it {exit}"));
+            self.evidence.doubt(format!("{who} crashed: it {}", exit.in_words()));
         }
         if self.probe.secret_arrived && !(is_main && self.moments.contains(&At::Exit)) {
             self.snapshot(TakenAt::Exit(process.pid));

@@ -8,13 +8,14 @@ use sysemu_core::PhysAddr;
 use sysemu_flows::Finding;
 use sysemu_guest::{Frame, Instant};
 use sysemu_replay::Point;
+use sysemu_session::program::Termination;
 
 use super::discards::{Discard, FreedLog};
 use super::snapshot::Snapshot;
 use super::stream::Stream;
 use crate::channel::Channel;
 use crate::report::advice::Setup;
-use crate::report::model::{Excuse, Exit};
+use crate::report::model::Excuse;
 
 /// Past either limit the audit stops, and is inconclusive unless it has found a leak.
 const MAX_CHECKS: usize = 10_000;
@@ -61,7 +62,7 @@ pub struct Evidence {
     /// Where a search has found the secret without tags, each with the doubt that it raises unless twin runs find it too.
     pub search_hits: BTreeMap<PhysAddr, String>,
     /// How the main process ended.
-    pub exit: Option<Exit>,
+    pub exit: Option<Termination>,
     /// The secret, or each key that the program has made.
     pub secrets: Vec<Vec<u8>>,
     /// The call stack at the last call of the function that makes the key.
@@ -92,7 +93,7 @@ impl Evidence {
     pub fn add(&mut self, check: Option<CheckMoment>, point: Point, findings: Vec<Finding>) {
         let number = check.is_some().then_some(self.checks.len());
         self.checks.extend(check);
-        self.copy(number, point, findings);
+        self.add_findings(number, point, findings);
     }
 
     /// Lets the last check last until `at`, and adds those of `findings` that it has not seen under any owner.
@@ -102,10 +103,10 @@ impl Evidence {
         let seen = self.copies.iter().filter(|copy| copy.checks.last() == Some(&number));
         let seen: HashSet<_> = seen.map(|it| (it.finding.space, it.finding.address, &it.finding.bytes)).collect();
         findings.retain(|finding| !seen.contains(&(finding.space, finding.address, &finding.bytes)));
-        self.copy(Some(number), point, findings);
+        self.add_findings(Some(number), point, findings);
     }
 
-    fn copy(&mut self, number: Option<usize>, point: Point, findings: Vec<Finding>) {
+    fn add_findings(&mut self, number: Option<usize>, point: Point, findings: Vec<Finding>) {
         findings.into_iter().for_each(|it| self.add_copy(ObservedCopy::new(it, point, number.into_iter().collect())));
     }
 

@@ -11,6 +11,7 @@ use sysemu_guest::tracker::{Call, Function, GuestEvent, HeapTracking, Subscripti
 use sysemu_guest::{Cpu, Guest};
 use sysemu_linux::{Kernel, Process, Sent, SystemCall, Vmi};
 use sysemu_session::agent;
+use sysemu_session::program::Termination;
 
 use super::discards::{DiscardWatch, WIPE_FUNCTIONS};
 use super::functions::{NamedFunctions, Need};
@@ -23,7 +24,6 @@ use super::stream::Stream;
 use super::user_memory::{is_tainted, resident_parts};
 use crate::channel::Channel;
 use crate::choices::{At, Via};
-use crate::report::model::Exit;
 
 /// `prctl(MARK_OPTION, "name")` sets a mark. Linux has no such option, and answers `EINVAL`.
 const MARK_OPTION: u32 = u32::from_be_bytes(*b"SYMU");
@@ -36,7 +36,7 @@ pub enum ProgramEvent {
     /// The program set a mark.
     Mark(String),
     /// A process is about to lose its memory.
-    Exit(Process, Exit),
+    Exit(Process, Termination),
     /// The function of `--via return:` has returned.
     KeyMade(CallEntry),
     /// The program has used a name that depends on the secret.
@@ -199,7 +199,7 @@ impl AuditProbe {
             GuestEvent::Exit(exit) if let Some(process) = self.program(state) => {
                 self.releases.begin(thread, now, &state.memory);
                 self.out_of_memory.extend(exit.is_out_of_memory.then(|| process.clone()));
-                self.events.push(ProgramEvent::Exit(process, Exit::from_wait_status(exit.status)));
+                self.events.push(ProgramEvent::Exit(process, Termination::from_wait(exit.status)));
             }
             GuestEvent::Call(call) if call.function >= self.functions.count() => {}
             GuestEvent::Call(call) if let Some(process) = self.program(state) => {

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use sysemu_flows::{Finding, Space, Tracking};
 use sysemu_guest::{Frame, Instant, OwnerKind};
+use sysemu_session::program::Termination;
 
 use super::baseline::Fixed;
 use crate::choices::Scope;
@@ -146,57 +147,6 @@ pub struct Check {
     pub verdict: Verdict,
 }
 
-/// How the program's main process ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Exit {
-    /// It exited with this status.
-    Status(u8),
-    /// This signal killed it.
-    Signal(u8),
-}
-
-impl Exit {
-    /// Whether a signal ended the process.
-    pub fn is_signal(self) -> bool {
-        matches!(self, Self::Signal(_))
-    }
-
-    /// Whether the process brought the signal on itself.
-    pub fn is_fault(self) -> bool {
-        matches!(self, Self::Signal(4..=8 | 11))
-    }
-
-    /// Decodes a status as `wait` returns it.
-    pub fn from_wait_status(status: u64) -> Self {
-        match status as u8 & 0x7f {
-            0 => Self::Status((status >> 8) as u8),
-            signal => Self::Signal(signal),
-        }
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let names = [
-            (4, "SIGILL"),
-            (5, "SIGTRAP"),
-            (6, "SIGABRT"),
-            (7, "SIGBUS"),
-            (8, "SIGFPE"),
-            (9, "SIGKILL"),
-            (11, "SIGSEGV"),
-        ];
-        match *self {
-            Self::Status(status) => write!(f, "exited with status {status}"),
-            Self::Signal(signal) => match names.iter().find(|(number, _)| *number == signal) {
-                Some((_, name)) => write!(f, "was killed by {name}"),
-                None => write!(f, "was killed by signal {signal}"),
-            },
-        }
-    }
-}
-
 /// How many runs with other secrets there were, by how closely they followed the audited one.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct TwinSummary {
@@ -217,7 +167,7 @@ pub struct AuditReport {
     /// The program and its arguments.
     pub command: Vec<String>,
     /// Absent if it was still running.
-    pub exit: Option<Exit>,
+    pub exit: Option<Termination>,
     /// What it printed, with all that depends on the secret blanked out.
     pub output: String,
     /// The level of the emulated processor.

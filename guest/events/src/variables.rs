@@ -2,7 +2,7 @@
 
 use sysemu_avr::{map, registers as avr};
 use sysemu_core::{Processor, State};
-use sysemu_guest::{Guest, Program};
+use sysemu_guest::{Cpu, Guest, Program};
 use sysemu_symbols::{Binary, FrameRegisters, RunningFrame, Storage, ValueKind, Variable};
 use sysemu_x86::registers::GENERAL;
 
@@ -55,7 +55,7 @@ fn global(binary: &Binary, bias: u64, name: &str) -> Option<Located> {
 }
 
 fn x86_local(program: &Program, cpu: &Processor, name: &str) -> Option<Variable> {
-    let (binary, address) = (program.binary()?, pc(cpu));
+    let (binary, address) = (program.binary()?, Cpu::of(cpu).pc());
     let general = GENERAL.map(|register| cpu.state.registers().get(register));
     let register = &|number| match binary.address_bytes() {
         // The 32-bit registers are numbered in the order of their encodings.
@@ -76,15 +76,12 @@ fn avr_local(program: &Program, cpu: &Processor, name: &str) -> Option<Variable>
         _ => None,
     };
     let read = &|address| word(program, &cpu.state, address | map::ELF_DATA);
-    let mut variable = program.binary()?.variable(RunningFrame { address: pc(cpu), bias: 0, register, read }, name)?;
+    let mut variable =
+        program.binary()?.variable(RunningFrame { address: Cpu::of(cpu).pc(), bias: 0, register, read }, name)?;
     if let Storage::Memory(addresses) = &mut variable.storage {
         *addresses = addresses.start | map::ELF_DATA..addresses.end | map::ELF_DATA;
     }
     Some(variable)
-}
-
-fn pc(cpu: &Processor) -> u64 {
-    cpu.state.registers().get(cpu.architecture().layout().pc)
 }
 
 /// The word at `address`, with zeros where memory ends.

@@ -2,12 +2,11 @@
 
 use sysemu_core::{PhysAddr, VirtAddr};
 
-use crate::files::{TYPE_BITS, cached_page};
+use crate::files::{REGULAR_FILE, TYPE_BITS, cached_page};
 use crate::guest::Vmi;
 use crate::process::Process;
 use crate::raw::{Leaf, Object, PAGE_SIZE, Pages};
 
-const REGULAR_FILE: u64 = 0o100_000;
 /// That of FUSE, through which the host's folders are read.
 const FUSE_MAGIC: u64 = 0x6573_5546;
 /// A sparse file is searched for cached pages up to here.

@@ -17,6 +17,7 @@ const OVERLAY_MAGIC: u64 = 0x794c_7630;
 pub const TYPE_BITS: u64 = 0o170_000;
 pub const PIPE: u64 = 0o010_000;
 pub const BLOCK_DEVICE: u64 = 0o060_000;
+pub const REGULAR_FILE: u64 = 0o100_000;
 pub const SOCKET: u64 = 0o140_000;
 
 /// The path by which a `struct file` was opened, from the root of all mounts.

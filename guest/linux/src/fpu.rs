@@ -97,6 +97,6 @@ impl Vmi<'_> {
 }
 
 /// The `struct fpu`, which follows the task since Linux 6.16.
-fn fpu_record(task: Object) -> Option<Object> {
+pub(crate) fn fpu_record(task: Object) -> Option<Object> {
     task.field("thread.fpu").or_else(|| task.space.object("fpu", task.address.wrapping_add(task.size()?)))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use sysemu_core::{PhysAddr, VirtAddr};
 use sysemu_x86::registers::{RCX, RDI, RDX, RSI};
 
-use crate::files::TYPE_BITS;
+use crate::files::{PIPE, SOCKET, TYPE_BITS};
 use crate::guest::Vmi;
 use crate::hooks::Hook;
 use crate::raw::{Object, PAGE_SIZE, Pages};
@@ -64,8 +64,6 @@ impl<'a> Vmi<'a> {
     /// An address that stands for the pipe or the event counter behind a descriptor of the current thread. Sockets all
     /// have the same one, since their peers are not followed. A file has none.
     pub fn channel(&self, descriptor: u32) -> Option<u64> {
-        const PIPE: u64 = 0o010_000;
-        const SOCKET: u64 = 0o140_000;
         let table = self.current_task()?.follow("files->fdt")?;
         (u64::from(descriptor) < table.number("max_fds")?).then_some(())?;
         let file = table.follow("fd")?.neighbour(descriptor.into())?.target()?;

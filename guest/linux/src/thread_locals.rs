@@ -5,6 +5,7 @@ use object::{Endianness, elf};
 
 use crate::guest::Vmi;
 use crate::process::Thread;
+use crate::raw::little_endian;
 
 const MAX_LIBRARIES: usize = 65_536;
 
@@ -32,7 +33,7 @@ impl Vmi<'_> {
         let size = if self.is_32_bit(process) { 4 } else { 8 };
         let number = |address: u64, size: u64| {
             let bytes = Some(self.read(process, address, size as usize)).filter(|it| it.len() as u64 == size)?;
-            Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+            Some(little_endian(&bytes))
         };
         let word = |base: u64, index: u64| number(base.wrapping_add(index.wrapping_mul(size)), size);
         let is_set = |value: &u64| *value != 0 && *value != u64::MAX >> (64 - 8 * size);

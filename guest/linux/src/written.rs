@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use crate::files::{TYPE_BITS, cached_page, inode_paths};
+use crate::files::{REGULAR_FILE, TYPE_BITS, cached_page, inode_paths};
 use crate::guest::Vmi;
 use crate::raw::{Object, PAGE_SIZE, Pages, xarray_entry};
 
@@ -12,7 +12,6 @@ pub const PRIVATE_FOLDER: &str = "/.sysemu";
 pub const START_FILE: &str = "/.sysemu/started";
 
 const TMPFS_MAGIC: u64 = 0x0102_1994;
-const REGULAR_FILE: u64 = 0o100_000;
 const LINK: u64 = 0o120_000;
 const MAX_LINK_BYTES: u64 = 4096;
 /// The kernel keeps a flag of its own above these.

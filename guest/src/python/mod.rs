@@ -9,6 +9,7 @@ use sysemu_core::{State, VirtAddr};
 use sysemu_linux::{AddressSpace, Frame, Vmi};
 use sysemu_x86::registers::FS;
 
+use crate::little_endian;
 use layout::{LAYOUTS, Layout, Position};
 
 /// What a script's frames have as their module.
@@ -103,8 +104,7 @@ impl Interpreter<'_> {
         [1, 2, 4].contains(&width).then_some(())?;
         let data = object.wrapping_add(self.layout.string_headers[usize::from(!is_ascii)]);
         let bytes = self.bytes(data, self.word(object, layout::LENGTH)?.checked_mul(width)?)?;
-        let number = |unit: &[u8]| unit.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
-        let character = |unit| char::from_u32(number(unit)).unwrap_or(char::REPLACEMENT_CHARACTER);
+        let character = |unit| char::from_u32(little_endian(unit) as u32).unwrap_or(char::REPLACEMENT_CHARACTER);
         Some(bytes.chunks(width as usize).map(character).collect())
     }
 

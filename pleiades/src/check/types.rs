@@ -53,7 +53,7 @@ impl<'n> Annotations<'n> {
     }
 
     /// For what is neither a variable nor a typedef. Parameters may be loose.
-    pub fn refuse_annotations(&self, place: Place, what: &str) -> Checked<()> {
+    pub fn refuse_nodelocal(&self, place: Place, what: &str) -> Checked<()> {
         if self.is_nodelocal || self.is_sensor || self.default.is_some() {
             refuse!(place, "{what} cannot be nodelocal or a sensor, or have a default; only a variable can");
         }
@@ -64,7 +64,7 @@ impl<'n> Annotations<'n> {
         if self.is_loose || self.is_unreliable {
             refuse!(place, "{what} cannot be loose or unreliable; only a variable can");
         }
-        self.refuse_annotations(place, what)
+        self.refuse_nodelocal(place, what)
     }
 }
 
@@ -357,7 +357,7 @@ impl Checker<'_> {
             let (place, declarator) = (Place::of(parameter), parameter.node.declarator.as_ref());
             let (base, annotations) = self.specifiers(&parameter.node.specifiers, place)?;
             let Declared { ty, mut annotations, .. } = self.declarator(base, annotations, declarator)?;
-            annotations.refuse_annotations(place, "a parameter")?;
+            annotations.refuse_nodelocal(place, "a parameter")?;
             let ty = match ty {
                 Type::Void if function.node.parameters.len() == 1 && declarator.is_none() => break,
                 Type::Void => refuse!(place, "a parameter cannot be void"),

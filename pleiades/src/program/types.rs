@@ -90,7 +90,7 @@ pub struct Types {
     pub records: Vec<Record>,
     /// Their indexes, each after those that it contains.
     pub definition_order: Vec<usize>,
-    /// A nodeset is so many bytes of members, and then a cursor.
+    /// A nodeset is this many bytes of members, and then a cursor.
     pub set_bytes: usize,
 }
 

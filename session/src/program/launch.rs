@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::search_path::folders_in;
 use super::user;
 use crate::agent::Launch;
-use crate::file_set::absolute;
 use crate::host::Host;
 use crate::invocation::{ProgramOptions, Variable};
 use crate::linux::working_folder;
@@ -19,8 +19,7 @@ impl ProgramOptions {
     pub fn launch(&self, program: PathBuf, search_path: &[PathBuf], host: &Host) -> Result<Launch> {
         let mut launch = Launch::new(program, search_path, working_folder())?;
         let mut set = |name: &str, value: &[u8]| launch.environment.insert(name.into(), vec![Piece::clean(value)]);
-        let libraries = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let libraries = env::join_paths(env::split_paths(&libraries).filter_map(|folder| absolute(&folder).ok()))?;
+        let libraries = env::join_paths(folders_in("LD_LIBRARY_PATH"))?;
         if !libraries.is_empty() {
             set("LD_LIBRARY_PATH", libraries.as_bytes());
         }

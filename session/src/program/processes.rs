@@ -27,6 +27,20 @@ impl Termination {
         }
     }
 
+    pub fn is_signal(self) -> bool {
+        matches!(self, Self::Signal(_))
+    }
+
+    /// Whether the process brought the signal on itself.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Signal(4..=8 | 11))
+    }
+
+    /// What the process did: "exited with status 1", "was killed by SIGSEGV".
+    pub fn in_words(self) -> String {
+        format!("{} {self}", if self.is_signal() { "was killed by" } else { "exited with" })
+    }
+
     /// As a shell shows it.
     pub fn code(self) -> u8 {
         match self {

@@ -48,7 +48,7 @@ impl<'a> Runner<'a> for Watched<'_, 'a> {
 enum Port {
     Output(Stream, Descriptor),
     Input(Descriptor),
-    Bell,
+    Wakeup,
     Children,
 }
 
@@ -68,7 +68,7 @@ pub struct Relay<'r, 'l, 'a> {
     /// What `feed` has yet to take, and whether more may come.
     backlog: VecDeque<u8>,
     expects_input: bool,
-    bell: Descriptor,
+    wakeup: Descriptor,
     children: Descriptor,
     zeros: Descriptor,
 }
@@ -109,7 +109,7 @@ impl<'r, 'l, 'a> Relay<'r, 'l, 'a> {
             files[number] = given.last().copied();
         }
         launch.streams = Streams { terminal: None, pseudo_terminal: terminal.map(|terminal| terminal.number), files };
-        let (bell, zeros) = (agent.raw_serial_line()?, agent.open(b"/dev/zero", 0, 0)?);
+        let (wakeup, zeros) = (agent.raw_serial_line()?, agent.open(b"/dev/zero", 0, 0)?);
         let pid = agent.spawn(launch)?;
         given.into_iter().try_for_each(|descriptor| agent.close(descriptor))?;
         let (children, expects_input, backlog) = (agent.watch_children()?, feed.is_some(), VecDeque::new());
@@ -125,7 +125,7 @@ impl<'r, 'l, 'a> Relay<'r, 'l, 'a> {
             terminal: master,
             backlog,
             expects_input,
-            bell,
+            wakeup,
             children,
             zeros,
         })
@@ -166,7 +166,7 @@ impl<'r, 'l, 'a> Relay<'r, 'l, 'a> {
                 match port {
                     Port::Output(stream, from) => self.pass_output(stream, from)?,
                     Port::Input(to) => self.pass_input(to)?,
-                    Port::Bell => drop(self.read(self.bell, READ_BYTES)?),
+                    Port::Wakeup => drop(self.read(self.wakeup, READ_BYTES)?),
                     Port::Children => {
                         self.read(self.children, READ_BYTES)?;
                         end = end.or(self.reap()?);
@@ -184,13 +184,13 @@ impl<'r, 'l, 'a> Relay<'r, 'l, 'a> {
                 self.apply(stimulus)?;
             }
             ports.extend(self.feed.filter(|_| !self.backlog.is_empty() || self.unconsumed > 0).map(Port::Input));
-            ports.extend([Port::Bell, Port::Children]);
+            ports.extend([Port::Wakeup, Port::Children]);
         }
         // A `struct pollfd` is one word: the descriptor, the events that are wanted, and those that have come.
         let entry = |port: &Port| match *port {
             Port::Output(_, from) => from.0 | POLLIN << 32,
             Port::Input(to) => to.0 | POLLOUT << 32,
-            Port::Bell => self.bell.0 | POLLIN << 32,
+            Port::Wakeup => self.wakeup.0 | POLLIN << 32,
             Port::Children => self.children.0 | POLLIN << 32,
         };
         let entries: Vec<_> = ports.iter().map(entry).collect();

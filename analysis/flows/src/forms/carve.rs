@@ -31,7 +31,7 @@ impl Piece {
     }
 
     /// Whether it was computed from the secret in no way that has a name.
-    fn is_computed(&self) -> bool {
+    pub fn is_computed(&self) -> bool {
         self.form == Form::Derived && self.encoding.is_none()
     }
 }

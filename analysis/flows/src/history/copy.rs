@@ -6,7 +6,7 @@ use crate::forms::{Cluster, Piece};
 use crate::report::Form;
 
 /// Tainted bytes that existed together.
-pub(super) struct Copy {
+pub(super) struct TrackedCopy {
     pub cluster: Cluster,
     pub piece: Piece,
     /// Where its first byte appeared.
@@ -39,7 +39,7 @@ pub(super) struct Death {
     pub replacement: Option<u8>,
 }
 
-impl Copy {
+impl TrackedCopy {
     /// A working area that begins at `address`, and has no bytes yet.
     pub fn working_area(site: Site, address: u64) -> Self {
         Self {
@@ -53,11 +53,6 @@ impl Copy {
             kind: Kind::WorkingArea,
             rewrites: None,
         }
-    }
-
-    /// Whether it was computed from the secret in no way that has a name.
-    pub fn is_computed(&self) -> bool {
-        self.piece.form == Form::Derived && self.piece.encoding.is_none()
     }
 
     /// Adds a byte to a working area.

@@ -8,7 +8,7 @@ use sysemu_replay::{Point, ReplayError, Replayer};
 
 use super::change_log::ChangeLog;
 use super::changes::{Change, ChangeProbe, ChangeSink};
-use super::copy::Copy;
+use super::copy::TrackedCopy;
 use super::live_copies::LiveCopies;
 use super::site::{SiteQueries, set_birth};
 use super::timeline::Timeline;
@@ -82,11 +82,11 @@ fn describe(
     replayer: &mut Replayer,
     scanner: Scanner<'_>,
     regions: &[Region],
-    copies: Vec<Copy>,
+    copies: Vec<TrackedCopy>,
     wanted: Option<&dyn Fn(&Finding) -> bool>,
 ) -> Result<Lifetime, ReplayError> {
     let recording = replayer.recording().clone();
-    let outline = |mut copy: Copy| {
+    let outline = |mut copy: TrackedCopy| {
         let mut finding = scanner.in_memory(regions, copy.born.processor, &copy.cluster, &copy.piece);
         set_birth(&mut finding, copy.born, &recording);
         if let Some(death) = copy.died {
@@ -105,7 +105,7 @@ fn describe(
         copies.into_iter().map(outline).filter(|(it, _)| wanted.is_none_or(|wanted| wanted(it))).collect();
     copies.sort_by_key(|(finding, _)| finding.rank_key());
     let mut room = [if wanted.is_some() { copies.len() } else { MAX_DESCRIBED }; 2];
-    let mut has_room = |copy: &Copy| {
+    let mut has_room = |copy: &TrackedCopy| {
         let room = &mut room[usize::from(copy.died.is_some())];
         room.checked_sub(1).map(|left| *room = left).is_some()
     };

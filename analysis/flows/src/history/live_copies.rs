@@ -14,12 +14,11 @@ use sysemu_core::{PAGE_BYTES, PhysAddr};
 use sysemu_guest::Site;
 
 use super::changes::Change;
-use super::copy::{Copy, Death, Kind};
+use super::copy::{Death, Kind, TrackedCopy};
 use super::past_copies::PastCopies;
 use super::shadow::{CLEAN, Holder, Shadow, UNSETTLED};
 use super::site::Place;
 use crate::forms::{Cluster, Clusters, Grams, Piece, Secrets, carve};
-use crate::report::Form;
 
 /// How far around a dying byte the rest of its copy is looked for, unless a secret is longer.
 const REACH: std::ops::RangeInclusive<usize> = 64..=4096;
@@ -48,7 +47,7 @@ pub(super) struct LiveCopies<'a> {
     shadow: Shadow,
     unsettled: BTreeMap<Place, Unsettled>,
     /// By [`Holder`].
-    living: Vec<Option<Copy>>,
+    living: Vec<Option<TrackedCopy>>,
     vacant: Vec<Holder>,
     past: PastCopies,
     tainted_bytes: u64,
@@ -113,7 +112,7 @@ impl<'a> LiveCopies<'a> {
     }
 
     /// Every copy, those that still live included.
-    pub fn finish(mut self) -> Vec<Copy> {
+    pub fn finish(mut self) -> Vec<TrackedCopy> {
         self.settle_up_to(u64::MAX);
         self.past.copies.extend(self.living.into_iter().flatten());
         self.past.copies
@@ -147,7 +146,7 @@ impl<'a> LiveCopies<'a> {
         let window = own.start.saturating_sub(margin)..PAGE_BYTES.min(own.end + margin);
         let is_frequent = written && self.count_store(site);
         let is_narrow = change.tags.iter().filter(|&&tag| tag != 0).count() < Grams::LENGTH;
-        let is_area = |copy: &Copy| copy.kind == Kind::WorkingArea;
+        let is_area = |copy: &TrackedCopy| copy.kind == Kind::WorkingArea;
         let mut area = if is_frequent { self.area_near(site, base, own.clone(), lost) } else { None };
         // For each byte of a page that the kernel copied, whether the original is in a working area, and its writer.
         let originals: Option<Vec<_>> = original.map(|first| {
@@ -166,7 +165,7 @@ impl<'a> LiveCopies<'a> {
             let (holder, byte, address) = (page.holders[at], page.bytes[at], base + at as u64);
             if holder != CLEAN {
                 let copy = self.living.get(holder as usize).and_then(Option::as_ref);
-                if !(is_matched && copy.is_some_and(Copy::is_computed)) {
+                if !(is_matched && copy.is_some_and(|it| it.piece.is_computed())) {
                     continue;
                 }
                 lost.push((holder, byte));
@@ -176,7 +175,7 @@ impl<'a> LiveCopies<'a> {
                 None => (!(is_narrow && self.grams.has_value(byte)), written.then_some((site, address))),
             };
             if is_frequent && is_computed && !is_matched {
-                let new = || add_copy(&mut self.living, &mut self.vacant, Copy::working_area(site, address));
+                let new = || add_copy(&mut self.living, &mut self.vacant, TrackedCopy::working_area(site, address));
                 page.holders[at] = *area.get_or_insert_with(new);
                 let copy = self.living[page.holders[at] as usize].as_mut().expect("the area lives");
                 copy.add(address, byte, page.tags[at]);
@@ -209,11 +208,11 @@ impl<'a> LiveCopies<'a> {
         })
     }
 
-    fn copy(&self, holder: Holder) -> Option<&Copy> {
+    fn copy(&self, holder: Holder) -> Option<&TrackedCopy> {
         self.living.get(holder as usize)?.as_ref()
     }
 
-    fn copy_at(&self, place: Place) -> Option<&Copy> {
+    fn copy_at(&self, place: Place) -> Option<&TrackedCopy> {
         self.copy(self.shadow.holder(place))
     }
 
@@ -233,7 +232,7 @@ impl<'a> LiveCopies<'a> {
         slot.iter_mut().for_each(|copy| copy.living_bytes -= 1);
         if let Some(copy) = slot.take_if(|copy| copy.living_bytes == 0) {
             self.vacant.push(holder);
-            self.past.add(Copy { died: Some(death), ..copy });
+            self.past.add(TrackedCopy { died: Some(death), ..copy });
         }
     }
 
@@ -249,7 +248,7 @@ impl<'a> LiveCopies<'a> {
     /// Makes the copy that the unsettled byte at `place` belongs to.
     fn settle(&mut self, place: Place) {
         let (mut cluster, mut piece) = self.piece_around(place, |_| true);
-        if piece.form == Form::Derived && piece.encoding.is_none() {
+        if piece.is_computed() {
             // Nothing but their writer ties computed bytes to their neighbours.
             let pc = self.unsettled[&place].site.pc;
             (cluster, piece) = self.piece_around(place, |byte| byte.site.pc == pc);
@@ -261,7 +260,7 @@ impl<'a> LiveCopies<'a> {
         let born = bytes.iter().map(|(_, byte)| byte.site).min_by_key(|site| site.counts.instructions);
         let written = bytes.iter().filter_map(|(address, byte)| Some((byte.site, byte.writer?, address)));
         let last = written.max_by_key(|(site, (writer, _), _)| (site.counts.instructions, writer.counts.instructions));
-        let copy = Copy {
+        let copy = TrackedCopy {
             born: born.expect("a piece has a tainted byte"),
             writer: last.map(|(_, (writer, _), _)| writer),
             written_at: last
@@ -304,7 +303,7 @@ impl<'a> LiveCopies<'a> {
     }
 }
 
-fn add_copy(living: &mut Vec<Option<Copy>>, vacant: &mut Vec<Holder>, copy: Copy) -> Holder {
+fn add_copy(living: &mut Vec<Option<TrackedCopy>>, vacant: &mut Vec<Holder>, copy: TrackedCopy) -> Holder {
     let holder = vacant.pop().unwrap_or_else(|| {
         living.push(None);
         living.len() as Holder - 1
@@ -318,6 +317,7 @@ mod tests {
     use sysemu_core::Counts;
 
     use super::*;
+    use crate::report::Form;
 
     fn write(live_copies: &mut LiveCopies<'_>, instructions: u64, physical: u64, bytes: &[u8], tag: u8) {
         let site = Site { processor: 0, counts: Counts { instructions, ticks: instructions, branches: 0 }, pc: 0 };
@@ -325,8 +325,8 @@ mod tests {
         live_copies.apply(Change { site, physical, bytes, tags, written: true, original: None });
     }
 
-    fn lives(copies: &[Copy]) -> Vec<(u64, Form, u64, Option<u64>)> {
-        let life = |copy: &Copy| {
+    fn lives(copies: &[TrackedCopy]) -> Vec<(u64, Form, u64, Option<u64>)> {
+        let life = |copy: &TrackedCopy| {
             let died = copy.died.map(|death| death.site.counts.instructions);
             (copy.cluster.address, copy.piece.form, copy.born.counts.instructions, died)
         };
@@ -364,7 +364,7 @@ mod tests {
             assert_eq!(live_copies.tainted_bytes(), 72);
             let copies = live_copies.finish();
             assert!(lives(&copies).contains(&(0x110, Form::Verbatim, 10 * rounds + 1, None)));
-            let made = |copy: &Copy| 1 + copy.rewrites.map_or(0, |(count, _)| count);
+            let made = |copy: &TrackedCopy| 1 + copy.rewrites.map_or(0, |(count, _)| count);
             assert_eq!(copies.iter().filter(|copy| copy.piece.is_whole).map(made).sum::<u64>(), rounds + 1);
             copies.len()
         };

@@ -27,7 +27,7 @@ impl Reading {
         [&[channel], &value.to_le_bytes()[..]].concat()
     }
 
-    /// The same, for so many `motes` in a row.
+    /// The same, for this number of consecutive `motes`.
     pub fn to_shared_bytes(self, motes: u16) -> Vec<u8> {
         let [low, high] = motes.to_le_bytes();
         if motes == 1 { self.to_bytes() } else { [vec![SHARERS, low, high], self.to_bytes()].concat() }

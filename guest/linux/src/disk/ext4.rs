@@ -5,6 +5,8 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::raw::little_endian;
+
 const SUPERBLOCK_OFFSET: u64 = 1024;
 const MAGIC: u64 = 0xef53;
 const FEATURE_64_BIT: u64 = 0x80;
@@ -213,10 +215,5 @@ fn directory_entries(mut block: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
 
 /// A little-endian field; zero past the end.
 fn number(bytes: &[u8], offset: usize, size: usize) -> u64 {
-    bytes
-        .get(offset..offset + size)
-        .unwrap_or_default()
-        .iter()
-        .rev()
-        .fold(0, |value, &byte| value << 8 | u64::from(byte))
+    little_endian(bytes.get(offset..offset + size).unwrap_or_default())
 }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::known_buffers::KnownBuffers;
 use crate::files::{PIPE, SOCKET, TYPE_BITS, open_files};
+use crate::fpu::fpu_record;
 use crate::guest::Vmi;
 use crate::raw::{KernelSpace, Object, PAGE_SIZE};
 use crate::stack::{KERNEL_STACK_SIZE, saved_registers};
@@ -57,8 +58,7 @@ impl<'a> BufferSearch<'a> {
     fn task(&mut self, task: Object<'a>) {
         self.found.structure(saved_registers(task), "saved registers");
         self.found.buffer(task.number("stack"), Some(KERNEL_STACK_SIZE), "kernel stack");
-        // Since Linux 6.16 this structure follows the task's.
-        let fpu = task.field("thread.fpu").or_else(|| self.space.object("fpu", task.neighbour(1)?.address));
+        let fpu = fpu_record(task);
         let vector_registers = fpu.and_then(|fpu| fpu.field("fpstate->regs").or_else(|| fpu.field("state")));
         let size = fpu.and_then(|fpu| fpu.number("fpstate->size")).or_else(|| vector_registers?.size());
         self.found.buffer(vector_registers.map(|area| area.address), size, "saved vector registers");

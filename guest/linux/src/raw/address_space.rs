@@ -124,6 +124,11 @@ impl<'a> AddressSpace<'a> {
     }
 }
 
+/// Up to eight bytes as a number.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
 fn target(entry: u64) -> Option<u64> {
     if entry & PRESENT != 0 {
         Some(entry & ADDRESS_BITS)

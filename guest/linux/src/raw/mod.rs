@@ -7,7 +7,7 @@ mod page;
 mod xarray;
 
 pub(crate) use address_space::Leaf;
-pub use address_space::{AddressSpace, PAGE_SIZE};
+pub use address_space::{AddressSpace, PAGE_SIZE, little_endian};
 pub use maple_tree::maple_tree_entries;
 pub use object::{KernelSpace, Object, Types};
 pub use page::{Page, Pages};

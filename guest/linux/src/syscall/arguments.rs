@@ -10,7 +10,7 @@ use sysemu_x86::registers::{RBP, RBX, RCX, RDI, RDX, RSI};
 use super::decode::SystemCall;
 use crate::guest::Vmi;
 use crate::process::Process;
-use crate::raw::PAGE_SIZE;
+use crate::raw::{PAGE_SIZE, little_endian};
 
 const AT_FDCWD: i32 = -100;
 const PATH_MAX: usize = 4096;
@@ -235,7 +235,6 @@ impl Vmi<'_> {
 
     /// Up to `count` numbers of `word_bytes` each.
     pub fn words(&self, process: &Process, address: u64, count: usize, word_bytes: usize) -> Vec<u64> {
-        let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-        self.read(process, address, count * word_bytes).chunks_exact(word_bytes).map(number).collect()
+        self.read(process, address, count * word_bytes).chunks_exact(word_bytes).map(little_endian).collect()
     }
 }
