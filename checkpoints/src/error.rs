@@ -19,7 +19,7 @@ pub enum StoreError {
     Truncated { path: PathBuf, length: u64 },
     /// The file has a version that this build does not read.
     #[error(
-        "{} has format version {found}, and this build reads version {supported}: {}",
+        "{} has format version {found}, and this build reads up to version {supported}: {}",
         path.display(),
         if *intact { "use the sysemu that wrote it, or a newer one" }
         else { "use a newer sysemu, unless the file is damaged at byte 8 (its header fails its checksum)" }

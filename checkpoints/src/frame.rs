@@ -18,7 +18,7 @@ pub struct Format {
     pub name: &'static str,
     /// The first eight bytes.
     pub magic: [u8; 8],
-    /// The version that this build writes and reads.
+    /// The version that this build writes. It reads that one and each before it, down to 1.
     pub version: u32,
 }
 
@@ -49,7 +49,9 @@ impl Kind {
     /// Compressed pages.
     pub const PAGES: Self = Self(b'p');
     /// Where the pages of one image are.
-    pub const PAGE_TABLE: Self = Self(b't');
+    pub const PAGE_TABLE: Self = Self(b'u');
+    /// The same, as it was written before pages had deltas.
+    pub const WHOLE_PAGE_TABLE: Self = Self(b't');
 }
 
 /// A frame's header, and where it is.

@@ -17,6 +17,7 @@ pub struct FrameReader {
     file: File,
     path: PathBuf,
     length: u64,
+    version: u32,
 }
 
 impl FrameReader {
@@ -32,12 +33,12 @@ impl FrameReader {
     /// Like [`Self::open`], for a file that is open already.
     pub fn new(file: File, path: &Path, format: &Format) -> Result<Self, StoreError> {
         let length = file.metadata().map_err(StoreError::io("read", path))?.len();
-        let reader = Self { file, path: path.to_owned(), length };
-        reader.check_preamble(format)?;
-        Ok(reader)
+        let reader = Self { file, path: path.to_owned(), length, version: 0 };
+        Ok(Self { version: reader.read_preamble(format)?, ..reader })
     }
 
-    fn check_preamble(&self, format: &Format) -> Result<(), StoreError> {
+    /// Returns the version.
+    fn read_preamble(&self, format: &Format) -> Result<u32, StoreError> {
         let path = self.path.clone();
         let mut bytes = vec![0; self.length.min(PREAMBLE_BYTES as u64) as usize];
         self.read_exact(Offset(0), &mut bytes)?;
@@ -53,10 +54,15 @@ impl FrameReader {
             return Err(self.truncated());
         }
         let (found, intact) = (word(&bytes, 8), is_sealed(&bytes));
-        if found != format.version {
+        if found != format.version && !(intact && (1..format.version).contains(&found)) {
             return Err(StoreError::Version { path, found, supported: format.version, intact });
         }
-        if intact { Ok(()) } else { Err(self.damaged(Offset(12), "the file's header fails its checksum")) }
+        if intact { Ok(found) } else { Err(self.damaged(Offset(12), "the file's header fails its checksum")) }
+    }
+
+    /// The version of the format that the file has.
+    pub fn version(&self) -> u32 {
+        self.version
     }
 
     /// The file's name.

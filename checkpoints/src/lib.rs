@@ -4,6 +4,7 @@
 //! the pages that changed since its last commit, and each commit names a whole memory image, which a [`PageIndex`]
 //! reads back. Callers keep their own state in frames of their own [`Kind`]s.
 
+mod bases;
 pub mod encoding;
 mod error;
 mod frame;
@@ -12,6 +13,7 @@ mod frame_writer;
 mod page;
 mod page_history;
 mod page_index;
+mod page_table;
 mod page_writer;
 
 pub use error::StoreError;
@@ -20,5 +22,5 @@ pub use frame_reader::{FrameReader, Frames};
 pub use frame_writer::FrameWriter;
 pub use page::{Digest, PAGE_BYTES, Page, PageBatch, PageId, ZERO_PAGE};
 pub use page_history::PageHistory;
-pub use page_index::PageIndex;
+pub use page_index::{PageIndex, PagePart};
 pub use page_writer::{Image, PageWriter};

@@ -4,37 +4,36 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
+use crate::bases::exclusive_or;
 use crate::encoding::decompress_into;
+use crate::page_table::{PageTable, StoredPage};
 use crate::{Digest, FrameReader, Kind, Offset, PAGE_BYTES, Page, PageBatch, PageId, StoreError, ZERO_PAGE};
 
 /// How many frames are unpacked side by side, which bounds the memory that reading takes.
 const FRAMES_AT_ONCE: usize = 32;
 
-/// Where the content of a page is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct StoredPage {
-    pub frame: Offset,
-    pub slot: u8,
-    pub digest: Digest,
+/// What [`PageIndex::read`] has unpacked of a page.
+#[derive(Clone, Copy)]
+pub enum PagePart<'a> {
+    /// Its content, unless a delta follows.
+    Whole(&'a Page),
+    /// What to change in the whole page that came before.
+    Delta(&'a Page),
 }
 
-/// The body of a [`Kind::PAGE_TABLE`] frame.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PageTable {
-    /// The table that this one amends. Without one it is a whole index.
-    pub previous: Option<Offset>,
-    /// `None` is a page that became zero.
-    pub entries: Vec<(PageId, Option<StoredPage>)>,
-}
-
-impl PageTable {
-    /// What reading this table costs, in entries. The constant stands for fetching and unpacking the frame.
-    pub fn cost(&self) -> usize {
-        self.entries.len() + 64
+impl PagePart<'_> {
+    /// Brings `page` up to this part.
+    pub fn apply(self, page: &mut Page) {
+        match self {
+            Self::Whole(content) => page.copy_from_slice(content),
+            Self::Delta(delta) => exclusive_or(page, delta),
+        }
     }
 }
+
+/// A page that is wanted from a frame: its place there, and whether that holds a delta.
+type Wanted = (PageId, u8, bool);
 
 /// Says where each page of an image is stored. Pages of zeros are not listed.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +54,7 @@ impl PageIndex {
 
     /// Like [`Self::load`], but reads no table that `self` has seen.
     pub fn moved_to(&self, reader: &FrameReader, table: Offset) -> Result<Self, StoreError> {
-        self.moved_through(reader, table, |at| reader.read_packed(at, Kind::PAGE_TABLE))
+        self.moved_through(reader, table, |at| PageTable::read(reader, at))
     }
 
     /// The same, with the tables that `read` gives.
@@ -120,23 +119,26 @@ impl PageIndex {
         changed.map(|(id, _)| id).chain(added).copied()
     }
 
-    /// Hands the content of each of `ids` to `visit`, in no order. Unpacking uses every core.
+    /// Hands the parts of each of `ids` to `visit`, the pages in no order. Unpacking uses every core.
     pub fn read<E: From<StoreError>>(
         &self,
         reader: &FrameReader,
         ids: impl IntoIterator<Item = PageId>,
-        mut visit: impl FnMut(PageId, &Page) -> Result<(), E>,
+        mut visit: impl FnMut(PageId, PagePart<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut wanted: BTreeMap<Offset, Vec<(PageId, u8)>> = BTreeMap::new();
+        let mut wanted: BTreeMap<Offset, Vec<Wanted>> = BTreeMap::new();
         for id in ids {
             match self.pages.get(&id) {
-                Some(stored) => wanted.entry(stored.frame).or_default().push((id, stored.slot)),
-                None => visit(id, &ZERO_PAGE)?,
+                Some(&StoredPage { slot, base, .. }) => {
+                    wanted.entry(slot.frame).or_default().push((id, slot.index, base.is_some()));
+                    base.into_iter().for_each(|base| wanted.entry(base.frame).or_default().push((id, base.index, false)));
+                }
+                None => visit(id, PagePart::Whole(&ZERO_PAGE))?,
             }
         }
         let wanted: Vec<_> = wanted.into_iter().collect();
         let [mut ready, mut spare] = [(); 2].map(|()| vec![Vec::new(); wanted.len().min(FRAMES_AT_ONCE)]);
-        let mut current: &[(Offset, Vec<(PageId, u8)>)] = &[];
+        let mut current: &[(Offset, Vec<Wanted>)] = &[];
         // While one batch is visited, which is mostly the host's page faults, the next is unpacked.
         for next in wanted.chunks(FRAMES_AT_ONCE).chain([&[][..]]) {
             let mut unpacked = Ok(());
@@ -148,7 +150,9 @@ impl PageIndex {
                     let (pages, _) = buffer.as_chunks::<PAGE_BYTES>();
                     let page =
                         |slot| pages.get(usize::from(slot)).ok_or_else(|| reader.damaged(*at, "a page is missing"));
-                    slots.iter().try_for_each(|&(id, slot)| visit(id, page(slot)?))
+                    slots.iter().try_for_each(|&(id, slot, is_delta)| {
+                        visit(id, if is_delta { PagePart::Delta(page(slot)?) } else { PagePart::Whole(page(slot)?) })
+                    })
                 })
             })?;
             unpacked?;

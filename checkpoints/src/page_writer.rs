@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::bases::Bases;
 use crate::encoding::ZSTD_LEVEL;
-use crate::page_index::{PageTable, StoredPage};
-use crate::{Digest, FrameWriter, Kind, Offset, PAGE_BYTES, PageBatch, PageId, PageIndex, StoreError};
+use crate::page_table::{PageTable, Slot, StoredPage};
+use crate::{Digest, FrameWriter, Kind, Offset, Page, PageBatch, PageId, PageIndex, StoreError};
 
 /// A whole memory image in a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +21,8 @@ pub struct Image {
 pub struct PageWriter {
     index: PageIndex,
     changed: Vec<(PageId, Option<StoredPage>)>,
-    content: Vec<u8>,
+    bases: Bases,
+    content: Vec<Page>,
     zstd: zstd::bulk::Compressor<'static>,
 }
 
@@ -28,7 +30,12 @@ impl PageWriter {
     /// Continues from the image in `index`. The default index is all zeros.
     pub fn new(index: PageIndex) -> Self {
         let zstd = zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level is valid");
-        Self { index, changed: Vec::new(), content: Vec::new(), zstd }
+        Self { index, changed: Vec::new(), bases: Bases::default(), content: Vec::new(), zstd }
+    }
+
+    /// Keeps up to `bytes` of the pages that it stores, so that one which changes a little takes little room.
+    pub fn with_deltas(self, bytes: usize) -> Self {
+        Self { bases: Bases::new(bytes), ..self }
     }
 
     /// Adds pages to the next image.
@@ -40,15 +47,19 @@ impl PageWriter {
                 continue;
             }
             let stored = (digest != Digest::default()).then(|| {
-                let slot = (self.content.len() / PAGE_BYTES) as u8;
-                self.content.extend_from_slice(page);
-                StoredPage { frame: frames.end(), slot, digest }
+                let slot = Slot { frame: frames.end(), index: self.content.len() as u8 };
+                self.content.extend_from_slice(std::slice::from_ref(page));
+                let base = self.bases.subtract(id, &mut self.content[usize::from(slot.index)]);
+                if base.is_none() {
+                    self.bases.insert(id, slot, page, digest);
+                }
+                StoredPage { slot, digest, base }
             });
             self.index.set(id, stored);
             self.changed.push((id, stored));
         }
         if !self.content.is_empty() {
-            let packed = self.zstd.compress(&self.content).expect("compressing in memory cannot fail");
+            let packed = self.zstd.compress(self.content.as_flattened()).expect("compressing in memory cannot fail");
             frames.append(Kind::PAGES, &packed)?;
         }
         Ok(())

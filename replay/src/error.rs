@@ -53,6 +53,8 @@ pub struct Unstarted {
     pub path: PathBuf,
     /// Its size.
     pub file_bytes: u64,
+    /// The version of its format.
+    pub format_version: u32,
     /// The machine.
     pub description: Description,
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sysemu_checkpoints::{FrameReader, Offset, Page, PageBatch, PageId, PageIndex, StoreError, ZERO_PAGE};
+use sysemu_checkpoints::{FrameReader, Offset, Page, PageBatch, PageId, PageIndex, PagePart, StoreError, ZERO_PAGE};
 use sysemu_core::{Machine, Memory, PhysAddr};
 
 /// The two things that each page of a machine has.
@@ -34,9 +34,16 @@ impl Layer {
         ids.chunks(PageBatch::CAPACITY).map(move |ids| PageBatch::collect(ids, &content))
     }
 
-    fn write(self, memory: &mut Memory, id: PageId, page: &Page) -> Option<()> {
+    fn write(self, memory: &mut Memory, id: PageId, part: PagePart<'_>) -> Option<()> {
+        let address = PhysAddr::of_page(id.number as usize);
         let write = if self == Self::Values { Memory::write_values } else { Memory::write_tags };
-        write(memory, PhysAddr::of_page(id.number as usize), page)
+        if let PagePart::Whole(page) = part {
+            return write(memory, address, page);
+        }
+        let read = if self == Self::Values { Memory::read } else { Memory::read_tags };
+        let mut page = *read(memory, address, size_of::<Page>())?.as_array()?;
+        part.apply(&mut page);
+        write(memory, address, &page)
     }
 }
 
@@ -145,18 +152,18 @@ impl LayerTracker {
         }
 
         let (layer, mut memories) = (self.layer, machine.memories_mut());
-        let mut write = |id: PageId, page: &Page| layer.write(memories.get_mut(id.memory as usize)?, id, page);
+        let mut write = |id: PageId, part: PagePart<'_>| layer.write(memories.get_mut(id.memory as usize)?, id, part);
         let mut stored = Vec::new();
         for &id in &self.stale {
             match (new.get(&id), &target.base) {
-                (Some(page), _) => _ = write(id, page),
-                (None, None) => _ = write(id, &ZERO_PAGE),
+                (Some(page), _) => _ = write(id, PagePart::Whole(page)),
+                (None, None) => _ = write(id, PagePart::Whole(&ZERO_PAGE)),
                 (None, Some(_)) => stored.push(id),
             }
         }
         if let Some(StoredImage { reader, index }) = target.base.as_deref() {
             let outside = || reader.damaged(index.table().unwrap_or_default(), "a page lies outside the machine");
-            index.read(reader, stored, |id, page| write(id, page).ok_or_else(outside))?;
+            index.read(reader, stored, |id, part| write(id, part).ok_or_else(outside))?;
         }
         let written = layer.take_dirty(machine);
         if layer == Layer::Tags {

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use sysemu_audit::Redactor;
 use sysemu_core::Channel;
 use sysemu_pc::keyboard;
-use sysemu_replay::{Action, Description, Entry, FORMAT_VERSION, Mark, Recording, Unstarted};
+use sysemu_replay::{Action, Description, Entry, Mark, Recording, Unstarted};
 use sysemu_session::program::{ProcessLife, recorded_processes};
 use sysemu_text::Escaped;
 
@@ -80,7 +80,7 @@ impl Info {
         let (counts, last) = (end.total(), recording.checkpoints().last());
         Ok(Self {
             path: recording.path().into(),
-            format_version: FORMAT_VERSION,
+            format_version: recording.format_version(),
             written_by: Some(recording.written_by().into()),
             complete: recording.is_complete(),
             machine: recording.description().clone(),
@@ -103,10 +103,10 @@ impl Info {
     }
 
     /// Summarises a recording that holds no run.
-    pub fn of_unstarted(Unstarted { path, file_bytes, description }: Unstarted) -> Self {
+    pub fn of_unstarted(Unstarted { path, file_bytes, format_version, description }: Unstarted) -> Self {
         Self {
             path,
-            format_version: FORMAT_VERSION,
+            format_version,
             written_by: None,
             complete: false,
             machine: description,

@@ -56,10 +56,11 @@ fn every_flipped_bit_is_found_and_located() {
 }
 
 #[test]
-fn another_version_names_both() {
+fn a_newer_version_names_both_and_an_older_one_opens() {
     let (store, ..) = sample();
     let message = FrameReader::open(&store.path, &Format { version: 2, ..FORMAT }).unwrap_err().to_string();
-    assert!(message.contains("format version 3, and this build reads version 2"), "{message}");
+    assert!(message.contains("format version 3, and this build reads up to version 2"), "{message}");
+    assert_eq!(FrameReader::open(&store.path, &Format { version: 4, ..FORMAT }).unwrap().version(), 3);
 }
 
 #[test]

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use sysemu_checkpoints::{
-    FrameReader, FrameWriter, Image, Kind, PAGE_BYTES, PageBatch, PageHistory, PageId, PageIndex, PageWriter,
+    FrameReader, FrameWriter, Image, Kind, PAGE_BYTES, Page, PageBatch, PageHistory, PageId, PageIndex, PageWriter,
     StoreError,
 };
 
 use crate::Scratch;
 
-/// Each page is filled with one byte.
+/// Each page is told by its first byte.
 type Memory = BTreeMap<PageId, u8>;
 
 const PAGES: u32 = 100;
@@ -20,9 +20,16 @@ fn id(number: u32) -> PageId {
     PageId { memory: number % 2, number: number / 2 }
 }
 
+/// Odd bytes give pages that differ in that byte alone, and so become deltas of one another.
+fn content(byte: u8) -> Page {
+    let mut page = if byte % 2 == 1 { std::array::from_fn(|at| (at * at / 7) as u8) } else { [byte; PAGE_BYTES] };
+    page[0] = byte;
+    page
+}
+
 fn commit(pages: &mut PageWriter, frames: &mut FrameWriter, writes: &Memory) -> Image {
     let ids: Vec<_> = writes.keys().copied().collect();
-    let contents: BTreeMap<_, _> = writes.iter().map(|(&id, &byte)| (id, [byte; PAGE_BYTES])).collect();
+    let contents: BTreeMap<_, _> = writes.iter().map(|(&id, &byte)| (id, content(byte))).collect();
     for ids in ids.chunks(PageBatch::CAPACITY) {
         pages.add(frames, &PageBatch::collect(ids, |id| &contents[&id])).unwrap();
     }
@@ -30,14 +37,14 @@ fn commit(pages: &mut PageWriter, frames: &mut FrameWriter, writes: &Memory) -> 
 }
 
 fn read(index: &PageIndex, reader: &FrameReader) -> Memory {
-    let mut memory = Memory::new();
-    let visited = index.read(reader, (0..PAGES).map(id), |id, page| {
-        assert_eq!(*page, [page[0]; PAGE_BYTES]);
-        memory.insert(id, page[0]);
+    let mut pages = BTreeMap::new();
+    let visited = index.read(reader, (0..PAGES).map(id), |id, part| {
+        part.apply(pages.entry(id).or_insert([0xff; PAGE_BYTES]));
         Ok::<_, StoreError>(())
     });
     visited.unwrap();
-    memory
+    pages.values().for_each(|page| assert_eq!(*page, content(page[0])));
+    pages.into_iter().map(|(id, page)| (id, page[0])).collect()
 }
 
 proptest! {
@@ -45,10 +52,11 @@ proptest! {
 
     #[test]
     fn every_image_reads_back(
-        series in prop::collection::vec(prop::collection::btree_map((0..PAGES).prop_map(id), 0..3u8, 0..70), 1..20),
+        series in prop::collection::vec(prop::collection::btree_map((0..PAGES).prop_map(id), 0..6u8, 0..70), 1..20),
+        bases in 0..2 * PAGES as usize,
     ) {
         let (store, mut frames) = Scratch::create();
-        let mut pages = PageWriter::new(PageIndex::default());
+        let mut pages = PageWriter::new(PageIndex::default()).with_deltas(bases * PAGE_BYTES);
         let zeros: Memory = (0..PAGES).map(|number| (id(number), 0)).collect();
         let mut memory = zeros.clone();
         let images: Vec<_> = series.iter().map(|writes| {
@@ -64,7 +72,7 @@ proptest! {
             prop_assert_eq!(&read(&index, &reader), memory);
             trail.move_to(&reader, image.table).unwrap();
             for id in [3, 50, 51].map(id) {
-                prop_assert_eq!(*trail.page(id), [memory[&id]; PAGE_BYTES]);
+                prop_assert_eq!(*trail.page(id), content(memory[&id]));
             }
             prop_assert_eq!(index.digest(), image.digest);
             prop_assert_eq!(index.digest() == last_index.digest(), memory == last_memory);
@@ -85,6 +93,18 @@ fn zero_and_unchanged_pages_take_no_room() {
     let size = frames.end();
     let second = commit(&mut pages, &mut frames, &Memory::from([(id(1), 7), (id(2), 0)]));
     assert_eq!((second, frames.end()), (first, size));
+}
+
+#[test]
+fn a_page_that_changes_a_little_takes_little_room() {
+    let (_store, mut frames) = Scratch::create();
+    let mut pages = PageWriter::new(PageIndex::default()).with_deltas(PAGE_BYTES);
+    let [whole, delta] = [1, 3].map(|byte| {
+        let start = frames.end();
+        commit(&mut pages, &mut frames, &Memory::from([(id(1), byte)]));
+        frames.end().0 - start.0
+    });
+    assert!(delta * 5 < whole, "{delta} bytes after {whole}");
 }
 
 #[test]

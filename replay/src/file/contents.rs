@@ -10,8 +10,8 @@ use super::log;
 use crate::entry::{Action, Entry};
 use crate::moment::{Moment, Point, Position};
 
-/// The version of the format that this build writes and reads.
-pub const FORMAT_VERSION: u32 = 1;
+/// The version of the format that this build writes. It reads the earlier ones too.
+pub const FORMAT_VERSION: u32 = 2;
 
 pub(super) const FORMAT: Format = Format { name: "sysemu recording", magic: *b"SYSEMURC", version: FORMAT_VERSION };
 

@@ -54,7 +54,7 @@ impl Recording {
         if contents.checkpoints.is_empty() {
             reader.check()?;
             let (path, file_bytes) = (path.to_owned(), reader.size());
-            return Err(Box::new(Unstarted { path, file_bytes, description }).into());
+            return Err(Box::new(Unstarted { path, file_bytes, format_version: reader.version(), description }).into());
         }
         let session = read_json(&reader, contents.session, kind::SESSION)?;
         Ok(Self(Arc::new(Opened { reader: Arc::new(reader), description, session, contents, complete })))
@@ -68,6 +68,11 @@ impl Recording {
     /// The file's name.
     pub fn path(&self) -> &Path {
         self.0.reader.path()
+    }
+
+    /// The version of the format that the file has.
+    pub fn format_version(&self) -> u32 {
+        self.0.reader.version()
     }
 
     /// The file's size.

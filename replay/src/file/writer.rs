@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use sysemu_checkpoints::{
-    Digest, FrameHeader, FrameWriter, Kind, PageBatch, PageIndex, PageWriter, StoreError, encoding,
+    Digest, FrameHeader, FrameWriter, Kind, MAX_FRAME_BYTES, PageBatch, PageIndex, PageWriter, StoreError, encoding,
 };
 use sysemu_core::{Halt, Section};
 
@@ -15,6 +15,9 @@ use super::recording::Recording;
 use crate::description::Description;
 use crate::entry::Entry;
 use crate::moment::Position;
+
+/// So much of what was stored is kept in memory, for the deltas of later checkpoints.
+const BASE_BYTES: usize = 40 << 20;
 
 /// A checkpoint, but for its pages.
 pub(crate) struct SavedState {
@@ -34,7 +37,8 @@ impl FileWriter {
     /// Starts a recording at power-on.
     pub fn create(sink: impl Write + Send + 'static, path: &Path, machine: &Description) -> Result<Self, StoreError> {
         let frames = FrameWriter::create(sink, path, &FORMAT)?;
-        let mut writer = Self { frames, pages: PageWriter::new(PageIndex::default()), contents: Contents::default() };
+        let pages = PageWriter::new(PageIndex::default()).with_deltas(BASE_BYTES);
+        let mut writer = Self { frames, pages, contents: Contents::default() };
         writer.append_json(kind::DESCRIPTION, machine)?;
         Ok(writer)
     }
@@ -52,7 +56,7 @@ impl FileWriter {
         let next = |at| reader.frame(at)?.map(|frame| frame.end()).ok_or_else(|| reader.truncated());
         let mut frames = FrameWriter::create(sink, path, &FORMAT)?;
         frames.copy_prefix(reader, next(next(checkpoint.state)?)?)?;
-        let pages = PageWriter::new(PageIndex::load(reader, checkpoint.image.table)?);
+        let pages = PageWriter::new(PageIndex::load(reader, checkpoint.image.table)?).with_deltas(BASE_BYTES);
         let mut writer = Self { frames, pages, contents: all.up_to(number) };
         for (name, at) in all.attachments.iter().filter(|(_, at)| *at > checkpoint.state) {
             let data = writer.frames.append(kind::DATA, &reader.read(*at, kind::DATA)?)?;
@@ -77,8 +81,9 @@ impl FileWriter {
             return Ok(());
         }
         let plain = log::encode(self.contents.last_logged(), entries);
-        let frame = match encoding::compress(&plain).len() < plain.len() {
-            true => self.frames.append_compressed(kind::PACKED_LOG, &plain)?,
+        let packed = encoding::compress(&plain);
+        let frame = match packed.len() < plain.len() && plain.len() <= MAX_FRAME_BYTES {
+            true => self.frames.append(kind::PACKED_LOG, &packed)?,
             false => self.frames.append(kind::LOG, &plain)?,
         };
         self.contents.add_log(&frame, entries);

@@ -17,8 +17,8 @@ use crate::tags::{CacheWriter, TagState, Touches};
 /// The file is never further behind the run than this, plus what is queued.
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
 
-/// Up to 64 MiB of pages. Beyond that the guest waits for the disk.
-const QUEUE_LENGTH: usize = 512;
+/// Up to 32 MiB of pages. Beyond that the guest waits for the disk.
+const QUEUE_LENGTH: usize = 256;
 
 /// A frame of the log ends once it has this many bytes of input, which bounds what a replay holds of the log.
 const LOG_FRAME_BYTES: usize = 256 << 10;

@@ -9,12 +9,12 @@ use crate::moment::Position;
 /// Automatic checkpoints are considered at each multiple of this, so that equal runs have equal checkpoints.
 const REVIEW_EVERY: u64 = 10_000_000;
 
-/// Copying a dirty page takes as long as some thousands of instructions. This many for each keep that share small.
+/// Storing a dirty page takes as long as some 20,000 instructions. This many for each keep that share and the file small.
 /// A page's first copy does not count, since waiting would not spare it.
-const INSTRUCTIONS_PER_PAGE: u64 = 50_000;
+const INSTRUCTIONS_PER_PAGE: u64 = 160_000;
 
 /// The fewest instructions between two checkpoints, and the most, which bound the cost of a seek.
-const INSTRUCTIONS: RangeInclusive<u64> = 40_000_000..=200_000_000;
+const INSTRUCTIONS: RangeInclusive<u64> = 60_000_000..=250_000_000;
 
 /// A run starts with code that is new, and so replays slowly, for however long its software takes to settle. The most
 /// between two checkpoints therefore starts lower, and grows as this fraction of the run so far.
@@ -84,6 +84,6 @@ mod tests {
         };
         let longest =
             |start| (0..).find(|length| Spacing::Automatic.is_due(&at(start), &at(start + length), 1, || 1 << 20));
-        assert_eq!([0, 560, 800, 1600, 90_000].map(longest), [70, 70, 100, 200, 200].map(Some));
+        assert_eq!([0, 560, 800, 2000, 90_000].map(longest), [70, 70, 100, 250, 250].map(Some));
     }
 }

@@ -90,9 +90,9 @@ fn a_flipped_byte_is_located_and_never_changes_an_answer() {
 fn a_newer_format_or_machine_is_refused_with_both_numbers() {
     let (scratch, whole, _) = sample();
     let (path, mut frames) = (scratch.path("new.rec"), frames(&whole));
-    rewrite(&path, &Format { version: 2, ..FORMAT }, &frames);
+    rewrite(&path, &Format { version: 3, ..FORMAT }, &frames);
     let message = Recording::open(&path).unwrap_err().to_string();
-    assert!(message.contains("format version 2, and this build reads version 1"), "{message}");
+    assert!(message.contains("format version 3, and this build reads up to version 2"), "{message}");
 
     let revision = |number| format!("\"revision\":{number}");
     frames[0].1 = String::from_utf8_lossy(&frames[0].1).replace(&revision(MACHINE_REVISION), &revision(77)).into();
