@@ -23,8 +23,13 @@ pub struct CodePage {
 pub struct Home {
     pub mode: Mode,
     pub tracked: bool,
-    /// The engine may keep several blocks for one address. Each must jump only to those of its own variant.
+    /// The engine may keep several blocks for one address, which this tells apart.
     pub variant: u8,
+    /// The variant of the blocks that it may jump to.
+    pub successors: u8,
+    /// If there is one, the block may make guesses that go beyond one instruction. Where one fails, it leaves before
+    /// that instruction with [`Left::Fallback`], or for a block of this variant.
+    pub fallback: Option<u8>,
     pub page: CodePage,
     /// For an instruction that straddles two pages.
     pub next_page: Option<CodePage>,
@@ -45,8 +50,8 @@ pub enum Left {
     Poll,
     /// Before the instruction at the program counter.
     Trap(Trap),
-    /// Nothing ran: the compiler has learned how to do better, and wants the block again.
-    Outdated,
+    /// For the block's [`fallback`](Home::fallback).
+    Fallback,
 }
 
 /// How far a compiler has come with a block.

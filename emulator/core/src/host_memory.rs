@@ -1,14 +1,17 @@
-//! Host memory that the threads of one machine share.
+//! Memory straight from the host, which backs only the pages that are written.
 #![allow(unsafe_code)]
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::io;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 
-use memmap2::{MmapOptions, MmapRaw};
+use bytemuck::Zeroable;
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 
-/// Zeroed bytes. The host backs only the pages that are written.
+/// Zeroed bytes that the threads of one machine share.
 pub(crate) struct HostMemory {
     map: Arc<MmapRaw>,
     /// Those of `map`, which every access needs.
@@ -55,5 +58,33 @@ impl DerefMut for HostMemory {
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as above. An alias reads only during a parallel run, and only pages that no other thread may write.
         unsafe { std::slice::from_raw_parts_mut(with_exposed_provenance_mut(self.address), self.len) }
+    }
+}
+
+/// Like a box, at the start of a page. An allocator would write all of a value to zero it with that alignment.
+pub(crate) struct Zeroed<T>(MmapMut, PhantomData<T>);
+
+impl<T: Zeroable> Zeroed<T> {
+    pub fn new() -> Self {
+        const { assert!(align_of::<T>() <= 4096 && !std::mem::needs_drop::<T>()) };
+        Self(MmapMut::map_anon(size_of::<T>()).unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>())), PhantomData)
+    }
+}
+
+impl<T> Deref for Zeroed<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the mapping is large enough and aligned, and began as zeros, which are a `T`.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+}
+
+impl<T> DerefMut for Zeroed<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as above.
+        unsafe { &mut *self.0.as_mut_ptr().cast() }
     }
 }

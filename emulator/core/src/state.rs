@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use crate::address::PhysAddr;
 use crate::clock::Counts;
 use crate::early_log::EarlyLog;
+use crate::host_memory::Zeroed;
 use crate::interest::Interest;
 use crate::memory::{Memory, Notice};
 use crate::mmu::{Entries, Mapping, Mmu};
@@ -20,11 +21,13 @@ const FEW_NOTICES: usize = 16;
 #[derive(Zeroable)]
 #[repr(C)]
 pub struct CpuState {
+    /// Indexed by privilege, then by [`TlbEntry::index`](crate::TlbEntry::index).
+    pub tlb: Entries,
+    /// The compiler's own, where the shortest offsets reach it, the registers and the end of the TLB.
+    pub near: [u64; 10],
     pub registers: Registers,
     /// The compiler's own, with room for every value of a block.
     pub scratch: [u128; sysemu_ir::Value::FIRST_CONSTANT],
-    /// Indexed by privilege, then by [`TlbEntry::index`](crate::TlbEntry::index).
-    pub tlb: Entries,
 }
 
 /// A CPU that waits for its turn.
@@ -42,7 +45,7 @@ pub struct State {
     pub counts: Counts,
     /// Whether user code runs in the pass's [`Form::Alternate`](crate::Form::Alternate). A probe may switch it freely.
     pub is_alternate: bool,
-    pub(crate) frame: Box<CpuState>,
+    pub(crate) frame: Zeroed<CpuState>,
     pub(crate) mmu: Mmu,
     pub(crate) interest: Interest,
     /// Whether blocks move tags. If not, no register has one, and tagged pages are kept out of the TLB.
@@ -64,7 +67,7 @@ pub struct State {
 impl State {
     pub(crate) fn new(mut memory: Memory) -> Self {
         memory.mapped = true;
-        let mut frame = bytemuck::zeroed_box::<CpuState>();
+        let mut frame = Zeroed::<CpuState>::new();
         Self {
             mmu: Mmu::new(&mut frame.tlb, memory.page_count()),
             memory,

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::address::PhysAddr;
+use crate::memory::Memory;
 
 /// All that translation depends on, besides the tables themselves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,5 +54,13 @@ impl Walk {
     /// A translation that no table governs.
     pub fn fixed(physical: PhysAddr) -> Self {
         Self { physical, entries: SmallVec::new() }
+    }
+}
+
+impl TableEntry {
+    /// Whether the access has yet to leave its mark there.
+    #[inline]
+    pub(crate) fn lacks_mark(&self, memory: &Memory) -> bool {
+        memory.read(self.address, 1).is_some_and(|byte| self.mark & !byte[0] != 0)
     }
 }

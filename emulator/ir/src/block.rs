@@ -86,6 +86,17 @@ pub struct Exit {
     pub poll: bool,
 }
 
+/// What a block's last exit is expected to be followed by. It is a hint, on which no result depends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    Jump,
+    /// A return to this address.
+    Call(u64),
+    /// Whatever follows the latest call.
+    Return,
+}
+
 /// Operations with one entry and any number of exits, and the tables that they index.
 #[derive(Clone, Default)]
 pub struct Block {
@@ -96,6 +107,7 @@ pub struct Block {
     pub routines: Vec<&'static dyn Routine>,
     pub instructions: Vec<Instruction>,
     pub exits: Vec<Exit>,
+    pub ending: Ending,
 }
 
 impl Block {

@@ -22,7 +22,7 @@ mod value;
 mod vector;
 mod verify;
 
-pub use block::{Block, Cost, Exit, Instruction, Kind, Lifted, Next};
+pub use block::{Block, Cost, Ending, Exit, Instruction, Kind, Lifted, Next};
 pub use builder::Builder;
 pub use flags::{Cond, FlagsOp};
 pub use float::{FloatKind, FloatOp, order_flags};

@@ -34,6 +34,14 @@ impl Context<'_> {
         (self.state.mmu.watches_begun == watches).then_some(physical)
     }
 
+    /// Whether a write could be prepared without the guest seeing it, should it never be made.
+    pub fn may_guess_write(&self, address: VirtAddr) -> bool {
+        let memory = &self.state.memory;
+        let walk = || self.addressing.walk(self.registers(), memory, address, Access::Write, self.privilege);
+        self.tlb_entry(address).translates(address, true)
+            || !self.state.is_parallel && walk().is_ok_and(|walk| !walk.entries.iter().any(|it| it.lacks_mark(memory)))
+    }
+
     /// Whether such an access would hit in the TLB.
     pub fn is_cached(&mut self, address: VirtAddr, len: usize, access: Access) -> bool {
         self.cached(address, len, access).is_some()

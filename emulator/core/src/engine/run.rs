@@ -188,7 +188,7 @@ impl Run<'_> {
                 (Variant::Short(tagging), ticks.min(short_ticks))
             };
             match self.run_block(mode, variant, ticks) {
-                Some(Left::Jump | Left::Outdated) => {}
+                Some(Left::Jump | Left::Fallback) => {}
                 Some(Left::Poll) => return Continue(()),
                 None if short_ticks == 0 => self.short_blocks_until = self.state.counts.ticks + ticks,
                 // A fault recurs, where the probe can see it.
@@ -200,9 +200,24 @@ impl Run<'_> {
     /// Runs the next block, and any that are linked to it. Returns `None` if it could take more than `ticks`.
     #[inline(always)]
     fn run_block(&mut self, mode: Mode, variant: Variant, ticks: u64) -> Option<Left> {
+        let end = self.state.counts.ticks + ticks;
+        let mut left = self.enter(mode, variant, ticks)?;
+        while left == Left::Fallback {
+            left = self.fall_back(mode, variant, end - self.state.counts.ticks);
+        }
+        Some(left)
+    }
+
+    #[cold]
+    fn fall_back(&mut self, mode: Mode, variant: Variant, ticks: u64) -> Left {
+        variant.fallback().and_then(|fallback| self.enter(mode, fallback, ticks)).unwrap_or(Left::Trap(Trap::Step))
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, mode: Mode, variant: Variant, ticks: u64) -> Option<Left> {
         let pc = VirtAddr(self.state.registers().get(self.interpreter.pc));
         let mut context = context!(self, mode, alone: false);
-        let left = if let Some(code) = self.cache.recall(&context, mode, pc, variant, ticks) {
+        Some(if let Some(code) = self.cache.recall(&context, mode, pc, variant, ticks) {
             self.cache.run(code, &mut context, ticks)
         } else {
             let Ok((page, index)) = self.cache.find(&mut context, mode, pc, variant) else {
@@ -215,12 +230,7 @@ impl Run<'_> {
                 Body::Compiled(code) => self.cache.run(code, &mut context, ticks),
                 Body::Interpreted { .. } => page.interpret(index, self.interpreter, &mut context),
             }
-        };
-        if left == Left::Outdated {
-            self.cache.forget(&mut context, mode, pc, variant);
-            return Some(Left::Jump);
-        }
-        Some(left)
+        })
     }
 
     /// Runs the next instruction alone.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sysemu_ir::{Block, Builder, Cost, Exit, Kind, Lifted, Next, Op, Value};
+use sysemu_ir::{Block, Builder, Cost, Ending, Exit, Kind, Lifted, Next, Op, Value};
 
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, LiftError, Mode};
@@ -21,6 +21,13 @@ pub(super) enum Extent<'a> {
     Basic,
     /// Along the usual way of each branch. The set holds the first byte of each that is mostly taken.
     Trace(&'a ByteSet),
+}
+
+impl Extent<'_> {
+    fn usually_takes(self, branch: u64) -> bool {
+        let at = VirtAddr(branch).page_offset();
+        matches!(self, Self::Trace(usually_taken) if usually_taken.overlaps(at..at + 1))
+    }
 }
 
 /// What a block does about tags.
@@ -90,6 +97,15 @@ impl Translator {
             let lifted = lifted?;
             let first = *head.get_or_insert(Head { kind: lifted.kind, length: lifted.length });
             cost = Cost { ticks: cost.ticks + lifted.ticks, instructions: cost.instructions + 1, ..cost };
+            let ending = match (lifted.kind, pc.wrapping_add(lifted.length.into())) {
+                // A call of the next instruction only fetches its address.
+                (Kind::Call, after) if !matches!(lifted.next, Next::Jump(to) if self.builder.block().constant(to) == Some(after)) => {
+                    Ending::Call(after)
+                }
+                (Kind::Return, _) => Ending::Return,
+                _ => Ending::Jump,
+            };
+            self.builder.set_ending(ending);
             match self.follow(request, pc, lifted, &mut cost) {
                 Some(next) if self.may_extend(request, pc, next, lifted.next) => pc = next,
                 Some(next) => {
@@ -174,13 +190,9 @@ impl Translator {
                 None
             }
             Next::Branch { condition, target, extra_ticks } => {
-                let usually_taken = match (self.builder.block().constant(condition), request.extent) {
-                    (Some(known), _) => known != 0,
-                    (None, Extent::Trace(usually_taken)) => {
-                        let at = VirtAddr(pc).page_offset();
-                        target > pc && usually_taken.overlaps(at..at + 1)
-                    }
-                    _ => false,
+                let usually_taken = match self.builder.block().constant(condition) {
+                    Some(known) => known != 0,
+                    None => target > pc && request.extent.usually_takes(pc),
                 };
                 if usually_taken {
                     let (not_taken, taken) = (self.builder.is_zero(condition), taken(extra_ticks));
@@ -196,11 +208,12 @@ impl Translator {
         let block = self.builder.block();
         let wanted = match (request.extent, how) {
             (Extent::Single, _) | (Extent::Basic, Next::Jump(_) | Next::Branch { .. }) => false,
-            // A branch backward closes a loop, and its head should start a block.
-            (_, Next::Branch { target, .. }) => target > pc,
+            // Going backward closes a loop, and its head should start a block.
+            (extent, Next::Branch { target, .. }) if target <= pc && (next == target || extent.usually_takes(pc)) => false,
             _ => block.instructions.iter().all(|instruction| instruction.address != next),
         };
         wanted
+            && block.ending == Ending::Jump
             && request.next_page.is_none()
             && VirtAddr(next).page_start() == request.pc.page_start()
             && block.instructions.len() < MAX_INSTRUCTIONS

@@ -15,7 +15,7 @@ pub(crate) use watched::ByteSet;
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::memory::Memory;
 use crate::rights::Claims;
-use crate::walk::{Privilege, TableEntry, Walk};
+use crate::walk::{Privilege, Walk};
 use tlb::Filled;
 use watched::{TableRole, Watched};
 
@@ -105,19 +105,15 @@ impl Mapping<'_> {
 
     /// Whether `walk` holds while other CPUs run: none of them may write its tables, and it leaves no mark there.
     pub fn may_adopt_in_parallel(&mut self, walk: &Walk) -> bool {
-        walk.entries.iter().all(|&TableEntry { address, mark, .. }| {
-            self.mmu.claim(address.page_number(), false)
-                && self.memory.read(address, 1).is_none_or(|byte| mark & !byte[0] == 0)
-        })
+        walk.entries.iter().all(|entry| self.mmu.claim(entry.address.page_number(), false) && !entry.lacks_mark(self.memory))
     }
 
     /// Whether [`adopt`](Self::adopt) would set a mark in a table entry that is also code.
     #[inline]
     pub fn would_mark_code(&self, walk: &Walk) -> bool {
-        walk.entries.iter().any(|&TableEntry { address, mark, .. }| {
-            let offset = address.page_offset();
-            self.memory.read(address, 1).is_some_and(|byte| mark & !byte[0] != 0)
-                && self.holds_code(address.page_number(), offset..offset + 1)
+        walk.entries.iter().any(|entry| {
+            let offset = entry.address.page_offset();
+            entry.lacks_mark(self.memory) && self.holds_code(entry.address.page_number(), offset..offset + 1)
         })
     }
 

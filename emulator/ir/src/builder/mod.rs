@@ -3,7 +3,7 @@
 mod scalar;
 mod vector;
 
-use crate::block::{Block, Cost, Exit, Instruction};
+use crate::block::{Block, Cost, Ending, Exit, Instruction};
 use crate::function::{Function, Routine};
 use crate::op::{Address, Op, Space};
 use crate::scalar::BinaryOp;
@@ -38,7 +38,7 @@ impl Default for Builder {
 impl Builder {
     /// Starts a new block, keeping the allocations.
     pub fn clear(&mut self) {
-        let Block { ops, constants, literals, functions, routines, instructions, exits } = &mut self.block;
+        let Block { ops, constants, literals, functions, routines, instructions, exits, ending } = &mut self.block;
         ops.clear();
         constants.clear();
         constants.extend([0, 1]);
@@ -47,6 +47,7 @@ impl Builder {
         routines.clear();
         instructions.clear();
         exits.clear();
+        *ending = Ending::Jump;
         self.maybe_set.clear();
         self.registers.clear();
     }
@@ -83,6 +84,10 @@ impl Builder {
             self.block.exits.push(exit);
             self.push(Op::ExitIf { condition, target, exit: self.block.exits.len() as u16 - 1 });
         }
+    }
+
+    pub fn set_ending(&mut self, ending: Ending) {
+        self.block.ending = ending;
     }
 
     /// Whether a [`step_if`](Self::step_if) goes before each appended store that has tags.

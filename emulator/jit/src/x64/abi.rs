@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `rax`, `rdx`, `xmm0`, `xmm1` | Scratch within one operation |
 //! | `rbp` | The [`CpuState`] |
+//! | `rsp` | A return address for each call that the guest has made in this stay, so that the host predicts returns |
 //! | `r15` | The [`Counter`] |
 //! | Eight others, `xmm8` to `xmm15` | The guest's hottest registers, and their tags |
 //! | Three others, `xmm2` to `xmm7` | Values within a block |
@@ -20,8 +21,13 @@ const PINNED: [HostReg; 8] =
     [RBX, HostReg(8), HostReg(9), HostReg(10), HostReg(11), HostReg(12), HostReg(13), HostReg(14)];
 const TEMPORARIES: [HostReg; 3] = [RCX, RSI, RDI];
 
-/// `rbp` points this far into the frame, so that more registers are within a one-byte offset.
-pub const FRAME_BIAS: i32 = 128;
+/// `rbp` points this far into the frame. One-byte offsets then reach [`Near`], the first 144 bytes of registers, and
+/// through [`tlb_entry`] all of user code's TLB.
+pub const FRAME_BIAS: i32 = offset_of!(CpuState, registers) as i32 + 16;
+
+const TLB_BYTES: usize = TLB_ENTRIES * size_of::<TlbEntry>();
+/// The bits that [`tlb_entry`] wants set: all but those that choose an entry.
+pub const TLB_INDEX_FILL: i32 = !((TLB_BYTES - size_of::<TlbEntry>()) as i32);
 
 fn frame(offset: usize) -> Mem {
     Mem::at(RBP, offset as i32 - FRAME_BIAS)
@@ -31,26 +37,56 @@ pub fn register(reg: Reg) -> Mem {
     frame(offset_of!(CpuState, registers) + usize::from(reg.offset))
 }
 
-/// The field at `offset` of the first TLB entry for `privilege`.
-pub fn tlb(privilege: Privilege, offset: usize) -> Mem {
-    frame(offset_of!(CpuState, tlb) + privilege as usize * TLB_ENTRIES * size_of::<TlbEntry>() + offset)
+/// The field at `offset` of the TLB entry for `address`.
+pub fn tlb_for(privilege: Privilege, offset: usize, address: VirtAddr) -> Mem {
+    let entry = privilege as usize * TLB_BYTES + TlbEntry::index(address) * size_of::<TlbEntry>();
+    frame(offset_of!(CpuState, tlb) + entry + offset)
 }
 
-/// The same field of the entry for `address`.
-pub fn tlb_for(privilege: Privilege, offset: usize, address: VirtAddr) -> Mem {
-    tlb(privilege, offset + TlbEntry::index(address) * size_of::<TlbEntry>())
+/// The same field of the entry whose offset is in `index`, together with [`TLB_INDEX_FILL`].
+pub fn tlb_entry(privilege: Privilege, offset: usize, index: HostReg) -> Mem {
+    tlb_for(privilege, offset, VirtAddr(0)).plus(-TLB_INDEX_FILL).indexed(index, 0)
+}
+
+/// The lengths that the stack's page is checked for. A range is checked as the next that holds it.
+pub const STACK_SPANS: [usize; 4] = [8, 32, 128, 320];
+
+/// The uses of the words next to the registers.
+///
+/// The stack's page is a copy of one TLB entry that allows writes. It spares most lookups, and lets an access start
+/// before its check is done. Whatever may change the TLB makes it invalid.
+#[derive(Clone, Copy)]
+pub enum Near {
+    StackPage,
+    /// That of the latest lookup for the stack, whether or not the page is valid.
+    StackAddend,
+    /// For each of [`STACK_SPANS`], the first offset in the page at which it does not fit. Zero if that is invalid.
+    StackLimits,
+    Spills = 6,
+}
+
+pub const NEAR_SPILLS: usize = 4;
+
+pub fn near(field: Near, index: usize) -> Mem {
+    frame(offset_of!(CpuState, near) + (field as usize + index) * 8)
 }
 
 /// The fixed uses of the frame's scratch area. Spilled values follow them.
 #[derive(Clone, Copy)]
 pub enum Scratch {
-    /// The address of the running [`Session`](super::runtime::Session).
+    /// The address of the running [`Session`](super::callbacks::Session).
     Session,
     /// The tick at which the counter reaches zero.
     LastTick,
+    /// Where the jump table of this stay lies, from the routine that its empty entries lead to.
+    JumpTable,
+    /// What `rsp` is with no return address on it.
+    StackBase,
+    /// What `rsp` was before it was aligned for a Rust function.
+    StackTop,
     /// Four arguments.
     Arguments,
-    Spills = 6,
+    Spills = 9,
 }
 
 pub fn scratch(field: Scratch, index: usize) -> Mem {
@@ -88,7 +124,8 @@ pub struct Counter {
 }
 
 impl Counter {
-    /// Keeps the lower fields from overflowing, with room for a block that is charged before it runs.
+    /// Keeps the lower fields from overflowing, with room for a block that is charged before it runs. It also
+    /// bounds the return addresses on the host's stack, to less than half a megabyte.
     pub const MAX_TICKS: u64 = 0xf000;
 
     pub fn new(layout: &Layout) -> Self {
@@ -114,8 +151,6 @@ pub enum Reason {
     Jump,
     Poll,
     Step,
-    /// A step, from a shared translation in the block with this index.
-    SharedStep(u32),
     /// A jump that could be linked, from the site with this index.
     Unlinked(u32),
 }
@@ -126,19 +161,16 @@ impl Reason {
             Self::Jump => 0,
             Self::Poll => 1,
             Self::Step => 2,
-            Self::SharedStep(block) => u64::from(block) << 3 | 3,
-            Self::Unlinked(site) => u64::from(site) << 3 | 4,
+            Self::Unlinked(site) => u64::from(site) << 2 | 3,
         }
     }
 
     pub fn decode(bits: u64) -> Self {
-        let index = (bits >> 3) as u32;
-        match bits & 7 {
+        match bits & 3 {
             0 => Self::Jump,
             1 => Self::Poll,
             2 => Self::Step,
-            3 => Self::SharedStep(index),
-            _ => Self::Unlinked(index),
+            _ => Self::Unlinked((bits >> 2) as u32),
         }
     }
 }
@@ -147,3 +179,5 @@ impl Reason {
 pub const MISS_WRITE: u64 = 1 << 16;
 /// The range covers several accesses, of which only the first is sure to happen.
 pub const MISS_SHARED: u64 = 1 << 17;
+/// The write is not the first of those.
+pub const MISS_LATER_WRITE: u64 = 1 << 18;

@@ -2,6 +2,7 @@
 
 mod abi;
 mod assembler;
+mod callbacks;
 mod emit;
 mod float_flags;
 mod output;
@@ -9,35 +10,34 @@ mod patterns;
 mod places;
 mod plan;
 mod queue;
-mod runtime;
+mod routines;
 mod sharing;
 mod space;
 mod writer;
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use sysemu_core::{Code, CodePage, Compiler, Context, Home, Layout, Left, Readiness, Trap};
 use sysemu_ir::Block;
 
 use abi::{Counter, Pinning, Reason};
 use assembler::{Assembler, Position, displacement};
+use callbacks::{Pair, Session};
 use float_flags::FloatFlags;
 use output::{Entries, Family, Guard, Site};
 use queue::CompileQueue;
-use runtime::{Pair, Routines, Session};
+use routines::Routines;
 use space::CodeSpace;
 use writer::{Conventions, HostCode, Request};
 
-const ROUTINE_BYTES: usize = 4096;
+const ROUTINE_BYTES: usize = 8192;
 const JUMP_TABLES: usize = 64;
 const JUMP_TABLE_BYTES: usize = 8 << 16;
 /// Room for the largest block.
 const MIN_CAPACITY: usize = 4 << 20;
 /// Each [`Section`](output::Section)'s share of the capacity, in 64ths.
 const SHARES: [usize; 4] = [22, 8, 33, 1];
-/// How often a block's shared lookups may fail before it is compiled without them.
-const MAX_SHARING_FAILURES: u32 = 100;
 /// So many blocks may be queued. Beyond that, the guest waits.
 const MAX_PENDING: usize = 4096;
 
@@ -47,8 +47,10 @@ struct Compiled {
     page: CodePage,
     /// They mean nothing until it is ready.
     entries: Entries,
+    /// That of the blocks that may follow it.
     jump_table: Position,
-    sharing_failures: u32,
+    /// Whether it is one of those itself.
+    is_in_table: bool,
 }
 
 pub struct Jit {
@@ -62,10 +64,6 @@ pub struct Jit {
     is_full: bool,
     sites: Vec<Site>,
     jump_tables: FxHashMap<Family, Position>,
-    /// Addresses of blocks that must not share lookups.
-    unshared: FxHashSet<u64>,
-    /// The blocks that wait to be replaced by such ones, by their addresses.
-    retired: FxHashMap<u64, Vec<usize>>,
     /// The jump that was last left for want of a link.
     unlinked: Option<Site>,
     /// Whether the last stay may have ended in a computed jump that its table could not serve.
@@ -100,8 +98,8 @@ impl Jit {
             (pinning, routines)
         });
         space.bytes_mut(Position(0), ROUTINE_BYTES)[..asm.bytes.len()].copy_from_slice(&asm.bytes);
-        let conventions = Conventions { bounds, calling, counter: Counter::new(layout) };
-        let (blocks, sites, jump_tables, unshared, retired, float_flags) = Default::default();
+        let conventions = Conventions { bounds, calling, counter: Counter::new(layout), stack_pointer: layout.stack_pointer };
+        let (blocks, sites, jump_tables, float_flags) = Default::default();
         Some(Self {
             space,
             queue: CompileQueue::new(&conventions, in_background),
@@ -112,8 +110,6 @@ impl Jit {
             is_full: false,
             sites,
             jump_tables,
-            unshared,
-            retired,
             unlinked: None,
             missed_table: false,
             float_flags,
@@ -126,14 +122,6 @@ impl Jit {
         self.sites.extend(compiled.sites);
         let block = &mut self.blocks[self.ready];
         (block.entries, self.ready) = (compiled.entries, self.ready + 1);
-        let (pc, family, page) = (block.pc, block.family, block.page);
-        for old in self.retired.remove(&pc).unwrap_or_default() {
-            if (self.blocks[old].family, self.blocks[old].page) == (family, page) {
-                self.divert(old, compiled.entries.direct);
-            } else {
-                self.retired.entry(pc).or_default().push(old);
-            }
-        }
     }
 
     /// Lets the jump that left reach a block without the engine from now on.
@@ -147,7 +135,7 @@ impl Jit {
             }
             self.space.patch(site.displacement, displacement(site.displacement, block.entries.direct));
         }
-        if !self.missed_table {
+        if !(self.missed_table && block.is_in_table) {
             return;
         }
         let origin = self.conventions.calling[usize::from(block.family.tracked)].1.leave_by_jump;
@@ -158,25 +146,11 @@ impl Jit {
             slot[..4].copy_from_slice(&entry);
         }
     }
-
-    /// Sends whatever enters a block to the engine, and later to the block's replacement.
-    fn retire(&mut self, index: usize) {
-        let Compiled { pc, entries, .. } = self.blocks[index];
-        self.unshared.insert(pc);
-        self.retired.entry(pc).or_default().push(index);
-        self.divert(index, entries.refused);
-    }
-
-    fn divert(&mut self, index: usize, to: Position) {
-        let mut entry = Assembler { origin: self.blocks[index].entries.direct, bytes: Vec::new() };
-        entry.jump(None, to);
-        self.space.write(entry.origin, &entry.bytes);
-    }
 }
 
 impl Compiler for Jit {
     fn compile(&mut self, block: &Arc<Block>, home: Home) -> Code {
-        let (pc, family, index) = (block.instructions[0].address, Family::of(home), self.blocks.len());
+        let (pc, family, index) = (block.instructions[0].address, Family::of(home, home.variant), self.blocks.len());
         if let Some(earlier) = index.checked_sub(MAX_PENDING) {
             self.readiness(Code(earlier as u32), true);
         }
@@ -184,12 +158,11 @@ impl Compiler for Jit {
         self.is_full |= tables == JUMP_TABLES;
         if !self.is_full {
             let next_table = Position((ROUTINE_BYTES + tables * JUMP_TABLE_BYTES) as u32);
-            let jump_table = *self.jump_tables.entry(family).or_insert(next_table);
-            let (block, share_lookups) = (Arc::clone(block), !self.unshared.contains(&pc));
-            self.float_flags.adopt(&block);
-            self.queue.submit(Request { block, home, jump_table, index: index as u32, share_lookups });
-            let entries = Entries::default();
-            self.blocks.push(Compiled { pc, family, page: home.page, entries, jump_table, sharing_failures: 0 });
+            let jump_table = *self.jump_tables.entry(Family::of(home, home.successors)).or_insert(next_table);
+            self.float_flags.adopt(block);
+            self.queue.submit(Request { block: Arc::clone(block), home, jump_table });
+            let (entries, is_in_table) = (Entries::default(), home.variant == home.successors);
+            self.blocks.push(Compiled { pc, family, page: home.page, entries, jump_table, is_in_table });
         }
         Code(index as u32)
     }
@@ -222,15 +195,11 @@ impl Compiler for Jit {
         }
         self.blocks.clear();
         self.sites.clear();
-        self.retired.clear();
         (self.ready, self.is_full, self.unlinked) = (0, false, None);
     }
 
     fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64) -> Left {
         let index = code.0 as usize;
-        if self.blocks[index].sharing_failures >= MAX_SHARING_FAILURES {
-            return Left::Outdated;
-        }
         self.link(index);
         let (block, ticks) = (&self.blocks[index], ticks.min(Counter::MAX_TICKS));
         let routines = &self.conventions.calling[usize::from(block.family.tracked)].1;
@@ -239,9 +208,9 @@ impl Compiler for Jit {
         // Devices may compute with the host's floating point, and so raise its flags.
         let (float_flags, uses_ports) =
             (self.float_flags, !self.float_flags.is_in_use() && context.allows_early_ports());
-        let mut session = Session { context, sharing_failed: false, float_flags, uses_ports, last_tick };
+        let mut session = Session { context, float_flags, uses_ports, last_tick };
         let Pair(counter, reason) =
-            routines.run(&self.space, block.entries.direct, &mut session, ticks << self.conventions.counter.tick_shift);
+            routines.run(&self.space, block.entries.direct, block.jump_table, &mut session, ticks << self.conventions.counter.tick_shift);
         self.float_flags.harvest(session.context.registers_mut());
 
         let (counts, [ticks, instructions, branches]) =
@@ -255,18 +224,10 @@ impl Compiler for Jit {
             Reason::Jump => Left::Jump,
             Reason::Poll => Left::Poll,
             Reason::Unlinked(site) => {
-                self.unlinked = Some(self.sites[site as usize]);
-                Left::Jump
+                let site = self.unlinked.insert(self.sites[site as usize]);
+                if site.is_fallback { Left::Fallback } else { Left::Jump }
             }
-            Reason::SharedStep(block) if session.sharing_failed => {
-                let failures = &mut self.blocks[block as usize].sharing_failures;
-                *failures = failures.saturating_add(1);
-                if *failures == MAX_SHARING_FAILURES {
-                    self.retire(block as usize);
-                }
-                Left::Trap(Trap::Step)
-            }
-            Reason::Step | Reason::SharedStep(_) => Left::Trap(Trap::Step),
+            Reason::Step => Left::Trap(Trap::Step),
         }
     }
 }

@@ -16,7 +16,7 @@ pub enum Section {
     Literals,
 }
 
-/// Only blocks of one family may jump to one another.
+/// The blocks that a jump may lead to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Family {
     pub mode: Mode,
@@ -25,7 +25,8 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn of(Home { mode, tracked, variant, .. }: Home) -> Self {
+    /// Those like the block at `home`, but of `variant`.
+    pub fn of(Home { mode, tracked, .. }: Home, variant: u8) -> Self {
         Self { mode, tracked, variant }
     }
 }
@@ -37,6 +38,7 @@ pub struct Site {
     pub family: Family,
     pub displacement: Position,
     pub guard: Guard,
+    pub is_fallback: bool,
 }
 
 /// What makes sure that the target's page still holds the code that was linked.
@@ -54,8 +56,6 @@ pub struct Entries {
     /// Checks that `rax` is the block's address and that its page is mapped.
     pub computed: Position,
     pub direct: Position,
-    /// Leaves for the engine, with nothing done.
-    pub refused: Position,
 }
 
 #[derive(Default)]

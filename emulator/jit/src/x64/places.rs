@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use sysemu_ir::{Reg, Value, Width};
 
-use super::abi::{self, Scratch};
+use super::abi::{self, NEAR_SPILLS, Near, Scratch};
 use super::assembler::{HostReg, Mem};
 
 /// A copy of a value in the frame.
@@ -12,6 +12,8 @@ pub enum Backing {
     /// A guest register that still holds it.
     Register(Reg),
     Spill(usize),
+    /// See [`Near::StackAddend`].
+    StackAddend,
 }
 
 impl Backing {
@@ -19,6 +21,8 @@ impl Backing {
     pub fn locate(self, vector: bool) -> (Mem, Width) {
         match self {
             Self::Register(reg) => (abi::register(reg), reg.width),
+            Self::StackAddend => (abi::near(Near::StackAddend, 0), Width::W64),
+            Self::Spill(slot) if !vector && slot < NEAR_SPILLS => (abi::near(Near::Spills, slot), Width::W64),
             Self::Spill(slot) => (abi::scratch(Scratch::Spills, slot), if vector { Width::W128 } else { Width::W64 }),
         }
     }

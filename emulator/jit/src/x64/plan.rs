@@ -10,7 +10,7 @@ use sysemu_ir::{Op, Value};
 
 use super::assembler::HostReg;
 use super::patterns::{FlagsSource, Patterns};
-use super::sharing::{Lookup, plan_lookups};
+use super::sharing::Lookup;
 
 /// Sinking more than this keeps too many values alive, and bloats the tails.
 const MAX_SUNK_OPS: usize = 20;
@@ -47,13 +47,12 @@ struct Planner<'a> {
 }
 
 impl Plan {
-    pub fn new(patterns: Patterns<'_>, share_lookups: bool) -> Self {
+    pub fn new(patterns: Patterns<'_>, lookups: Vec<Lookup>) -> Self {
         let ops = &patterns.block.ops[..];
         let mut planner =
             Planner { patterns, ops, on_main: vec![false; ops.len()], overwritten_by: vec![None; ops.len()] };
         planner.find_overwritten();
         planner.choose_main_path();
-        let lookups = plan_lookups(patterns.block, share_lookups);
         let (last_use, targets) = (vec![0; 2 * ops.len()], vec![None; 2 * ops.len()]);
         let mut plan = Self { main: Vec::with_capacity(ops.len()), tails: Vec::new(), lookups, last_use, targets };
         planner.schedule(&mut plan);

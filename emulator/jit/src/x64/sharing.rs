@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use sysemu_core::PAGE_BYTES;
-use sysemu_ir::{Address, BinaryOp, Block, Op, Space, Value, Width};
+use sysemu_ir::{Address, BinaryOp, Block, Op, Reg, Space, Value, Width};
+
+use super::abi::STACK_SPANS;
 
 /// A wider range would straddle two pages too often.
 const MAX_SPAN: i64 = 160;
+const MAX_STACK_SPAN: i64 = STACK_SPANS[STACK_SPANS.len() - 1] as i64;
 
 /// How an access is translated.
 #[derive(Clone, Debug, Default)]
@@ -14,25 +17,39 @@ pub enum Lookup {
     /// It is not an access to memory.
     #[default]
     None,
-    Own {
-        /// The bytes to check, from the access's own address.
-        span: Range<i64>,
-        write: bool,
-        /// The value under which later accesses find the result.
-        result: Option<Value>,
-        /// Whether one of those belongs to another instruction.
-        speculative: bool,
-    },
+    Own(OwnLookup),
     Shared(Value),
 }
 
+#[derive(Clone, Debug)]
+pub struct OwnLookup {
+    /// The bytes to check, from the access's own address.
+    pub span: Range<i64>,
+    pub write: bool,
+    pub is_stack: bool,
+    /// The value under which later accesses find the result.
+    pub result: Option<Value>,
+    /// Whether it checks more than its own access needs.
+    pub is_speculative: bool,
+    /// Whether only one of those later accesses writes.
+    pub writes_later: bool,
+}
+
+/// An access with a lookup of its own.
+struct Leader {
+    index: usize,
+    root: Value,
+    offset: i64,
+    is_stack: bool,
+}
+
 /// Chooses a lookup for each operation. Shared results are numbered on from the block's own values.
-pub fn plan_lookups(block: &Block, across_instructions: bool) -> Vec<Lookup> {
+pub fn plan_lookups(block: &Block, stack_pointer: Reg, may_speculate: bool) -> Vec<Lookup> {
     let mut lookups = vec![Lookup::None; block.ops.len()];
-    let mut leaders: Vec<(usize, Value, i64)> = Vec::new();
-    let mut results = block.ops.len();
+    let mut leaders: Vec<Leader> = Vec::new();
+    let (mut results, mut last_exit) = (block.ops.len(), 0);
     for (index, &op) in block.ops.iter().enumerate() {
-        let (width, address, writes) = match op {
+        let (width, address, write) = match op {
             Op::Load { space: Space::Port, .. } | Op::Store { space: Space::Port, .. } => continue,
             Op::Load { width, address, space } => (width, address, space == Space::MemoryForUpdate),
             Op::Store { width, address, .. } => (width, address, true),
@@ -40,29 +57,39 @@ pub fn plan_lookups(block: &Block, across_instructions: bool) -> Vec<Lookup> {
                 leaders.clear();
                 continue;
             }
+            Op::ExitIf { .. } => {
+                last_exit = index;
+                continue;
+            }
             _ => continue,
         };
         let ((root, offset), len) = (root_of(block, address), width.bytes() as i64);
-        let shared = leaders.iter().rev().find_map(|&(leader, leader_root, leader_offset)| {
-            let Lookup::Own { span, write, result, speculative } = &mut lookups[leader] else { return None };
-            let start = offset.checked_sub(leader_offset).filter(|start| start.unsigned_abs() < PAGE_BYTES as u64)?;
-            let joined = span.start.min(start)..span.end.max(start + len);
-            let is_update = joined == *span && block.instruction_at(leader) == block.instruction_at(index);
+        let is_stack = stack_pointer.width == Width::W64 && block.definition(root) == Some(Op::Get(stack_pointer));
+        let shared = leaders.iter().rev().filter(|leader| leader.root == root).find_map(|leader| {
+            let Lookup::Own(own) = &mut lookups[leader.index] else { return None };
+            let start = offset.checked_sub(leader.offset).filter(|start| start.unsigned_abs() < PAGE_BYTES as u64)?;
+            let (joined, adds_write) = (own.span.start.min(start)..own.span.end.max(start + len), write && !own.write);
+            let is_update = joined == own.span && !adds_write && block.instruction_at(leader.index) == block.instruction_at(index);
+            let page = |offset: i64| leader.offset.wrapping_add(offset) >> PAGE_BYTES.ilog2();
             let fits = match root {
-                Value::ZERO => {
-                    leader_offset.wrapping_add(joined.start) >> 12 == leader_offset.wrapping_add(joined.end - 1) >> 12
-                }
-                _ => joined.end - joined.start <= MAX_SPAN,
+                Value::ZERO => page(joined.start) == page(joined.end - 1),
+                _ => joined.end - joined.start <= if is_stack { MAX_STACK_SPAN } else { MAX_SPAN },
             };
-            (root == leader_root && fits && (*write || !writes) && (is_update || across_instructions)).then(|| {
-                (*span, *speculative) = (joined, *speculative || !is_update);
-                results += usize::from(result.is_none());
-                *result.get_or_insert(Value::of_op(results - 1))
+            // Past an exit, the write may be one that is never made, to a page that allows none.
+            let may_write = !adds_write || is_stack || last_exit < leader.index;
+            (fits && may_write && (is_update || may_speculate)).then(|| {
+                (own.span, own.write) = (joined, own.write || write);
+                own.is_speculative |= !is_update;
+                own.writes_later |= adds_write;
+                results += usize::from(own.result.is_none());
+                *own.result.get_or_insert(Value::of_op(results - 1))
             })
         });
         lookups[index] = shared.map(Lookup::Shared).unwrap_or_else(|| {
-            leaders.push((index, root, offset));
-            Lookup::Own { span: 0..len, write: writes, result: None, speculative: false }
+            // Only the latest lookup for the stack is kept.
+            leaders.retain(|leader| !(is_stack && leader.is_stack));
+            leaders.push(Leader { index, root, offset, is_stack });
+            Lookup::Own(OwnLookup { span: 0..len, write, is_stack, result: None, is_speculative: false, writes_later: false })
         });
     }
     lookups

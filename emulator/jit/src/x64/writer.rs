@@ -1,15 +1,15 @@
-//! Writes the code of one block after another, for places in the code space that it hands out in request.
+//! Writes the code of one block after another, for places in the code space that it hands out in order.
 
 use std::sync::Arc;
 
 use sysemu_core::Home;
-use sysemu_ir::Block;
+use sysemu_ir::{Block, Reg};
 
 use super::abi::{Counter, Pinning};
 use super::assembler::Position;
 use super::emit::{self, Environment};
 use super::output::{Entries, Output, Site};
-use super::runtime::Routines;
+use super::routines::Routines;
 
 /// What is the same for every block of a code space.
 #[derive(Clone)]
@@ -19,6 +19,7 @@ pub struct Conventions {
     /// For plain and for tracked code.
     pub calling: [(Pinning, Routines); 2],
     pub counter: Counter,
+    pub stack_pointer: Reg,
 }
 
 /// A block to compile. See [`Environment`] for the rest.
@@ -26,8 +27,6 @@ pub struct Request {
     pub block: Arc<Block>,
     pub home: Home,
     pub jump_table: Position,
-    pub index: u32,
-    pub share_lookups: bool,
 }
 
 /// The code for a [`Request`].
@@ -61,14 +60,14 @@ impl Writer {
     }
 
     /// Returns `None` once the code space is full.
-    pub fn write(&mut self, Request { block, home, jump_table, index, share_lookups }: Request) -> Option<HostCode> {
-        let (Conventions { bounds, calling, counter }, out) = (&self.conventions, &mut self.out);
+    pub fn write(&mut self, Request { block, home, jump_table }: Request) -> Option<HostCode> {
+        let (Conventions { bounds, calling, counter, stack_pointer }, out) = (&self.conventions, &mut self.out);
         let is_full = |out: &Output| out.sections.iter().zip(&bounds[1..]).any(|(asm, end)| asm.here().0 > end.0);
         if is_full(out) {
             return None;
         }
         let (pinning, routines) = &calling[usize::from(home.tracked)];
-        let around = Environment { home, counter: *counter, pinning, routines, jump_table, index, share_lookups };
+        let around = Environment { home, counter: *counter, pinning, routines, jump_table, stack_pointer: *stack_pointer };
         let entries = emit::emit(&block, &around, out);
         if is_full(out) {
             return None;

@@ -91,7 +91,8 @@ impl RandomCpu {
     pub fn new(one_tick_each: bool) -> Self {
         let all = scalar_registers().into_iter().chain(vector_registers()).chain([PC, POINTER, FLOAT_STATUS]);
         let registers = all.map(|reg| NamedRegister::new(reg.to_string(), reg)).collect();
-        let (stack_pointer, hot) = (Reg::new(0, W64), scalar_registers());
+        let (stack_pointer, mut hot) = (POINTER, scalar_registers());
+        hot.splice(..0, one_tick_each.then_some(POINTER));
         Self(Layout {
             pc: PC,
             stack_pointer,
@@ -146,7 +147,8 @@ impl Architecture for RandomCpu {
         let mut maker = ProgramGenerator { b, rng: Rng(seed.into()), scalars: vec![], vectors: vec![] };
         let next = maker.instruction(pc);
         let ticks = if self.0.one_tick_each { 1 } else { 1 + maker.rng.below(3) as u16 };
-        Ok(Lifted { length: 4, ticks, kind: Kind::Plain, next })
+        let kinds = if let Next::Jump(_) = next { &[Kind::Plain, Kind::Call, Kind::Return][..] } else { &[Kind::Plain] };
+        Ok(Lifted { length: 4, ticks, kind: maker.rng.pick(kinds), next })
     }
 
     fn poll(&self, _: &mut Context<'_>) -> Result<Poll, Halt> {

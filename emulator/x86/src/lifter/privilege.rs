@@ -57,8 +57,10 @@ impl Lifter<'_> {
 
     /// Raises #GP unless the top 17 bits of `address` are equal.
     pub fn require_canonical(&mut self, address: Value) {
-        let shifted = self.ir.add_imm(W64, address, 1 << 47);
-        let excess = self.ir.shr_imm(W64, shifted, 48);
+        // Adding 1 to the top 17 bits leaves 0 or 1 if they are all alike. Unlike 1 << 47, that fits an immediate.
+        let top = self.ir.rotate_right_imm(W64, address, 47);
+        let sum = self.ir.add_imm(W32, top, 1);
+        let excess = self.ir.and_imm(W32, sum, 0x1_fffe);
         self.fault_if(excess, GeneralProtection);
     }
 }

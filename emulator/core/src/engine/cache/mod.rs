@@ -82,14 +82,6 @@ impl Cache {
         }
     }
 
-    /// Discards the block that was just found.
-    pub fn forget(&mut self, context: &mut Context<'_>, mode: Mode, pc: VirtAddr, variant: Variant) {
-        if let Ok(id) = self.fetch(context, pc) {
-            self.page(id).entries.remove(&key(mode, pc, variant));
-        }
-        self.recent.get_mut(recent_slot(pc, variant)).into_iter().for_each(|slot| *slot = Recent::default());
-    }
-
     /// The block at `pc`, if it is compiled, was found lately, and takes no more than `ticks`.
     #[inline]
     pub fn recall(
@@ -110,7 +102,7 @@ impl Cache {
         let left = self.compiler.as_mut().expect("it compiled the block").run(code, context, ticks);
         let used_ports = context.state.early.keep_only(context.state.counts.ticks);
         // The next deadline may have moved, though not into the time that has run.
-        if used_ports && left == Left::Jump { Left::Poll } else { left }
+        if used_ports && matches!(left, Left::Jump | Left::Fallback) { Left::Poll } else { left }
     }
 
     /// The block at `pc`, as its page and its index there.

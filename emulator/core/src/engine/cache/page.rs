@@ -22,6 +22,8 @@ pub(in crate::engine) enum Variant {
     Long(Tagging),
     /// One instruction, for where a longer block would pass a deadline.
     Short(Tagging),
+    /// Where a long block has made a guess that failed. It makes none, and leads back to long ones.
+    Fallback(Tagging),
     /// One instruction to run alone. It is tracked if there is a pass, and never compiled.
     Single,
 }
@@ -33,8 +35,18 @@ impl Variant {
         match self {
             Self::Long(tagging) => tagging as u8,
             Self::Short(tagging) => 4 + tagging as u8,
-            Self::Single => 8,
+            Self::Fallback(tagging) => 8 + tagging as u8,
+            Self::Single => 12,
         }
+    }
+
+    /// The variant of the blocks that follow one of this.
+    pub(super) fn successor(self) -> Self {
+        if let Self::Fallback(tagging) = self { Self::Long(tagging) } else { self }
+    }
+
+    pub(in crate::engine) fn fallback(self) -> Option<Self> {
+        if let Self::Long(tagging) = self { Some(Self::Fallback(tagging)) } else { None }
     }
 }
 

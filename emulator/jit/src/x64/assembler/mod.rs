@@ -70,7 +70,7 @@ impl Assembler {
         }
         let rex = u8::from(width == Width::W64) << 3 | extension_bits(reg, rm);
         // Without a prefix, byte registers 4 to 7 would be AH to BH.
-        if rex != 0 || width == Width::W8 {
+        if rex != 0 || width == Width::W8 && (reg.0 >= 4 || matches!(rm, Rm::Reg(HostReg(4..)))) {
             self.bytes.push(0x40 | rex);
         }
         if opcode > 0xff {
@@ -218,7 +218,10 @@ impl Assembler {
 
     pub fn alu_imm(&mut self, alu: Alu, width: Width, to: impl Into<Rm>, imm: i32) {
         let short = width != Width::W8 && i8::try_from(imm).is_ok();
-        self.sized_op(width, if short { 0x82 } else { 0x80 }, HostReg(alu as u8), to);
+        match to.into() {
+            Rm::Reg(RAX) if !short && width == Width::W64 => self.raw(&[0x48, (alu as u8) << 3 | 5]),
+            to => self.sized_op(width, if short { 0x82 } else { 0x80 }, HostReg(alu as u8), to),
+        }
         self.imm(if short { Width::W8 } else { width }, imm);
     }
 
@@ -270,9 +273,11 @@ impl Assembler {
         self.bytes.push(opcode | reg.0 & 7);
     }
 
-    pub fn call(&mut self, target: Position) {
+    /// Returns the position of the displacement.
+    pub fn call(&mut self, target: Position) -> Position {
         self.bytes.push(0xe8);
         self.relative(target);
+        Position(self.here().0 - 4)
     }
 
     pub fn call_register(&mut self, target: HostReg) {

@@ -3,15 +3,15 @@
 use std::mem::offset_of;
 
 use sysemu_core::{CodePage, TlbEntry, VirtAddr};
-use sysemu_ir::{Cond, Cost, Instruction, Value, Width};
+use sysemu_ir::{Cond, Cost, Ending, Instruction, Value, Width};
 
 use super::Emitter;
 use super::operands::Operand;
 use crate::x64::abi::{self, COUNTER, Reason, Scratch};
-use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RCX, RDX, RSI, Rm, Rotation};
+use crate::x64::assembler::{Alu, Assembler, HostReg, Mem, Position, RAX, RCX, RDX, RSI, Rm, Rotation};
 use crate::x64::output::{Entries, Family, Guard, Section, Site};
 use crate::x64::plan::Task;
-use crate::x64::runtime::jump_to_candidate;
+use crate::x64::routines::load_candidate;
 use Width::{W16, W64};
 
 /// No code page has this id, so a site that compares with it is not linked.
@@ -24,7 +24,8 @@ impl Emitter<'_> {
         let out_of_ticks = self.aside(Section::Cold, |cold| {
             cold.settle(Cost::default());
             refused = cold.asm().here();
-            cold.leave(pc, Reason::Jump);
+            // The block that fell back to this one would do so again.
+            cold.leave(pc, if home.variant == home.successors { Reason::Jump } else { Reason::Step });
         });
         let computed = self.asm().here();
         self.alu(Alu::Cmp, W64, RAX, Operand::Imm(pc), RDX);
@@ -36,7 +37,7 @@ impl Emitter<'_> {
         }
         self.alu(Alu::Sub, W64, COUNTER, Operand::Imm(self.around.counter.charge(self.prepaid) as u64), RAX);
         self.asm().jump(Some(Cond::Less), out_of_ticks);
-        Entries { computed, direct, refused }
+        Entries { computed, direct }
     }
 
     /// Returns the position of the id in the code.
@@ -89,18 +90,31 @@ impl Emitter<'_> {
         self.leave(instruction.address, reason);
     }
 
+    /// Goes on at the task's instruction, in a block that shares no lookups.
+    pub(super) fn fall_back(&mut self, task: &Task) {
+        let (instruction, home) = (self.block.instruction_at(task.index), self.around.home);
+        self.tail(task, Value::ZERO);
+        self.settle(instruction.before);
+        let (site, target) = (self.next_site(), instruction.address);
+        let asm = self.asm();
+        let displacement = asm.jump(None, asm.here());
+        asm.land(displacement);
+        self.leave(target, Reason::Unlinked(site));
+        let family = Family::of(home, home.fallback.expect("only such a block speculates"));
+        self.out.sites.push(Site { target, family, displacement, guard: Guard::SamePage(home.page), is_fallback: true });
+    }
+
     pub(super) fn exit_if(&mut self, task: &Task, condition: Value, target: Value, exit: u16) {
         let exit = self.block.exits[usize::from(exit)];
+        let ending = if condition == Value::ONE { self.block.ending } else { Ending::Jump };
         let go = |emitter: &mut Self| {
             emitter.tail(task, target);
             emitter.settle(exit.cost);
-            match (emitter.operand(target), exit.poll) {
-                (Operand::Imm(target), false) => emitter.link(None, target),
-                (target, false) => emitter.computed_jump(target),
-                (target, true) => {
-                    emitter.move_to(RAX, target);
-                    emitter.leave_for_rax(Reason::Poll);
-                }
+            if exit.poll {
+                emitter.move_to(RAX, emitter.operand(target));
+                emitter.leave_for_rax(Reason::Poll);
+            } else {
+                emitter.transfer(emitter.operand(target), ending);
             }
         };
         if condition == Value::ONE {
@@ -109,7 +123,7 @@ impl Emitter<'_> {
         let cond = self.condition(task, condition);
         let is_bare = task.tail.is_empty() && exit.cost == self.prepaid && !exit.poll;
         match self.block.constant(target).filter(|&target| is_bare && self.is_in_page(target)) {
-            Some(target) => self.link(Some(cond), target),
+            Some(target) => self.link(target, |asm, to| asm.jump(Some(cond), to)),
             None => {
                 let stub = self.aside(Section::Warm, go);
                 self.asm().jump(Some(cond), stub);
@@ -117,25 +131,49 @@ impl Emitter<'_> {
         }
     }
 
+    /// A guest's call and return are the host's too. Where a return lands, it is checked to be the one that was meant.
+    fn transfer(&mut self, target: Operand, ending: Ending) {
+        match (target, ending) {
+            (_, Ending::Return) => {
+                self.move_to(RAX, target);
+                self.asm().ret();
+            }
+            (Operand::Imm(target), Ending::Jump) => self.link(target, |asm, to| asm.jump(None, to)),
+            (Operand::Imm(target), Ending::Call(_)) => self.link(target, Assembler::call),
+            (_, Ending::Jump) => self.find_computed(target).jump_register(RDX),
+            (_, Ending::Call(_)) => self.find_computed(target).call_register(RDX),
+        }
+        if let Ending::Call(after) = ending {
+            let unforeseen = self.around.routines.unforeseen;
+            self.alu(Alu::Cmp, W64, RAX, Operand::Imm(after), RDX);
+            self.asm().jump(Some(Cond::NotEqual), unforeseen);
+            self.link(after, |asm, to| asm.jump(None, to));
+        }
+    }
+
     fn is_in_page(&self, target: u64) -> bool {
         VirtAddr(target).page_start() == self.around.home.page.address
     }
 
-    /// A jump that is patched to lead to the target's block, once there is one.
-    fn link(&mut self, cond: Option<Cond>, target: u64) {
-        let (home, site) = (self.around.home, (self.out.earlier_sites + self.out.sites.len()) as u32);
+    fn next_site(&self) -> u32 {
+        (self.out.earlier_sites + self.out.sites.len()) as u32
+    }
+
+    /// Emits a `jump` that is patched to lead to the target's block, once there is one.
+    fn link(&mut self, target: u64, jump: impl FnOnce(&mut Assembler, Position) -> Position) {
+        let (home, site) = (self.around.home, self.next_site());
         let unlinked = self.aside(Section::Cold, |cold| cold.leave(target, Reason::Unlinked(site)));
         let guard = if self.is_in_page(target) {
             Guard::SamePage(home.page)
         } else {
             Guard::Id(self.check_page(CodePage { address: VirtAddr(target), id: NO_PAGE }, unlinked))
         };
-        let displacement = self.asm().jump(cond, unlinked);
-        self.out.sites.push(Site { target, family: Family::of(home), displacement, guard });
+        let (displacement, family) = (jump(self.asm(), unlinked), Family::of(home, home.successors));
+        self.out.sites.push(Site { target, family, displacement, guard, is_fallback: false });
     }
 
-    /// Jumps to the first of the two blocks that the table offers. That block checks that it is the one that was meant.
-    fn computed_jump(&mut self, target: Operand) {
+    /// Puts in `rdx` the first of the two blocks that the table offers. That block checks that it was meant.
+    fn find_computed(&mut self, target: Operand) -> &mut Assembler {
         self.move_to(RAX, target);
         let (origin, table) = (self.around.routines.leave_by_jump, self.around.jump_table);
         let asm = self.asm();
@@ -143,7 +181,8 @@ impl Emitter<'_> {
         // Entries count from the routine that leaves, so that an empty one leads there.
         asm.lea(W64, RSI, Rm::Relative(origin));
         asm.load(W64, RCX, Mem::at(RSI, table.0.wrapping_sub(origin.0) as i32).indexed(RCX, 3));
-        jump_to_candidate(asm);
+        load_candidate(asm);
+        asm
     }
 
     /// Corrects the counter from what the entry took to `cost`.

@@ -1,21 +1,23 @@
 //! Loads and stores. Anything but ordinary memory is left to the interpreter.
 
 use std::mem::offset_of;
-use std::ops::Range;
 
-use sysemu_core::{PAGE_BYTES, TLB_ENTRIES, TlbEntry, VirtAddr};
+use sysemu_core::{PAGE_BYTES, TlbEntry, VirtAddr};
 use sysemu_ir::{Address, Cond, Value, Width};
 
 use super::Emitter;
 use super::operands::Operand;
-use crate::x64::abi::{self, MISS_SHARED, MISS_WRITE, Reason};
+use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, Reason, STACK_SPANS};
 use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX};
 use crate::x64::output::Section;
+use crate::x64::places::Backing;
 use crate::x64::plan::Task;
-use crate::x64::sharing::Lookup;
-use Width::{W32, W64};
+use crate::x64::routines::load_tlb_index;
+use crate::x64::sharing::{Lookup, OwnLookup};
+use Width::W64;
 
-const ENTRY_SHIFT: u32 = size_of::<TlbEntry>().ilog2();
+/// Offsets stay below this, which leaves room for the distance to the tags.
+const REACH: u64 = 1 << 29;
 
 impl Emitter<'_> {
     pub(super) fn load(&mut self, task: &Task, width: Width, address: Address) {
@@ -44,79 +46,104 @@ impl Emitter<'_> {
 
     /// Returns the host address of an access. It does not involve `rax`.
     fn translate(&mut self, task: &Task, Address { base, offset }: Address) -> Mem {
-        let addend = match self.plan.lookups[task.index] {
-            Lookup::Own { ref span, write, result, speculative } => {
-                self.look_up(task, Address { base, offset }, span, write, speculative);
-                result.into_iter().for_each(|result| self.keep(result, RDX));
+        let addend = match &self.plan.lookups[task.index] {
+            Lookup::Own(own) => {
+                self.look_up(task, Address { base, offset }, own);
+                match own.result {
+                    Some(result) if own.is_stack => self.places.backed.push((result, Backing::StackAddend)),
+                    Some(result) => self.keep(result, RDX),
+                    None => {}
+                }
                 RDX
             }
-            Lookup::Shared(addend) => self.reg(self.operand(addend), RDX),
+            &Lookup::Shared(addend) => self.reg(self.operand(addend), RDX),
             // A port that cannot be accessed in place. What follows is never reached.
             Lookup::None => {
                 self.step_if(task, Value::ONE);
                 RDX
             }
         };
-        let base = self.operand(base);
-        // Leaves room for the distance to the tags.
-        let near = |offset: i64| i32::try_from(offset).ok().filter(|offset| offset.unsigned_abs() < 1 << 29);
-        match (base, near(offset.into())) {
-            (Operand::Reg(base), Some(offset)) => return Mem::at(base, offset).indexed(addend, 0),
-            (Operand::Imm(base), _) if let Some(offset) = near((base as i64).wrapping_add(offset.into())) => {
-                return Mem::at(addend, offset);
+        let base = match self.operand(base) {
+            Operand::Imm(base) => {
+                let address = base.wrapping_add_signed(offset.into());
+                return Mem::at(addend, (address - anchor(address)) as i32);
             }
-            _ => {}
-        }
-        let base = self.reg(base, RAX);
+            Operand::Reg(base) if u64::from(offset.unsigned_abs()) < REACH => {
+                return Mem::at(base, offset).indexed(addend, 0);
+            }
+            base => self.reg(base, RAX),
+        };
         self.asm().lea(W64, RDX, Mem::at(base, offset).indexed(addend, 0));
         Mem::at(RDX, 0)
     }
 
-    /// Puts the addend for `span` in `rdx`.
-    fn look_up(&mut self, task: &Task, address: Address, span: &Range<i64>, write: bool, speculative: bool) {
+    /// Puts the addend in `rdx`. That for a constant address includes its [`anchor`].
+    fn look_up(&mut self, task: &Task, address: Address, own: &OwnLookup) {
         let privilege = self.around.home.mode.privilege;
-        let page_field = if write { offset_of!(TlbEntry, write_page) } else { offset_of!(TlbEntry, read_page) };
-        let (base, len) = (self.operand(address.base), (span.end - span.start) as usize);
-        let offset = i64::from(address.offset) + span.start;
+        let page_field = if own.write { offset_of!(TlbEntry, write_page) } else { offset_of!(TlbEntry, read_page) };
+        let (base, len) = (self.operand(address.base), (own.span.end - own.span.start) as usize);
+        let offset = i64::from(address.offset) + own.span.start;
         let miss = self.out.sections[Section::Cold as usize].here();
+        let anchor = if let Operand::Imm(base) = base { anchor(base.wrapping_add_signed(offset)) } else { 0 };
         match base {
             Operand::Imm(base) if VirtAddr(base.wrapping_add_signed(offset)).left_in_page() >= len => {
                 let page = VirtAddr(base.wrapping_add_signed(offset)).page_start();
-                let field = abi::tlb_for(privilege, page_field, page);
-                match Operand::Imm(page.0).as_imm(W64) {
-                    Some(page) => self.asm().alu_imm(Alu::Cmp, W64, field, page),
-                    None => {
-                        self.asm().load_imm(RAX, page.0);
-                        self.asm().alu(Alu::Cmp, W64, RAX, field);
-                    }
+                let (asm, field) = (self.asm(), abi::tlb_for(privilege, page_field, page));
+                if anchor == 0 {
+                    asm.alu_imm(Alu::Cmp, W64, field, page.0 as i32);
+                } else {
+                    asm.load_imm(RAX, anchor);
+                    asm.alu(Alu::Cmp, W64, RAX, field);
                 }
-                self.asm().jump(Some(Cond::NotEqual), miss);
-                self.asm().load(W64, RDX, abi::tlb_for(privilege, offset_of!(TlbEntry, addend), page));
+                asm.jump(Some(Cond::NotEqual), miss);
+                asm.load(W64, RDX, abi::tlb_for(privilege, offset_of!(TlbEntry, addend), page));
+            }
+            // It straddles two pages.
+            Operand::Imm(_) => _ = self.asm().jump(None, miss),
+            _ if own.is_stack => {
+                self.guest_address(base, offset);
+                let asm = self.asm();
+                asm.alu(Alu::Sub, W64, RAX, abi::near(Near::StackPage, 0));
+                asm.alu(Alu::Cmp, W64, RAX, abi::near(Near::StackLimits, STACK_SPANS.partition_point(|&it| it < len)));
+                asm.jump(Some(Cond::AboveOrEqual), miss);
+                asm.load(W64, RDX, abi::near(Near::StackAddend, 0));
             }
             _ => {
                 self.guest_address(base, offset);
                 let asm = self.asm();
-                asm.rotate_into(W32, RDX, RAX, PAGE_BYTES.ilog2() - ENTRY_SHIFT);
-                asm.alu_imm(Alu::And, W32, RDX, (TLB_ENTRIES as i32 - 1) << ENTRY_SHIFT);
-                asm.alu(Alu::Sub, W64, RAX, abi::tlb(privilege, page_field).indexed(RDX, 0));
+                load_tlb_index(asm, RDX, RAX);
+                asm.alu(Alu::Sub, W64, RAX, abi::tlb_entry(privilege, page_field, RDX));
                 asm.alu_imm(Alu::Cmp, W64, RAX, (PAGE_BYTES - len) as i32);
                 asm.jump(Some(Cond::Above), miss);
-                asm.load(W64, RDX, abi::tlb(privilege, offset_of!(TlbEntry, addend)).indexed(RDX, 0));
+                asm.load(W64, RDX, abi::tlb_entry(privilege, offset_of!(TlbEntry, addend), RDX));
             }
         }
-        let request = len as u64 | if write { MISS_WRITE } else { 0 } | if speculative { MISS_SHARED } else { 0 };
         let hit = self.asm().here();
-        self.aside(Section::Cold, |cold| cold.on_miss(task, base, offset, request, hit));
+        if anchor != 0 {
+            self.asm().alu(Alu::Add, W64, RDX, RAX);
+        }
+        self.aside(Section::Cold, |cold| {
+            cold.guest_address(base, offset);
+            cold.on_miss(task, own, anchor, hit);
+        });
     }
 
-    fn on_miss(&mut self, task: &Task, base: Operand, offset: i64, request: u64, hit: Position) {
-        self.guest_address(base, offset);
-        let (routine, block) = (self.around.routines.miss, self.around.index);
+    fn on_miss(&mut self, task: &Task, own: &OwnLookup, anchor: u64, hit: Position) {
+        let bits = [(own.write, MISS_WRITE), (own.is_speculative, MISS_SHARED), (own.writes_later, MISS_LATER_WRITE)];
+        let request: u64 = bits.into_iter().filter_map(|(is_set, bit)| is_set.then_some(bit)).sum();
+        let routine = match self.around.routines {
+            routines if own.is_stack => routines.stack_miss[self.around.home.mode.privilege as usize],
+            routines if own.is_speculative => routines.shared_miss,
+            routines => routines.miss,
+        };
         let asm = self.asm();
-        asm.load_imm(RDX, request);
+        asm.load_imm(RDX, request | (own.span.end - own.span.start) as u64);
         asm.call(routine);
+        if anchor != 0 {
+            asm.load_imm(RAX, anchor);
+        }
         asm.jump(Some(Cond::NotEqual), hit);
-        self.step(task, if request & MISS_SHARED == 0 { Reason::Step } else { Reason::SharedStep(block) });
+        if own.is_speculative { self.fall_back(task) } else { self.step(task, Reason::Step) }
     }
 
     /// Puts `base + offset` in `rax`.
@@ -145,4 +172,10 @@ impl Emitter<'_> {
         self.asm().alu(Alu::Add, W64, RAX, bytes.base);
         Mem { base: RAX, ..bytes }
     }
+}
+
+/// What a constant address is counted from, so that the rest fits an offset.
+fn anchor(address: u64) -> u64 {
+    let page = VirtAddr(address).page_start().0;
+    if (page as i64).unsigned_abs() < REACH { 0 } else { page }
 }

@@ -11,7 +11,7 @@ mod standard;
 mod vector;
 
 use sysemu_core::Home;
-use sysemu_ir::{Block, Op, Space, Value, Width};
+use sysemu_ir::{Block, Op, Reg, Space, Value, Width};
 
 use super::abi::{Counter, Pinning};
 use super::assembler::{Assembler, Position};
@@ -19,7 +19,8 @@ use super::output::{Entries, Output, Section};
 use super::patterns::Patterns;
 use super::places::Places;
 use super::plan::{Plan, Task};
-use super::runtime::Routines;
+use super::routines::Routines;
+use super::sharing::plan_lookups;
 
 /// What a block's code refers to outside itself.
 pub struct Environment<'a> {
@@ -27,11 +28,9 @@ pub struct Environment<'a> {
     pub counter: Counter,
     pub pinning: &'a Pinning,
     pub routines: &'a Routines,
-    /// Maps the low 16 bits of a guest address to two blocks of this family.
+    /// Maps the low 16 bits of a guest address to two blocks that may follow.
     pub jump_table: Position,
-    /// The index that the block will have.
-    pub index: u32,
-    pub share_lookups: bool,
+    pub stack_pointer: Reg,
 }
 
 /// Which tasks are still to come, and so which values are live.
@@ -59,7 +58,7 @@ struct Emitter<'a> {
 
 pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
     let patterns = Patterns { block, pinning: around.pinning };
-    let plan = Plan::new(patterns, around.share_lookups);
+    let plan = Plan::new(patterns, plan_lookups(block, around.stack_pointer, around.home.fallback.is_some()));
     let mut maybe_set = Vec::with_capacity(block.ops.len());
     block.ops.iter().for_each(|&op| maybe_set.push(block.result_maybe_set(&maybe_set, op)));
     let costs = block.exits.iter().map(|exit| exit.cost);
