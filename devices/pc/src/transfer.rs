@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
-use sysemu_core::Channel;
+use sysemu_core::{Channel, Tagged};
 
 use crate::fifo::{Fifo, TaggedByte};
 use crate::outbox::Outbox;
@@ -31,6 +31,17 @@ impl Transfer {
             WAITING..FLUSH => TaggedByte::clean(waiting.to_le_bytes()[usize::from(port - WAITING)]),
             _ => TaggedByte::default(),
         }
+    }
+
+    /// The next four bytes, if `port` gives them and they are there. Whole files are read so.
+    #[inline]
+    pub fn read_word(&mut self, port: u64) -> Option<Tagged> {
+        if port != u64::from(DATA) || self.incoming.len() < 4 {
+            return None;
+        }
+        let bytes = [(); 4].map(|()| self.incoming.pop().unwrap_or_default());
+        let [value, tags] = [bytes.map(|it| it.value), bytes.map(|it| it.tag)].map(u32::from_le_bytes);
+        Some(Tagged { value: value.into(), tags: tags.into() })
     }
 
     pub fn write(port: u16, byte: TaggedByte, outbox: &mut Outbox, now: u64) {

@@ -5,6 +5,16 @@ pub(crate) fn all_zero(bytes: &[u8]) -> bool {
     words.iter().fold(0, |any, &word| any | u64::from_ne_bytes(word)) == 0 && rest.iter().all(|&byte| byte == 0)
 }
 
+#[inline]
+pub(crate) fn first_nonzero(bytes: &[u8]) -> Option<usize> {
+    const STRIDE: usize = 128;
+    if bytes.first().is_some_and(|&byte| byte != 0) {
+        return Some(0);
+    }
+    let start = bytes.chunks(STRIDE).position(|chunk| !all_zero(chunk))? * STRIDE;
+    bytes[start..].iter().position(|&byte| byte != 0).map(|offset| start + offset)
+}
+
 /// Reads up to 16 bytes. The usual sizes are spelled out so that each is one move.
 #[inline(always)]
 pub(crate) fn from_little_endian(bytes: &[u8]) -> u128 {

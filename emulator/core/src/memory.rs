@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::address::{PAGE_BYTES, PhysAddr};
-use crate::bytes::{all_zero, from_little_endian};
+use crate::bytes::{all_zero, first_nonzero, from_little_endian};
 use crate::host_memory::HostMemory;
 
 /// Up to 16 little-endian bytes, and in `tags` the tag of each at the same position.
@@ -36,7 +36,7 @@ impl Tagged {
 pub(crate) enum Notice {
     /// Bytes of a watched page were written.
     Written(PhysAddr, usize),
-    /// A clean page may have gained tags.
+    /// A page may have gained tags, in the bytes before its first one.
     Tagged(usize),
     /// Dirty marks were cleared, so no page may be written without a new mark.
     Cleaned,
@@ -53,9 +53,14 @@ struct Page {
     watched: bool,
     /// Whether another thread has derived translations or code from it.
     watched_elsewhere: bool,
-    /// Where a tag was last found, to answer "is this page tagged" without a scan.
-    witness: u16,
+    /// No byte before this offset has a tag.
+    first_tag: u16,
+    /// How often a write has lowered that since its tags were last taken.
+    lowerings: u8,
 }
+
+/// Each lowering costs a search of the TLB. After so many, the clean start of the page is given up.
+const MAX_LOWERINGS: u8 = 16;
 
 /// Zeroed at first. The host backs only the pages that are written, so it also serves as a sparse disk.
 pub struct Memory {
@@ -147,7 +152,7 @@ impl Memory {
         self.write_values(address, bytes)?;
         self.for_each_page(address, bytes.len(), |memory, page, range| {
             if memory.pages[page].maybe_tagged {
-                memory.touch_tags(page);
+                memory.mark_tags_dirty(page);
                 memory.note_outside_write(&range);
                 memory.raw_tags(range).fill(0);
             }
@@ -179,14 +184,9 @@ impl Memory {
     /// Gives `len` bytes the same tag.
     pub fn fill_tags(&mut self, address: PhysAddr, len: usize, tag: u8) -> Option<()> {
         self.for_each_page(address, len, |memory, page, range| {
-            if !memory.pages[page].maybe_tagged {
-                if tag == 0 {
-                    return;
-                }
-                memory.notify(Notice::Tagged(page));
+            if memory.prepare_tags(page, (tag != 0).then_some(range.start)) {
+                memory.raw_tags(range).fill(tag);
             }
-            memory.touch_tags(page);
-            memory.raw_tags(range).fill(tag);
         })
     }
 
@@ -204,19 +204,35 @@ impl Memory {
     fn set_tags(&mut self, address: PhysAddr, tags: &[u8], is_deposit: bool) -> Option<()> {
         self.for_each_page(address, tags.len(), |memory, page, range| {
             let tags = &tags[range.start - address.0 as usize..][..range.len()];
-            memory.pages[page].deposited |= is_deposit && !all_zero(tags);
-            if !memory.pages[page].maybe_tagged {
-                if all_zero(tags) {
-                    return;
-                }
-                memory.notify(Notice::Tagged(page));
+            let first = first_nonzero(tags).map(|offset| range.start + offset);
+            memory.pages[page].deposited |= is_deposit && first.is_some();
+            if !memory.prepare_tags(page, first) {
+                return;
             }
-            memory.touch_tags(page);
             if is_deposit {
                 memory.note_outside_write(&range);
             }
             memory.raw_tags(range).copy_from_slice(tags);
         })
+    }
+
+    /// Comes before tags are written to a page, of which the one at index `first` is the first that is not clean.
+    /// Returns whether writing them could change anything.
+    fn prepare_tags(&mut self, number: usize, first: Option<usize>) -> bool {
+        let page = &mut self.pages[number];
+        match first.map(|index| (index % PAGE_BYTES) as u16) {
+            None if !page.maybe_tagged => return false,
+            Some(offset) if !page.maybe_tagged || offset < page.first_tag => {
+                let was_in_tlb = !page.maybe_tagged || page.lowerings < MAX_LOWERINGS;
+                (page.maybe_tagged, page.first_tag, page.lowerings) = (true, offset, page.lowerings.saturating_add(1));
+                if was_in_tlb {
+                    self.notify(Notice::Tagged(number));
+                }
+            }
+            _ => {}
+        }
+        self.mark_tags_dirty(number);
+        true
     }
 
     fn note_outside_write(&mut self, range: &Range<usize>) {
@@ -264,24 +280,25 @@ impl Memory {
             self.notify(Notice::Cleaned);
         }
         pages.retain(|&page| {
-            let tagged = self.holds_tags(page);
-            self.pages[page].tags_dirty = false;
+            let tagged = self.clean_start(page) < PAGE_BYTES;
+            (self.pages[page].tags_dirty, self.pages[page].lowerings) = (false, 0);
             std::mem::replace(&mut self.pages[page].tagged_when_taken, tagged) || tagged || self.pages[page].deposited
         });
         pages.sort_unstable();
         pages
     }
 
-    /// Whether the page has a tag. It must not be asked while the TLB lets tags be written to the page.
-    pub(crate) fn holds_tags(&mut self, page: usize) -> bool {
-        let Page { maybe_tagged, witness, .. } = self.pages[page];
-        if !maybe_tagged || self.page_tags(page)[usize::from(witness)] != 0 {
-            return maybe_tagged;
+    /// How many bytes at the start of the page are sure to be clean, until a notice says otherwise. It is all of them
+    /// if the page has no tag. It must not be asked while the TLB lets tags be written to the page.
+    #[inline]
+    pub(crate) fn clean_start(&mut self, number: usize) -> usize {
+        let Page { maybe_tagged, first_tag, lowerings, .. } = self.pages[number];
+        if !maybe_tagged {
+            return PAGE_BYTES;
         }
-        let tags = self.page_tags(page);
-        let found = if all_zero(tags) { None } else { tags.iter().position(|&tag| tag != 0) };
-        (self.pages[page].maybe_tagged, self.pages[page].witness) = (found.is_some(), found.unwrap_or(0) as u16);
-        found.is_some()
+        let first = first_nonzero(&self.page_tags(number)[first_tag.into()..]).map(|at| first_tag + at as u16);
+        (self.pages[number].maybe_tagged, self.pages[number].first_tag) = (first.is_some(), first.unwrap_or(0));
+        first.map_or(PAGE_BYTES, |first| if lowerings < MAX_LOWERINGS { first.into() } else { 0 })
     }
 
     /// Marks a page whose bytes are about to be written directly.
@@ -304,7 +321,12 @@ impl Memory {
     /// Marks a page whose tags are about to be written directly.
     #[inline]
     pub(crate) fn touch_tags(&mut self, page: usize) {
-        self.pages[page].maybe_tagged = true;
+        (self.pages[page].maybe_tagged, self.pages[page].first_tag) = (true, 0);
+        self.mark_tags_dirty(page);
+    }
+
+    #[inline]
+    fn mark_tags_dirty(&mut self, page: usize) {
         if !std::mem::replace(&mut self.pages[page].tags_dirty, true) {
             self.dirty_tags.push(page);
         }

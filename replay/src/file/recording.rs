@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 use sysemu_checkpoints::{Digest, FrameReader, Offset, StoreError, encoding};
@@ -27,6 +27,8 @@ struct Opened {
     session: Session,
     contents: Contents,
     complete: bool,
+    /// Set once every checksum has been found right.
+    checked: OnceLock<()>,
 }
 
 /// The part of a description that is read first, as it says how to read the rest.
@@ -57,12 +59,16 @@ impl Recording {
             return Err(Box::new(Unstarted { path, file_bytes, format_version: reader.version(), description }).into());
         }
         let session = read_json(&reader, contents.session, kind::SESSION)?;
-        Ok(Self(Arc::new(Opened { reader: Arc::new(reader), description, session, contents, complete })))
+        Ok(Self(Arc::new(Opened { reader: Arc::new(reader), description, session, contents, complete, checked: OnceLock::new() })))
     }
 
     /// Checks the checksum of every frame. Otherwise a frame is checked when it is used.
     pub fn check(&self) -> Result<(), StoreError> {
-        self.0.reader.check()
+        if self.0.checked.get().is_none() {
+            self.0.reader.check()?;
+            _ = self.0.checked.set(());
+        }
+        Ok(())
     }
 
     /// The file's name.

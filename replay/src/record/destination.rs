@@ -4,6 +4,9 @@ use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::Duration;
 
 use sysemu_checkpoints::StoreError;
 use tempfile::{NamedTempFile, TempPath};
@@ -12,6 +15,8 @@ use crate::error::ReplayError;
 
 /// A recording holds whatever the guest knew.
 const OWNER_ONLY: u32 = 0o600;
+
+const SYNC_EVERY: Duration = Duration::from_millis(250);
 
 /// Where a recording goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +30,11 @@ pub struct Destination {
 /// A file that takes another's place when it is complete, and is deleted if it never is.
 pub(super) struct Replacement {
     partial: TempPath,
+    /// Open from the start, so that it hears of a failure that another sync has met.
+    file: File,
     old: PathBuf,
+    /// Dropping it ends the thread that syncs the file as it grows.
+    _syncing: Sender<()>,
 }
 
 impl Destination {
@@ -35,7 +44,8 @@ impl Destination {
             Ok(old) if self.replace && old.is_file() && old.nlink() > 0 => {
                 let old = self.path.canonicalize().map_err(failed())?;
                 let (file, partial) = partial_file(&old, OWNER_ONLY).map_err(failed())?.into_parts();
-                Ok((file, Some(Replacement { partial, old })))
+                let _syncing = keep_syncing(File::open(&partial).map_err(failed())?);
+                Ok((file.try_clone().map_err(failed())?, Some(Replacement { partial, file, old, _syncing })))
             }
             // A device, a pipe or a temporary recording, which has no name.
             Ok(_) if self.replace => Ok((File::options().write(true).open(&self.path).map_err(failed())?, None)),
@@ -50,9 +60,17 @@ impl Destination {
 impl Replacement {
     pub fn commit(self) -> Result<(), StoreError> {
         // Some file systems report a full disk only when they are synced.
-        let synced = File::open(&self.partial).and_then(|file| file.sync_data());
+        let synced = self.file.sync_data();
         synced.and_then(|()| Ok(self.partial.persist(&self.old)?)).map_err(StoreError::io("replace", &self.old))
     }
+}
+
+/// Leaves little for the last sync to wait for.
+fn keep_syncing(file: File) -> Sender<()> {
+    let (sender, end) = mpsc::channel();
+    let sync = move || while end.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) && file.sync_data().is_ok() {};
+    _ = thread::Builder::new().name("syncing".into()).spawn(sync);
+    sender
 }
 
 /// A new file beside `path`, to be renamed to it. Its name says what it is, should a kill leave it behind.

@@ -26,6 +26,12 @@ impl Context<'_> {
             }
             return Ok(());
         }
+        self.copy_with_care(to, from, len)
+    }
+
+    /// Apart, so that the usual way sets up no buffers.
+    #[inline(never)]
+    fn copy_with_care(&mut self, to: VirtAddr, from: VirtAddr, len: usize) -> Result<(), Trap> {
         let [mut bytes, mut tags] = [[0; PAGE_BYTES]; 2];
         self.read(from, &mut bytes[..len], &mut tags[..len])?;
         let page = match self.pieces(from, len, Access::Read)?[..] {
@@ -47,6 +53,11 @@ impl Context<'_> {
             }
             return Ok(());
         }
+        self.fill_with_care(address, width, len, element)
+    }
+
+    #[inline(never)]
+    fn fill_with_care(&mut self, address: VirtAddr, width: Width, len: usize, element: Tagged) -> Result<(), Trap> {
         let [mut bytes, mut tags] = [[0; PAGE_BYTES]; 2];
         repeat(&mut bytes[..len], width, element.value);
         repeat(&mut tags[..len], width, element.tags);
@@ -77,8 +88,15 @@ impl Context<'_> {
     }
 
     /// Where in memory the bytes are, if they can be used in place.
-    #[inline]
+    #[inline(always)]
     fn direct(&mut self, address: VirtAddr, len: usize, access: Access) -> Result<Option<Range<usize>>, Trap> {
+        match self.tlb_hit(address, len, access) {
+            None => self.direct_on_miss(address, len, access),
+            hit => Ok(hit),
+        }
+    }
+
+    fn direct_on_miss(&mut self, address: VirtAddr, len: usize, access: Access) -> Result<Option<Range<usize>>, Trap> {
         if !self.is_cached(address, len, access)
             && let [piece] = self.pieces(address, len, access)?[..]
             && !self.alone

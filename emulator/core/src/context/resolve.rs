@@ -18,8 +18,8 @@ impl Context<'_> {
         if self.is_cached(address, len, access) { Ok(()) } else { self.pieces(address, len, access).map(drop) }
     }
 
-    /// Where an ordinary access lands in memory, or `None` for any other. It fills the TLB if the whole page is
-    /// ordinary. Generated code calls this on a miss.
+    /// Where an ordinary access lands in memory, or `None` for any other. It fills the TLB for as much of the
+    /// page as is ordinary. Generated code calls this on a miss.
     pub fn ordinary_access(&mut self, address: VirtAddr, len: usize, access: Access) -> Option<PhysAddr> {
         let watches = self.state.mmu.watches_begun;
         let physical = if len <= address.left_in_page() {
@@ -116,7 +116,8 @@ impl Context<'_> {
         {
             return false;
         }
-        let tagged_page = state.guards_tags() && state.memory.holds_tags(page);
+        let clean = if state.guards_tags() { state.memory.clean_start(page) } else { PAGE_BYTES };
+        let tagged_page = physical.page_offset() + len > clean;
         state.tagged_page_misses += u64::from(tagged_page);
         let watches = |address, physical, len| {
             [false, write].into_iter().any(|write| state.interest.watches_range(address, physical, len, write))
@@ -127,14 +128,14 @@ impl Context<'_> {
         {
             return false;
         }
-        let special = tagged_page || watches(address.page_start(), physical.page_start(), PAGE_BYTES);
+        let usable = if watches(address.page_start(), physical.page_start(), PAGE_BYTES) { 0 } else { clean };
         if write {
             state.memory.touch(page);
             if !state.guards_tags() {
                 state.memory.touch_tags(page);
             }
         }
-        state.mapping().fill(address, self.privilege, physical, write, special);
+        state.mapping().fill(address, self.privilege, physical, write, usable);
         true
     }
 }

@@ -136,16 +136,17 @@ impl Mapping<'_> {
         }
     }
 
-    /// Lets reads of a page go straight to memory. So do writes, if it was walked for one and is not watched.
-    /// A `withheld` page gets neither, and is only spared the next walk.
+    /// Lets reads of the first `usable` bytes of a page go straight to memory. So do writes, if it was walked for one
+    /// and is not watched. A page with no such bytes is only spared the next walk.
     pub fn fill(
         &mut self,
         address: VirtAddr,
         privilege: Privilege,
         physical: PhysAddr,
         walked_for_write: bool,
-        withheld: bool,
+        usable: usize,
     ) {
+        let withheld = usable == 0;
         let write = walked_for_write && !withheld && !self.mmu.is_watched(physical.page_number());
         let (page, index) = (address.page_start(), TlbEntry::index(address));
         let addend = (self.memory.host_address() + physical.page_start().0).wrapping_sub(page.0);
@@ -163,10 +164,14 @@ impl Mapping<'_> {
         if !is_known {
             self.mmu.filled.note(page, privilege, addend);
         }
-        let write_page = if write { page.0 } else { TlbEntry::no_page(index) };
-        // A page that is watched for writes alone stays readable.
-        let withheld = withheld && (entry.withheld || !is_known);
-        let read_page = page.0.wrapping_add(u64::from(withheld) * PAGE_BYTES as u64);
+        let limited = page.0.wrapping_sub((PAGE_BYTES - usable) as u64);
+        let write_page = if write { limited } else { TlbEntry::no_page(index) };
+        let (read_page, withheld) = match withheld {
+            // A page that is watched for writes alone stays readable.
+            true if is_known => (entry.read_page, entry.withheld),
+            true => (page.0.wrapping_add(PAGE_BYTES as u64), true),
+            false => (limited, false),
+        };
         let walked_for_write = walked_for_write || is_known && entry.walked_for_write;
         *entry = TlbEntry { read_page, write_page, addend, code: entry.code, walked_for_write, withheld };
     }
@@ -264,7 +269,9 @@ impl Mapping<'_> {
 
     /// Forgets all code, so that its ids can be used again.
     pub fn forget_code(&mut self) {
-        (0..self.mmu.watched.len()).for_each(|page| self.retire_code(page));
+        if !self.mmu.code_pages.is_empty() {
+            (0..self.mmu.watched.len()).for_each(|page| self.retire_code(page));
+        }
         self.mmu.retired_code.clear();
         self.mmu.code_pages.clear();
     }
@@ -315,7 +322,7 @@ impl Mapping<'_> {
     /// Takes the right to write away from a TLB entry, if it still leads to `page`.
     fn protect(&mut self, slot: u32, page: usize) {
         let entry = &mut self.tlb.as_flattened_mut()[slot as usize];
-        if entry.write_page.wrapping_add(entry.addend) == self.memory.host_address() + PhysAddr::of_page(page).0 {
+        if TlbEntry::page_of(entry.write_page).wrapping_add(entry.addend) == self.memory.host_address() + PhysAddr::of_page(page).0 {
             entry.write_page = TlbEntry::no_page(slot as usize % TLB_ENTRIES);
         }
     }

@@ -16,7 +16,8 @@ const PARKED_ENTRIES: usize = 256;
 /// A search of more entries than this drops all of them instead, so that the next search is short.
 const LONGEST_SEARCH: usize = 8192;
 
-/// An access of `size` bytes hits if `address - page <= PAGE_BYTES - size`, wrapping.
+/// An access of `size` bytes hits if `address - page <= PAGE_BYTES - size`, wrapping. Where only the start of a page
+/// may be used, as on a stack with a secret in its environment, `page` is lower than its address by the rest.
 ///
 /// An empty field holds the address of a page that belongs in another entry. For all entries but the first that
 /// is zero, so the host need not back the unused ones.
@@ -44,8 +45,14 @@ impl TlbEntry {
     /// Whether it knows where an access to the page of `address` leads, even if that access would miss.
     #[inline]
     pub(crate) fn translates(&self, address: VirtAddr, write: bool) -> bool {
-        let page = self.read_page.wrapping_sub(u64::from(self.withheld) * PAGE_BYTES as u64);
+        let page = Self::page_of(self.read_page).wrapping_sub(u64::from(self.withheld) * PAGE_BYTES as u64);
         page == address.page_start().0 && (self.walked_for_write || !write)
+    }
+
+    /// The address of the page that `read_page` or `write_page` stands for.
+    #[inline]
+    pub(crate) fn page_of(field: u64) -> u64 {
+        VirtAddr(field.wrapping_add(PAGE_BYTES as u64 - 1)).page_start().0
     }
 
     pub(crate) fn no_page(index: usize) -> u64 {

@@ -175,13 +175,21 @@ fn emit_stack_miss(asm: &mut Assembler, privilege: Privilege, miss: Position, sh
     let below_page = asm.jump(Some(Cond::Below), asm.here());
     asm.alu_imm(Alu::Cmp, W64, RSI, PAGE_BYTES as i32);
     let above_page = asm.jump(Some(Cond::Above), asm.here());
-    asm.load(W64, RDX, field(offset_of!(TlbEntry, write_page)));
-    asm.store(W64, abi::near(Near::StackPage, 0), RDX);
+    // The entry is lower than the page by as many bytes as cannot be used.
+    asm.copy(RSI, RAX);
+    asm.alu_imm(Alu::And, W64, RSI, -(PAGE_BYTES as i32));
+    asm.store(W64, abi::near(Near::StackPage, 0), RSI);
+    asm.load(W64, RDI, field(offset_of!(TlbEntry, write_page)));
+    asm.alu(Alu::Sub, W64, RDI, RSI);
+    asm.load_imm(RSI, 0);
     for (index, span) in STACK_SPANS.into_iter().enumerate() {
-        asm.store_imm(W64, abi::near(Near::StackLimits, index), (PAGE_BYTES - span + 1) as i32);
+        asm.copy(RDX, RDI);
+        asm.alu_imm(Alu::Add, W64, RDX, (PAGE_BYTES - span + 1) as i32);
+        asm.move_if(Cond::Less, RDX, RSI);
+        asm.store(W64, abi::near(Near::StackLimits, index), RDX);
     }
     asm.load(W64, RDX, field(offset_of!(TlbEntry, addend)));
-    asm.test(W64, RDI, RDI);
+    asm.test(W64, RSP, RSP);
     [RDI, RSI, RCX].into_iter().for_each(|reg| asm.pop(reg));
     let finish = asm.here();
     asm.store(W64, abi::near(Near::StackAddend, 0), RDX);

@@ -4,7 +4,7 @@
 //! instruction, and interrupts come between them. Counts and pointers steer, so their tags reach no data.
 
 use sysemu_core::{Access, PAGE_BYTES, Trap, VirtAddr};
-use sysemu_ir::Width::{self, W16, W32};
+use sysemu_ir::Width::{self, W16, W32, W64};
 use sysemu_ir::{FlagsOp, Reg, flags};
 
 use super::form::{Form, Repeat};
@@ -44,9 +44,8 @@ impl Chunk {
         if operand == Source { (reg::SEGMENTS[self.form.segment], reg::RSI) } else { (reg::ES, reg::RDI) }
     }
 
-    /// The linear address of the operand's next element. Shortens the chunk to what lies with it in one page.
-    #[inline]
-    fn start(&mut self, cpu: &mut Cpu, operand: Operand) -> Result<VirtAddr, Trap> {
+    /// The linear address of the operand's next element. Shortens the chunk if each element needs its own check.
+    fn address(&mut self, cpu: &mut Cpu, operand: Operand) -> Result<u64, Trap> {
         let ((register, pointer), mode, size) = (self.registers(operand), self.form.mode, self.size());
         let offset = cpu.get(pointer) & self.form.address_width.mask();
         let writes = operand == Target(Access::Write);
@@ -73,10 +72,16 @@ impl Chunk {
                 return Err(AlignmentCheck.with_code(0));
             }
         }
-        let (before, after) = (VirtAddr(address).page_offset() as u64, VirtAddr(address).left_in_page() as u64);
+        Ok(address)
+    }
+
+    /// Shortens the chunk to what lies in one page with the element at `address`.
+    #[inline]
+    fn start_at(&mut self, address: VirtAddr) -> VirtAddr {
+        let (before, after, size) = (address.page_offset() as u64, address.left_in_page() as u64, self.size());
         let room = if self.backward && after >= size { before + size } else { after };
         self.count = self.count.min(room >> self.form.width as u32).max(1);
-        Ok(VirtAddr(address))
+        address
     }
 
     /// The address of element `index`.
@@ -133,15 +138,33 @@ fn run<const N: usize>(
     body: impl FnOnce(&mut Cpu, &mut Chunk, [VirtAddr; N]) -> Outcome,
 ) -> Result<u64, Trap> {
     let form = Form::from_arguments(arguments);
+    let backward = cpu.get(reg::SYSTEM_FLAGS) & rflags::DF != 0;
+    // With these as constants, the compiler leaves little of the general case.
+    if form.is_flat() && !backward {
+        run_chunk(cpu, Form { address_width: W64, ..form }, true, false, operands, body)
+    } else {
+        run_chunk(cpu, form, false, backward, operands, body)
+    }
+}
+
+#[inline(always)]
+fn run_chunk<const N: usize>(
+    cpu: &mut Cpu,
+    form: Form,
+    is_flat: bool,
+    backward: bool,
+    operands: [Operand; N],
+    body: impl FnOnce(&mut Cpu, &mut Chunk, [VirtAddr; N]) -> Outcome,
+) -> Result<u64, Trap> {
     let remaining = if form.repeat == Repeat::Once { 1 } else { cpu.get(reg::RCX) & form.address_width.mask() };
     if remaining == 0 {
         return Ok(0);
     }
-    let backward = cpu.get(reg::SYSTEM_FLAGS) & rflags::DF != 0;
     let mut chunk = Chunk { form, backward, count: remaining.min(PAGE_BYTES as u64) };
     let mut starts = [VirtAddr(0); N];
     for (start, operand) in starts.iter_mut().zip(operands) {
-        *start = chunk.start(cpu, operand)?;
+        let address = if is_flat { cpu.get(chunk.registers(operand).1) } else { chunk.address(cpu, operand)? };
+        *start = chunk.start_at(VirtAddr(address));
     }
     let (done, stops) = body(cpu, &mut chunk, starts)?;
     for operand in operands {

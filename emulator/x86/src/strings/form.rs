@@ -3,6 +3,7 @@
 use sysemu_ir::Width::{self, W8, W16, W32, W64};
 
 use crate::mode::Mode;
+use crate::registers as reg;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Repeat {
@@ -23,6 +24,13 @@ pub(super) struct Form {
 }
 
 impl Form {
+    /// Whether its pointers are its addresses, with nothing to check.
+    #[inline]
+    pub fn is_flat(self) -> bool {
+        let is_based = [reg::FS, reg::GS].contains(&reg::SEGMENTS[self.segment]);
+        self.address_width == W64 && !is_based && !self.mode.has(Mode::DEBUGGING | Mode::ALIGNMENT_CHECK)
+    }
+
     pub fn to_arguments(self) -> [u64; 4] {
         [
             self.width as u64 | (self.address_width as u64) << 2,

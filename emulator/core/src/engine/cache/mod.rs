@@ -21,6 +21,8 @@ use crate::state::State;
 use crate::trap::Trap;
 
 const RECENT: usize = 4096;
+/// Freeing more bytes of blocks than this takes longer than starting a thread for it.
+const MUCH_TO_FREE: usize = 1 << 20;
 
 pub(super) struct Cache {
     architecture: Arc<dyn Architecture>,
@@ -65,13 +67,20 @@ impl Cache {
 
     pub fn clear(&mut self, state: &mut State) {
         state.mapping().forget_code();
-        self.pages.clear();
-        self.weight = 0;
+        self.drop_pages();
         self.recent.clear();
         self.shared.iter_mut().for_each(SharedPages::forget_pages);
         self.generation += 1;
         if let Some(compiler) = &mut self.compiler {
             compiler.clear();
+        }
+    }
+
+    fn drop_pages(&mut self) {
+        let pages = std::mem::take(&mut self.pages);
+        if std::mem::take(&mut self.weight) > MUCH_TO_FREE {
+            // A thread that cannot be started drops them here.
+            _ = std::thread::Builder::new().name("freeing".into()).spawn(|| drop(pages));
         }
     }
 
@@ -174,6 +183,12 @@ impl Cache {
             Some(Some(page)) if page.address == address.page_start() => Ok(id),
             _ => self.map(context, address),
         }
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.drop_pages();
     }
 }
 

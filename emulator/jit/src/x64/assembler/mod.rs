@@ -254,6 +254,10 @@ impl Assembler {
         self.op(Width::W8, 0x0f90 | cond as u16, HostReg(0), to);
     }
 
+    pub fn move_if(&mut self, cond: Cond, to: HostReg, from: impl Into<Rm>) {
+        self.op(Width::W64, 0x0f40 | cond as u16, to, from);
+    }
+
     pub fn push(&mut self, reg: HostReg) {
         self.with_register(0, 0x50, reg);
     }

@@ -108,7 +108,7 @@ impl Emitter<'_> {
             self.asm().land(skip);
         } else {
             let then = self.rm(then, Width::W64, RAX);
-            self.asm().op(Width::W64, 0x0f40 | cond as u16, to, then);
+            self.asm().move_if(cond, to, then);
         }
     }
 }
