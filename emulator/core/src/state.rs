@@ -48,10 +48,10 @@ pub struct State {
     pub(crate) frame: Zeroed<CpuState>,
     pub(crate) mmu: Mmu,
     pub(crate) interest: Interest,
-    /// Whether blocks move tags. If not, no register has one, and tagged pages are kept out of the TLB.
+    /// Whether blocks move tags. If not, no register has one, and tagged bytes are kept out of the TLB.
     pub(crate) tracking: bool,
-    /// Accesses that missed the TLB because their page has tags.
-    pub(crate) tagged_page_misses: u64,
+    /// Accesses that could not be made in a block because their bytes have tags.
+    pub(crate) tag_misses: u64,
     pub(crate) early: EarlyLog,
     pub(crate) store_log: StoreLog,
     /// The one whose registers are in `frame`. Its entry in `parked` means nothing.
@@ -76,7 +76,7 @@ impl State {
             frame,
             interest: Interest::default(),
             tracking: false,
-            tagged_page_misses: 0,
+            tag_misses: 0,
             early: EarlyLog::default(),
             store_log: StoreLog::default(),
             cpu: 0,

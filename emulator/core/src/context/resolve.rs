@@ -117,25 +117,25 @@ impl Context<'_> {
             return false;
         }
         let clean = if state.guards_tags() { state.memory.clean_start(page) } else { PAGE_BYTES };
-        let tagged_page = physical.page_offset() + len > clean;
-        state.tagged_page_misses += u64::from(tagged_page);
+        let has_tags = physical.page_offset() + len > clean && !all_zero(&state.memory.tags()[range]);
+        state.tag_misses += u64::from(has_tags);
         let watches = |address, physical, len| {
             [false, write].into_iter().any(|write| state.interest.watches_range(address, physical, len, write))
         };
-        if tagged_page && !all_zero(&state.memory.tags()[range])
+        if has_tags
             || write && state.mmu.depends_on(physical, len)
             || watches(address, physical, len)
         {
             return false;
         }
-        let usable = if watches(address.page_start(), physical.page_start(), PAGE_BYTES) { 0 } else { clean };
+        let clean = Some(clean).filter(|_| !watches(address.page_start(), physical.page_start(), PAGE_BYTES));
         if write {
             state.memory.touch(page);
             if !state.guards_tags() {
                 state.memory.touch_tags(page);
             }
         }
-        state.mapping().fill(address, self.privilege, physical, write, usable);
+        state.mapping().fill(address, self.privilege, physical, write, clean);
         true
     }
 }

@@ -1,7 +1,7 @@
 //! Decides when to pay for moving tags.
 //!
 //! Tracked code must run while a register has a tag, and is the faster choice while code keeps touching tagged
-//! pages. Each switch empties the TLB, so a guest that causes many is kept tracked for longer.
+//! bytes. Each switch empties the TLB, so a guest that causes many is kept tracked for longer.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::state::State;
 
 /// The shortest and longest stays in tracked code, in instructions.
 const STAY: Range<u64> = 10_000..5_000_000;
-/// A TLB miss costs about as much as tracking this many instructions.
+/// Running an instruction alone costs about as much as tracking this many instructions.
 const INSTRUCTIONS_PER_MISS: u64 = 100;
 /// Misses are weighed in batches of this many.
 const MISS_BATCH: u64 = 256;
@@ -42,8 +42,8 @@ impl Tracking {
             }
         } else if exposed && state.registers().any_tagged(self.registers.clone()) {
             self.start(state, elapsed);
-        } else if state.tagged_page_misses >= MISS_BATCH {
-            let misses = std::mem::take(&mut state.tagged_page_misses);
+        } else if state.tag_misses >= MISS_BATCH {
+            let misses = std::mem::take(&mut state.tag_misses);
             self.since = state.counts.instructions;
             if misses * INSTRUCTIONS_PER_MISS > elapsed && !state.interest.tagged_memory {
                 self.start(state, elapsed);
@@ -59,6 +59,6 @@ impl Tracking {
 }
 
 pub(super) fn switch(state: &mut State, tracking: bool) {
-    (state.tracking, state.tagged_page_misses) = (tracking, 0);
+    (state.tracking, state.tag_misses) = (tracking, 0);
     state.flush_tlb();
 }

@@ -136,17 +136,17 @@ impl Mapping<'_> {
         }
     }
 
-    /// Lets reads of the first `usable` bytes of a page go straight to memory. So do writes, if it was walked for one
-    /// and is not watched. A page with no such bytes is only spared the next walk.
+    /// Lets reads of a page's clean bytes go straight to memory, of which the first `clean` need no check. So do
+    /// writes, if it was walked for one and is not watched. Without `clean`, it is only spared the next walk.
     pub fn fill(
         &mut self,
         address: VirtAddr,
         privilege: Privilege,
         physical: PhysAddr,
         walked_for_write: bool,
-        usable: usize,
+        clean: Option<usize>,
     ) {
-        let withheld = usable == 0;
+        let withheld = clean.is_none();
         let write = walked_for_write && !withheld && !self.mmu.is_watched(physical.page_number());
         let (page, index) = (address.page_start(), TlbEntry::index(address));
         let addend = (self.memory.host_address() + physical.page_start().0).wrapping_sub(page.0);
@@ -164,7 +164,7 @@ impl Mapping<'_> {
         if !is_known {
             self.mmu.filled.note(page, privilege, addend);
         }
-        let limited = page.0.wrapping_sub((PAGE_BYTES - usable) as u64);
+        let limited = page.0.wrapping_sub((PAGE_BYTES - clean.unwrap_or(0)) as u64);
         let write_page = if write { limited } else { TlbEntry::no_page(index) };
         let (read_page, withheld) = match withheld {
             // A page that is watched for writes alone stays readable.
@@ -322,7 +322,8 @@ impl Mapping<'_> {
     /// Takes the right to write away from a TLB entry, if it still leads to `page`.
     fn protect(&mut self, slot: u32, page: usize) {
         let entry = &mut self.tlb.as_flattened_mut()[slot as usize];
-        if TlbEntry::page_of(entry.write_page).wrapping_add(entry.addend) == self.memory.host_address() + PhysAddr::of_page(page).0 {
+        let address = (self.memory.host_address() + PhysAddr::of_page(page).0).wrapping_sub(entry.addend);
+        if TlbEntry::stands_for(entry.write_page, address) {
             entry.write_page = TlbEntry::no_page(slot as usize % TLB_ENTRIES);
         }
     }

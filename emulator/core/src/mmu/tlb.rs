@@ -16,10 +16,11 @@ const PARKED_ENTRIES: usize = 256;
 /// A search of more entries than this drops all of them instead, so that the next search is short.
 const LONGEST_SEARCH: usize = 8192;
 
-/// An access of `size` bytes hits if `address - page <= PAGE_BYTES - size`, wrapping. Where only the start of a page
-/// may be used, as on a stack with a secret in its environment, `page` is lower than its address by the rest.
+/// An access of `size` bytes hits if `address - page <= PAGE_BYTES - size`, wrapping. In a page with tags, `page` is
+/// lower than its address by all that follows the clean start. An access that misses there is ordinary if its own
+/// bytes are clean, and generated code looks at them.
 ///
-/// An empty field holds the address of a page that belongs in another entry. For all entries but the first that
+/// An empty field holds an address that is far from the entry's pages. For all entries but the first two that
 /// is zero, so the host need not back the unused ones.
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
@@ -45,18 +46,18 @@ impl TlbEntry {
     /// Whether it knows where an access to the page of `address` leads, even if that access would miss.
     #[inline]
     pub(crate) fn translates(&self, address: VirtAddr, write: bool) -> bool {
-        let page = Self::page_of(self.read_page).wrapping_sub(u64::from(self.withheld) * PAGE_BYTES as u64);
-        page == address.page_start().0 && (self.walked_for_write || !write)
+        let field = self.read_page.wrapping_sub(u64::from(self.withheld) * PAGE_BYTES as u64);
+        Self::stands_for(field, address.page_start().0) && (self.walked_for_write || !write)
     }
 
-    /// The address of the page that `read_page` or `write_page` stands for.
+    /// Whether a `read_page` or `write_page` is for the page at `address`, which belongs in its entry.
     #[inline]
-    pub(crate) fn page_of(field: u64) -> u64 {
-        VirtAddr(field.wrapping_add(PAGE_BYTES as u64 - 1)).page_start().0
+    pub(crate) fn stands_for(field: u64, address: u64) -> bool {
+        address.wrapping_sub(field) <= PAGE_BYTES as u64
     }
 
     pub(crate) fn no_page(index: usize) -> u64 {
-        if index == 0 { PAGE_BYTES as u64 } else { 0 }
+        if index < 2 { 4 * PAGE_BYTES as u64 } else { 0 }
     }
 }
 
@@ -88,7 +89,7 @@ pub(super) struct Filled {
 impl Filled {
     pub fn new(entries: &mut Entries) -> Self {
         for privilege in [Privilege::Supervisor, Privilege::User] {
-            clear(entries, VirtAddr(0), privilege);
+            [0, PAGE_BYTES as u64].into_iter().for_each(|page| clear(entries, VirtAddr(page), privilege));
         }
         Self { regions: vec![Vec::new(); REGIONS], count: 0, parked: Vec::new() }
     }

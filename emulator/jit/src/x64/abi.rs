@@ -84,9 +84,11 @@ pub enum Scratch {
     StackBase,
     /// What `rsp` was before it was aligned for a Rust function.
     StackTop,
+    /// See [`Memory::tag_distance`](sysemu_core::Memory::tag_distance).
+    TagDistance,
     /// Four arguments.
     Arguments,
-    Spills = 9,
+    Spills = 10,
 }
 
 pub fn scratch(field: Scratch, index: usize) -> Mem {

@@ -5,6 +5,7 @@ mod assembler;
 mod callbacks;
 mod emit;
 mod float_flags;
+mod misses;
 mod output;
 mod patterns;
 mod places;

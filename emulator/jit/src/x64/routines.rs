@@ -1,15 +1,13 @@
 //! The code that all blocks share: to enter and leave them, to find the next, and to call Rust.
 #![allow(unsafe_code)]
 
-use std::mem::offset_of;
-
-use sysemu_core::{CpuState, Early, Layout, PAGE_BYTES, Privilege, TlbEntry};
+use sysemu_core::{CpuState, Early, Layout, Privilege};
 use sysemu_ir::Width::{W8, W16, W32, W64, W128};
-use sysemu_ir::Cond;
 
-use super::abi::{self, COUNTER, FRAME_BIAS, Near, Pinning, Reason, STACK_SPANS, Scratch, TLB_INDEX_FILL};
+use super::abi::{self, COUNTER, FRAME_BIAS, Pinning, Reason, Scratch};
 use super::assembler::{Alu, Assembler, HostReg, Mem, Position, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, Rm, Rotation};
 use super::callbacks::{Pair, Session, apply_function, read_port, resolve_miss, run_helper, write_port};
+use super::misses::{Misses, forget_stack_page};
 use super::space::CodeSpace;
 
 const CALLEE_SAVED: [HostReg; 6] = [RBX, RBP, HostReg(12), HostReg(13), HostReg(14), HostReg(15)];
@@ -29,12 +27,8 @@ pub struct Routines {
     pub next_candidate: Position,
     /// Where a return goes that no call has foreseen. It forgets the calls, and jumps to the address in `rax`.
     pub unforeseen: Position,
-    /// Takes an address in `rax` and a request in `edx`. Returns the addend in `rdx`, or sets the zero flag.
-    pub miss: Position,
-    /// The same for a range that several accesses share.
-    pub shared_miss: Position,
-    /// The same for the stack, by privilege. It also sets [`Near::StackAddend`].
-    pub stack_miss: [Position; 2],
+    /// By privilege.
+    pub misses: [Misses; 2],
     /// Reads a byte from the port in `rax`, at the tick in `rdx`, into `rdx`. Keeps no temporary. The flags say "below"
     /// if the access was refused, "equal" if the block may go on, and "above" if it must poll.
     pub read_port: Position,
@@ -103,23 +97,11 @@ impl Routines {
         asm.test(W32, RAX, RAX);
         asm.ret();
 
-        // Walking a second page, which may never be accessed, would mark it.
-        let shared_miss = asm.here();
-        asm.push(RAX);
-        asm.alu_imm(Alu::And, W32, RAX, PAGE_BYTES as i32 - 1);
-        asm.alu(Alu::Add, W32, RAX, RDX);
-        asm.alu_imm(Alu::Cmp, W16, RAX, PAGE_BYTES as i32);
-        asm.pop(RAX);
-        let fits = asm.jump(Some(Cond::BelowOrEqual), asm.here());
-        asm.alu(Alu::Xor, W32, RAX, RAX);
-        asm.ret();
-        asm.land(fits);
-        let miss = asm.here();
+        let resolve = asm.here();
         call_preserving(asm, resolve_miss as *const (), |_| true);
         asm.test(W32, RAX, RAX);
         asm.ret();
-
-        let stack_miss = [Privilege::Supervisor, Privilege::User].map(|it| emit_stack_miss(asm, it, miss, shared_miss));
+        let misses = [Privilege::Supervisor, Privilege::User].map(|privilege| Misses::emit(asm, privilege, resolve));
 
         let [read_port, write_port] = [read_port as *const (), write_port as *const ()].map(|function| {
             let start = asm.here();
@@ -134,18 +116,19 @@ impl Routines {
         call_preserving(asm, apply_function as *const (), |reg| !pinning.temporaries.contains(&reg));
         asm.ret();
 
-        Self { enter, leave, leave_by_jump, next_candidate, unforeseen, miss, shared_miss, stack_miss, read_port, write_port, apply, helper }
+        Self { enter, leave, leave_by_jump, next_candidate, unforeseen, misses, read_port, write_port, apply, helper }
     }
 
     /// Runs the block at `entry`, and returns the counter and the encoded [`Reason`].
     pub fn run(&self, space: &CodeSpace, entry: Position, jump_table: Position, session: &mut Session<'_, '_>, counter: u64) -> Pair {
-        let frame = session.context.state.frame_pointer();
+        let (tag_distance, frame) = (session.context.state.memory.tag_distance(), session.context.state.frame_pointer());
         // SAFETY: `enter` was emitted above with this signature. The block and those linked to it were compiled for
         // a processor with this one's layout and size of memory, and touch only its frame and the guest memory that its
         // TLB or `resolve_miss` points to. The session outlives the call, and only the functions below use it.
         unsafe {
             (*frame).scratch[Scratch::LastTick as usize] = session.last_tick.into();
             (*frame).scratch[Scratch::JumpTable as usize] = (jump_table.0 - self.leave_by_jump.0).into();
+            (*frame).scratch[Scratch::TagDistance as usize] = tag_distance as u128;
             (*frame).scratch[Scratch::Session as usize] = std::ptr::from_mut(session).expose_provenance() as u128;
             std::mem::transmute::<*const u8, Enter>(space.pointer(self.enter))(frame, space.pointer(entry), counter)
         }
@@ -156,60 +139,6 @@ impl Routines {
 pub fn load_candidate(asm: &mut Assembler) {
     asm.load(W32, RDX, RCX);
     asm.alu(Alu::Add, W64, RDX, RSI);
-}
-
-/// Puts in `to` what [`abi::tlb_entry`] needs for the address in `from`.
-pub fn load_tlb_index(asm: &mut Assembler, to: HostReg, from: HostReg) {
-    asm.rotate_into(W32, to, from, PAGE_BYTES.ilog2() - size_of::<TlbEntry>().ilog2());
-    asm.alu_imm(Alu::Or, W64, to, TLB_INDEX_FILL);
-}
-
-fn emit_stack_miss(asm: &mut Assembler, privilege: Privilege, miss: Position, shared_miss: Position) -> Position {
-    let (start, field) = (asm.here(), |offset| abi::tlb_entry(privilege, offset, RCX));
-    [RCX, RSI, RDI].into_iter().for_each(|reg| asm.push(reg));
-    load_tlb_index(asm, RCX, RAX);
-    asm.copy(RSI, RAX);
-    asm.alu(Alu::Sub, W64, RSI, field(offset_of!(TlbEntry, write_page)));
-    asm.load(W16, RDI, RDX);
-    asm.alu(Alu::Add, W64, RSI, RDI);
-    let below_page = asm.jump(Some(Cond::Below), asm.here());
-    asm.alu_imm(Alu::Cmp, W64, RSI, PAGE_BYTES as i32);
-    let above_page = asm.jump(Some(Cond::Above), asm.here());
-    // The entry is lower than the page by as many bytes as cannot be used.
-    asm.copy(RSI, RAX);
-    asm.alu_imm(Alu::And, W64, RSI, -(PAGE_BYTES as i32));
-    asm.store(W64, abi::near(Near::StackPage, 0), RSI);
-    asm.load(W64, RDI, field(offset_of!(TlbEntry, write_page)));
-    asm.alu(Alu::Sub, W64, RDI, RSI);
-    asm.load_imm(RSI, 0);
-    for (index, span) in STACK_SPANS.into_iter().enumerate() {
-        asm.copy(RDX, RDI);
-        asm.alu_imm(Alu::Add, W64, RDX, (PAGE_BYTES - span + 1) as i32);
-        asm.move_if(Cond::Less, RDX, RSI);
-        asm.store(W64, abi::near(Near::StackLimits, index), RDX);
-    }
-    asm.load(W64, RDX, field(offset_of!(TlbEntry, addend)));
-    asm.test(W64, RSP, RSP);
-    [RDI, RSI, RCX].into_iter().for_each(|reg| asm.pop(reg));
-    let finish = asm.here();
-    asm.store(W64, abi::near(Near::StackAddend, 0), RDX);
-    asm.ret();
-
-    [below_page, above_page].into_iter().for_each(|jump| asm.land(jump));
-    [RDI, RSI, RCX].into_iter().for_each(|reg| asm.pop(reg));
-    forget_stack_page(asm);
-    asm.test_imm(W32, RDX, abi::MISS_SHARED as i32);
-    let is_shared = asm.jump(Some(Cond::NotEqual), asm.here());
-    asm.call(miss);
-    asm.jump(None, finish);
-    asm.land(is_shared);
-    asm.call(shared_miss);
-    asm.jump(None, finish);
-    start
-}
-
-fn forget_stack_page(asm: &mut Assembler) {
-    (0..STACK_SPANS.len()).for_each(|index| asm.store_imm(W64, abi::near(Near::StackLimits, index), 0));
 }
 
 /// Calls `function(session, rax, rdx)`.

@@ -306,6 +306,11 @@ impl Assembler {
         Position(self.here().0 - 4)
     }
 
+    /// Jumps to where it is later made to [`land`](Self::land).
+    pub fn jump_ahead(&mut self, cond: Cond) -> Position {
+        self.jump(Some(cond), self.here())
+    }
+
     /// Makes an earlier [`jump`](Self::jump) of this assembler land here.
     pub fn land(&mut self, jump: Position) {
         let bytes = displacement(jump, self.here());

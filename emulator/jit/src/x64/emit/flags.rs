@@ -102,8 +102,7 @@ impl Emitter<'_> {
             if then == Operand::Reg(to) { (cond.opposite(), otherwise, then) } else { (cond, then, otherwise) };
         self.move_to(to, otherwise);
         if to.is_vector() {
-            let asm = self.asm();
-            let skip = asm.jump(Some(cond.opposite()), asm.here());
+            let skip = self.asm().jump_ahead(cond.opposite());
             self.move_to(to, then);
             self.asm().land(skip);
         } else {

@@ -12,7 +12,7 @@ use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX};
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
 use crate::x64::plan::Task;
-use crate::x64::routines::load_tlb_index;
+use crate::x64::misses::load_tlb_index;
 use crate::x64::sharing::{Lookup, OwnLookup};
 use Width::W64;
 
@@ -131,11 +131,8 @@ impl Emitter<'_> {
     fn on_miss(&mut self, task: &Task, own: &OwnLookup, anchor: u64, hit: Position) {
         let bits = [(own.write, MISS_WRITE), (own.is_speculative, MISS_SHARED), (own.writes_later, MISS_LATER_WRITE)];
         let request: u64 = bits.into_iter().filter_map(|(is_set, bit)| is_set.then_some(bit)).sum();
-        let routine = match self.around.routines {
-            routines if own.is_stack => routines.stack_miss[self.around.home.mode.privilege as usize],
-            routines if own.is_speculative => routines.shared_miss,
-            routines => routines.miss,
-        };
+        let misses = self.around.routines.misses[self.around.home.mode.privilege as usize];
+        let routine = if own.is_stack { misses.stack } else { misses.usual };
         let asm = self.asm();
         asm.load_imm(RDX, request | (own.span.end - own.span.start) as u64);
         asm.call(routine);

@@ -126,11 +126,11 @@ impl Emitter<'_> {
         self.extend_to(to, b, width, signed);
         let asm = self.asm();
         asm.test(W64, to, to);
-        let by_zero = asm.jump(Some(Cond::Equal), asm.here());
+        let by_zero = asm.jump_ahead(Cond::Equal);
         if signed {
             // Dividing by -1 can overflow on the host, so the dividend is negated and divided by 1 instead.
             asm.alu_imm(Alu::Cmp, W64, to, -1);
-            let ordinary = asm.jump(Some(Cond::NotEqual), asm.here());
+            let ordinary = asm.jump_ahead(Cond::NotEqual);
             [RAX, to].into_iter().for_each(|reg| asm.op(W64, 0xf7, HostReg(3), reg));
             asm.land(ordinary);
             asm.raw(&[0x48, 0x99]); // cqo
