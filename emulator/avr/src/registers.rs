@@ -99,5 +99,6 @@ pub(crate) fn layout() -> Layout {
         // A skip needs the length of the next instruction.
         lookahead: 2,
         one_tick_each: false,
+        runs_long: false,
     }
 }

@@ -25,6 +25,9 @@ pub struct Layout {
     pub lookahead: usize,
     /// Whether every instruction takes exactly one tick.
     pub one_tick_each: bool,
+    /// Whether code mostly runs long between two polls. Only then does it pay to predict returns and to keep the
+    /// stack's page at hand, which make entering and leaving compiled code slower.
+    pub runs_long: bool,
 }
 
 impl Layout {

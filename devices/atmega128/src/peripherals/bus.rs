@@ -10,7 +10,6 @@ use crate::byte::Byte;
 use crate::pins::{Pins, Port};
 use crate::polling::{PollingLoops, SteadyRead};
 use crate::power::Cpu;
-use crate::timer;
 
 /// The I bit of SREG.
 const INTERRUPTS_ENABLED: u8 = 0x80;
@@ -77,11 +76,6 @@ impl<'a> Wired<'a> {
             }
         }
         chip.settle(now, self.board);
-    }
-
-    #[inline(never)]
-    fn read_timer_early(&mut self, number: usize, register: timer::Register, now: u64) -> EarlyRead {
-        calm(self.chip.timers.read(number, register, &self.chip.clocks, now))
     }
 
     #[inline(never)]
@@ -175,7 +169,7 @@ impl Bus for Wired<'_> {
     fn read_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {
         // The first two are most of all reads, and neither can have any news.
         match register(port.into()) {
-            Some(Register::Timer(number, register)) => self.read_timer_early(number, register, now),
+            Some(Register::Timer(number, register)) => calm(self.chip.timers.read(number, register, &self.chip.clocks, now)),
             Some(register) if let Some(value) = self.chip.setting(register) => calm(value),
             _ => self.read_other_early(port, now, horizon),
         }

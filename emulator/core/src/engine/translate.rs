@@ -97,15 +97,9 @@ impl Translator {
             let lifted = lifted?;
             let first = *head.get_or_insert(Head { kind: lifted.kind, length: lifted.length });
             cost = Cost { ticks: cost.ticks + lifted.ticks, instructions: cost.instructions + 1, ..cost };
-            let ending = match (lifted.kind, pc.wrapping_add(lifted.length.into())) {
-                // A call of the next instruction only fetches its address.
-                (Kind::Call, after) if !matches!(lifted.next, Next::Jump(to) if self.builder.block().constant(to) == Some(after)) => {
-                    Ending::Call(after)
-                }
-                (Kind::Return, _) => Ending::Return,
-                _ => Ending::Jump,
-            };
-            self.builder.set_ending(ending);
+            if request.architecture.layout().runs_long {
+                self.builder.set_ending(self.ending(pc, lifted));
+            }
             match self.follow(request, pc, lifted, &mut cost) {
                 Some(next) if self.may_extend(request, pc, next, lifted.next) => pc = next,
                 Some(next) => {
@@ -171,6 +165,16 @@ impl Translator {
             *value = source.constant(*value).map_or_else(|| self.values[value.slot()], |n| self.builder.constant(n));
         });
         lifted
+    }
+
+    fn ending(&self, pc: u64, Lifted { length, kind, next, .. }: Lifted) -> Ending {
+        let after = pc.wrapping_add(length.into());
+        match (kind, next) {
+            // A call of the next instruction only fetches its address.
+            (Kind::Call, Next::Jump(target)) if self.builder.block().constant(target) != Some(after) => Ending::Call(after),
+            (Kind::Return, Next::Jump(_)) => Ending::Return,
+            _ => Ending::Jump,
+        }
     }
 
     /// Adds the exits of the instruction at `pc`, and returns where the block could go on.

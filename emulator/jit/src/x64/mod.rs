@@ -99,7 +99,7 @@ impl Jit {
             (pinning, routines)
         });
         space.bytes_mut(Position(0), ROUTINE_BYTES)[..asm.bytes.len()].copy_from_slice(&asm.bytes);
-        let conventions = Conventions { bounds, calling, counter: Counter::new(layout), stack_pointer: layout.stack_pointer };
+        let conventions = Conventions { bounds, calling, counter: Counter::new(layout), stack_pointer: layout.runs_long.then_some(layout.stack_pointer) };
         let (blocks, sites, jump_tables, float_flags) = Default::default();
         Some(Self {
             space,

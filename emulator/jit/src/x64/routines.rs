@@ -57,7 +57,9 @@ impl Routines {
         asm.store(W64, abi::register(layout.pc), RAX);
         store_pinned(asm);
         asm.copy(RAX, COUNTER);
-        asm.load(W64, RSP, abi::scratch(Scratch::StackBase, 0));
+        if layout.runs_long {
+            asm.load(W64, RSP, abi::scratch(Scratch::StackBase, 0));
+        }
         CALLEE_SAVED.into_iter().rev().for_each(|reg| asm.pop(reg));
         asm.ret();
 
@@ -82,30 +84,34 @@ impl Routines {
         let enter = asm.here();
         CALLEE_SAVED.into_iter().for_each(|reg| asm.push(reg));
         asm.lea(W64, RBP, Mem::at(RDI, FRAME_BIAS));
-        asm.store(W64, abi::scratch(Scratch::StackBase, 0), RSP);
         asm.copy(COUNTER, RDX);
-        forget_stack_page(asm);
         load_pinned(asm);
-        asm.copy(RDX, RSI);
-        asm.jump(None, call_first);
+        if layout.runs_long {
+            asm.store(W64, abi::scratch(Scratch::StackBase, 0), RSP);
+            forget_stack_page(asm);
+            asm.copy(RDX, RSI);
+            asm.jump(None, call_first);
+        } else {
+            asm.jump_register(RSI);
+        }
 
         let helper = asm.here();
         store_pinned(asm);
         asm.lea(W64, RDX, abi::scratch(Scratch::Arguments, 0));
-        call_rust(asm, run_helper as *const ());
+        call_rust(asm, layout, run_helper as *const ());
         load_pinned(asm);
         asm.test(W32, RAX, RAX);
         asm.ret();
 
         let resolve = asm.here();
-        call_preserving(asm, resolve_miss as *const (), |_| true);
+        call_preserving(asm, layout, resolve_miss as *const (), |_| true);
         asm.test(W32, RAX, RAX);
         asm.ret();
         let misses = [Privilege::Supervisor, Privilege::User].map(|privilege| Misses::emit(asm, privilege, resolve));
 
         let [read_port, write_port] = [read_port as *const (), write_port as *const ()].map(|function| {
             let start = asm.here();
-            call_preserving(asm, function, |reg| !pinning.temporaries.contains(&reg));
+            call_preserving(asm, layout, function, |reg| !pinning.temporaries.contains(&reg));
             asm.alu_imm(Alu::Cmp, W8, RAX, Early::Calm as i32);
             asm.ret();
             start
@@ -113,7 +119,7 @@ impl Routines {
 
         let apply = asm.here();
         asm.lea(W64, RDX, abi::scratch(Scratch::Arguments, 0));
-        call_preserving(asm, apply_function as *const (), |reg| !pinning.temporaries.contains(&reg));
+        call_preserving(asm, layout, apply_function as *const (), |reg| !pinning.temporaries.contains(&reg));
         asm.ret();
 
         Self { enter, leave, leave_by_jump, next_candidate, unforeseen, misses, read_port, write_port, apply, helper }
@@ -141,11 +147,15 @@ pub fn load_candidate(asm: &mut Assembler) {
     asm.alu(Alu::Add, W64, RDX, RSI);
 }
 
-/// Calls `function(session, rax, rdx)`.
-fn call_rust(asm: &mut Assembler, function: *const ()) {
+/// Calls `function(session, rax, rdx)`. Where code does not [run long](Layout::runs_long), blocks run with the stack 8
+/// bytes off alignment, so that a routine they call finds it aligned.
+fn call_rust(asm: &mut Assembler, layout: &Layout, function: *const ()) {
     asm.load(W64, RDI, abi::scratch(Scratch::Session, 0));
     asm.copy(RSI, RAX);
     asm.load_imm(RAX, function.expose_provenance() as u64);
+    if !layout.runs_long {
+        return asm.call_register(RAX);
+    }
     asm.store(W64, abi::scratch(Scratch::StackTop, 0), RSP);
     asm.alu_imm(Alu::And, W64, RSP, -16);
     asm.call_register(RAX);
@@ -154,14 +164,14 @@ fn call_rust(asm: &mut Assembler, function: *const ()) {
 }
 
 /// Calls `function` likewise, and keeps the chosen registers. Scratch ones are never kept.
-fn call_preserving(asm: &mut Assembler, function: *const (), chosen: impl Fn(HostReg) -> bool) {
+fn call_preserving(asm: &mut Assembler, layout: &Layout, function: *const (), chosen: impl Fn(HostReg) -> bool) {
     let vectors = (2..16).map(|number| (W128, HostReg::xmm(number)));
     let all = vectors.chain(CALLER_SAVED.map(|reg| (W64, reg)));
     let saved: Vec<_> = all.filter(|&(_, reg)| chosen(reg)).zip((0..).step_by(16)).collect();
     let size = saved.len() as i32 * 16;
     asm.alu_imm(Alu::Sub, W64, RSP, size);
     saved.iter().for_each(|&((width, reg), offset)| asm.store(width, Mem::at(RSP, offset), reg));
-    call_rust(asm, function);
+    call_rust(asm, layout, function);
     saved.iter().for_each(|&((width, reg), offset)| asm.load(width, reg, Mem::at(RSP, offset)));
     asm.alu_imm(Alu::Add, W64, RSP, size);
 }

@@ -44,7 +44,7 @@ struct Leader {
 }
 
 /// Chooses a lookup for each operation. Shared results are numbered on from the block's own values.
-pub fn plan_lookups(block: &Block, stack_pointer: Reg, may_speculate: bool) -> Vec<Lookup> {
+pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bool) -> Vec<Lookup> {
     let mut lookups = vec![Lookup::None; block.ops.len()];
     let mut leaders: Vec<Leader> = Vec::new();
     let (mut results, mut last_exit) = (block.ops.len(), 0);
@@ -64,7 +64,7 @@ pub fn plan_lookups(block: &Block, stack_pointer: Reg, may_speculate: bool) -> V
             _ => continue,
         };
         let ((root, offset), len) = (root_of(block, address), width.bytes() as i64);
-        let is_stack = stack_pointer.width == Width::W64 && block.definition(root) == Some(Op::Get(stack_pointer));
+        let is_stack = stack_pointer.is_some_and(|reg| block.definition(root) == Some(Op::Get(reg)));
         let shared = leaders.iter().rev().filter(|leader| leader.root == root).find_map(|leader| {
             let Lookup::Own(own) = &mut lookups[leader.index] else { return None };
             let start = offset.checked_sub(leader.offset).filter(|start| start.unsigned_abs() < PAGE_BYTES as u64)?;

@@ -19,7 +19,8 @@ pub struct Conventions {
     /// For plain and for tracked code.
     pub calling: [(Pinning, Routines); 2],
     pub counter: Counter,
-    pub stack_pointer: Reg,
+    /// The register whose page is kept at hand, if any.
+    pub stack_pointer: Option<Reg>,
 }
 
 /// A block to compile. See [`Environment`] for the rest.

@@ -15,7 +15,7 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 fn processor(seed: u64, tagged: bool, memory_bytes: usize) -> Processor {
-    let mut processor = Processor::new(0, Arc::new(RandomCpu::new(seed.is_multiple_of(2))), memory_bytes).unwrap();
+    let mut processor = Processor::new(0, Arc::new(RandomCpu::new(seed)), memory_bytes).unwrap();
     let mut rng = Rng(seed);
     let bytes: Vec<u8> = (0..MEMORY_BYTES).map(|_| rng.next() as u8).collect();
     processor.state.memory.write(PhysAddr(0), &bytes).unwrap();

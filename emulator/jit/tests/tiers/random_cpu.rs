@@ -88,7 +88,8 @@ static SWITCH: Helper = Helper {
 pub struct RandomCpu(Layout);
 
 impl RandomCpu {
-    pub fn new(one_tick_each: bool) -> Self {
+    pub fn new(seed: u64) -> Self {
+        let (one_tick_each, runs_long) = (seed.is_multiple_of(2), !seed.is_multiple_of(5));
         let all = scalar_registers().into_iter().chain(vector_registers()).chain([PC, POINTER, FLOAT_STATUS]);
         let registers = all.map(|reg| NamedRegister::new(reg.to_string(), reg)).collect();
         let (stack_pointer, mut hot) = (POINTER, scalar_registers());
@@ -103,6 +104,7 @@ impl RandomCpu {
             registers,
             lookahead: 0,
             one_tick_each,
+            runs_long,
         })
     }
 }

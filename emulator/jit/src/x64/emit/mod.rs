@@ -30,7 +30,7 @@ pub struct Environment<'a> {
     pub routines: &'a Routines,
     /// Maps the low 16 bits of a guest address to two blocks that may follow.
     pub jump_table: Position,
-    pub stack_pointer: Reg,
+    pub stack_pointer: Option<Reg>,
 }
 
 /// Which tasks are still to come, and so which values are live.
