@@ -9,7 +9,7 @@ use crate::clock::NEVER;
 #[derive(Clone, Copy)]
 pub enum Word {
     Count,
-    Compare(usize),
+    Compare(u8),
     Capture,
 }
 
@@ -141,8 +141,8 @@ impl Timer {
             Register::ControlA => counter.channels.iter().fold(0, |bits, c| (bits | c.action) << 2) | counter.mode & 3,
             Register::ControlC => 0,
             // Reading a compare register does not involve TEMP.
-            Register::Low(Word::Compare(channel)) => counter.channels[channel].buffer as u8,
-            Register::High(Word::Compare(channel)) => (counter.channels[channel].buffer >> 8) as u8,
+            Register::Low(Word::Compare(channel)) => counter.channels[usize::from(channel)].buffer as u8,
+            Register::High(Word::Compare(channel)) => (counter.channels[usize::from(channel)].buffer >> 8) as u8,
             Register::Low(word) => {
                 let [low, high] =
                     if matches!(word, Word::Count) { counter.count } else { counter.capture }.to_le_bytes();
@@ -179,7 +179,7 @@ impl Timer {
             Register::ControlC => (0..3).filter(|i| value & 0x80 >> i != 0).for_each(|i| counter.force_match(i)),
             Register::High(_) => self.temp = value,
             Register::Low(Word::Count) => counter.set_count(word),
-            Register::Low(Word::Compare(channel)) => counter.set_compare(channel, word),
+            Register::Low(Word::Compare(channel)) => counter.set_compare(channel.into(), word),
             Register::Low(Word::Capture) if counter.capture_is_top() => counter.capture = word,
             Register::Low(Word::Capture) => {}
         }

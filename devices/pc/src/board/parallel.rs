@@ -15,7 +15,7 @@ const RUN_COST: i64 = 25_000;
 /// Runs go on until they have lost this much, and what they have gained counts up to as much.
 const MAX_BALANCE: i64 = 40 * RUN_COST;
 /// The guest time for which one thread then does all the work. It doubles while that keeps happening.
-const BACKOFF: RangeInclusive<u64> = 2_000_000..=32_000_000;
+const BACKOFF: RangeInclusive<u64> = 2_000_000..=256_000_000;
 /// The machine's own thread is never late, so its CPU gets ahead. After this many instructions, another has it.
 const MAX_LEAD: i64 = 24_000_000;
 
