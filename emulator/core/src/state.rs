@@ -1,5 +1,7 @@
 //! Everything that a processor holds.
 
+use std::ops::RangeInclusive;
+
 use bytemuck::Zeroable;
 use rustc_hash::FxHashSet;
 
@@ -16,6 +18,10 @@ use crate::walk::Paging;
 
 /// Withdrawing a page searches the whole TLB. For more pages than this, one flush costs less.
 const FEW_NOTICES: usize = 16;
+/// How many TLB entries of an address space are kept while another runs. One that runs briefly would spend more on
+/// putting many back than on walks.
+const PARKED_ENTRIES: RangeInclusive<usize> = 256..=16_384;
+const TICKS_PER_PARKED_ENTRY: u64 = 200;
 
 /// The part of the state that generated code reaches through one base pointer.
 #[derive(Zeroable)]
@@ -52,6 +58,8 @@ pub struct State {
     pub(crate) tracking: bool,
     /// Accesses that could not be made in a block because their bytes have tags.
     pub(crate) tag_misses: u64,
+    /// The tick at which the page tables were last switched.
+    switched_at: u64,
     pub(crate) early: EarlyLog,
     pub(crate) store_log: StoreLog,
     /// The one whose registers are in `frame`. Its entry in `parked` means nothing.
@@ -77,6 +85,7 @@ impl State {
             interest: Interest::default(),
             tracking: false,
             tag_misses: 0,
+            switched_at: 0,
             early: EarlyLog::default(),
             store_log: StoreLog::default(),
             cpu: 0,
@@ -154,7 +163,9 @@ impl State {
 
     /// A cheaper flush for when only the top-level table has changed, and it fills a page.
     pub fn switch_page_tables(&mut self, old_root: PhysAddr, new_root: PhysAddr) {
-        self.mapping().switch_root(old_root, new_root);
+        let stay = self.counts.ticks.abs_diff(std::mem::replace(&mut self.switched_at, self.counts.ticks));
+        let room = ((stay / TICKS_PER_PARKED_ENTRY) as usize).clamp(*PARKED_ENTRIES.start(), *PARKED_ENTRIES.end());
+        self.mapping().switch_root(old_root, new_root, room);
     }
 
     #[inline]

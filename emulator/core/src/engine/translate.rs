@@ -52,6 +52,8 @@ pub(super) struct Request<'a> {
     pub extent: Extent<'a>,
     pub tagging: Tagging,
     pub runs_alone: bool,
+    /// Whether a compiler takes over if the block turns out to be hot.
+    pub will_be_replaced: bool,
 }
 
 /// What is known of a block's first instruction.
@@ -109,7 +111,9 @@ impl Translator {
                 None => break first,
             }
         };
-        let block = self.builder.finish();
+        // A basic block runs a few times, and its dead operations cost less than finding them.
+        let is_brief = matches!((request.extent, request.tagging), (Extent::Basic, Tagging::Plain)) && request.will_be_replaced;
+        let block = if is_brief { self.builder.block() } else { self.builder.finish() };
         if cfg!(debug_assertions)
             && let Err(problem) = block.verify()
         {

@@ -221,8 +221,9 @@ impl Mapping<'_> {
         self.release_if_idle(page);
     }
 
-    /// Moves to another top-level table. Translations under the entries that both share stay, and others are parked.
-    pub fn switch_root(&mut self, old: PhysAddr, new: PhysAddr) {
+    /// Moves to another top-level table. Translations under the entries that both share stay, and up to `room` others
+    /// are parked.
+    pub fn switch_root(&mut self, old: PhysAddr, new: PhysAddr, room: usize) {
         let (old, new) = (old.page_number(), new.page_number());
         if old == new {
             return;
@@ -245,7 +246,7 @@ impl Mapping<'_> {
                 unshared.insert(offset..offset + size);
                 roles
                     .iter()
-                    .for_each(|role| self.mmu.filled.park(self.tlb, old, role.governed_by(offset), role.span_bits));
+                    .for_each(|role| self.mmu.filled.park(self.tlb, old, (role.governed_by(offset), role.span_bits), room));
             }
         }
         self.watch(old).entries = unshared;

@@ -10,9 +10,7 @@ pub const TLB_ENTRIES: usize = 1 << 16;
 /// Filled entries are listed by 512 GiB region: the span of one top-level entry, which a context switch drops.
 const REGION_BITS: u8 = 39;
 const REGIONS: usize = 512;
-/// How many address spaces are parked, and how many entries of each. Putting back more would outweigh the walks.
 const PARKED_SPACES: usize = 6;
-const PARKED_ENTRIES: usize = 256;
 /// A search of more entries than this drops all of them instead, so that the next search is short.
 const LONGEST_SEARCH: usize = 8192;
 
@@ -129,14 +127,14 @@ impl Filled {
         }
     }
 
-    /// Takes such a range out of the TLB, to be put back when `root` is the top-level table again.
-    pub fn park(&mut self, entries: &mut Entries, root: usize, start: VirtAddr, span_bits: u8) {
+    /// Takes such a range out of the TLB. Up to `room` entries are put back when `root` is the top-level table again.
+    pub fn park(&mut self, entries: &mut Entries, root: usize, (start, span_bits): (VirtAddr, u8), room: usize) {
         let mut parked =
             self.parked.pop_if(|last| last.root == root).unwrap_or(InactiveSpace { root, entries: Vec::new() });
         self.remove(entries, start, span_bits, |page, privilege, entry| {
             if entry.read_page == page.0 || entry.code != 0 {
                 // The oldest come first. Were they kept, pages long out of use would be put back for ever.
-                if parked.entries.len() == PARKED_ENTRIES {
+                if parked.entries.len() >= room {
                     parked.entries.clear();
                 }
                 parked.entries.push((page, privilege, entry));

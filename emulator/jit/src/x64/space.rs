@@ -1,6 +1,7 @@
 //! Executable memory.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::assembler::Position;
@@ -23,6 +24,14 @@ impl CodeSpace {
         // SAFETY: a new anonymous mapping at an address of the kernel's choice disturbs nothing.
         let start = unsafe { libc::mmap(std::ptr::null_mut(), len, protection, flags, -1, 0) };
         NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).map(|start| Self { start, len })
+    }
+
+    /// It is only advice, and may be refused. Both ends are multiples of the host's page size.
+    pub fn prefer_huge_pages(&mut self, range: Range<u32>) {
+        let bytes = self.bytes_mut(Position(range.start), range.len());
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range lies in the mapping, and the advice changes none of its bytes.
+        unsafe { libc::madvise(bytes.as_mut_ptr().cast(), bytes.len(), libc::MADV_HUGEPAGE) };
     }
 
     pub fn bytes_mut(&mut self, at: Position, len: usize) -> &mut [u8] {

@@ -156,6 +156,7 @@ impl Cache {
                 Variant::Long(tagging) | Variant::Short(tagging) | Variant::Fallback(tagging) => tagging,
                 Variant::Single => Tagging::Tracked,
             },
+            will_be_replaced: self.compiler.is_some(),
             runs_alone: variant == Variant::Single,
         };
         let Translation { block, head, sources } = self.translator.translate(context.state, &request)?;
