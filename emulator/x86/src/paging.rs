@@ -103,10 +103,12 @@ pub(crate) fn root_page(registers: &Registers) -> Option<PhysAddr> {
 }
 
 pub(crate) fn of(registers: &Registers) -> Paging {
-    let root = root_page(registers);
+    let (root, cr4) = (root_page(registers), registers.get(reg::CR4));
+    // With PAE, PSE means nothing, and Linux sets it on its first CPU alone.
+    let large_pages = if cr4 & cr4::PAE == 0 { cr4::PSE } else { 0 };
     let rules = [
         registers.get(reg::CR0) & (cr0::PG | cr0::WP),
-        registers.get(reg::CR4) & (cr4::PSE | cr4::PAE | cr4::SMEP),
+        cr4 & (large_pages | cr4::PAE | cr4::SMEP),
         registers.get(reg::EFER) & (efer::LMA | efer::NXE),
         if root.is_some() { 0 } else { registers.get(reg::CR3) },
     ];
