@@ -37,7 +37,7 @@ impl X86 {
             registers: named_registers(),
             lookahead: 0,
             one_tick_each: true,
-        runs_long: true,
+            runs_long: true,
         };
         Self { frontend: Frontend::new(level, revision), layout }
     }

@@ -59,7 +59,14 @@ impl Recording {
             return Err(Box::new(Unstarted { path, file_bytes, format_version: reader.version(), description }).into());
         }
         let session = read_json(&reader, contents.session, kind::SESSION)?;
-        Ok(Self(Arc::new(Opened { reader: Arc::new(reader), description, session, contents, complete, checked: OnceLock::new() })))
+        Ok(Self(Arc::new(Opened {
+            reader: Arc::new(reader),
+            description,
+            session,
+            contents,
+            complete,
+            checked: OnceLock::new(),
+        })))
     }
 
     /// Checks the checksum of every frame. Otherwise a frame is checked when it is used.

@@ -68,7 +68,8 @@ impl Replacement {
 /// Leaves little for the last sync to wait for.
 fn keep_syncing(file: File) -> Sender<()> {
     let (sender, end) = mpsc::channel();
-    let sync = move || while end.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) && file.sync_data().is_ok() {};
+    let sync =
+        move || while end.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) && file.sync_data().is_ok() {};
     _ = thread::Builder::new().name("syncing".into()).spawn(sync);
     sender
 }

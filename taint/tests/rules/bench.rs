@@ -89,7 +89,7 @@ impl Bench {
             registers: registers.map(|reg| NamedRegister::new(format!("r{}", reg.offset), reg)).collect(),
             lookahead: 0,
             one_tick_each: true,
-        runs_long: true,
+            runs_long: true,
         };
         let architecture = Arc::new(OneInstruction { layout, build });
         let mut processors = [(); 2].map(|()| Processor::new(0, architecture.clone(), 2 * DATA as usize).unwrap());

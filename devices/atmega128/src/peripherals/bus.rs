@@ -169,7 +169,9 @@ impl Bus for Wired<'_> {
     fn read_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {
         // The first two are most of all reads, and neither can have any news.
         match register(port.into()) {
-            Some(Register::Timer(number, register)) => calm(self.chip.timers.read(number, register, &self.chip.clocks, now)),
+            Some(Register::Timer(number, register)) => {
+                calm(self.chip.timers.read(number, register, &self.chip.clocks, now))
+            }
             Some(register) if let Some(value) = self.chip.setting(register) => calm(value),
             _ => self.read_other_early(port, now, horizon),
         }

@@ -214,7 +214,12 @@ impl Bus for Chipset {
         let (size, mut data) = (width.bytes() as u64, Tagged::default());
         self.outbox.note_access();
         match target {
-            Target::Port(port) if size == 4 && let Some(word) = self.transfer.read_word(port) => return word,
+            Target::Port(port)
+                if size == 4
+                    && let Some(word) = self.transfer.read_word(port) =>
+            {
+                return word;
+            }
             Target::Port(PCI_ADDRESS_PORT) if size == 4 => data.value = self.pci.config_address.into(),
             Target::Port(link::TASK_PRIORITY) => {
                 data.value = (self.interrupts.read_local_apic(TASK_PRIORITY_REGISTER, now) >> 4).into();

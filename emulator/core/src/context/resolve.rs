@@ -122,10 +122,7 @@ impl Context<'_> {
         let watches = |address, physical, len| {
             [false, write].into_iter().any(|write| state.interest.watches_range(address, physical, len, write))
         };
-        if has_tags
-            || write && state.mmu.depends_on(physical, len)
-            || watches(address, physical, len)
-        {
+        if has_tags || write && state.mmu.depends_on(physical, len) || watches(address, physical, len) {
             return false;
         }
         let clean = Some(clean).filter(|_| !watches(address.page_start(), physical.page_start(), PAGE_BYTES));

@@ -112,7 +112,8 @@ impl Translator {
             }
         };
         // A basic block runs a few times, and its dead operations cost less than finding them.
-        let is_brief = matches!((request.extent, request.tagging), (Extent::Basic, Tagging::Plain)) && request.will_be_replaced;
+        let is_brief =
+            matches!((request.extent, request.tagging), (Extent::Basic, Tagging::Plain)) && request.will_be_replaced;
         let block = if is_brief { self.builder.block() } else { self.builder.finish() };
         if cfg!(debug_assertions)
             && let Err(problem) = block.verify()
@@ -175,7 +176,9 @@ impl Translator {
         let after = pc.wrapping_add(length.into());
         match (kind, next) {
             // A call of the next instruction only fetches its address.
-            (Kind::Call, Next::Jump(target)) if self.builder.block().constant(target) != Some(after) => Ending::Call(after),
+            (Kind::Call, Next::Jump(target)) if self.builder.block().constant(target) != Some(after) => {
+                Ending::Call(after)
+            }
             (Kind::Return, Next::Jump(_)) => Ending::Return,
             _ => Ending::Jump,
         }
@@ -217,7 +220,9 @@ impl Translator {
         let wanted = match (request.extent, how) {
             (Extent::Single, _) | (Extent::Basic, Next::Jump(_) | Next::Branch { .. }) => false,
             // Going backward closes a loop, and its head should start a block.
-            (extent, Next::Branch { target, .. }) if target <= pc && (next == target || extent.usually_takes(pc)) => false,
+            (extent, Next::Branch { target, .. }) if target <= pc && (next == target || extent.usually_takes(pc)) => {
+                false
+            }
             _ => block.instructions.iter().all(|instruction| instruction.address != next),
         };
         wanted

@@ -105,7 +105,9 @@ impl Mapping<'_> {
 
     /// Whether `walk` holds while other CPUs run: none of them may write its tables, and it leaves no mark there.
     pub fn may_adopt_in_parallel(&mut self, walk: &Walk) -> bool {
-        walk.entries.iter().all(|entry| self.mmu.claim(entry.address.page_number(), false) && !entry.lacks_mark(self.memory))
+        walk.entries
+            .iter()
+            .all(|entry| self.mmu.claim(entry.address.page_number(), false) && !entry.lacks_mark(self.memory))
     }
 
     /// Whether [`adopt`](Self::adopt) would set a mark in a table entry that is also code.
@@ -244,9 +246,9 @@ impl Mapping<'_> {
                 roles.iter().for_each(|&role| self.watch_entry(new, offset, role));
             } else {
                 unshared.insert(offset..offset + size);
-                roles
-                    .iter()
-                    .for_each(|role| self.mmu.filled.park(self.tlb, old, (role.governed_by(offset), role.span_bits), room));
+                roles.iter().for_each(|role| {
+                    self.mmu.filled.park(self.tlb, old, (role.governed_by(offset), role.span_bits), room)
+                });
             }
         }
         self.watch(old).entries = unshared;

@@ -102,7 +102,12 @@ impl Jit {
             (pinning, routines)
         });
         space.bytes_mut(Position(0), ROUTINE_BYTES)[..asm.bytes.len()].copy_from_slice(&asm.bytes);
-        let conventions = Conventions { bounds, calling, counter: Counter::new(layout), stack_pointer: layout.runs_long.then_some(layout.stack_pointer) };
+        let conventions = Conventions {
+            bounds,
+            calling,
+            counter: Counter::new(layout),
+            stack_pointer: layout.runs_long.then_some(layout.stack_pointer),
+        };
         let (blocks, sites, jump_tables, float_flags) = Default::default();
         Some(Self {
             space,
@@ -213,8 +218,13 @@ impl Compiler for Jit {
         let (float_flags, uses_ports) =
             (self.float_flags, !self.float_flags.is_in_use() && context.allows_early_ports());
         let mut session = Session { context, float_flags, uses_ports, last_tick };
-        let Pair(counter, reason) =
-            routines.run(&self.space, block.entries.direct, block.jump_table, &mut session, ticks << self.conventions.counter.tick_shift);
+        let Pair(counter, reason) = routines.run(
+            &self.space,
+            block.entries.direct,
+            block.jump_table,
+            &mut session,
+            ticks << self.conventions.counter.tick_shift,
+        );
         self.float_flags.harvest(session.context.registers_mut());
 
         let (counts, [ticks, instructions, branches]) =

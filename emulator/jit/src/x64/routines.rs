@@ -126,8 +126,16 @@ impl Routines {
     }
 
     /// Runs the block at `entry`, and returns the counter and the encoded [`Reason`].
-    pub fn run(&self, space: &CodeSpace, entry: Position, jump_table: Position, session: &mut Session<'_, '_>, counter: u64) -> Pair {
-        let (tag_distance, frame) = (session.context.state.memory.tag_distance(), session.context.state.frame_pointer());
+    pub fn run(
+        &self,
+        space: &CodeSpace,
+        entry: Position,
+        jump_table: Position,
+        session: &mut Session<'_, '_>,
+        counter: u64,
+    ) -> Pair {
+        let (tag_distance, frame) =
+            (session.context.state.memory.tag_distance(), session.context.state.frame_pointer());
         // SAFETY: `enter` was emitted above with this signature. The block and those linked to it were compiled for
         // a processor with this one's layout and size of memory, and touch only its frame and the guest memory that its
         // TLB or `resolve_miss` points to. The session outlives the call, and only the functions below use it.

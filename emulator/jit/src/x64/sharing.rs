@@ -69,7 +69,8 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
             let Lookup::Own(own) = &mut lookups[leader.index] else { return None };
             let start = offset.checked_sub(leader.offset).filter(|start| start.unsigned_abs() < PAGE_BYTES as u64)?;
             let (joined, adds_write) = (own.span.start.min(start)..own.span.end.max(start + len), write && !own.write);
-            let is_update = joined == own.span && !adds_write && block.instruction_at(leader.index) == block.instruction_at(index);
+            let is_update =
+                joined == own.span && !adds_write && block.instruction_at(leader.index) == block.instruction_at(index);
             let page = |offset: i64| leader.offset.wrapping_add(offset) >> PAGE_BYTES.ilog2();
             let fits = match root {
                 Value::ZERO => page(joined.start) == page(joined.end - 1),
@@ -89,7 +90,14 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
             // Only the latest lookup for the stack is kept.
             leaders.retain(|leader| !(is_stack && leader.is_stack));
             leaders.push(Leader { index, root, offset, is_stack });
-            Lookup::Own(OwnLookup { span: 0..len, write, is_stack, result: None, is_speculative: false, writes_later: false })
+            Lookup::Own(OwnLookup {
+                span: 0..len,
+                write,
+                is_stack,
+                result: None,
+                is_speculative: false,
+                writes_later: false,
+            })
         });
     }
     lookups

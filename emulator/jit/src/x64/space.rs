@@ -31,7 +31,9 @@ impl CodeSpace {
         let bytes = self.bytes_mut(Position(range.start), range.len());
         #[cfg(target_os = "linux")]
         // SAFETY: the range lies in the mapping, and the advice changes none of its bytes.
-        unsafe { libc::madvise(bytes.as_mut_ptr().cast(), bytes.len(), libc::MADV_HUGEPAGE) };
+        unsafe {
+            libc::madvise(bytes.as_mut_ptr().cast(), bytes.len(), libc::MADV_HUGEPAGE)
+        };
     }
 
     pub fn bytes_mut(&mut self, at: Position, len: usize) -> &mut [u8] {

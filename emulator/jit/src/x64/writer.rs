@@ -68,7 +68,8 @@ impl Writer {
             return None;
         }
         let (pinning, routines) = &calling[usize::from(home.tracked)];
-        let around = Environment { home, counter: *counter, pinning, routines, jump_table, stack_pointer: *stack_pointer };
+        let around =
+            Environment { home, counter: *counter, pinning, routines, jump_table, stack_pointer: *stack_pointer };
         let entries = emit::emit(&block, &around, out);
         if is_full(out) {
             return None;

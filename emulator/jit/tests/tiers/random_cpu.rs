@@ -149,7 +149,8 @@ impl Architecture for RandomCpu {
         let mut maker = ProgramGenerator { b, rng: Rng(seed.into()), scalars: vec![], vectors: vec![] };
         let next = maker.instruction(pc);
         let ticks = if self.0.one_tick_each { 1 } else { 1 + maker.rng.below(3) as u16 };
-        let kinds = if let Next::Jump(_) = next { &[Kind::Plain, Kind::Call, Kind::Return][..] } else { &[Kind::Plain] };
+        let kinds =
+            if let Next::Jump(_) = next { &[Kind::Plain, Kind::Call, Kind::Return][..] } else { &[Kind::Plain] };
         Ok(Lifted { length: 4, ticks, kind: maker.rng.pick(kinds), next })
     }
 

@@ -177,7 +177,8 @@ impl Cache {
         } else {
             let (tracked, tag_distance) = (request.tagging != Tagging::Plain, context.state.memory.tag_distance());
             let (successors, fallback) = (variant.successor().number(), variant.fallback().map(Variant::number));
-            let home = Home { mode, tracked, variant: variant.number(), successors, fallback, page, next_page, tag_distance };
+            let home =
+                Home { mode, tracked, variant: variant.number(), successors, fallback, page, next_page, tag_distance };
             let block = Arc::new(block.clone());
             let ordered = self.compiler.as_mut().filter(|_| hot).map(|compiler| compiler.compile(&block, home));
             Body::Interpreted { block, runs: 0, taken: 0, ordered }

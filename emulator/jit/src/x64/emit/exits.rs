@@ -101,7 +101,13 @@ impl Emitter<'_> {
         asm.land(displacement);
         self.leave(target, Reason::Unlinked(site));
         let family = Family::of(home, home.fallback.expect("only such a block speculates"));
-        self.out.sites.push(Site { target, family, displacement, guard: Guard::SamePage(home.page), is_fallback: true });
+        self.out.sites.push(Site {
+            target,
+            family,
+            displacement,
+            guard: Guard::SamePage(home.page),
+            is_fallback: true,
+        });
     }
 
     pub(super) fn exit_if(&mut self, task: &Task, condition: Value, target: Value, exit: u16) {

@@ -9,10 +9,10 @@ use super::Emitter;
 use super::operands::Operand;
 use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, Reason, STACK_SPANS};
 use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX};
+use crate::x64::misses::load_tlb_index;
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
 use crate::x64::plan::Task;
-use crate::x64::misses::load_tlb_index;
 use crate::x64::sharing::{Lookup, OwnLookup};
 use Width::W64;
 
