@@ -71,6 +71,14 @@ impl Emitter<'_> {
             Operand::Reg(base) if u64::from(offset.unsigned_abs()) < REACH => {
                 return Mem::at(base, offset).indexed(addend, 0);
             }
+            Operand::Mem(base, W64) if u64::from(offset.unsigned_abs()) < REACH => {
+                if addend == RDX {
+                    self.asm().alu(Alu::Add, W64, RDX, base);
+                    return Mem::at(RDX, offset);
+                }
+                self.asm().load(W64, RDX, base);
+                return Mem::at(RDX, offset).indexed(addend, 0);
+            }
             base => self.reg(base, RAX),
         };
         self.asm().lea(W64, RDX, Mem::at(base, offset).indexed(addend, 0));
