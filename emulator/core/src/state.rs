@@ -1,11 +1,14 @@
 //! Everything that a processor holds.
 
+use std::ops::RangeInclusive;
+
 use bytemuck::Zeroable;
 use rustc_hash::FxHashSet;
 
 use crate::address::PhysAddr;
 use crate::clock::Counts;
 use crate::early_log::EarlyLog;
+use crate::host_memory::Zeroed;
 use crate::interest::Interest;
 use crate::memory::{Memory, Notice};
 use crate::mmu::{Entries, Mapping, Mmu};
@@ -15,16 +18,22 @@ use crate::walk::Paging;
 
 /// Withdrawing a page searches the whole TLB. For more pages than this, one flush costs less.
 const FEW_NOTICES: usize = 16;
+/// How many TLB entries of an address space are kept while another runs. One that runs briefly would spend more on
+/// putting many back than on walks.
+const PARKED_ENTRIES: RangeInclusive<usize> = 256..=16_384;
+const TICKS_PER_PARKED_ENTRY: u64 = 200;
 
 /// The part of the state that generated code reaches through one base pointer.
 #[derive(Zeroable)]
 #[repr(C)]
 pub struct CpuState {
+    /// Indexed by privilege, then by [`TlbEntry::index`](crate::TlbEntry::index).
+    pub tlb: Entries,
+    /// The compiler's own, where the shortest offsets reach it, the registers and the end of the TLB.
+    pub near: [u64; 10],
     pub registers: Registers,
     /// The compiler's own, with room for every value of a block.
     pub scratch: [u128; sysemu_ir::Value::FIRST_CONSTANT],
-    /// Indexed by privilege, then by [`TlbEntry::index`](crate::TlbEntry::index).
-    pub tlb: Entries,
 }
 
 /// A CPU that waits for its turn.
@@ -42,13 +51,15 @@ pub struct State {
     pub counts: Counts,
     /// Whether user code runs in the pass's [`Form::Alternate`](crate::Form::Alternate). A probe may switch it freely.
     pub is_alternate: bool,
-    pub(crate) frame: Box<CpuState>,
+    pub(crate) frame: Zeroed<CpuState>,
     pub(crate) mmu: Mmu,
     pub(crate) interest: Interest,
-    /// Whether blocks move tags. If not, no register has one, and tagged pages are kept out of the TLB.
+    /// Whether blocks move tags. If not, no register has one, and tagged bytes are kept out of the TLB.
     pub(crate) tracking: bool,
-    /// Accesses that missed the TLB because their page has tags.
-    pub(crate) tagged_page_misses: u64,
+    /// Accesses that could not be made in a block because their bytes have tags.
+    pub(crate) tag_misses: u64,
+    /// The tick at which the page tables were last switched.
+    switched_at: u64,
     pub(crate) early: EarlyLog,
     pub(crate) store_log: StoreLog,
     /// The one whose registers are in `frame`. Its entry in `parked` means nothing.
@@ -64,7 +75,7 @@ pub struct State {
 impl State {
     pub(crate) fn new(mut memory: Memory) -> Self {
         memory.mapped = true;
-        let mut frame = bytemuck::zeroed_box::<CpuState>();
+        let mut frame = Zeroed::<CpuState>::new();
         Self {
             mmu: Mmu::new(&mut frame.tlb, memory.page_count()),
             memory,
@@ -73,7 +84,8 @@ impl State {
             frame,
             interest: Interest::default(),
             tracking: false,
-            tagged_page_misses: 0,
+            tag_misses: 0,
+            switched_at: 0,
             early: EarlyLog::default(),
             store_log: StoreLog::default(),
             cpu: 0,
@@ -151,7 +163,9 @@ impl State {
 
     /// A cheaper flush for when only the top-level table has changed, and it fills a page.
     pub fn switch_page_tables(&mut self, old_root: PhysAddr, new_root: PhysAddr) {
-        self.mapping().switch_root(old_root, new_root);
+        let stay = self.counts.ticks.abs_diff(std::mem::replace(&mut self.switched_at, self.counts.ticks));
+        let room = ((stay / TICKS_PER_PARKED_ENTRY) as usize).clamp(*PARKED_ENTRIES.start(), *PARKED_ENTRIES.end());
+        self.mapping().switch_root(old_root, new_root, room);
     }
 
     #[inline]

@@ -18,8 +18,8 @@ impl Context<'_> {
         if self.is_cached(address, len, access) { Ok(()) } else { self.pieces(address, len, access).map(drop) }
     }
 
-    /// Where an ordinary access lands in memory, or `None` for any other. It fills the TLB if the whole page is
-    /// ordinary. Generated code calls this on a miss.
+    /// Where an ordinary access lands in memory, or `None` for any other. It fills the TLB for as much of the
+    /// page as is ordinary. Generated code calls this on a miss.
     pub fn ordinary_access(&mut self, address: VirtAddr, len: usize, access: Access) -> Option<PhysAddr> {
         let watches = self.state.mmu.watches_begun;
         let physical = if len <= address.left_in_page() {
@@ -32,6 +32,14 @@ impl Context<'_> {
         };
         // The block may still hold a pointer for writing to a page that has just turned out to be a page table.
         (self.state.mmu.watches_begun == watches).then_some(physical)
+    }
+
+    /// Whether a write could be prepared without the guest seeing it, should it never be made.
+    pub fn may_guess_write(&self, address: VirtAddr) -> bool {
+        let memory = &self.state.memory;
+        let walk = || self.addressing.walk(self.registers(), memory, address, Access::Write, self.privilege);
+        self.tlb_entry(address).translates(address, true)
+            || !self.state.is_parallel && walk().is_ok_and(|walk| !walk.entries.iter().any(|it| it.lacks_mark(memory)))
     }
 
     /// Whether such an access would hit in the TLB.
@@ -108,25 +116,23 @@ impl Context<'_> {
         {
             return false;
         }
-        let tagged_page = state.guards_tags() && state.memory.holds_tags(page);
-        state.tagged_page_misses += u64::from(tagged_page);
+        let clean = if state.guards_tags() { state.memory.clean_start(page) } else { PAGE_BYTES };
+        let has_tags = physical.page_offset() + len > clean && !all_zero(&state.memory.tags()[range]);
+        state.tag_misses += u64::from(has_tags);
         let watches = |address, physical, len| {
             [false, write].into_iter().any(|write| state.interest.watches_range(address, physical, len, write))
         };
-        if tagged_page && !all_zero(&state.memory.tags()[range])
-            || write && state.mmu.depends_on(physical, len)
-            || watches(address, physical, len)
-        {
+        if has_tags || write && state.mmu.depends_on(physical, len) || watches(address, physical, len) {
             return false;
         }
-        let special = tagged_page || watches(address.page_start(), physical.page_start(), PAGE_BYTES);
+        let clean = Some(clean).filter(|_| !watches(address.page_start(), physical.page_start(), PAGE_BYTES));
         if write {
             state.memory.touch(page);
             if !state.guards_tags() {
                 state.memory.touch_tags(page);
             }
         }
-        state.mapping().fill(address, self.privilege, physical, write, special);
+        state.mapping().fill(address, self.privilege, physical, write, clean);
         true
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sysemu_ir::{Block, Builder, Cost, Exit, Kind, Lifted, Next, Op, Value};
+use sysemu_ir::{Block, Builder, Cost, Ending, Exit, Kind, Lifted, Next, Op, Value};
 
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, LiftError, Mode};
@@ -21,6 +21,13 @@ pub(super) enum Extent<'a> {
     Basic,
     /// Along the usual way of each branch. The set holds the first byte of each that is mostly taken.
     Trace(&'a ByteSet),
+}
+
+impl Extent<'_> {
+    fn usually_takes(self, branch: u64) -> bool {
+        let at = VirtAddr(branch).page_offset();
+        matches!(self, Self::Trace(usually_taken) if usually_taken.overlaps(at..at + 1))
+    }
 }
 
 /// What a block does about tags.
@@ -45,6 +52,8 @@ pub(super) struct Request<'a> {
     pub extent: Extent<'a>,
     pub tagging: Tagging,
     pub runs_alone: bool,
+    /// Whether a compiler takes over if the block turns out to be hot.
+    pub will_be_replaced: bool,
 }
 
 /// What is known of a block's first instruction.
@@ -90,6 +99,9 @@ impl Translator {
             let lifted = lifted?;
             let first = *head.get_or_insert(Head { kind: lifted.kind, length: lifted.length });
             cost = Cost { ticks: cost.ticks + lifted.ticks, instructions: cost.instructions + 1, ..cost };
+            if request.architecture.layout().runs_long {
+                self.builder.set_ending(self.ending(pc, lifted));
+            }
             match self.follow(request, pc, lifted, &mut cost) {
                 Some(next) if self.may_extend(request, pc, next, lifted.next) => pc = next,
                 Some(next) => {
@@ -99,7 +111,10 @@ impl Translator {
                 None => break first,
             }
         };
-        let block = self.builder.finish();
+        // A basic block runs a few times, and its dead operations cost less than finding them.
+        let is_brief =
+            matches!((request.extent, request.tagging), (Extent::Basic, Tagging::Plain)) && request.will_be_replaced;
+        let block = if is_brief { self.builder.block() } else { self.builder.finish() };
         if cfg!(debug_assertions)
             && let Err(problem) = block.verify()
         {
@@ -157,6 +172,18 @@ impl Translator {
         lifted
     }
 
+    fn ending(&self, pc: u64, Lifted { length, kind, next, .. }: Lifted) -> Ending {
+        let after = pc.wrapping_add(length.into());
+        match (kind, next) {
+            // A call of the next instruction only fetches its address.
+            (Kind::Call, Next::Jump(target)) if self.builder.block().constant(target) != Some(after) => {
+                Ending::Call(after)
+            }
+            (Kind::Return, Next::Jump(_)) => Ending::Return,
+            _ => Ending::Jump,
+        }
+    }
+
     /// Adds the exits of the instruction at `pc`, and returns where the block could go on.
     fn follow(&mut self, request: &Request<'_>, pc: u64, lifted: Lifted, cost: &mut Cost) -> Option<u64> {
         let after = pc.wrapping_add(lifted.length.into());
@@ -174,13 +201,9 @@ impl Translator {
                 None
             }
             Next::Branch { condition, target, extra_ticks } => {
-                let usually_taken = match (self.builder.block().constant(condition), request.extent) {
-                    (Some(known), _) => known != 0,
-                    (None, Extent::Trace(usually_taken)) => {
-                        let at = VirtAddr(pc).page_offset();
-                        target > pc && usually_taken.overlaps(at..at + 1)
-                    }
-                    _ => false,
+                let usually_taken = match self.builder.block().constant(condition) {
+                    Some(known) => known != 0,
+                    None => target > pc && request.extent.usually_takes(pc),
                 };
                 if usually_taken {
                     let (not_taken, taken) = (self.builder.is_zero(condition), taken(extra_ticks));
@@ -196,11 +219,14 @@ impl Translator {
         let block = self.builder.block();
         let wanted = match (request.extent, how) {
             (Extent::Single, _) | (Extent::Basic, Next::Jump(_) | Next::Branch { .. }) => false,
-            // A branch backward closes a loop, and its head should start a block.
-            (_, Next::Branch { target, .. }) => target > pc,
+            // Going backward closes a loop, and its head should start a block.
+            (extent, Next::Branch { target, .. }) if target <= pc && (next == target || extent.usually_takes(pc)) => {
+                false
+            }
             _ => block.instructions.iter().all(|instruction| instruction.address != next),
         };
         wanted
+            && block.ending == Ending::Jump
             && request.next_page.is_none()
             && VirtAddr(next).page_start() == request.pc.page_start()
             && block.instructions.len() < MAX_INSTRUCTIONS

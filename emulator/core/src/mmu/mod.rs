@@ -15,7 +15,7 @@ pub(crate) use watched::ByteSet;
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::memory::Memory;
 use crate::rights::Claims;
-use crate::walk::{Privilege, TableEntry, Walk};
+use crate::walk::{Privilege, Walk};
 use tlb::Filled;
 use watched::{TableRole, Watched};
 
@@ -105,19 +105,17 @@ impl Mapping<'_> {
 
     /// Whether `walk` holds while other CPUs run: none of them may write its tables, and it leaves no mark there.
     pub fn may_adopt_in_parallel(&mut self, walk: &Walk) -> bool {
-        walk.entries.iter().all(|&TableEntry { address, mark, .. }| {
-            self.mmu.claim(address.page_number(), false)
-                && self.memory.read(address, 1).is_none_or(|byte| mark & !byte[0] == 0)
-        })
+        walk.entries
+            .iter()
+            .all(|entry| self.mmu.claim(entry.address.page_number(), false) && !entry.lacks_mark(self.memory))
     }
 
     /// Whether [`adopt`](Self::adopt) would set a mark in a table entry that is also code.
     #[inline]
     pub fn would_mark_code(&self, walk: &Walk) -> bool {
-        walk.entries.iter().any(|&TableEntry { address, mark, .. }| {
-            let offset = address.page_offset();
-            self.memory.read(address, 1).is_some_and(|byte| mark & !byte[0] != 0)
-                && self.holds_code(address.page_number(), offset..offset + 1)
+        walk.entries.iter().any(|entry| {
+            let offset = entry.address.page_offset();
+            entry.lacks_mark(self.memory) && self.holds_code(entry.address.page_number(), offset..offset + 1)
         })
     }
 
@@ -140,16 +138,17 @@ impl Mapping<'_> {
         }
     }
 
-    /// Lets reads of a page go straight to memory. So do writes, if it was walked for one and is not watched.
-    /// A `withheld` page gets neither, and is only spared the next walk.
+    /// Lets reads of a page's clean bytes go straight to memory, of which the first `clean` need no check. So do
+    /// writes, if it was walked for one and is not watched. Without `clean`, it is only spared the next walk.
     pub fn fill(
         &mut self,
         address: VirtAddr,
         privilege: Privilege,
         physical: PhysAddr,
         walked_for_write: bool,
-        withheld: bool,
+        clean: Option<usize>,
     ) {
+        let withheld = clean.is_none();
         let write = walked_for_write && !withheld && !self.mmu.is_watched(physical.page_number());
         let (page, index) = (address.page_start(), TlbEntry::index(address));
         let addend = (self.memory.host_address() + physical.page_start().0).wrapping_sub(page.0);
@@ -167,10 +166,14 @@ impl Mapping<'_> {
         if !is_known {
             self.mmu.filled.note(page, privilege, addend);
         }
-        let write_page = if write { page.0 } else { TlbEntry::no_page(index) };
-        // A page that is watched for writes alone stays readable.
-        let withheld = withheld && (entry.withheld || !is_known);
-        let read_page = page.0.wrapping_add(u64::from(withheld) * PAGE_BYTES as u64);
+        let limited = page.0.wrapping_sub((PAGE_BYTES - clean.unwrap_or(0)) as u64);
+        let write_page = if write { limited } else { TlbEntry::no_page(index) };
+        let (read_page, withheld) = match withheld {
+            // A page that is watched for writes alone stays readable.
+            true if is_known => (entry.read_page, entry.withheld),
+            true => (page.0.wrapping_add(PAGE_BYTES as u64), true),
+            false => (limited, false),
+        };
         let walked_for_write = walked_for_write || is_known && entry.walked_for_write;
         *entry = TlbEntry { read_page, write_page, addend, code: entry.code, walked_for_write, withheld };
     }
@@ -220,8 +223,9 @@ impl Mapping<'_> {
         self.release_if_idle(page);
     }
 
-    /// Moves to another top-level table. Translations under the entries that both share stay, and others are parked.
-    pub fn switch_root(&mut self, old: PhysAddr, new: PhysAddr) {
+    /// Moves to another top-level table. Translations under the entries that both share stay, and up to `room` others
+    /// are parked.
+    pub fn switch_root(&mut self, old: PhysAddr, new: PhysAddr, room: usize) {
         let (old, new) = (old.page_number(), new.page_number());
         if old == new {
             return;
@@ -242,9 +246,9 @@ impl Mapping<'_> {
                 roles.iter().for_each(|&role| self.watch_entry(new, offset, role));
             } else {
                 unshared.insert(offset..offset + size);
-                roles
-                    .iter()
-                    .for_each(|role| self.mmu.filled.park(self.tlb, old, role.governed_by(offset), role.span_bits));
+                roles.iter().for_each(|role| {
+                    self.mmu.filled.park(self.tlb, old, (role.governed_by(offset), role.span_bits), room)
+                });
             }
         }
         self.watch(old).entries = unshared;
@@ -268,7 +272,9 @@ impl Mapping<'_> {
 
     /// Forgets all code, so that its ids can be used again.
     pub fn forget_code(&mut self) {
-        (0..self.mmu.watched.len()).for_each(|page| self.retire_code(page));
+        if !self.mmu.code_pages.is_empty() {
+            (0..self.mmu.watched.len()).for_each(|page| self.retire_code(page));
+        }
         self.mmu.retired_code.clear();
         self.mmu.code_pages.clear();
     }
@@ -319,7 +325,8 @@ impl Mapping<'_> {
     /// Takes the right to write away from a TLB entry, if it still leads to `page`.
     fn protect(&mut self, slot: u32, page: usize) {
         let entry = &mut self.tlb.as_flattened_mut()[slot as usize];
-        if entry.write_page.wrapping_add(entry.addend) == self.memory.host_address() + PhysAddr::of_page(page).0 {
+        let address = (self.memory.host_address() + PhysAddr::of_page(page).0).wrapping_sub(entry.addend);
+        if TlbEntry::stands_for(entry.write_page, address) {
             entry.write_page = TlbEntry::no_page(slot as usize % TLB_ENTRIES);
         }
     }

@@ -10,15 +10,15 @@ pub const TLB_ENTRIES: usize = 1 << 16;
 /// Filled entries are listed by 512 GiB region: the span of one top-level entry, which a context switch drops.
 const REGION_BITS: u8 = 39;
 const REGIONS: usize = 512;
-/// How many address spaces are parked, and how many entries of each. Putting back more would outweigh the walks.
 const PARKED_SPACES: usize = 6;
-const PARKED_ENTRIES: usize = 256;
 /// A search of more entries than this drops all of them instead, so that the next search is short.
 const LONGEST_SEARCH: usize = 8192;
 
-/// An access of `size` bytes hits if `address - page <= PAGE_BYTES - size`, wrapping.
+/// An access of `size` bytes hits if `address - page <= PAGE_BYTES - size`, wrapping. In a page with tags, `page` is
+/// lower than its address by all that follows the clean start. An access that misses there is ordinary if its own
+/// bytes are clean, and generated code looks at them.
 ///
-/// An empty field holds the address of a page that belongs in another entry. For all entries but the first that
+/// An empty field holds an address that is far from the entry's pages. For all entries but the first two that
 /// is zero, so the host need not back the unused ones.
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
@@ -44,12 +44,18 @@ impl TlbEntry {
     /// Whether it knows where an access to the page of `address` leads, even if that access would miss.
     #[inline]
     pub(crate) fn translates(&self, address: VirtAddr, write: bool) -> bool {
-        let page = self.read_page.wrapping_sub(u64::from(self.withheld) * PAGE_BYTES as u64);
-        page == address.page_start().0 && (self.walked_for_write || !write)
+        let field = self.read_page.wrapping_sub(u64::from(self.withheld) * PAGE_BYTES as u64);
+        Self::stands_for(field, address.page_start().0) && (self.walked_for_write || !write)
+    }
+
+    /// Whether a `read_page` or `write_page` is for the page at `address`, which belongs in its entry.
+    #[inline]
+    pub(crate) fn stands_for(field: u64, address: u64) -> bool {
+        address.wrapping_sub(field) <= PAGE_BYTES as u64
     }
 
     pub(crate) fn no_page(index: usize) -> u64 {
-        if index == 0 { PAGE_BYTES as u64 } else { 0 }
+        if index < 2 { 4 * PAGE_BYTES as u64 } else { 0 }
     }
 }
 
@@ -81,7 +87,7 @@ pub(super) struct Filled {
 impl Filled {
     pub fn new(entries: &mut Entries) -> Self {
         for privilege in [Privilege::Supervisor, Privilege::User] {
-            clear(entries, VirtAddr(0), privilege);
+            [0, PAGE_BYTES as u64].into_iter().for_each(|page| clear(entries, VirtAddr(page), privilege));
         }
         Self { regions: vec![Vec::new(); REGIONS], count: 0, parked: Vec::new() }
     }
@@ -121,14 +127,14 @@ impl Filled {
         }
     }
 
-    /// Takes such a range out of the TLB, to be put back when `root` is the top-level table again.
-    pub fn park(&mut self, entries: &mut Entries, root: usize, start: VirtAddr, span_bits: u8) {
+    /// Takes such a range out of the TLB. Up to `room` entries are put back when `root` is the top-level table again.
+    pub fn park(&mut self, entries: &mut Entries, root: usize, (start, span_bits): (VirtAddr, u8), room: usize) {
         let mut parked =
             self.parked.pop_if(|last| last.root == root).unwrap_or(InactiveSpace { root, entries: Vec::new() });
         self.remove(entries, start, span_bits, |page, privilege, entry| {
             if entry.read_page == page.0 || entry.code != 0 {
                 // The oldest come first. Were they kept, pages long out of use would be put back for ever.
-                if parked.entries.len() == PARKED_ENTRIES {
+                if parked.entries.len() >= room {
                     parked.entries.clear();
                 }
                 parked.entries.push((page, privilege, entry));

@@ -21,6 +21,8 @@ use crate::state::State;
 use crate::trap::Trap;
 
 const RECENT: usize = 4096;
+/// Freeing more bytes of blocks than this takes longer than starting a thread for it.
+const MUCH_TO_FREE: usize = 1 << 20;
 
 pub(super) struct Cache {
     architecture: Arc<dyn Architecture>,
@@ -65,8 +67,7 @@ impl Cache {
 
     pub fn clear(&mut self, state: &mut State) {
         state.mapping().forget_code();
-        self.pages.clear();
-        self.weight = 0;
+        self.drop_pages();
         self.recent.clear();
         self.shared.iter_mut().for_each(SharedPages::forget_pages);
         self.generation += 1;
@@ -75,19 +76,19 @@ impl Cache {
         }
     }
 
+    fn drop_pages(&mut self) {
+        let pages = std::mem::take(&mut self.pages);
+        if std::mem::take(&mut self.weight) > MUCH_TO_FREE {
+            // A thread that cannot be started drops them here.
+            _ = std::thread::Builder::new().name("freeing".into()).spawn(|| drop(pages));
+        }
+    }
+
     /// Discards the blocks that may hold the instruction at `address`.
     pub fn discard(&mut self, state: &mut State, address: VirtAddr) {
         for page in self.pages.iter().flatten().filter(|page| page.address == address.page_start()) {
             state.mapping().retire_code(page.physical.page_number());
         }
-    }
-
-    /// Discards the block that was just found.
-    pub fn forget(&mut self, context: &mut Context<'_>, mode: Mode, pc: VirtAddr, variant: Variant) {
-        if let Ok(id) = self.fetch(context, pc) {
-            self.page(id).entries.remove(&key(mode, pc, variant));
-        }
-        self.recent.get_mut(recent_slot(pc, variant)).into_iter().for_each(|slot| *slot = Recent::default());
     }
 
     /// The block at `pc`, if it is compiled, was found lately, and takes no more than `ticks`.
@@ -110,7 +111,7 @@ impl Cache {
         let left = self.compiler.as_mut().expect("it compiled the block").run(code, context, ticks);
         let used_ports = context.state.early.keep_only(context.state.counts.ticks);
         // The next deadline may have moved, though not into the time that has run.
-        if used_ports && left == Left::Jump { Left::Poll } else { left }
+        if used_ports && matches!(left, Left::Jump | Left::Fallback) { Left::Poll } else { left }
     }
 
     /// The block at `pc`, as its page and its index there.
@@ -182,6 +183,12 @@ impl Cache {
             Some(Some(page)) if page.address == address.page_start() => Ok(id),
             _ => self.map(context, address),
         }
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.drop_pages();
     }
 }
 

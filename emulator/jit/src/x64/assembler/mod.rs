@@ -70,7 +70,7 @@ impl Assembler {
         }
         let rex = u8::from(width == Width::W64) << 3 | extension_bits(reg, rm);
         // Without a prefix, byte registers 4 to 7 would be AH to BH.
-        if rex != 0 || width == Width::W8 {
+        if rex != 0 || width == Width::W8 && (reg.0 >= 4 || matches!(rm, Rm::Reg(HostReg(4..)))) {
             self.bytes.push(0x40 | rex);
         }
         if opcode > 0xff {
@@ -218,7 +218,10 @@ impl Assembler {
 
     pub fn alu_imm(&mut self, alu: Alu, width: Width, to: impl Into<Rm>, imm: i32) {
         let short = width != Width::W8 && i8::try_from(imm).is_ok();
-        self.sized_op(width, if short { 0x82 } else { 0x80 }, HostReg(alu as u8), to);
+        match to.into() {
+            Rm::Reg(RAX) if !short && width == Width::W64 => self.raw(&[0x48, (alu as u8) << 3 | 5]),
+            to => self.sized_op(width, if short { 0x82 } else { 0x80 }, HostReg(alu as u8), to),
+        }
         self.imm(if short { Width::W8 } else { width }, imm);
     }
 
@@ -251,6 +254,10 @@ impl Assembler {
         self.op(Width::W8, 0x0f90 | cond as u16, HostReg(0), to);
     }
 
+    pub fn move_if(&mut self, cond: Cond, to: HostReg, from: impl Into<Rm>) {
+        self.op(Width::W64, 0x0f40 | cond as u16, to, from);
+    }
+
     pub fn push(&mut self, reg: HostReg) {
         self.with_register(0, 0x50, reg);
     }
@@ -270,9 +277,11 @@ impl Assembler {
         self.bytes.push(opcode | reg.0 & 7);
     }
 
-    pub fn call(&mut self, target: Position) {
+    /// Returns the position of the displacement.
+    pub fn call(&mut self, target: Position) -> Position {
         self.bytes.push(0xe8);
         self.relative(target);
+        Position(self.here().0 - 4)
     }
 
     pub fn call_register(&mut self, target: HostReg) {
@@ -295,6 +304,11 @@ impl Assembler {
         }
         self.relative(target);
         Position(self.here().0 - 4)
+    }
+
+    /// Jumps to where it is later made to [`land`](Self::land).
+    pub fn jump_ahead(&mut self, cond: Cond) -> Position {
+        self.jump(Some(cond), self.here())
     }
 
     /// Makes an earlier [`jump`](Self::jump) of this assembler land here.

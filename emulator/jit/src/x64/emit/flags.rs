@@ -102,13 +102,12 @@ impl Emitter<'_> {
             if then == Operand::Reg(to) { (cond.opposite(), otherwise, then) } else { (cond, then, otherwise) };
         self.move_to(to, otherwise);
         if to.is_vector() {
-            let asm = self.asm();
-            let skip = asm.jump(Some(cond.opposite()), asm.here());
+            let skip = self.asm().jump_ahead(cond.opposite());
             self.move_to(to, then);
             self.asm().land(skip);
         } else {
             let then = self.rm(then, Width::W64, RAX);
-            self.asm().op(Width::W64, 0x0f40 | cond as u16, to, then);
+            self.asm().move_if(cond, to, then);
         }
     }
 }

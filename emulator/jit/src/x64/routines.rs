@@ -1,0 +1,185 @@
+//! The code that all blocks share: to enter and leave them, to find the next, and to call Rust.
+#![allow(unsafe_code)]
+
+use sysemu_core::{CpuState, Early, Layout, Privilege};
+use sysemu_ir::Width::{W8, W16, W32, W64, W128};
+
+use super::abi::{self, COUNTER, FRAME_BIAS, Pinning, Reason, Scratch};
+use super::assembler::{Alu, Assembler, HostReg, Mem, Position, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, Rm, Rotation};
+use super::callbacks::{Pair, Session, apply_function, read_port, resolve_miss, run_helper, write_port};
+use super::misses::{Misses, forget_stack_page};
+use super::space::CodeSpace;
+
+const CALLEE_SAVED: [HostReg; 6] = [RBX, RBP, HostReg(12), HostReg(13), HostReg(14), HostReg(15)];
+const CALLER_SAVED: [HostReg; 7] = [RCX, RSI, RDI, HostReg(8), HostReg(9), HostReg(10), HostReg(11)];
+
+type Enter = unsafe extern "sysv64" fn(*mut CpuState, *const u8, u64) -> Pair;
+
+/// Shared code for blocks of one [`Pinning`].
+#[derive(Clone, Copy)]
+pub struct Routines {
+    enter: Position,
+    /// Leaves for the address in `rax`, with a [`Reason`] in `edx`.
+    pub leave: Position,
+    /// Leaves for the address in `rax`, as a jump.
+    pub leave_by_jump: Position,
+    /// Where a block sends a computed jump that was not meant for it. See [`load_candidate`].
+    pub next_candidate: Position,
+    /// Where a return goes that no call has foreseen. It forgets the calls, and jumps to the address in `rax`.
+    pub unforeseen: Position,
+    /// By privilege.
+    pub misses: [Misses; 2],
+    /// Reads a byte from the port in `rax`, at the tick in `rdx`, into `rdx`. Keeps no temporary. The flags say "below"
+    /// if the access was refused, "equal" if the block may go on, and "above" if it must poll.
+    pub read_port: Position,
+    /// Writes likewise. `rax` holds the byte, and above it the port.
+    pub write_port: Position,
+    /// Calls the function in `rax` on [`Scratch::Arguments`], keeping no temporary. Returns its result in `rax` and
+    /// `rdx`, and its status in place of the first argument.
+    pub apply: Position,
+    /// Calls the helper in `rax` on [`Scratch::Arguments`], keeping no temporary. Returns its result in `rdx`, or
+    /// sets the zero flag.
+    pub helper: Position,
+}
+
+impl Routines {
+    pub fn emit(asm: &mut Assembler, layout: &Layout, pinning: &Pinning) -> Self {
+        let load_pinned = |asm: &mut Assembler| {
+            pinning.pinned.iter().for_each(|&(reg, host)| asm.load(reg.width, host, abi::register(reg)));
+        };
+        let store_pinned = |asm: &mut Assembler| {
+            pinning.pinned.iter().for_each(|&(reg, host)| asm.store(reg.width, abi::register(reg), host));
+        };
+
+        let leave_by_jump = asm.here();
+        asm.load_imm(RDX, Reason::Jump.encode());
+        let leave = asm.here();
+        asm.store(W64, abi::register(layout.pc), RAX);
+        store_pinned(asm);
+        asm.copy(RAX, COUNTER);
+        if layout.runs_long {
+            asm.load(W64, RSP, abi::scratch(Scratch::StackBase, 0));
+        }
+        CALLEE_SAVED.into_iter().rev().for_each(|reg| asm.pop(reg));
+        asm.ret();
+
+        let next_candidate = asm.here();
+        asm.shift_imm(Rotation::Shr, W64, RCX, 32);
+        load_candidate(asm);
+        asm.jump_register(RDX);
+
+        let unforeseen = asm.here();
+        asm.load(W64, RSP, abi::scratch(Scratch::StackBase, 0));
+        asm.lea(W64, RSI, Rm::Relative(leave_by_jump));
+        asm.load(W16, RCX, RAX);
+        asm.lea(W64, RCX, Mem::at(RSI, 0).indexed(RCX, 3));
+        asm.alu(Alu::Add, W64, RCX, abi::scratch(Scratch::JumpTable, 0));
+        asm.load(W64, RCX, Mem::at(RCX, 0));
+        load_candidate(asm);
+        // A return with no call before it comes back here.
+        let call_first = asm.here();
+        asm.call_register(RDX);
+        asm.jump(None, unforeseen);
+
+        let enter = asm.here();
+        CALLEE_SAVED.into_iter().for_each(|reg| asm.push(reg));
+        asm.lea(W64, RBP, Mem::at(RDI, FRAME_BIAS));
+        asm.copy(COUNTER, RDX);
+        load_pinned(asm);
+        if layout.runs_long {
+            asm.store(W64, abi::scratch(Scratch::StackBase, 0), RSP);
+            forget_stack_page(asm);
+            asm.copy(RDX, RSI);
+            asm.jump(None, call_first);
+        } else {
+            asm.jump_register(RSI);
+        }
+
+        let helper = asm.here();
+        store_pinned(asm);
+        asm.lea(W64, RDX, abi::scratch(Scratch::Arguments, 0));
+        call_rust(asm, layout, run_helper as *const ());
+        load_pinned(asm);
+        asm.test(W32, RAX, RAX);
+        asm.ret();
+
+        let resolve = asm.here();
+        call_preserving(asm, layout, resolve_miss as *const (), |_| true);
+        asm.test(W32, RAX, RAX);
+        asm.ret();
+        let misses = [Privilege::Supervisor, Privilege::User].map(|privilege| Misses::emit(asm, privilege, resolve));
+
+        let [read_port, write_port] = [read_port as *const (), write_port as *const ()].map(|function| {
+            let start = asm.here();
+            call_preserving(asm, layout, function, |reg| !pinning.temporaries.contains(&reg));
+            asm.alu_imm(Alu::Cmp, W8, RAX, Early::Calm as i32);
+            asm.ret();
+            start
+        });
+
+        let apply = asm.here();
+        asm.lea(W64, RDX, abi::scratch(Scratch::Arguments, 0));
+        call_preserving(asm, layout, apply_function as *const (), |reg| !pinning.temporaries.contains(&reg));
+        asm.ret();
+
+        Self { enter, leave, leave_by_jump, next_candidate, unforeseen, misses, read_port, write_port, apply, helper }
+    }
+
+    /// Runs the block at `entry`, and returns the counter and the encoded [`Reason`].
+    pub fn run(
+        &self,
+        space: &CodeSpace,
+        entry: Position,
+        jump_table: Position,
+        session: &mut Session<'_, '_>,
+        counter: u64,
+    ) -> Pair {
+        let (tag_distance, frame) =
+            (session.context.state.memory.tag_distance(), session.context.state.frame_pointer());
+        // SAFETY: `enter` was emitted above with this signature. The block and those linked to it were compiled for
+        // a processor with this one's layout and size of memory, and touch only its frame and the guest memory that its
+        // TLB or `resolve_miss` points to. The session outlives the call, and only the functions below use it.
+        unsafe {
+            (*frame).scratch[Scratch::LastTick as usize] = session.last_tick.into();
+            (*frame).scratch[Scratch::JumpTable as usize] = (jump_table.0 - self.leave_by_jump.0).into();
+            (*frame).scratch[Scratch::TagDistance as usize] = tag_distance as u128;
+            (*frame).scratch[Scratch::Session as usize] = std::ptr::from_mut(session).expose_provenance() as u128;
+            std::mem::transmute::<*const u8, Enter>(space.pointer(self.enter))(frame, space.pointer(entry), counter)
+        }
+    }
+}
+
+/// Puts `rsi + ecx` in `rdx`. The upper half of `rcx` holds the candidate after that, and then zero.
+pub fn load_candidate(asm: &mut Assembler) {
+    asm.load(W32, RDX, RCX);
+    asm.alu(Alu::Add, W64, RDX, RSI);
+}
+
+/// Calls `function(session, rax, rdx)`. Where code does not [run long](Layout::runs_long), blocks run with the stack 8
+/// bytes off alignment, so that a routine they call finds it aligned.
+fn call_rust(asm: &mut Assembler, layout: &Layout, function: *const ()) {
+    asm.load(W64, RDI, abi::scratch(Scratch::Session, 0));
+    asm.copy(RSI, RAX);
+    asm.load_imm(RAX, function.expose_provenance() as u64);
+    if !layout.runs_long {
+        return asm.call_register(RAX);
+    }
+    asm.store(W64, abi::scratch(Scratch::StackTop, 0), RSP);
+    asm.alu_imm(Alu::And, W64, RSP, -16);
+    asm.call_register(RAX);
+    asm.load(W64, RSP, abi::scratch(Scratch::StackTop, 0));
+    forget_stack_page(asm);
+}
+
+/// Calls `function` likewise, and keeps the chosen registers. Scratch ones are never kept.
+fn call_preserving(asm: &mut Assembler, layout: &Layout, function: *const (), chosen: impl Fn(HostReg) -> bool) {
+    let vectors = (2..16).map(|number| (W128, HostReg::xmm(number)));
+    let all = vectors.chain(CALLER_SAVED.map(|reg| (W64, reg)));
+    let saved: Vec<_> = all.filter(|&(_, reg)| chosen(reg)).zip((0..).step_by(16)).collect();
+    let size = saved.len() as i32 * 16;
+    asm.alu_imm(Alu::Sub, W64, RSP, size);
+    saved.iter().for_each(|&((width, reg), offset)| asm.store(width, Mem::at(RSP, offset), reg));
+    call_rust(asm, layout, function);
+    saved.iter().for_each(|&((width, reg), offset)| asm.load(width, reg, Mem::at(RSP, offset)));
+    asm.alu_imm(Alu::Add, W64, RSP, size);
+}
