@@ -161,6 +161,7 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
         Some(Verdict::Inconclusive) => Status::Inconclusive,
         None if found.timed_out => Status::Inconclusive,
         None if found.cases.iter().any(|case| case.crash.is_some()) => Status::Found,
+        None if found.cut_short || !found.reads_input => Status::Inconclusive,
         None => Status::Fine,
     })
 }

@@ -13,6 +13,9 @@ use crate::output::{Format, Kind, OutputFile, Outputs, Status};
 use crate::progress::Progress;
 use crate::render::{write_machine_dot, write_machine_page};
 
+/// For each run of patience with a branch, an event as a whole has this many.
+const GRACE: u64 = 64;
+
 /// Derive a firmware's state machine, and find its dead ends
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -41,6 +44,10 @@ pub struct Args {
     #[arg(long)]
     split_incoming: bool,
 
+    /// With more states than this, let no waiting task and then no counter tell them apart
+    #[arg(long, value_name = "N", default_value = "16")]
+    fold_above: usize,
+
     /// Let idle sleep start a conversion when the ADC's interrupt is on, as the chip does
     #[arg(long)]
     idle_starts_adc: bool,
@@ -68,9 +75,10 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
     let recording = args.check.as_deref().map(Recording::open).transpose()?;
     let processor = recording.as_ref().map(|it| processor_of(it.description(), args.mote)).transpose()?;
     let (limits, jobs) = args.solver.begin()?;
-    let Args { component, split_incoming, idle_starts_adc, .. } = args;
-    let limits = Limits { patience: Some(args.patience), ..limits };
-    let options = Options { component, keeps_incoming_apart: split_incoming, idle_starts_adc, limits, jobs };
+    let Args { component, split_incoming, fold_above, idle_starts_adc, .. } = args;
+    let limits = Limits { patience: Some(args.patience), grace: GRACE * u64::from(args.patience), ..limits };
+    let options =
+        Options { component, keeps_incoming_apart: split_incoming, fold_above, idle_starts_adc, limits, jobs };
     let derived = Progress::during(Activity::Searching, || derive(&args.firmware, &options))?;
     let check = |(recording, processor)| Progress::during(Activity::Replaying, || derived.check(&recording, processor));
     let check = recording.zip(processor).map(check).transpose()?;
@@ -81,7 +89,7 @@ pub fn run(args: Args, outputs: &Outputs) -> Result<Status> {
         .try_for_each(|file| outputs.write(file, |out| write_machine_page(out, &machine, &args.firmware)))?;
     args.format.print(&machine)?;
     let lacks_edges = machine.check.as_ref().is_some_and(|check| !check.missing_edges.is_empty());
-    Ok(if machine.timed_out || !machine.limitations.is_empty() {
+    Ok(if !machine.is_complete() {
         Status::Inconclusive
     } else if lacks_edges || !machine.dead_ends.is_empty() {
         Status::Found

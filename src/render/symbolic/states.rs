@@ -10,15 +10,35 @@ use crate::output::Report;
 impl Report for StateMachine {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "States: {}. Transitions: {}.", self.states.len(), self.transitions.len())?;
+        let common = common_loops(self);
         for state in &self.states {
             writeln!(out, "{}{}: {}", state.id, role(self, state), Escaped(&state.name))?;
-            for transition in self.transitions.iter().filter(|it| it.from == state.id) {
+            for transition in self.transitions.iter().filter(|it| it.from == state.id && !common.contains(&&*it.event))
+            {
                 let (trigger, action) = (transition.trigger(), action(transition));
                 writeln!(out, "    {} -> {}{}", Escaped(&trigger), transition.to, Escaped(&action))?;
             }
         }
+        if !common.is_empty() {
+            writeln!(out, "Every state stays as it is on:")?;
+        }
+        for transition in self.transitions.iter().filter(|it| it.from == self.idle && common.contains(&&*it.event)) {
+            writeln!(out, "    {}{}", Escaped(&transition.trigger()), Escaped(&action(transition)))?;
+        }
         remarks(self).iter().try_for_each(|remark| writeln!(out, "{}", Escaped(remark)))
     }
+}
+
+/// The events that do the same in each of several states, and never change the state.
+fn common_loops(machine: &StateMachine) -> Vec<&str> {
+    let is_common = |first: &&Transition| {
+        let (all, action): (Vec<_>, _) =
+            (machine.transitions.iter().filter(|it| it.event == first.event).collect(), action(first));
+        let is_same =
+            |it: &&Transition| it.from == it.to && it.condition == first.condition && self::action(it) == action;
+        all.len() == machine.states.len() && all.len() > 1 && all.iter().all(is_same)
+    };
+    machine.transitions.iter().filter(|it| it.from == machine.idle).filter(is_common).map(|it| &*it.event).collect()
 }
 
 pub(super) fn role(machine: &StateMachine, state: &State) -> &'static str {
@@ -57,6 +77,16 @@ pub(super) fn remarks(machine: &StateMachine) -> Vec<String> {
         let (events, missing) = (Count(check.events), check.missing_edges.len());
         remarks.push(format!("The recording has {events} events, and takes {missing} edges that the machine lacks."));
     }
+    if !machine.folded.is_empty() {
+        let names = machine.folded.join(", ");
+        remarks
+            .push(format!("To keep it small, these tell no states apart: {names}. --fold-above allows more states."));
+    }
+    if !machine.races.is_empty() {
+        let names = machine.races.join(", ");
+        remarks
+            .push(format!("Events never overlap here, but on the chip an interrupt can write {names} during a task."));
+    }
     if machine.omits_idle_conversions {
         let remedy = "--idle-starts-adc adds those edges, which may lead out of a dead end";
         remarks
@@ -66,9 +96,7 @@ pub(super) fn remarks(machine: &StateMachine) -> Vec<String> {
         remarks.push("The time limit cut the machine short. Raise --time-limit, or narrow --component.".into());
     } else if machine.untried_branches > 0 {
         let count = Count(machine.untried_branches as u64);
-        remarks.push(format!(
-            "{count} branches were pruned, as others like them gave no new edge. --patience tries more."
-        ));
+        remarks.push(format!("{count} branches were pruned, so edges may be missing. Raise --patience."));
     }
     remarks.extend(machine.limitations.iter().map(|limitation| format!("{limitation}, so edges may be missing.")));
     remarks

@@ -28,5 +28,5 @@ pub use place::{Location, addresses_of};
 pub use radio::{FrameReader, data_address, mac_header_bytes};
 pub use search::{Limits, Novelty, Summary, Worker, search};
 pub use shadow::Shadow;
-pub use snapshot::Snapshot;
+pub use snapshot::{Scratch, Snapshot};
 pub use sysemu_solver::{Expr, Model, Z3};

@@ -26,6 +26,13 @@ pub enum Gap {
     LongRun,
 }
 
+impl Gap {
+    /// Whether a limit on time or memory has caused it.
+    pub fn is_limit(self) -> bool {
+        matches!(self, Self::TooLarge | Self::TooManyDecisions | Self::LongRun)
+    }
+}
+
 impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -59,6 +66,10 @@ pub struct Decision {
     pub kind: DecisionKind,
     pub pc: u64,
     pub origin: u64,
+    /// Whether the condition of a branch held, as when it jumps.
+    pub holds: bool,
+    /// Whether its alternatives lead away from what the search is for. They are then tried late.
+    pub is_detour: bool,
     /// The same for all decisions that are made in the same way at the same place.
     pub(crate) class: u64,
 }
@@ -74,6 +85,8 @@ pub struct Path {
     pub origin: u64,
     /// Tells apart decisions at one place, for the order of the search.
     pub context: u64,
+    /// The variables with lower IDs than this are a sequence, such as the bytes of a file.
+    pub sequence: u64,
     seen: FxHashSet<u128>,
 }
 
@@ -104,13 +117,21 @@ impl Path {
         self.decide(condition, DecisionKind::Hint, false);
     }
 
-    fn decide(&mut self, condition: Expr, kind: DecisionKind, way: bool) {
+    fn decide(&mut self, condition: Expr, kind: DecisionKind, holds: bool) {
         if self.decisions.len() >= MAX_DECISIONS {
             self.note(Gap::TooManyDecisions);
         } else if !condition.is_constant() && self.seen.insert(condition.digest()) {
             let (pc, origin) = (self.pc, self.origin);
-            let class = FxBuildHasher.hash_one((pc, origin, self.context, kind as u8, way));
-            self.decisions.push(Decision { constraint: Constraint::new(condition), kind, pc, origin, class });
+            let class = FxBuildHasher.hash_one((pc, origin, self.context, kind as u8, holds));
+            self.decisions.push(Decision {
+                constraint: Constraint::new(condition),
+                kind,
+                pc,
+                origin,
+                holds,
+                is_detour: false,
+                class,
+            });
         }
     }
 

@@ -4,12 +4,13 @@
 //! first, so a loop with a thousand rounds gets no more of the search than a branch that is met once.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use sysemu_solver::{Expr, Model};
 
-use crate::path::Decision;
+use crate::path::{Decision, Path};
 
 /// The effort of a run, where that of a query with no solution is 1.
 pub const RUN_EFFORT: u32 = 4;
@@ -17,6 +18,24 @@ pub const RUN_EFFORT: u32 = 4;
 pub struct Run {
     pub model: Model,
     pub decisions: Vec<Decision>,
+    /// The end of the input's sequence, which no decision depends on.
+    pub unused: Range<u64>,
+}
+
+impl Run {
+    pub fn new(model: Model, Path { decisions, sequence, .. }: Path) -> Self {
+        let used = decisions.iter().filter(|_| sequence > 0).flat_map(|it| it.constraint.variables());
+        let end = used.map(|it| it.id).filter(|&id| id < sequence).max().map_or(0, |last| last + 1);
+        Self { model, decisions, unused: end..sequence }
+    }
+
+    /// Its input with `changes`. One to the last item that it has used is repeated to the end, so that a loop over
+    /// digits or letters makes all its rounds in one run, and not one more in each.
+    pub fn changed(&self, changes: Model) -> Model {
+        let last = self.unused.start.checked_sub(1).and_then(|id| changes.get(&id).copied());
+        let repeated = last.into_iter().flat_map(|value| self.unused.clone().map(move |id| (id, value)));
+        self.model.clone().into_iter().chain(changes).chain(repeated).collect()
+    }
 }
 
 /// An alternative to one decision of a run.
@@ -71,7 +90,7 @@ impl Queue {
     /// What follows from a run that found something new goes first.
     pub fn push(&mut self, flip: Flip, is_novel: bool) {
         self.update(flip.class(), |class| {
-            if flip.is_hard {
+            if flip.is_hard || flip.decision().is_detour {
                 class.effort = class.effort.max(16 * RUN_EFFORT);
                 class.waiting.push_back(flip);
             } else if is_novel {

@@ -175,13 +175,13 @@ impl<J> Search<J> {
     }
 
     fn solve(&self, solver: &mut Solver, flip: &Flip) -> Result<Option<Model>> {
-        let (Run { model, decisions }, decision) = (&*flip.run, flip.decision());
+        let (Run { model, decisions, .. }, decision) = (&*flip.run, flip.decision());
         let path = decisions[..flip.index].iter().filter(|it| it.kind != DecisionKind::Hint).map(|it| &it.constraint);
         let goal = flip.tried.iter().fold(decision.constraint.condition().not(), |goal, it| goal.and(&it.not()));
         let left = self.limits.deadline.saturating_duration_since(Instant::now());
         let limit = if flip.is_hard { self.limits.solver_time } else { self.limits.solver_time.min(QUICK_TRY) };
         match solver.solve(path, &goal, model, left.min(limit))? {
-            Answer::Satisfiable(changes) => return Ok(Some(model.clone().into_iter().chain(changes).collect())),
+            Answer::Satisfiable(changes) => return Ok(Some(flip.run.changed(changes))),
             Answer::Unsatisfiable => {}
             Answer::Unknown if decision.kind == DecisionKind::Hint => {
                 self.lock().queue.charge(flip.class(), 4 * RUN_EFFORT)
@@ -210,8 +210,8 @@ impl<J> Shared<J> {
         self.summary.runs += 1;
         self.fruitless = if novelty == Novelty::Nothing { self.fruitless + 1 } else { 0 };
         self.is_over |= novelty == Novelty::Goal;
-        self.summary.gaps.extend(path.gaps);
-        let (run, mut is_novel) = (Arc::new(Run { model, decisions: path.decisions }), novelty != Novelty::Nothing);
+        self.summary.gaps.extend(&path.gaps);
+        let (run, mut is_novel) = (Arc::new(Run::new(model, path)), novelty != Novelty::Nothing);
         let mut first = 0;
         if let Some(mut parent) = parent {
             let (class, kind, origin) = (parent.class(), parent.decision().kind, parent.decision().origin);

@@ -4,45 +4,98 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use sysemu_core::{Machine, PAGE_BYTES, PhysAddr, Section};
+use sysemu_core::{Machine, Memory, PAGE_BYTES, PhysAddr, Section};
 
 static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
 
 pub struct Snapshot {
     id: u64,
-    /// For each memory, the pages that are not all zero.
-    memories: Vec<FxHashMap<usize, Box<[u8]>>>,
+    memories: Vec<Pages>,
     sections: Vec<Section>,
+}
+
+/// The pages of one memory. Those that are missing are all zero.
+#[derive(Default)]
+struct Pages {
+    bytes: Vec<[u8; PAGE_BYTES]>,
+    /// By the number of the page.
+    indices: FxHashMap<usize, usize>,
+}
+
+impl Pages {
+    fn copy(&mut self, memory: &Memory, number: usize) {
+        let page = memory.page(number);
+        if let Some(&index) = self.indices.get(&number) {
+            self.bytes[index].copy_from_slice(page);
+        } else if *page != ZEROS {
+            self.indices.insert(number, self.bytes.len());
+            self.bytes.extend_from_slice(page.as_chunks().0);
+        }
+    }
+
+    fn get(&self, number: usize) -> &[u8] {
+        self.indices.get(&number).map_or(&ZEROS, |&index| &self.bytes[index])
+    }
+}
+
+fn new_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 impl Snapshot {
     pub fn of(machine: &dyn Machine) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let copy = |memory: &sysemu_core::Memory| {
-            let pages = (0..memory.page_count()).map(|number| (number, memory.page(number)));
-            pages.filter(|(_, page)| **page != ZEROS).map(|(number, page)| (number, page.into())).collect()
+        let copy = |memory: &Memory| {
+            let mut pages = Pages::default();
+            (0..memory.page_count()).for_each(|number| pages.copy(memory, number));
+            pages
         };
-        let memories = machine.memories().into_iter().map(copy).collect();
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), memories, sections: machine.save() }
+        Self { id: new_id(), memories: machine.memories().into_iter().map(copy).collect(), sections: machine.save() }
     }
 
-    /// Puts a machine of the same description into this state. `last` remembers which snapshot that machine has had,
-    /// since going back to the same one takes only the pages that were written.
-    pub fn restore(&self, machine: &mut dyn Machine, last: &mut Option<u64>) -> Result<()> {
-        let is_same = last.replace(self.id) == Some(self.id);
-        for (memory, pages) in machine.memories_mut().into_iter().zip(&self.memories) {
-            let stale = if is_same { memory.take_dirty() } else { (0..memory.page_count()).collect() };
+    /// Moves on to the present state of a machine that was last restored from this snapshot.
+    pub fn advance(&mut self, scratch: &mut Scratch) {
+        assert_eq!(scratch.snapshot, Some(self.id), "only the pages that have been written since are copied");
+        for (memory, pages) in scratch.machine.memories_mut().into_iter().zip(&mut self.memories) {
+            memory.take_dirty().into_iter().for_each(|number| pages.copy(memory, number));
+        }
+        (self.id, self.sections) = (new_id(), scratch.machine.save());
+        scratch.snapshot = Some(self.id);
+    }
+}
+
+/// A machine on which runs are tried out.
+pub struct Scratch {
+    pub machine: Box<dyn Machine>,
+    /// The one that it was last restored from. Going back to that takes only the pages that were written.
+    snapshot: Option<u64>,
+}
+
+impl Scratch {
+    /// `machine` has just been built.
+    pub fn new(machine: Box<dyn Machine>) -> Self {
+        Self { machine, snapshot: None }
+    }
+
+    /// `snapshot` is of a machine of the same description.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<&mut dyn Machine> {
+        let last = self.snapshot.replace(snapshot.id);
+        for (memory, pages) in self.machine.memories_mut().into_iter().zip(&snapshot.memories) {
+            let stale = match last {
+                None => memory.take_dirty().into_iter().chain(pages.indices.keys().copied()).collect(),
+                Some(id) if id == snapshot.id => memory.take_dirty(),
+                Some(_) => (0..memory.page_count()).collect(),
+            };
             for number in stale {
-                let page = pages.get(&number).map_or(&ZEROS[..], |page| page);
                 // A write would discard the code that was translated from the page.
-                if memory.page(number) != page {
-                    memory.write(PhysAddr((number * PAGE_BYTES) as u64), page);
+                if last.is_none() || memory.page(number) != pages.get(number) {
+                    memory.write(PhysAddr((number * PAGE_BYTES) as u64), pages.get(number));
                 }
             }
             memory.take_dirty();
         }
-        machine.restore(&self.sections)?;
-        machine.take_output();
-        Ok(())
+        self.machine.restore(&snapshot.sections)?;
+        self.machine.take_output();
+        Ok(&mut *self.machine)
     }
 }

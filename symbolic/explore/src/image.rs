@@ -1,10 +1,11 @@
 //! A program's own code and data, where they lie in its address space.
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::Range;
 
 use anyhow::Result;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 use sysemu_core::{Processor, Registers};
 use sysemu_guest::Isa;
 use sysemu_symbolic::{Function, Lifter, Location, addresses_of};
@@ -22,7 +23,7 @@ pub struct Image {
     pub lifter: Lifter,
     pub paths: PathMap,
     /// The instructions that a run is to reach.
-    pub goal: FxHashSet<u64>,
+    pub goal: BTreeSet<u64>,
     /// Those of a moment in the program, for all that a sandbox does not free.
     pub registers: Registers,
     /// Code and data, each part with its address.

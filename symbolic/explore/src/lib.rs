@@ -3,6 +3,7 @@
 //! It is the progressive symbolic execution of ZOP2 (Rutledge et al., ICSE 2019), on binaries. The first strategy runs
 //! the whole program on a real machine. The other three free more and more of its state, in a sandbox.
 
+mod detours;
 mod feasibility;
 mod firmware;
 mod freed;

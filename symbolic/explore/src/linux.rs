@@ -2,7 +2,7 @@
 //!
 //! All runs start just before the first instruction that reads the input, which is one of the kernel's.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -34,8 +34,10 @@ pub struct Program {
     input: InputSpec,
     description: Description,
     snapshot: Snapshot,
-    kernel: std::sync::Arc<Kernel>,
+    kernel: Arc<Kernel>,
     folders: Mutex<FolderServer>,
+    /// The machine that has run the prologue. The first thread that needs one takes it.
+    spare: Mutex<MachineSlot>,
     pid: u32,
     name: String,
     input_pages: Vec<PhysAddr>,
@@ -86,6 +88,7 @@ impl Program {
             snapshot,
             kernel,
             folders,
+            spare: Mutex::default(),
             pid,
             name,
             input_pages,
@@ -95,7 +98,7 @@ impl Program {
             max_instructions,
         };
         program.skip_prologue(&mut slot, deadline)?;
-        Ok(program)
+        Ok(Self { spare: Mutex::new(slot), ..program })
     }
 
     /// A probe learns of a read only after it, so this takes two runs.
@@ -103,6 +106,7 @@ impl Program {
         let machine = slot.restored(&self.description, &self.snapshot)?;
         let mut tracer = Tracer::new(self, machine, true);
         let has_stopped = self.drive(machine, &mut tracer, u64::MAX, deadline)?;
+        let interest = tracer.interest(0);
         let (Tracer { outcome, shadow, stopped_at, .. }, input) = (tracer, &self.input);
         ensure!(
             has_stopped || Instant::now() >= deadline,
@@ -110,9 +114,10 @@ impl Program {
         );
         if has_stopped {
             let machine = slot.restored(&self.description, &self.snapshot)?;
-            self.drive(machine, &mut Unwatched, stopped_at, Instant::now() + Duration::from_secs(86_400))?;
-            (self.snapshot, self.prologue) = (Snapshot::of(machine), (outcome, shadow.path.origin));
+            self.drive(machine, &mut Unwatched(interest), stopped_at, Instant::now() + Duration::from_secs(86_400))?;
             self.read_memory(&machine.processors()[0].state);
+            self.prologue = (outcome, shadow.path.origin);
+            slot.0.iter_mut().for_each(|scratch| self.snapshot.advance(scratch));
         }
         Ok(())
     }
@@ -175,6 +180,9 @@ impl Subject for Program {
     }
 
     fn run(&self, slot: &mut MachineSlot, model: &Model, deadline: Instant) -> Result<(Path, Outcome)> {
+        if slot.0.is_none() {
+            std::mem::swap(slot, &mut self.spare.lock().unwrap_or_else(PoisonError::into_inner));
+        }
         let machine = slot.restored(&self.description, &self.snapshot)?;
         let mut tracer = Tracer::new(self, machine, false);
         for (index, address) in self.input_addresses().enumerate() {
@@ -190,11 +198,12 @@ impl Subject for Program {
     }
 }
 
-struct Unwatched;
+/// Ignores what it is shown. With other interests than the last run's, all code would be translated again.
+struct Unwatched(Interest);
 
 impl Probe for Unwatched {
     fn interest(&self, _: usize) -> Interest {
-        Interest::default()
+        self.0.clone()
     }
 }
 

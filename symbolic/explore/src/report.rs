@@ -49,6 +49,8 @@ pub struct Exploration {
     /// Whether every input of this size takes the same path as one that was run.
     pub exhaustive: bool,
     pub timed_out: bool,
+    /// Whether a run was stopped before its end, or formulas were dropped for lack of memory.
+    pub cut_short: bool,
     /// How many branches of whole-program runs were never flipped.
     pub untried_branches: usize,
     pub limitations: Vec<Limitation>,

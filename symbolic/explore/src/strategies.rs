@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use sysemu_symbolic::{InstructionCache, Limits, Model, Novelty, Summary, Worker, search};
 
+use crate::detours::Detours;
 use crate::feasibility::possible_paths;
 use crate::image::Image;
 use crate::paths::Trace;
@@ -94,6 +95,7 @@ pub fn explore(subject: &impl Subject, options: &Options) -> Result<Exploration>
         cases: progress.cases,
         exhaustive,
         timed_out: timed_out && verdict != Verdict::Reached,
+        cut_short: whole.gaps.iter().any(|(gap, _)| gap.is_limit()),
         untried_branches: whole.untried,
         limitations: limitations.collect::<BTreeSet<_>>().into_iter().collect(),
     })
@@ -152,7 +154,7 @@ impl Progress<'_> {
         let solver_time = options.limits.solver_time / if options.goal.is_some() { 1 } else { 4 };
         let limits = Limits { deadline, patience, solver_time, grace: grace * u64::from(options.patience), runs: None };
         let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(MachineSlot::default())).collect();
-        let mut crashes = BTreeSet::new();
+        let (mut crashes, detours) = (BTreeSet::new(), Detours::new(&self.image.paths.functions, &self.image.goal));
         let judge = |model: &Model, _: &_, outcome: Outcome| {
             let new_paths = self.covered.add(&outcome.trace);
             let crash = outcome.crash.map(|(cause, at)| Crash { cause, location: self.image.locate(at) });
@@ -189,7 +191,13 @@ impl Progress<'_> {
                 false => Novelty::Nothing,
             }
         };
-        search(&mut workers, subject.input().seed(), limits, |slot, model| subject.run(slot, model, deadline), judge)
+        let run = |slot: &mut MachineSlot, model: &Model| {
+            let (mut path, outcome) = subject.run(slot, model, deadline)?;
+            path.decisions.iter_mut().for_each(|decision| decision.is_detour = detours.contains(decision));
+            path.sequence = subject.input().count() as u64;
+            Ok((path, outcome))
+        };
+        search(&mut workers, subject.input().seed(), limits, run, judge)
             .map(|summary| Summary { has_timed_out: summary.has_timed_out || Instant::now() >= deadline, ..summary })
     }
 

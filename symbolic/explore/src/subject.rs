@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use sysemu_core::Machine;
 use sysemu_replay::{Description, Engine};
-use sysemu_symbolic::{Model, Path, Snapshot};
+use sysemu_symbolic::{Model, Path, Scratch, Snapshot};
 
 use crate::image::Image;
 use crate::input::InputSpec;
@@ -37,16 +37,12 @@ impl Outcome {
 
 /// One thread's machine, built when it is first needed.
 #[derive(Default)]
-pub struct MachineSlot {
-    machine: Option<Box<dyn Machine>>,
-    snapshot: Option<u64>,
-}
+pub struct MachineSlot(pub(crate) Option<Scratch>);
 
 impl MachineSlot {
     pub fn restored(&mut self, description: &Description, snapshot: &Snapshot) -> Result<&mut dyn Machine> {
-        let machine = self.machine.take().map_or_else(|| description.build(Engine::Jit), Ok)?;
-        let machine = &mut **self.machine.insert(machine);
-        snapshot.restore(machine, &mut self.snapshot).map(|()| machine)
+        let scratch = self.0.take().map_or_else(|| description.build(Engine::Jit).map(Scratch::new), Ok)?;
+        self.0.insert(scratch).restore(snapshot)
     }
 }
 

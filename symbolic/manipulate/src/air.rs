@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use sysemu_core::{Channel, Input, Machine, Nanos, Probe, Stop, Until};
 use sysemu_micaz::{Control, Event, FrameId, MoteEventKind, Network, ReceiveOutcome, checksum};
 use sysemu_replay::{Description, Engine};
-use sysemu_symbolic::Snapshot;
+use sysemu_symbolic::{Scratch, Snapshot};
 
 /// A radio is told to send at most this long before its preamble begins.
 const LEAD: u64 = 200_000;
@@ -55,41 +55,29 @@ impl Frame {
     }
 }
 
-/// A copy of the network, on which a future is tried out.
-pub struct Scratch {
-    pub machine: Box<dyn Machine>,
-    snapshot: Option<u64>,
-}
-
-impl Scratch {
-    pub fn new(description: &Description) -> Result<Self> {
-        Ok(Self { machine: description.build(Engine::Jit)?, snapshot: None })
-    }
-
-    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
-        snapshot.restore(&mut *self.machine, &mut self.snapshot)
-    }
-
-    /// Runs to `end`, with those of `inputs` that are due by then. Returns the others, unless the network has halted.
-    pub fn run<'s>(
-        &mut self,
-        mut inputs: &'s Schedule,
-        end: Nanos,
-        mut probe: Option<&mut dyn Probe>,
-    ) -> Option<&'s Schedule> {
-        loop {
-            let next = inputs.first().filter(|(time, _)| *time <= end);
-            match (self.machine.run(Until::time(next.map_or(end, |it| it.0)), probe.as_deref_mut()), next) {
-                (Stop::Halt(_), _) => return None,
-                (Stop::Limit, None) => return Some(inputs),
-                (Stop::Limit, Some((_, input))) => {
-                    self.machine.input(input, 0);
-                    inputs = &inputs[1..];
-                }
-                (Stop::Probe | Stop::Device, _) => {}
+/// Runs to `end`, with those of `inputs` that are due by then. Returns the others, unless the network has halted.
+pub fn run_schedule<'s>(
+    machine: &mut dyn Machine,
+    mut inputs: &'s Schedule,
+    end: Nanos,
+    mut probe: Option<&mut dyn Probe>,
+) -> Option<&'s Schedule> {
+    loop {
+        let next = inputs.first().filter(|(time, _)| *time <= end);
+        match (machine.run(Until::time(next.map_or(end, |it| it.0)), probe.as_deref_mut()), next) {
+            (Stop::Halt(_), _) => return None,
+            (Stop::Limit, None) => return Some(inputs),
+            (Stop::Limit, Some((_, input))) => {
+                machine.input(input, 0);
+                inputs = &inputs[1..];
             }
+            (Stop::Probe | Stop::Device, _) => {}
         }
     }
+}
+
+pub fn new_scratch(description: &Description) -> Result<Scratch> {
+    Ok(Scratch::new(description.build(Engine::Jit)?))
 }
 
 /// Runs ahead of the real network, to learn what a mote will send.
@@ -100,7 +88,7 @@ pub struct Lookahead {
 
 impl Lookahead {
     pub fn new(description: &Description) -> Result<Self> {
-        let scratch = Scratch::new(description)?;
+        let scratch = new_scratch(description)?;
         let events = Network::of(&*scratch.machine).context("this needs a network of motes")?.observe();
         Ok(Self { scratch, events })
     }
@@ -120,7 +108,7 @@ impl Lookahead {
         let mut is_last = false;
         while !is_last {
             let until = Nanos(self.scratch.machine.now().0 + SLICE);
-            let rest = self.scratch.run(inputs, until, None);
+            let rest = run_schedule(&mut *self.scratch.machine, inputs, until, None);
             (is_last, inputs) = (found.is_some() || rest.is_none() || until >= end, rest.unwrap_or_default());
             self.scratch.machine.take_output();
             for Event { mote, what, .. } in self.events.try_iter() {

@@ -9,7 +9,7 @@ use sysemu_micaz::Control;
 use sysemu_replay::{Action, Recorder, Recording};
 use sysemu_symbolic::{Gap, Snapshot, Summary, Worker};
 
-use crate::air::{Lookahead, Scratch};
+use crate::air::{Lookahead, new_scratch};
 use crate::plan::{Planner, Rewrite};
 use crate::report::Field;
 
@@ -19,7 +19,7 @@ pub struct Tally {
     /// The adversary's frames that have reached the target.
     pub frames: u64,
     pub rewritten: u64,
-    /// Those that were left as they are although not every variant was tried.
+    /// Those of which not every variant was tried.
     pub unsolved: u64,
     pub fields: BTreeMap<usize, Field>,
     pub paths: BTreeSet<Vec<u64>>,
@@ -31,7 +31,7 @@ impl Tally {
     /// Notes how a frame was solved, and returns what is to be sent in its place.
     pub fn add(&mut self, honest: &[u8], rewrite: Option<Rewrite>, summary: Summary) -> Option<Vec<u8>> {
         self.has_timed_out |= summary.has_timed_out;
-        self.unsolved += u64::from(rewrite.is_none() && !summary.is_exhaustive());
+        self.unsolved += u64::from(!summary.is_exhaustive());
         self.gaps.extend(summary.gaps);
         let rewrite = rewrite?;
         self.rewritten += 1;
@@ -71,7 +71,7 @@ impl Attack<'_> {
     pub fn run(mut self, end: Nanos, jobs: usize, tally: &mut Tally) -> Result<()> {
         let description = self.recorder.description().clone();
         let mut workers: Vec<_> =
-            (0..jobs).map(|_| Scratch::new(&description).map(Worker::new)).collect::<Result<_>>()?;
+            (0..jobs).map(|_| new_scratch(&description).map(Worker::new)).collect::<Result<_>>()?;
         let (mut lookahead, mut earliest) = (Lookahead::new(&description)?, Nanos(0));
         while let Some(frame) = lookahead.next_frame(
             self.recorder.machine(),

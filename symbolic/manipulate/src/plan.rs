@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result};
 use sysemu_core::{Control, Input, Interest, Nanos, PhysAddr, Probe, State, Step};
 use sysemu_symbolic::{
-    DecisionKind, Expr, FrameReader, Limits, Model, Novelty, Path, Shadow, Snapshot, Summary, Worker, mac_header_bytes,
-    search,
+    DecisionKind, Expr, FrameReader, Limits, Model, Novelty, Path, Scratch, Shadow, Snapshot, Summary, Worker,
+    mac_header_bytes, search,
 };
 
-use crate::air::{Frame, Schedule, Scratch};
+use crate::air::{Frame, Schedule, run_schedule};
 
 /// The variants of one frame that are tried. If that is not all, the verdict cannot be `resisted`.
 const MAX_RUNS: u64 = 256;
@@ -79,23 +79,23 @@ impl Planner {
         let end = Nanos(frame.end().0.saturating_add(Nanos::from(self.window).0));
 
         let run = |scratch: &mut Scratch, model: &Model| {
-            scratch.restore(present)?;
-            FrameReader::prepare(&mut *scratch.machine);
+            let machine = scratch.restore(present)?;
+            FrameReader::prepare(machine);
             for range in &self.hidden {
                 let zeros = vec![0; (range.end - range.start) as usize];
-                scratch.machine.memories_mut()[self.target].write(PhysAddr(range.start), &zeros);
+                machine.memories_mut()[self.target].write(PhysAddr(range.start), &zeros);
             }
             let byte = |at: usize| {
-                Some(Expr::variable(at as u64, 8, model)).map(|it| if is_free(at) { it } else { it.concrete() })
+                let byte = Expr::variable(at as u64, 8, model);
+                if is_free(at) { byte } else { byte.concrete() }
             };
-            let reader =
-                FrameReader::new(&Expr::constant(8, frame.body.len() as u8), (0..frame.body.len()).filter_map(byte));
+            let reader = FrameReader::new(&Expr::constant(8, frame.body.len() as u8), (0..frame.body.len()).map(byte));
             let mut tracer =
                 Tracer { planner: self, shadow: Shadow::new(Path::default()), reader, hits: 0, decided: 0 };
             let mut all: Vec<(Nanos, Input)> = frame.replacement(&bytes_of(model), position);
             all.extend(inputs.iter().take_while(|(time, _)| *time <= end).cloned());
             all.sort_by_key(|(time, _)| *time);
-            scratch.run(&all, end, Some(&mut tracer));
+            run_schedule(machine, &all, end, Some(&mut tracer));
             Ok((tracer.shadow.path, (tracer.hits, tracer.decided)))
         };
         best_variant(workers, &frame.body, self.limits, run)

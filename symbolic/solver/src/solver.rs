@@ -34,6 +34,11 @@ impl Constraint {
         &self.condition
     }
 
+    /// Some may come more than once.
+    pub fn variables(&self) -> impl Iterator<Item = Variable> {
+        self.terms().iter().flat_map(|(_, variables)| variables).copied()
+    }
+
     fn terms(&self) -> &[(Expr, Vec<Variable>)] {
         self.terms.get_or_init(|| {
             let (mut terms, mut seen, mut waiting) = (Vec::new(), FxHashSet::default(), vec![&self.condition]);
@@ -55,8 +60,6 @@ pub struct Solver {
     z3: Option<Z3>,
     cache: FxHashMap<u128, Answer>,
     cached_values: usize,
-    /// How many queries have reached Z3.
-    pub z3_queries: u64,
 }
 
 impl Solver {
@@ -115,7 +118,6 @@ impl Solver {
     }
 
     fn ask_z3(&mut self, program: &Program, limit: Duration) -> Result<Answer, SolverError> {
-        self.z3_queries += 1;
         let mut z3 = self.z3.take().map_or_else(Z3::start, Ok)?;
         let answer = z3.check(program, limit);
         self.z3 = answer.is_some().then_some(z3);

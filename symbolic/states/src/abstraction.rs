@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sysemu_solver::{Expr, Model, Op};
 
+use crate::condition::FIRST_INPUT;
+use crate::graph::{Node, Predicate};
+
 /// A cell that is seen with more values than this becomes free.
 pub const MAX_VALUES: usize = 8;
 pub const MAX_PREDICATES: usize = 128;
-/// The IDs of variables for cells are their addresses. Those for inputs are from here up.
-pub const FIRST_INPUT: u64 = 1 << 16;
 
 /// It only grows. The graph is built again until it has stopped.
 #[derive(Clone, Default, PartialEq)]
@@ -23,25 +24,16 @@ pub struct Abstraction {
     pub predicates: Vec<Predicate>,
 }
 
-/// A condition on cells that the component tests.
-#[derive(Clone, PartialEq)]
-pub struct Predicate {
-    pub condition: Expr,
-    pub pc: u64,
-}
-
 /// A state of the firmware while it waits.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Node {
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChipState {
     pub pc: u64,
     pub stack: u64,
     /// The operations that are under way.
     pub pending: u8,
-    /// The interrupts that can come, by vector.
-    pub enabled: u64,
     /// The cells that are kept exactly, where they differ from what the boot has left.
     pub cells: BTreeMap<u16, u8>,
-    pub predicates: Vec<bool>,
+    pub node: Node,
 }
 
 impl Abstraction {
@@ -58,4 +50,8 @@ pub fn as_predicate(condition: &Expr) -> Option<Expr> {
     }
     let general = condition.substitute(&mut |it| Expr::variable(it.id, it.width, &Model::new()));
     Some(if general.op() == Some(Op::Not) { general.not() } else { general }).filter(|it| !it.is_constant())
+}
+
+pub fn has_input(value: &Expr) -> bool {
+    value.variables().last().is_some_and(|variable| variable.id >= FIRST_INPUT)
 }

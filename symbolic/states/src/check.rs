@@ -1,6 +1,6 @@
 //! Follows a recording through a machine, and reports the edges that the machine lacks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -13,7 +13,9 @@ use sysemu_replay::{Recording, Replay};
 use sysemu_solver::Program;
 
 use crate::firmware::{Firmware, flash, is_sleep, sleep_addresses};
-use crate::graph::Graph;
+use crate::graph::{Graph, Node};
+use crate::merge::{Merged, state_id};
+use crate::minimise::number;
 use crate::nesc::Module;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -37,7 +39,9 @@ pub struct MissingEdge {
 pub struct Checker<'a> {
     firmware: &'a Firmware,
     processor: usize,
-    /// From, by a vector, to.
+    /// The machine's state for each one here. A state whose edges have guards is one here for each outcome of those.
+    shown: Vec<usize>,
+    /// From, by an event, to.
     edges: BTreeSet<(usize, u8, usize)>,
     /// Each state, with each valuation of the predicates that it has.
     valuations: BTreeSet<(usize, &'a [bool])>,
@@ -53,15 +57,19 @@ pub struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(firmware: &'a Firmware, graph: &'a Graph, states: &[usize], processor: usize) -> Self {
-        let edges = graph.edges.keys().map(|edge| (states[edge.from], edge.vector, states[edge.to])).collect();
-        let valuations = graph.nodes.iter().zip(states).map(|(node, &state)| (state, &node.predicates[..])).collect();
-        let programs = graph.abstraction.predicates.iter().map(|it| Program::new([&it.condition]));
+    pub fn new(firmware: &'a Firmware, graph: &'a Graph, merged: &Merged, processor: usize) -> Self {
+        let guards = |node: &Node| Vec::from_iter(merged.guards.iter().map(|&index| node.valuation[index]));
+        let states = number(merged.states.iter().zip(graph.nodes.iter().map(guards)));
+        let shown = BTreeMap::from_iter(states.iter().zip(merged.states.iter().copied())).into_values().collect();
+        let edges = graph.edges.keys().map(|edge| (states[edge.from], edge.event, states[edge.to])).collect();
+        let valuations = graph.nodes.iter().zip(&states).map(|(node, &state)| (state, &node.valuation[..])).collect();
+        let programs = graph.predicates.iter().map(|it| Program::new([&it.condition]));
         let is_shown = |program: &Program| program.variables().all(|it| !(0x20..0x100).contains(&it.id));
         let predicates = programs.map(|it| (is_shown(&it), it)).map(|(is_shown, it)| (it, is_shown)).collect();
         Self {
             firmware,
             processor,
+            shown,
             edges,
             valuations,
             predicates,
@@ -111,7 +119,7 @@ impl<'a> Checker<'a> {
     fn entered(&mut self, module: &Module, step: &Step<'_>, kind: Kind, state: &State) -> Option<u8> {
         let handler = module.handler_at(step.pc).filter(|_| !self.continued.remove(&step.pc));
         if module.code.contains(&step.pc) && !matches!(kind, Kind::Return | Kind::SystemReturn) {
-            let opcode = flash(state)[step.pc as usize..].first_chunk().map_or(0, |&word| u16::from_le_bytes(word));
+            let opcode = self.firmware.opcode(step.pc);
             let back = (kind == Kind::Call).then(|| step.pc + u64::from(decode::length(opcode)));
             let next = back.into_iter().chain([state.registers().get(registers::PC)]);
             self.continued.extend(next.filter(|&pc| module.handler_at(pc).is_some()));
@@ -119,9 +127,10 @@ impl<'a> Checker<'a> {
         handler
     }
 
-    fn report(&mut self, vector: u8, from: &BTreeSet<usize>, step: &Step<'_>) {
-        let from: Vec<_> = from.iter().map(|state| format!("S{state}")).collect();
-        let event = self.firmware.event_name(vector).into();
+    fn report(&mut self, event: u8, from: &BTreeSet<usize>, step: &Step<'_>) {
+        let from: Vec<_> =
+            BTreeSet::from_iter(from.iter().map(|&it| self.shown[it])).into_iter().map(state_id).collect();
+        let event = self.firmware.event_name(event).into();
         let missing = &mut self.check.missing_edges;
         match missing.iter_mut().find(|it| it.from == from && it.event == event) {
             Some(known) => known.count += 1,
@@ -144,8 +153,8 @@ impl Probe for Checker<'_> {
         }
         let seen = self.observe(state);
         let mut both = self.possible.take().map_or(seen.clone(), |possible| &possible & &seen);
-        if let Some((vector, from)) = self.last.take().filter(|_| both.is_empty()) {
-            self.report(vector, &from, step);
+        if let Some((event, from)) = self.last.take().filter(|_| both.is_empty()) {
+            self.report(event, &from, step);
         }
         if both.is_empty() {
             both = if seen.is_empty() { self.all_states() } else { seen };
@@ -162,17 +171,17 @@ impl Probe for Checker<'_> {
             (Event::Instruction { kind, .. }, Some(module)) => self.entered(module, step, kind, state),
             _ => None,
         };
-        let Some(vector) = event else { return Control::Continue };
+        let Some(event) = event else { return Control::Continue };
         let booted = self.possible.take().or_else(|| (!self.firmware.sleeps).then(|| [0].into()));
         let Some(from) = booted else { return Control::Continue };
-        let edges = from.iter().flat_map(|&state| self.edges.range((state, vector, 0)..=(state, vector, usize::MAX)));
+        let edges = from.iter().flat_map(|&state| self.edges.range((state, event, 0)..=(state, event, usize::MAX)));
         let to: BTreeSet<_> = edges.map(|&(.., to)| to).collect();
         self.check.events += 1;
         if to.is_empty() {
-            self.report(vector, &from, step);
+            self.report(event, &from, step);
             (self.possible, self.last) = (Some(self.all_states()), None);
         } else {
-            (self.possible, self.last) = (Some(to), Some((vector, from)));
+            (self.possible, self.last) = (Some(to), Some((event, from)));
         }
         Control::Continue
     }

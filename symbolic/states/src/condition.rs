@@ -12,9 +12,10 @@ use sysemu_solver::{Expr, Op, Program, Variable};
 use sysemu_symbolic::Location;
 use sysemu_symbols::Binary;
 
-use crate::abstraction::FIRST_INPUT;
 use crate::devices::register_name;
 
+/// The IDs of variables for cells are their addresses. Those for inputs are from here up.
+pub const FIRST_INPUT: u64 = 1 << 16;
 const MAX_RANGES: usize = 4;
 
 /// One input, or one or two cells in a row, the lowest first.
@@ -31,6 +32,10 @@ pub struct Condition {
 }
 
 impl Condition {
+    pub fn of_tests(tests: BTreeSet<(u64, bool)>) -> Self {
+        Self { tests, ..Self::default() }
+    }
+
     /// Keeps what also holds in the cases of `other`.
     pub fn widen(&mut self, other: &Self) {
         self.tests.retain(|test| other.tests.contains(test));
@@ -86,6 +91,11 @@ impl<'a> Describer<'a> {
         all
     }
 
+    /// The variable that a cell is part of.
+    pub fn variable(&self, cell: u16) -> String {
+        self.name(cell.into()).split('+').next().unwrap_or_default().into()
+    }
+
     /// Empty if it always holds.
     pub fn text(&self, condition: &Condition) -> String {
         let narrowed = condition.values.iter().filter(|(_, values)| values.contains(&false));
@@ -120,10 +130,6 @@ impl<'a> Describer<'a> {
 
 fn quantity(binary: &Binary, variables: Vec<Variable>) -> Option<Quantity> {
     let first = *variables.first()?;
-    // What a module finds in a register or behind a pointer has no name.
-    if first.id >= FIRST_INPUT && register_name(first.id as u16).is_none() {
-        return None;
-    }
     let symbol =
         binary.symbols().containing(map::ELF_DATA + first.id).filter(|it| it.size == 2 && first.id < FIRST_INPUT);
     let word = |low: u64| vec![Variable { id: low, ..first }, Variable { id: low + 1, ..first }];

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,11 +13,11 @@ use sysemu_guest::Cpu;
 use sysemu_micaz::Network;
 use sysemu_replay::Recorder;
 use sysemu_session::{MoteOptions, Motes, RunOptions, power_on_motes};
-use sysemu_symbolic::{Lifter, data_address};
+use sysemu_symbolic::{Instruction, InstructionCache, Lifter, data_address};
 use sysemu_symbols::{Binary, SymbolKind};
 
 use crate::devices::{self, INTERRUPTS, Operation, SPDR, interrupts_in};
-use crate::nesc::{Module, is_nesc};
+use crate::nesc::{Module, is_nesc, is_table_jump};
 
 const SLEEP: [u8; 2] = [0x88, 0x95];
 /// In nanoseconds: a byte at 300 baud.
@@ -124,22 +125,25 @@ impl Firmware {
         self.module.as_ref().map_or_else(interrupts, |module| module.once)
     }
 
-    /// What is called at `pc`.
-    pub fn callee(&self, pc: u64) -> Option<String> {
+    /// The name of a module's call with this number, or else of the function at this address.
+    pub fn callee(&self, call: u64) -> Option<String> {
         match &self.module {
-            Some(module) => module.calls.get(&pc).cloned(),
-            None => self.binary.frames(pc).pop().map(|frame| frame.function),
+            Some(module) => module.callees.get(call as usize).cloned(),
+            None => self.binary.frames(call).pop().map(|frame| frame.function),
         }
     }
 
-    /// Whether a cell keeps its value from one event to the next.
-    pub fn follows(&self, cell: u16) -> bool {
-        self.module.as_ref().is_none_or(|module| module.owns(cell))
+    pub fn instruction(&self, cache: &mut InstructionCache, pc: u64) -> Option<Arc<Instruction>> {
+        cache.get(&self.lifter, pc, || self.flash.get(pc as usize..))
     }
 
-    /// Whether the compiler's code at `pc` computes something, and is not the jump of a `switch`.
-    pub fn is_routine(&self, pc: u64) -> bool {
-        !self.binary.symbols().containing(pc).is_some_and(|it| it.name.starts_with("__tablejump"))
+    pub fn opcode(&self, pc: u64) -> u16 {
+        self.flash.get(pc as usize..).and_then(<[u8]>::first_chunk).map_or(0, |&word| u16::from_le_bytes(word))
+    }
+
+    /// Whether the code at `pc` is the compiler's jump through the table of a `switch`.
+    pub fn is_table_jump(&self, pc: u64) -> bool {
+        self.owner(pc) == Owner::Runtime && is_table_jump(&self.binary, pc)
     }
 
     /// Whether one of the component's functions begins at `pc`.

@@ -1,6 +1,6 @@
-//! From the graph of the whole firmware to the component's minimal machine.
+//! Derives the machine, and puts it into words.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -9,10 +9,12 @@ use sysemu_symbolic::{Limits, Location, Worker};
 
 use crate::check::{Check, Checker};
 use crate::condition::{Condition, Describer};
-use crate::devices::register_name;
 use crate::firmware::Firmware;
-use crate::graph::{Builder, Edge, Graph, Label};
-use crate::minimise::{Arrow, dead_ends, number, refine, routes};
+use crate::graph::Graph;
+use crate::handlers::graph_of_module;
+use crate::interrupts::Builder;
+use crate::merge::{Merged, Merger, state_id};
+use crate::minimise::{Arrow, dead_ends, routes};
 use crate::report::{State, StateMachine, Transition};
 
 pub struct Options {
@@ -20,6 +22,8 @@ pub struct Options {
     pub component: Vec<String>,
     /// FSMGen's rule: states that are entered on different conditions stay apart.
     pub keeps_incoming_apart: bool,
+    /// With more states than this, tasks and then counters no longer tell them apart.
+    pub fold_above: usize,
     /// Whether idle sleep starts a conversion, as noise reduction sleep does.
     pub idle_starts_adc: bool,
     pub limits: Limits,
@@ -31,122 +35,108 @@ pub struct Derived {
     pub machine: StateMachine,
     firmware: Firmware,
     graph: Graph,
-    /// The state of each node.
-    states: Vec<usize>,
+    merged: Merged,
 }
 
 pub fn derive(file: &Path, options: &Options) -> Result<Derived> {
     let firmware = Firmware::boot(file, &options.component)?;
     let mut describer = Describer::new(&firmware.binary, firmware.module.as_ref().map_or("", |it| &it.prefix));
-    let workers = (0..options.jobs).map(|_| Worker::new(Default::default())).collect();
-    let (limits, idle_starts_adc) = (options.limits, options.idle_starts_adc);
-    let graph = Builder { firmware: &firmware, describer: &mut describer, workers, limits, idle_starts_adc }.build()?;
+    let Options { limits, idle_starts_adc, keeps_incoming_apart, .. } = *options;
+    let graph = match &firmware.module {
+        Some(module) => graph_of_module(&firmware, module, limits)?,
+        None => {
+            let workers = (0..options.jobs).map(|_| Worker::new(Default::default())).collect();
+            Builder { firmware: &firmware, describer: &mut describer, workers, limits, idle_starts_adc }.build()?
+        }
+    };
     ensure!(
         !graph.nodes.is_empty() || graph.has_timed_out,
         "the firmware never waits for an interrupt, but only polls its devices; try `sysemu explore`"
     );
-
-    // Nodes that differ only in what the component neither tests nor handles are one state.
-    let touching = graph.edges.iter().filter(|(_, label)| label.touches_component);
-    let handled = touching.fold(0, |all, (edge, _)| all | 1 << edge.vector);
-    let projected = number(graph.nodes.iter().map(|node| (&node.predicates, node.enabled & handled)));
-    let (arrows, _) = merge_edges(&firmware, &graph, &projected, &describer);
-    let (_, is_dead) = dead_ends(&open_states(&graph, &projected), &arrows);
-    let classes = refine(number(&is_dead), &arrows, options.keeps_incoming_apart);
-    let states: Vec<_> = projected.iter().map(|&state| classes[state]).collect();
-    let machine = describe(&firmware, &graph, (&states, handled), &mut describer);
-    Ok(Derived { machine, firmware, graph, states })
+    let merged = Merger { firmware: &firmware, graph: &graph, describer: &mut describer, keeps_incoming_apart }
+        .merge(options.fold_above);
+    let machine = describe(&firmware, &graph, &merged, &mut describer);
+    Ok(Derived { machine, firmware, graph, merged })
 }
 
-/// For each state, whether the time limit has left one of its nodes unexplored.
-fn open_states(graph: &Graph, states: &[usize]) -> Vec<bool> {
-    let mut is_open = vec![false; states.iter().max().map_or(0, |last| last + 1)];
-    states[graph.expanded..].iter().for_each(|&state| is_open[state] = true);
-    is_open
-}
-
-/// The edges between `states`, each with what it calls. Those that mean nothing to the component are left out.
-fn merge_edges(
-    firmware: &Firmware,
-    graph: &Graph,
-    states: &[usize],
-    describer: &Describer,
-) -> (Vec<Arrow>, Vec<BTreeSet<u64>>) {
-    let mut merged = BTreeMap::<Edge, Label>::new();
-    for (edge, label) in &graph.edges {
-        let edge = Edge { from: states[edge.from], to: states[edge.to], ..edge.clone() };
-        merged.entry(edge).and_modify(|known| known.widen(label)).or_insert_with(|| label.clone());
-    }
-    let write = |(&address, value): (&u16, &Option<u8>)| {
-        let name = register_name(address).map_or_else(|| format!("[{address:#x}]"), String::from);
-        value.map_or(name.clone(), |value| format!("{name}={value:#04x}"))
-    };
-    let arrow = |(Edge { from, vector, to, writes }, label): (Edge, Label)| {
-        let (condition, writes) = (describer.text(&label.condition), writes.iter().map(write).collect());
-        let commands = label.calls.iter().filter_map(|pc| firmware.module.as_ref()?.calls.get(pc).cloned()).collect();
-        (Arrow { from, to, vector, condition, writes, commands }, label.calls)
-    };
-    merged.into_iter().filter(|(edge, label)| label.touches_component || edge.from != edge.to).map(arrow).unzip()
-}
-
-fn describe(
-    firmware: &Firmware,
-    graph: &Graph,
-    (states, handled): (&[usize], u64),
-    describer: &mut Describer,
-) -> StateMachine {
-    let ((arrows, calls), is_open) = (merge_edges(firmware, graph, states, describer), open_states(graph, states));
-    let (id, locate) = (|state: usize| format!("S{state}"), |pc: u64| Location::of(&firmware.binary, pc));
-    let transition = |(arrow, calls): (&Arrow, BTreeSet<u64>)| Transition {
-        from: id(arrow.from),
-        to: id(arrow.to),
-        event: firmware.event_name(arrow.vector).into(),
-        condition: arrow.condition.clone(),
-        writes: arrow.writes.clone(),
-        calls: BTreeSet::from_iter(calls.into_iter().filter_map(|pc| firmware.callee(pc))).into_iter().collect(),
-    };
-    let transitions: Vec<_> = arrows.iter().zip(calls).map(transition).collect();
-
-    let mut facts = vec![None::<(Condition, u64)>; is_open.len()];
-    let members: BTreeSet<_> =
-        graph.nodes.iter().zip(states).map(|(it, &state)| (state, &it.predicates, it.enabled)).collect();
-    for (state, valuation, enabled) in members {
-        let pairs = graph.abstraction.predicates.iter().zip(valuation);
-        let own = describer
-            .all_of(pairs.map(|(it, &holds)| (if holds { it.condition.clone() } else { it.condition.not() }, it.pc)));
+/// For each state, what holds in it and which operations are under way.
+fn state_names(firmware: &Firmware, graph: &Graph, merged: &Merged, describer: &mut Describer) -> Vec<String> {
+    let varies = |&index: &usize| graph.nodes.iter().any(|it| it.valuation[index] != graph.nodes[0].valuation[index]);
+    let telling: Vec<_> = (0..graph.predicates.len()).filter(|it| !merged.guards.contains(it)).filter(varies).collect();
+    let members = graph.nodes.iter().zip(&merged.states).map(|(node, &state)| {
+        (state, Vec::from_iter(telling.iter().map(|&index| (index, node.valuation[index]))), node.enabled)
+    });
+    let mut facts = vec![None::<(Condition, u64)>; merged.is_open.len()];
+    for (state, valuation, enabled) in BTreeSet::from_iter(members) {
+        let own = describer.all_of(valuation.into_iter().map(|(index, holds)| graph.predicates[index].test(holds)));
         let (known, always) = facts[state].get_or_insert_with(|| (own.clone(), enabled));
         known.widen(&own);
         *always &= enabled;
     }
-    let last = if is_open.is_empty() { Vec::new() } else { routes(is_open.len(), &arrows) };
-    let state = |(index, (condition, enabled)): (usize, (Condition, u64))| {
-        let awaited = (0..64).filter(|event| (enabled & handled & firmware.endings()) >> event & 1 != 0);
+    let endings = graph.handled_events() & firmware.endings();
+    let name = |(condition, enabled): (Condition, u64)| {
+        let awaited = (0..64).filter(|event| (enabled & endings) >> event & 1 != 0);
         let awaited = awaited.map(|event| format!("awaiting {}", firmware.event_name(event)));
         let parts: Vec<_> =
             Some(describer.text(&condition)).filter(|it| !it.is_empty()).into_iter().chain(awaited).collect();
+        if parts.is_empty() { "waiting".into() } else { parts.join(", ") }
+    };
+    facts.into_iter().flatten().map(name).collect()
+}
+
+fn describe(firmware: &Firmware, graph: &Graph, merged: &Merged, describer: &mut Describer) -> StateMachine {
+    let Merged { arrows, is_open, .. } = merged;
+    let transition = |(arrow, calls): (&Arrow, &BTreeSet<u64>)| Transition {
+        from: state_id(arrow.from),
+        to: state_id(arrow.to),
+        event: firmware.event_name(arrow.event).into(),
+        condition: arrow.condition.clone(),
+        writes: arrow.writes.clone(),
+        calls: BTreeSet::from_iter(calls.iter().filter_map(|&call| firmware.callee(call))).into_iter().collect(),
+    };
+    let transitions: Vec<_> = arrows.iter().zip(&merged.calls).map(transition).collect();
+    let last = if is_open.is_empty() { Vec::new() } else { routes(is_open.len(), arrows) };
+    let state = |(index, name): (usize, String)| {
         let route = std::iter::successors(last[index], |&arrow| last[arrows[arrow].from]);
         let mut events: Vec<_> = route.map(|arrow| transitions[arrow].trigger()).collect();
         events.reverse();
-        State { id: id(index), name: if parts.is_empty() { "waiting".into() } else { parts.join(", ") }, events }
+        State { id: state_id(index), name, events }
     };
-    let (idle, is_dead) = dead_ends(&is_open, &arrows);
-    let limitations: BTreeSet<_> = graph.gaps.iter().map(|(what, pc)| format!("In {}, {what}", locate(*pc))).collect();
+    let states = state_names(firmware, graph, merged, describer).into_iter().enumerate().map(state).collect();
+
+    let cells = |index: usize| graph.predicates[index].condition.variables().into_iter().map(|it| it.id as u16);
+    let tested: BTreeSet<u16> = (0..graph.predicates.len()).flat_map(cells).collect();
+    let races = graph.races.iter().filter(|(cell, _)| tested.contains(cell)).map(|(&cell, &(event, pc))| {
+        let (event, variable) = (firmware.event_name(event), describer.variable(cell));
+        (format!("{event} can write {variable} after a task has read it and before that writes it"), pc)
+    });
+    let gaps = graph.gaps.iter().cloned().chain(races);
+    let limitations = gaps.map(|(what, pc)| format!("In {}, {what}", Location::of(&firmware.binary, pc)));
+    let counters = merged.guards.iter().flat_map(|&index| cells(index)).filter(|it| graph.counters.contains(it));
+    let tasks = (0..64).filter(|event| merged.folded_events >> event & 1 != 0).map(|it| firmware.event_name(it).into());
+    let (idle, is_dead) = dead_ends(is_open, arrows);
     StateMachine {
-        states: facts.into_iter().flatten().enumerate().map(state).collect(),
-        idle: id(idle),
-        dead_ends: (0..is_dead.len()).filter(|&state| is_dead[state]).map(id).collect(),
+        states,
+        idle: state_id(idle),
+        dead_ends: (0..is_dead.len()).filter(|&state| is_dead[state]).map(state_id).collect(),
         transitions,
+        folded: distinct(counters.map(|cell| describer.variable(cell)).chain(tasks)),
         timed_out: graph.has_timed_out,
         omits_idle_conversions: graph.omits_idle_conversions,
         untried_branches: graph.pruned,
-        limitations: limitations.into_iter().collect(),
+        races: distinct(graph.races.keys().map(|&cell| describer.variable(cell))),
+        limitations: distinct(limitations),
         check: None,
     }
+}
+
+fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    BTreeSet::from_iter(texts).into_iter().collect()
 }
 
 impl Derived {
     /// Follows one mote of a recording through the machine.
     pub fn check(&self, recording: &Recording, processor: usize) -> Result<Check> {
-        Checker::new(&self.firmware, &self.graph, &self.states, processor).run(recording)
+        Checker::new(&self.firmware, &self.graph, &self.merged, processor).run(recording)
     }
 }

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 pub struct Arrow {
     pub from: usize,
     pub to: usize,
-    pub vector: u8,
+    pub event: u8,
     pub condition: String,
     pub writes: Vec<String>,
     /// What a module calls in others. To it, they are what writes are to a whole firmware.
-    pub commands: BTreeSet<String>,
+    pub commands: BTreeSet<u64>,
 }
 
 /// Numbers equal keys alike, in the order in which they first appear.
@@ -32,13 +32,13 @@ pub fn refine(mut classes: Vec<usize>, arrows: &[Arrow], by_incoming: bool) -> V
         let mut incoming = vec![BTreeMap::<_, BTreeSet<_>>::new(); classes.len()];
         for arrow in arrows {
             outgoing[arrow.from].insert((
-                arrow.vector,
+                arrow.event,
                 &arrow.condition,
                 &arrow.writes,
                 &arrow.commands,
                 classes[arrow.to],
             ));
-            incoming[arrow.to].entry((classes[arrow.from], arrow.vector)).or_default().insert(&arrow.condition);
+            incoming[arrow.to].entry((classes[arrow.from], arrow.event)).or_default().insert(&arrow.condition);
         }
         let mut finer = number(classes.iter().zip(outgoing));
         if by_incoming {

@@ -13,14 +13,25 @@ pub struct StateMachine {
     pub idle: String,
     /// The IDs of the states from which it never gets there again.
     pub dead_ends: Vec<String>,
+    /// The counters and tasks that tell no states apart, as there would be too many. Edges say what they need of a counter.
+    pub folded: Vec<String>,
     pub timed_out: bool,
     /// Whether the chip starts conversions in idle sleep, whose ends the machine leaves out.
     pub omits_idle_conversions: bool,
     /// How many branches were left alone, as others like them gave no new edge.
     pub untried_branches: usize,
+    /// The variables that an interrupt can write while a task updates them. The machine leaves that out.
+    pub races: Vec<String>,
     /// Why edges may be missing.
     pub limitations: Vec<String>,
     pub check: Option<Check>,
+}
+
+impl StateMachine {
+    /// Whether no limit may have cost it an edge.
+    pub fn is_complete(&self) -> bool {
+        !self.timed_out && self.untried_branches == 0 && self.limitations.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

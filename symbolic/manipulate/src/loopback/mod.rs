@@ -18,12 +18,12 @@ use sysemu_linux::{Kernel, Process, Vmi};
 use sysemu_session::agent::{Agent, TraceEvent};
 use sysemu_session::program::{Invocation, prepare};
 use sysemu_session::{Hardware, Headless, LinuxOptions, Live, RunOptions};
-use sysemu_symbolic::Worker;
+use sysemu_symbolic::{Scratch, Worker};
 use sysemu_symbols::Binary;
 
 use self::plan::{Message, Planner};
 use self::target::{Target, offered};
-use crate::air::Scratch;
+use crate::air::new_scratch;
 use crate::attack::Tally;
 use crate::metric::Metric;
 use crate::options::Options;
@@ -70,7 +70,7 @@ pub fn run(
             && let (Some(tally), Some(process), Some(Ok(target))) = (tally.as_deref_mut(), &process, &watcher.target)
         {
             while workers.len() < options.jobs {
-                workers.push(Worker::new(Scratch::new(live.recorder.description())?));
+                workers.push(Worker::new(new_scratch(live.recorder.description())?));
             }
             let planner = Planner { kernel: &kernel, target, options };
             originals.insert(thread, rewrite(&mut live, (&planner, &mut workers), (process, thread), parts, tally)?);

@@ -10,10 +10,9 @@ use sysemu_core::{
 use sysemu_ir::Kind;
 use sysemu_linux::Kernel;
 use sysemu_session::agent::release;
-use sysemu_symbolic::{Expr, Gap, Model, Path, Shadow, Snapshot, Summary, Worker};
+use sysemu_symbolic::{Expr, Gap, Model, Path, Scratch, Shadow, Snapshot, Summary, Worker};
 
 use super::target::{Target, offered};
-use crate::air::Scratch;
 use crate::options::Options;
 use crate::plan::{Rewrite, best_variant};
 
@@ -51,8 +50,7 @@ impl Planner<'_> {
         let end = Nanos(present.now().0.saturating_add(Nanos::from(self.options.window).0));
 
         let run = |scratch: &mut Scratch, model: &Model| {
-            scratch.restore(&snapshot)?;
-            let (machine, shadow) = (&mut *scratch.machine, Shadow::new(Path::default()));
+            let (machine, shadow) = (scratch.restore(&snapshot)?, Shadow::new(Path::default()));
             let mut tracer = Tracer {
                 planner: self,
                 message,

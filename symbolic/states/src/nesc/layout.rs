@@ -32,11 +32,15 @@ pub fn instructions(binary: &Binary, addresses: &Range<u64>) -> impl Iterator<It
         .map(move |pc| (pc, decoded(pc)))
 }
 
+pub fn is_table_jump(binary: &Binary, pc: u64) -> bool {
+    binary.symbols().containing(pc).is_some_and(|it| it.name.starts_with("__tablejump"))
+}
+
 /// Where the table of a `switch` lies, if this block adds that to Z and leaves for libgcc's jump through it.
 fn switch_table(binary: &Binary, function: &Function, block: usize) -> Option<u64> {
     let block = &function.blocks[block];
     let Flow::Jump(targets) = &block.flow else { return None };
-    binary.symbols().containing(targets[0]).filter(|it| it.name.starts_with("__tablejump"))?;
+    is_table_jump(binary, targets[0]).then_some(())?;
     let subtracted = |wanted| {
         let constants = instructions(binary, &block.addresses).filter_map(|(_, instruction)| match instruction? {
             Instruction::Binary(Operation::Sub | Operation::Sbc, register, Operand::Constant(it)) => {

@@ -9,10 +9,11 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use sysemu_avr::map;
-use sysemu_symbolic::{Function, Lifter};
+use sysemu_symbolic::{Flow, Function, Lifter};
 use sysemu_symbols::{Binary, SourceFrame};
 
 use self::layout::Layout;
+pub use self::layout::is_table_jump;
 
 const SEPARATOR: &str = "__";
 /// A larger variable is a buffer or a table. Other modules get pointers to those, so nothing is known of them.
@@ -36,13 +37,17 @@ pub struct Module {
     pub code: BTreeSet<u64>,
     /// Those that are its own statements.
     pub statements: BTreeSet<u64>,
-    /// Those that are part of a call to another module, with the name of what is called.
-    pub calls: BTreeMap<u64, String>,
+    /// Those that a jump leads to.
+    pub joins: BTreeSet<u64>,
+    /// Those that are part of a call to another module, with the index of its name in `callees`.
+    pub calls: BTreeMap<u64, u64>,
+    pub callees: Vec<String>,
     /// The handlers that each instruction lets come: it starts their operation or their timer, or posts their task.
     pub starts: BTreeMap<u64, u64>,
     /// The handlers that can come at any time, and those that come once for each start.
     pub unprompted: u64,
     pub once: u64,
+    pub tasks: u64,
     pub scalars: Vec<Range<u16>>,
     /// The address of each larger variable.
     pub buffers: Vec<u16>,
@@ -128,6 +133,11 @@ impl Module {
             let is_wiring = names.len() > 1 || !entries.iter().any(|(handler, _)| *handler == names[0]);
             Some((pc, short(names.first().filter(is_command).filter(|_| is_wiring)?)))
         };
+        let calls: Vec<(u64, String)> = within.iter().filter_map(called).collect();
+        let callees = Vec::from_iter(BTreeSet::from_iter(calls.iter().map(|(_, name)| name.clone())));
+        let jumps = functions.iter().flat_map(|it| &it.blocks).filter(|block| code.contains(&block.last));
+        let joins = jumps.filter_map(|it| if let Flow::Jump(targets) = &it.flow { targets.first() } else { None });
+        let tasks = entries.iter().enumerate().filter(|(_, (name, _))| name.ends_with("runTask"));
         let variables =
             binary.symbols().iter().filter(|it| (map::ELF_DATA..map::ELF_EEPROM).contains(&it.address) && own(it.name));
         let cells = variables.map(|it| (it.address - map::ELF_DATA) as u16..(it.range().end - map::ELF_DATA) as u16);
@@ -137,7 +147,10 @@ impl Module {
                 .first()
                 .filter(|_| modules.len() == 1)
                 .map_or(String::new(), |it| format!("{it}{SEPARATOR}")),
-            calls: within.iter().filter_map(called).collect(),
+            calls: calls.iter().map(|(pc, name)| (*pc, callees.partition_point(|it| it < name) as u64)).collect(),
+            callees,
+            joins: joins.copied().collect(),
+            tasks: tasks.fold(0, |all, (index, _)| all | 1 << index),
             unprompted: (0..entries.len()).fold(0, |all, index| all | 1 << index) & !prompted,
             handlers: entries.into_iter().map(|(name, entries)| Handler { name: short(&name), entries }).collect(),
             buffers: buffers.into_iter().map(|cells| cells.start).collect(),
@@ -147,6 +160,11 @@ impl Module {
             once,
             scalars,
         })
+    }
+
+    /// The bytes of its scalars.
+    pub fn cells(&self) -> impl Iterator<Item = u16> {
+        self.scalars.iter().cloned().flatten()
     }
 
     pub fn owns(&self, cell: u16) -> bool {

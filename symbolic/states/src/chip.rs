@@ -1,7 +1,5 @@
 //! Runs one event on a model of the chip, until the firmware waits again.
 
-mod handler;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 
@@ -12,12 +10,13 @@ use sysemu_core::{Registers, VirtAddr};
 use sysemu_ir::{Kind, Reg, Space, Width};
 use sysemu_symbolic::{Abort, Expr, Gap, Host, Instruction, InstructionCache, Model, Path, execute};
 
-use self::handler::ANYWHERE;
-use crate::abstraction::{Abstraction, FIRST_INPUT, Node};
+use crate::abstraction::{Abstraction, ChipState, has_input};
+use crate::condition::FIRST_INPUT;
 use crate::devices::{
     self, ADCH, ADCL, ADCSRA, ADEN, ADFR, ADIE, ADIF, ADMUX, ADSC, Bits, Interrupt, MCUCR, Operation,
 };
 use crate::firmware::{Firmware, Owner, Trigger};
+use crate::graph::{Node, Writes, note_write};
 
 /// A third of a second of the chip's time, or more.
 const MAX_INSTRUCTIONS: usize = 2_500_000;
@@ -40,32 +39,35 @@ pub struct Setting<'a> {
 #[derive(Default)]
 pub struct Effect {
     /// Absent if the run was given up. With it, values for the free cells that fit it.
-    pub end: Option<(Node, Model)>,
+    pub end: Option<(ChipState, Model)>,
     pub read: BTreeSet<u16>,
     pub changed: BTreeSet<u16>,
     /// The cells that it has left depending on something free.
     pub freed: BTreeSet<u16>,
     /// Which of its decisions are the firmware's own branches.
     pub branches: std::ops::Range<usize>,
-    /// The component's writes to I/O registers, with the value if that is one constant.
-    pub writes: BTreeMap<u16, Option<u8>>,
-    /// The entries of the component's functions that it has called, or a module's calls to others.
+    pub writes: Writes,
+    /// The entries of the component's functions that it has called.
     pub calls: BTreeSet<u64>,
     pub touches_component: bool,
     /// Whether its idle sleep starts a conversion that is left out.
     pub omits_conversion: bool,
+    /// The variables that the interrupt's handler has written.
+    pub written_by_handler: BTreeSet<u16>,
+    /// Those that a task has read and then written, with interrupts enabled in between. Each has the write's address.
+    pub updated_by_task: BTreeMap<u16, u64>,
 }
 
 /// What is known at the head of a loop.
 #[derive(Clone, Copy)]
 struct Round {
     inputs: u64,
-    step: usize,
+    open_steps: usize,
 }
 
 pub struct Chip<'a> {
     setting: Setting<'a>,
-    start: &'a Node,
+    start: &'a ChipState,
     model: &'a Model,
     pub path: Path,
     effect: Effect,
@@ -78,14 +80,17 @@ pub struct Chip<'a> {
     /// How often each register has given input.
     reads: FxHashMap<u16, u64>,
     inputs: u64,
-    /// Each has given new values to what a module does not own.
-    skipped_calls: u64,
+    /// How many handlers have been entered and not left.
+    handlers: u32,
+    /// How many instructions have ended with interrupts enabled, in all and when a task last read each variable.
+    open_steps: usize,
+    read_by_task: FxHashMap<u16, usize>,
     is_asleep: bool,
     interrupt_flag: Reg,
 }
 
 impl<'a> Chip<'a> {
-    pub fn new(setting: Setting<'a>, start: &'a Node, model: &'a Model) -> Self {
+    pub fn new(setting: Setting<'a>, start: &'a ChipState, model: &'a Model) -> Self {
         let (path, effect, cells, core, reads) = Default::default();
         let layout = setting.firmware.lifter.architecture.layout();
         let flag = layout.registers.iter().find(|it| it.name == "sreg.i").expect("an AVR has it").bytes.start;
@@ -103,7 +108,9 @@ impl<'a> Chip<'a> {
             pending,
             reads,
             inputs,
-            skipped_calls: 0,
+            handlers: 0,
+            open_steps: 0,
+            read_by_task: FxHashMap::default(),
             is_asleep,
             interrupt_flag,
         }
@@ -112,7 +119,7 @@ impl<'a> Chip<'a> {
     /// Without a trigger, it only runs on, as it does at the end of the boot.
     pub fn run(mut self, trigger: Option<Trigger>, cache: &mut InstructionCache) -> (Path, Effect) {
         self.put(SP, Expr::constant(16, self.start.stack));
-        for (index, &holds) in self.start.predicates.iter().enumerate() {
+        for (index, &holds) in self.start.node.valuation.iter().enumerate() {
             let condition = self.predicate(index);
             self.path.assume(if holds { condition } else { condition.not() });
         }
@@ -120,20 +127,10 @@ impl<'a> Chip<'a> {
         for &cell in self.setting.abstraction.free.iter().filter(|_| trigger.is_none()) {
             self.path.assume(self.first_value(cell).is(self.setting.firmware.data[usize::from(cell)]));
         }
-        if let Some(module) = &self.setting.firmware.module {
-            let first = self.path.decisions.len();
-            let end = trigger.map_or(Some(self.start.enabled), |trigger| self.run_handler(module, trigger, cache));
-            self.effect.branches = first..self.path.decisions.len().max(first);
-            self.effect.end = end.map(|enabled| {
-                let (node, witness) = self.abstract_state(self.start.pc, false);
-                (Node { enabled, stack: self.start.stack, ..node }, witness)
-            });
-            return (self.path, self.effect);
-        }
         let interrupt = trigger.map(|trigger| &devices::INTERRUPTS[usize::from(trigger.event) - 1]);
         let pc = interrupt.map_or(Some(self.start.pc), |interrupt| self.enter(interrupt));
         let first = self.path.decisions.len();
-        let end = pc.and_then(|pc| self.run_until_idle(pc, interrupt.is_some().into(), cache));
+        let end = pc.and_then(|pc| self.run_until_idle(pc, cache));
         self.effect.branches = first..self.path.decisions.len().max(first);
         self.effect.end = end.map(|(pc, can_wake)| self.abstract_state(pc, can_wake));
         (self.path, self.effect)
@@ -147,15 +144,16 @@ impl<'a> Chip<'a> {
         self.store(Space::Memory, map::data(stack.wrapping_sub(1)).0, Expr::constant(16, word.swap_bytes())).ok()?;
         self.put(SP, Expr::constant(16, stack.wrapping_sub(2)));
         self.put(self.interrupt_flag, Expr::constant(8, 0_u8));
+        self.handlers = 1;
         Some(4 * u64::from(interrupt.vector))
     }
 
     /// Returns where the firmware waits, and whether an interrupt can end that.
-    fn run_until_idle(&mut self, mut pc: u64, mut handlers: u32, cache: &mut InstructionCache) -> Option<(u64, bool)> {
-        let (firmware, mut rounds, mut last_open) = (self.setting.firmware, FxHashMap::<_, Round>::default(), None);
-        for step in 0..MAX_INSTRUCTIONS {
+    fn run_until_idle(&mut self, mut pc: u64, cache: &mut InstructionCache) -> Option<(u64, bool)> {
+        let (firmware, mut rounds) = (self.setting.firmware, FxHashMap::<_, Round>::default());
+        for _ in 0..MAX_INSTRUCTIONS {
             // An opcode that the chip lacks stops the machine.
-            let Some(instruction) = cache.get(&firmware.lifter, pc, || firmware.flash.get(pc as usize..)) else {
+            let Some(instruction) = firmware.instruction(cache, pc) else {
                 return Some((pc, false));
             };
             self.begin(pc, &instruction);
@@ -165,16 +163,16 @@ impl<'a> Chip<'a> {
             if self.is_asleep {
                 return Some((next, is_open));
             }
-            last_open = if is_open { Some(step) } else { last_open };
-            handlers -= u32::from(instruction.kind == Kind::SystemReturn && handlers > 0);
+            self.open_steps += usize::from(is_open);
+            self.handlers -= u32::from(instruction.kind == Kind::SystemReturn && self.handlers > 0);
             if !instruction.may_continue && pc >= VECTORS_END && firmware.is_component_entry(next) {
                 self.effect.calls.insert(next);
             }
             if next <= pc && instruction.kind == Kind::Plain {
-                let round = Round { inputs: self.inputs, step };
+                let round = Round { inputs: self.inputs, open_steps: self.open_steps };
                 match rounds.insert((next, self.get(SP).low(), self.signature), round) {
                     Some(last) if last.inputs == round.inputs => {
-                        return Some((next, handlers == 0 && last_open > Some(last.step)));
+                        return Some((next, self.handlers == 0 && self.open_steps > last.open_steps));
                     }
                     // It waits for a device, and another round would have the same choices as this one had.
                     Some(_) => return None,
@@ -195,7 +193,7 @@ impl<'a> Chip<'a> {
         }
         self.effect.touches_component |= owner == Owner::Component;
         // A `switch` looks its case up in flash, and that is a branch on what it switches on.
-        let opcode = firmware.flash[pc as usize..].first_chunk().map_or(0, |&word| u16::from_le_bytes(word));
+        let opcode = firmware.opcode(pc);
         let is_lookup = owner == Owner::Runtime && (opcode & 0xfe0c == 0x9004 || opcode & 0xffef == 0x95c8);
         if instruction.kind == Kind::IndirectJump || is_lookup {
             let pointer = self.cell(31).concat(&self.cell(30));
@@ -205,10 +203,9 @@ impl<'a> Chip<'a> {
         }
     }
 
-    fn abstract_state(&mut self, pc: u64, can_wake: bool) -> (Node, Model) {
+    fn abstract_state(&mut self, pc: u64, can_wake: bool) -> (ChipState, Model) {
         let Setting { firmware, abstraction, .. } = self.setting;
-        let changed =
-            self.cells.iter().filter(|&(&cell, value)| firmware.follows(cell) && *value != self.first_value(cell));
+        let changed = self.cells.iter().filter(|&(&cell, value)| *value != self.first_value(cell));
         let changed: Vec<_> = changed.map(|(&cell, value)| (cell, value.is_free())).collect();
         self.effect.changed.extend(changed.iter().map(|it| it.0));
         self.effect.freed.extend(changed.iter().filter(|it| it.1).map(|it| it.0));
@@ -217,10 +214,10 @@ impl<'a> Chip<'a> {
         for interrupt in devices::INTERRUPTS.iter().filter(|_| can_wake) {
             enabled |= u64::from(self.is_enabled(interrupt)) << interrupt.vector;
         }
-        let mut predicates = Vec::new();
+        let mut valuation = Vec::new();
         for index in 0..abstraction.predicates.len() {
             let condition = self.predicate(index);
-            predicates.push(self.path.branch(&condition));
+            valuation.push(self.path.branch(&condition));
         }
         let (mut cells, mut witness) = (BTreeMap::new(), Model::new());
         for &cell in abstraction.read.intersection(&abstraction.changed) {
@@ -231,7 +228,16 @@ impl<'a> Chip<'a> {
                 cells.insert(cell, value as u8);
             }
         }
-        (Node { pc, stack: self.get(SP).low(), pending: self.pending, enabled, cells, predicates }, witness)
+        (
+            ChipState {
+                pc,
+                stack: self.get(SP).low(),
+                pending: self.pending,
+                cells,
+                node: Node { valuation, enabled },
+            },
+            witness,
+        )
     }
 
     fn predicate(&mut self, index: usize) -> Expr {
@@ -257,9 +263,6 @@ impl<'a> Chip<'a> {
 
     fn first_value(&self, cell: u16) -> Expr {
         let Setting { firmware, abstraction, .. } = self.setting;
-        if !firmware.follows(cell) {
-            return self.unknown(cell);
-        }
         let value = self.start.cells.get(&cell).or(firmware.data.get(usize::from(cell))).copied().unwrap_or(0);
         match abstraction.is_live(cell) {
             true if abstraction.free.contains(&cell) => Expr::variable(cell.into(), 8, self.model),
@@ -271,7 +274,7 @@ impl<'a> Chip<'a> {
     fn cell(&mut self, cell: u16) -> Expr {
         self.cells.get(&cell).cloned().unwrap_or_else(|| {
             let value = self.first_value(cell);
-            self.effect.read.extend(self.setting.firmware.follows(cell).then_some(cell));
+            self.effect.read.insert(cell);
             self.cells.insert(cell, value.clone());
             value
         })
@@ -293,13 +296,14 @@ impl<'a> Chip<'a> {
         Expr::variable(id, width, self.model)
     }
 
-    fn is_in_module(&self) -> bool {
-        self.setting.firmware.module.is_some()
+    /// Whether an address is in the SRAM, below the stack.
+    fn is_variable(&mut self, address: u16) -> bool {
+        (map::SRAM_ADDRESSES.start..(self.get(SP).low() as u16).saturating_sub(2)).contains(&address)
     }
 
     fn read(&mut self, address: u16) -> Expr {
-        if address >= ANYWHERE && self.is_in_module() {
-            return self.input(address, 8, true);
+        if self.handlers == 0 && self.is_variable(address) {
+            self.read_by_task.insert(address, self.open_steps);
         }
         if !(0x20..map::SRAM_ADDRESSES.start).contains(&address) {
             return if address < map::SRAM_ADDRESSES.end { self.cell(address) } else { Expr::constant(8, 0_u8) };
@@ -320,17 +324,19 @@ impl<'a> Chip<'a> {
     }
 
     fn write(&mut self, address: u16, value: Expr) {
+        if self.handlers > 0 && self.is_variable(address) {
+            self.effect.written_by_handler.insert(address);
+        } else if self.read_by_task.get(&address).is_some_and(|&then| then < self.open_steps) {
+            self.effect.updated_by_task.insert(address, self.path.origin);
+        }
         if !(0x20..map::SRAM_ADDRESSES.start).contains(&address) {
             return if address < map::SRAM_ADDRESSES.end {
                 self.set_cell(address, value)
             };
         }
-        if !self.is_in_module() {
-            self.pending = devices::after_write(self.pending, address, &mut |bits| self.test(&value, bits));
-        }
+        self.pending = devices::after_write(self.pending, address, &mut |bits| self.test(&value, bits));
         if self.setting.firmware.owner(self.path.origin) == Owner::Component && address != MCUCR {
-            let constant = value.is_constant().then(|| value.low() as u8);
-            self.effect.writes.entry(address).and_modify(|it| *it = it.filter(|_| *it == constant)).or_insert(constant);
+            note_write(&mut self.effect.writes, address, &value);
         }
         self.set_cell(address, value.and(&value.like(Bits::of(address).stored())));
     }
@@ -345,10 +351,6 @@ impl<'a> Chip<'a> {
             self.effect.omits_conversion = self.pending & conversion == 0;
         }
     }
-}
-
-fn has_input(value: &Expr) -> bool {
-    value.variables().last().is_some_and(|variable| variable.id >= FIRST_INPUT)
 }
 
 impl Host for Chip<'_> {
@@ -367,8 +369,6 @@ impl Host for Chip<'_> {
     fn put(&mut self, register: Reg, value: Expr) {
         match register.offset {
             cell @ ..32 => self.set_cell(cell, value),
-            // This gives back the frame of the function that a handler is inlined into.
-            _ if register == SP && value.is_free() && self.is_in_module() => {}
             // The stack pointer is where it is, even if it has been through a free register.
             _ if register == SP => drop(self.core.insert(SP.offset, value.like(self.path.pin(&value)))),
             offset => drop(self.core.insert(offset, value)),
@@ -384,11 +384,6 @@ impl Host for Chip<'_> {
             },
         };
         Ok(Expr::from_parts((0..width.bytes() as u64).map(byte)))
-    }
-
-    fn resolve(&mut self, address: Expr) -> Result<Expr, Abort> {
-        let is_data = self.is_in_module() && address.bounds().1 >= map::data(0).0.into();
-        Ok(if is_data { address.like(map::data(ANYWHERE).0) } else { address })
     }
 
     fn peek(&mut self, address: u64, width: Width) -> Option<Expr> {
