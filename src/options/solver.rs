@@ -42,7 +42,14 @@ impl SolverOptions {
         Z3::require()?;
         let deadline = Instant::now() + self.time_limit.min(NO_LIMIT);
         Ok((
-            Limits { deadline, solver_time: self.solver_time.min(NO_LIMIT), patience: None, grace: 0, runs: None },
+            Limits {
+                deadline,
+                solver_time: self.solver_time.min(NO_LIMIT),
+                patience: None,
+                grace: 0,
+                runs: None,
+                relaxes: false,
+            },
             jobs,
         ))
     }

@@ -63,7 +63,10 @@ pub(super) fn remarks(machine: &StateMachine) -> Vec<String> {
     let route = |it: &State| {
         format!("Dead end: {} never leads back to {}. It follows {}.", it.id, machine.idle, it.events.join(", then "))
     };
-    let mut remarks: Vec<_> = dead.map(route).collect();
+    // What follows a dead end is one too.
+    let is_first =
+        |it: &&State| !dead.clone().any(|other| it.events.split_last().is_some_and(|(_, rest)| rest == other.events));
+    let mut remarks: Vec<_> = dead.clone().filter(is_first).map(route).collect();
     if let Some(check) = &machine.check {
         let missing = check.missing_edges.iter().map(|edge| {
             let (from, first) = (edge.from.join(" or "), Count(edge.instruction));

@@ -47,6 +47,8 @@ pub struct Flip {
     pub tried: Vec<Expr>,
     /// Whether a quick try of the solver has failed.
     pub is_hard: bool,
+    /// Whether it has been solved without the run's neutral branches.
+    pub is_relaxed: bool,
 }
 
 impl Flip {

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
+use rustc_hash::FxHashSet;
 use sysemu_solver::{Answer, Model, Solver, live_nodes};
 
 use crate::path::{Decision, DecisionKind, Gap, MAX_NODES, Path};
@@ -29,6 +30,9 @@ pub struct Limits {
     /// But nothing is pruned until the whole search has gone so many runs without anything new.
     pub grace: u64,
     pub runs: Option<u64>,
+    /// Whether a flip in the program's own code that has no solution is tried again without the neutral branches before
+    /// it. Each of those doubles the paths, of which only one may fit.
+    pub relaxes: bool,
 }
 
 /// What a run has brought.
@@ -76,6 +80,10 @@ struct Shared<J> {
     summary: Summary,
     /// The runs since the last that brought something new. A query that fails counts as many.
     fruitless: u64,
+    /// The addresses of branches after which a run has come to the same last decision either way.
+    neutral: FxHashSet<u64>,
+    /// The digests of the conditions that have been solved without them.
+    relaxed: FxHashSet<u128>,
     busy: usize,
     is_over: bool,
     error: Option<Error>,
@@ -100,8 +108,19 @@ pub fn search<S: Send, O>(
     run: impl Fn(&mut S, &Model) -> Result<(Path, O)> + Sync,
     judge: impl FnMut(&Model, &Path, O) -> Novelty + Send,
 ) -> Result<Summary> {
-    let (queue, summary) = Default::default();
-    let shared = Shared { judge, seed: Some(seed), queue, summary, fruitless: 0, busy: 0, is_over: false, error: None };
+    let (queue, summary, neutral, relaxed) = Default::default();
+    let shared = Shared {
+        judge,
+        seed: Some(seed),
+        queue,
+        summary,
+        fruitless: 0,
+        neutral,
+        relaxed,
+        busy: 0,
+        is_over: false,
+        error: None,
+    };
     let search = Search { limits, shared: Mutex::new(shared), news: Condvar::new() };
     thread::scope(|scope| {
         workers.iter_mut().try_for_each(|worker| {
@@ -136,7 +155,7 @@ impl<J> Search<J> {
         while let Some(job) = self.next_job() {
             let (model, flip) = match job {
                 Job::Seed(model) => (Ok(Some(model)), None),
-                Job::Flip(flip) => (self.solve(&mut worker.solver, &flip), Some(flip)),
+                Job::Flip(mut flip) => (self.solve(&mut worker.solver, &mut flip), Some(flip)),
             };
             let outcome = model.and_then(|model| model.map(|it| Ok((run(&mut worker.state, &it)?, it))).transpose());
             let mut shared = self.lock();
@@ -174,14 +193,29 @@ impl<J> Search<J> {
         None
     }
 
-    fn solve(&self, solver: &mut Solver, flip: &Flip) -> Result<Option<Model>> {
-        let (Run { model, decisions, .. }, decision) = (&*flip.run, flip.decision());
-        let path = decisions[..flip.index].iter().filter(|it| it.kind != DecisionKind::Hint).map(|it| &it.constraint);
+    fn solve(&self, solver: &mut Solver, flip: &mut Flip) -> Result<Option<Model>> {
+        let run = flip.run.clone();
+        let (model, decision) = (&run.model, &run.decisions[flip.index]);
+        let path = run.decisions[..flip.index].iter().filter(|it| it.kind != DecisionKind::Hint);
         let goal = flip.tried.iter().fold(decision.constraint.condition().not(), |goal, it| goal.and(&it.not()));
         let left = self.limits.deadline.saturating_duration_since(Instant::now());
         let limit = if flip.is_hard { self.limits.solver_time } else { self.limits.solver_time.min(QUICK_TRY) };
-        match solver.solve(path, &goal, model, left.min(limit))? {
+        match solver.solve(path.clone().map(|it| &it.constraint), &goal, model, left.min(limit))? {
             Answer::Satisfiable(changes) => return Ok(Some(flip.run.changed(changes))),
+            Answer::Unsatisfiable
+                if self.limits.relaxes && decision.kind == DecisionKind::Branch && decision.pc == decision.origin =>
+            {
+                let mut shared = self.lock();
+                let (neutral, kept): (Vec<_>, Vec<_>) = path.partition(|it| shared.neutral.contains(&it.pc));
+                flip.is_relaxed = !neutral.is_empty() && shared.relaxed.insert(goal.digest());
+                drop(shared);
+                let (kept, limit) = (kept.iter().map(|it| &it.constraint), left.min(limit).min(QUICK_TRY));
+                if flip.is_relaxed
+                    && let Answer::Satisfiable(changes) = solver.solve(kept, &goal, model, limit)?
+                {
+                    return Ok(Some(run.changed(changes)));
+                }
+            }
             Answer::Unsatisfiable => {}
             Answer::Unknown if decision.kind == DecisionKind::Hint => {
                 self.lock().queue.charge(flip.class(), 4 * RUN_EFFORT)
@@ -224,13 +258,16 @@ impl<J> Shared<J> {
             } else if !goes_deeper {
                 self.queue.charge(class, RUN_EFFORT - 1);
             }
-            if kind == DecisionKind::Hint {
+            if kind == DecisionKind::Hint || parent.is_relaxed && !is_novel {
                 return;
+            }
+            if flipped.is_some() && rejoins(&parent, &run.decisions[index + 1..]) {
+                self.neutral.insert(parent.decision().pc);
             }
             is_novel |= goes_deeper;
             first = index + usize::from(is_as_solved);
             if !is_as_solved {
-                self.summary.gaps.insert((Gap::Diverged, origin));
+                self.summary.gaps.extend((!parent.is_relaxed).then_some((Gap::Diverged, origin)));
                 // Its alternatives could lead back to its parent, round and round.
                 if !is_novel {
                     return;
@@ -240,6 +277,8 @@ impl<J> Shared<J> {
             } else if kind == DecisionKind::Pin {
                 parent.tried.push(run.decisions[index].constraint.condition().clone());
                 self.queue.push(parent, is_novel);
+                // What follows from this value goes before the next.
+                self.queue.charge(class, 1);
             }
         }
         let has_room = self.queue.length < MAX_WAITING && (is_novel || live_nodes() < MAX_NODES / 2);
@@ -250,13 +289,22 @@ impl<J> Shared<J> {
         }
         for index in open {
             if has_room {
-                self.queue.push(Flip { run: run.clone(), index, tried: Vec::new(), is_hard: false }, is_novel);
+                self.queue.push(
+                    Flip { run: run.clone(), index, tried: Vec::new(), is_hard: false, is_relaxed: false },
+                    is_novel,
+                );
             } else {
                 self.summary.untried += 1;
                 self.summary.gaps.insert((Gap::TooLarge, run.decisions[index].origin));
             }
         }
     }
+}
+
+/// Whether the decisions `after` a flipped one end as those of the run that it came from.
+fn rejoins(flip: &Flip, after: &[Decision]) -> bool {
+    let lasts = flip.run.decisions[flip.index + 1..].last().zip(after.last());
+    lasts.is_some_and(|(a, b)| a.constraint.condition() == b.constraint.condition())
 }
 
 /// Where `decisions` first differ from those that `flip` came from, and whether that is the flipped one.

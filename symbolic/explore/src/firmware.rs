@@ -11,7 +11,7 @@ use sysemu_core::{
 };
 use sysemu_ir::Kind;
 use sysemu_micaz::Reading;
-use sysemu_replay::{Description, Destination};
+use sysemu_replay::{Description, Destination, Engine};
 use sysemu_session::{MoteOptions, Motes, RunOptions, power_on_motes};
 use sysemu_symbolic::{Expr, FrameReader, Gap, Model, Path, Shadow, Snapshot, data_address};
 use sysemu_symbols::Binary;
@@ -84,7 +84,7 @@ impl Firmware {
     }
 
     fn drive<'a>(&'a self, slot: &mut MachineSlot, model: &'a Model, deadline: Option<Instant>) -> Result<Tracer<'a>> {
-        let machine = slot.restored(&self.description, &self.snapshot)?;
+        let machine = slot.restored(&self.description, Engine::Jit, &self.snapshot)?;
         FrameReader::prepare(machine);
         let mut tracer = Tracer::new(self, model);
         while machine.now() < self.end && tracer.outcome.crash.is_none() {

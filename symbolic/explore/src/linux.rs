@@ -15,7 +15,7 @@ use sysemu_guest::Cpu;
 use sysemu_host::FolderServer;
 use sysemu_ir::Kind;
 use sysemu_linux::{Hook, Kernel, signal_name};
-use sysemu_replay::Description;
+use sysemu_replay::{Description, Engine};
 use sysemu_session::Frontend;
 use sysemu_symbolic::{Gap, Model, Path, Shadow, Snapshot};
 use sysemu_symbols::{Binary, SymbolKind};
@@ -27,6 +27,8 @@ use crate::subject::{MachineSlot, Outcome, Subject};
 
 /// The instructions between two looks at the wall clock.
 const SLICE: u64 = 500_000;
+/// Runs are stepped, so only a prologue of more instructions than this is worth compiling.
+const SHORT_PROLOGUE: u64 = 5_000_000;
 const USUAL_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Program {
@@ -58,7 +60,7 @@ impl Program {
     ) -> Result<Self> {
         let Started { description, snapshot, kernel, folders, pid, file, input_pages } = setup.start(frontend)?;
         let mut slot = MachineSlot::default();
-        let machine = slot.restored(&description, &snapshot)?;
+        let machine = slot.restored(&description, Engine::Interpreter, &snapshot)?;
         let processor = machine.processors()[0];
         let guest = kernel.guest(&processor.state);
         let process = guest.process(pid).context("the program has gone before its first instruction")?;
@@ -103,9 +105,18 @@ impl Program {
 
     /// A probe learns of a read only after it, so this takes two runs.
     fn skip_prologue(&mut self, slot: &mut MachineSlot, deadline: Instant) -> Result<()> {
-        let machine = slot.restored(&self.description, &self.snapshot)?;
-        let mut tracer = Tracer::new(self, machine, true);
-        let has_stopped = self.drive(machine, &mut tracer, u64::MAX, deadline)?;
+        let trace = |slot: &mut MachineSlot, engine, most: u64| {
+            let machine = slot.restored(&self.description, engine, &self.snapshot)?;
+            let (mut tracer, first) =
+                (Tracer::new(self, machine, true), machine.processors()[0].state.counts.instructions);
+            self.drive(machine, &mut tracer, first.saturating_add(most), deadline)
+                .map(|has_stopped| (has_stopped, tracer))
+        };
+        let (mut has_stopped, mut tracer) = trace(slot, Engine::Interpreter, SHORT_PROLOGUE)?;
+        if !has_stopped && Instant::now() < deadline {
+            *slot = MachineSlot::default();
+            (has_stopped, tracer) = trace(slot, Engine::Jit, u64::MAX)?;
+        }
         let interest = tracer.interest(0);
         let (Tracer { outcome, shadow, stopped_at, .. }, input) = (tracer, &self.input);
         ensure!(
@@ -113,7 +124,7 @@ impl Program {
             "the program has not read {input} when its guest time is over; check --input, or raise --for"
         );
         if has_stopped {
-            let machine = slot.restored(&self.description, &self.snapshot)?;
+            let machine = slot.restored(&self.description, Engine::Interpreter, &self.snapshot)?;
             self.drive(machine, &mut Unwatched(interest), stopped_at, Instant::now() + Duration::from_secs(86_400))?;
             self.read_memory(&machine.processors()[0].state);
             self.prologue = (outcome, shadow.path.origin);
@@ -183,7 +194,7 @@ impl Subject for Program {
         if slot.0.is_none() {
             std::mem::swap(slot, &mut self.spare.lock().unwrap_or_else(PoisonError::into_inner));
         }
-        let machine = slot.restored(&self.description, &self.snapshot)?;
+        let machine = slot.restored(&self.description, Engine::Interpreter, &self.snapshot)?;
         let mut tracer = Tracer::new(self, machine, false);
         for (index, address) in self.input_addresses().enumerate() {
             let byte = self.input.item(index, model);

@@ -152,7 +152,14 @@ impl Progress<'_> {
         let grace = if subject.is_closed() { GRACE } else { FIRMWARE_GRACE };
         // One path is not worth as much as a goal.
         let solver_time = options.limits.solver_time / if options.goal.is_some() { 1 } else { 4 };
-        let limits = Limits { deadline, patience, solver_time, grace: grace * u64::from(options.patience), runs: None };
+        let limits = Limits {
+            deadline,
+            patience,
+            solver_time,
+            grace: grace * u64::from(options.patience),
+            runs: None,
+            relaxes: options.goal.is_some(),
+        };
         let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(MachineSlot::default())).collect();
         let (mut crashes, detours) = (BTreeSet::new(), Detours::new(&self.image.paths.functions, &self.image.goal));
         let judge = |model: &Model, _: &_, outcome: Outcome| {
@@ -209,7 +216,14 @@ impl Progress<'_> {
         limits: Limits,
     ) -> Result<Summary> {
         let (image, deadline, solver_time) = (self.image, limits.deadline, limits.solver_time / 100);
-        let limits = Limits { deadline, solver_time, patience: Some(FREED_PATIENCE), grace: 0, runs: Some(FREED_RUNS) };
+        let limits = Limits {
+            deadline,
+            solver_time,
+            patience: Some(FREED_PATIENCE),
+            grace: 0,
+            runs: Some(FREED_RUNS),
+            ..limits
+        };
         let run = |cache: &mut InstructionCache, model: &Model| {
             let mut sandbox = Sandbox::new(image, model);
             sandbox.run(start, strategy, cache);

@@ -40,8 +40,13 @@ impl Outcome {
 pub struct MachineSlot(pub(crate) Option<Scratch>);
 
 impl MachineSlot {
-    pub fn restored(&mut self, description: &Description, snapshot: &Snapshot) -> Result<&mut dyn Machine> {
-        let scratch = self.0.take().map_or_else(|| description.build(Engine::Jit).map(Scratch::new), Ok)?;
+    pub fn restored(
+        &mut self,
+        description: &Description,
+        engine: Engine,
+        snapshot: &Snapshot,
+    ) -> Result<&mut dyn Machine> {
+        let scratch = self.0.take().map_or_else(|| description.build(engine).map(Scratch::new), Ok)?;
         self.0.insert(scratch).restore(snapshot)
     }
 }

@@ -12,18 +12,21 @@ pub(crate) struct Step {
 }
 
 /// Each distinct node of some expressions once, after its operands.
+#[derive(Default)]
 pub struct Program {
     pub(crate) steps: Vec<Step>,
     pub(crate) values: Vec<u128>,
     pub(crate) roots: Vec<usize>,
     variables: Vec<(Variable, usize)>,
+    /// The number of this evaluation, and of the last in which each step was worked out.
+    round: u64,
+    rounds: Vec<u64>,
 }
 
 impl Program {
     /// Its variables start with the values that they have in `roots`.
     pub fn new<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> Self {
-        let mut program = Self { steps: Vec::new(), values: Vec::new(), roots: Vec::new(), variables: Vec::new() };
-        let mut places = FxHashMap::default();
+        let (mut program, mut places) = (Self::default(), FxHashMap::default());
         program.roots = roots.into_iter().map(|root| program.add(root, &mut places)).collect();
         program.variables.sort_unstable();
         program
@@ -43,11 +46,12 @@ impl Program {
         }
         self.steps.push(Step { op, width: expr.width(), operands });
         self.values.push(expr.value());
+        self.rounds.push(if matches!(op, None | Some(Op::Variable(_))) { u64::MAX } else { 0 });
         places.insert(expr.digest(), place);
         place
     }
 
-    /// How many steps an evaluation takes.
+    /// How many steps an evaluation takes, at most.
     pub fn size(&self) -> usize {
         self.steps.len()
     }
@@ -82,14 +86,24 @@ impl Program {
 
     /// The value of each root.
     pub fn run(&mut self) -> impl Iterator<Item = u128> {
-        for (index, step) in self.steps.iter().enumerate() {
-            if let Some(op) = step.op.filter(|op| !matches!(op, Op::Variable(_))) {
-                let [a, b, c] = step.operands;
-                let operands = [self.values[a], self.values[b], self.values[c]];
-                self.values[index] = op.eval(step.width, self.steps[a].width, operands);
-            }
+        self.round += 1;
+        (0..self.roots.len()).map(|index| self.value(self.roots[index]))
+    }
+
+    /// Works out only the side that a choice takes, so a lookup in a table costs a few steps and not one for each entry.
+    fn value(&mut self, index: usize) -> u128 {
+        if self.rounds[index] < self.round
+            && let Step { op: Some(op), width, operands: [a, b, c] } = self.steps[index]
+        {
+            let first = self.value(a);
+            self.values[index] = match op {
+                Op::Select => self.value(if first != 0 { b } else { c }),
+                Op::Not | Op::Extract(_) => op.eval(width, self.steps[a].width, [first, 0, 0]),
+                _ => op.eval(width, self.steps[a].width, [first, self.value(b), 0]),
+            };
+            self.rounds[index] = self.round;
         }
-        self.roots.iter().map(|&root| self.values[root])
+        self.values[index]
     }
 
     /// Whether every root is true.

@@ -146,7 +146,7 @@ fn slice<'a>(mut terms: Vec<&'a (Expr, Vec<Variable>)>, goal: &[Variable]) -> Ve
 
 /// Unsatisfiable if no value of the one variable fits, and otherwise unknown.
 fn refute(path: &[&Expr], goal: &Expr, variable: Variable) -> Answer {
-    let mut program = Program::new(path.iter().copied().chain([goal]));
+    let mut program = Program::new([goal].into_iter().chain(path.iter().copied()));
     let is_too_long = program.size() << variable.width > 10 * MAX_STEPS;
     let fits = |value| {
         program.set(variable.id, value);

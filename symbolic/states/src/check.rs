@@ -11,6 +11,7 @@ use sysemu_ir::Kind;
 use sysemu_micaz::Network;
 use sysemu_replay::{Recording, Replay};
 use sysemu_solver::Program;
+use sysemu_symbolic::InstructionCache;
 
 use crate::firmware::{Firmware, flash, is_sleep, sleep_addresses};
 use crate::graph::{Graph, Node};
@@ -39,6 +40,7 @@ pub struct MissingEdge {
 pub struct Checker<'a> {
     firmware: &'a Firmware,
     processor: usize,
+    watched: BTreeSet<u64>,
     /// The machine's state for each one here. A state whose edges have guards is one here for each outcome of those.
     shown: Vec<usize>,
     /// From, by an event, to.
@@ -56,6 +58,20 @@ pub struct Checker<'a> {
     check: Check,
 }
 
+/// Each `sleep`, the entries of a module's handlers, and the module's instructions that may lead to one.
+fn watched(firmware: &Firmware) -> BTreeSet<u64> {
+    let (mut all, mut cache) = (BTreeSet::from_iter(sleep_addresses(&firmware.flash)), InstructionCache::default());
+    let Some(module) = &firmware.module else { return all };
+    let is_near_entry = |&pc: &u64| {
+        firmware.instruction(&mut cache, pc).is_some_and(|it| {
+            let is_entry = |pc| module.handler_at(pc).is_some();
+            is_entry(pc) || is_entry(it.end) || it.target.map_or(!it.may_continue, is_entry)
+        })
+    };
+    all.extend(module.code.iter().copied().filter(is_near_entry));
+    all
+}
+
 impl<'a> Checker<'a> {
     pub fn new(firmware: &'a Firmware, graph: &'a Graph, merged: &Merged, processor: usize) -> Self {
         let guards = |node: &Node| Vec::from_iter(merged.guards.iter().map(|&index| node.valuation[index]));
@@ -69,6 +85,7 @@ impl<'a> Checker<'a> {
         Self {
             firmware,
             processor,
+            watched: watched(firmware),
             shown,
             edges,
             valuations,
@@ -141,9 +158,7 @@ impl<'a> Checker<'a> {
 
 impl Probe for Checker<'_> {
     fn interest(&self, processor: usize) -> Interest {
-        let sleeps =
-            sleep_addresses(&self.firmware.flash).chain(self.firmware.module.iter().flat_map(|it| &it.code).copied());
-        let interest = || Interest { addresses: sleeps.collect(), interrupts: true, ..Interest::default() };
+        let interest = || Interest { addresses: self.watched.clone(), interrupts: true, ..Interest::default() };
         (processor == self.processor).then(interest).unwrap_or_default()
     }
 
