@@ -4,13 +4,12 @@
 //! first, so a loop with a thousand rounds gets no more of the search than a branch that is met once.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sysemu_solver::{Expr, Model};
+use sysemu_solver::{Expr, Model, Program};
 
-use crate::path::{Decision, Path};
+use crate::path::{Decision, DecisionKind};
 
 /// The effort of a run, where that of a query with no solution is 1.
 pub const RUN_EFFORT: u32 = 4;
@@ -18,24 +17,8 @@ pub const RUN_EFFORT: u32 = 4;
 pub struct Run {
     pub model: Model,
     pub decisions: Vec<Decision>,
-    /// The end of the input's sequence, which no decision depends on.
-    pub unused: Range<u64>,
-}
-
-impl Run {
-    pub fn new(model: Model, Path { decisions, sequence, .. }: Path) -> Self {
-        let used = decisions.iter().filter(|_| sequence > 0).flat_map(|it| it.constraint.variables());
-        let end = used.map(|it| it.id).filter(|&id| id < sequence).max().map_or(0, |last| last + 1);
-        Self { model, decisions, unused: end..sequence }
-    }
-
-    /// Its input with `changes`. One to the last item that it has used is repeated to the end, so that a loop over
-    /// digits or letters makes all its rounds in one run, and not one more in each.
-    pub fn changed(&self, changes: Model) -> Model {
-        let last = self.unused.start.checked_sub(1).and_then(|id| changes.get(&id).copied());
-        let repeated = last.into_iter().flat_map(|value| self.unused.clone().map(move |id| (id, value)));
-        self.model.clone().into_iter().chain(changes).chain(repeated).collect()
-    }
+    /// See [`Path::sequence`](crate::Path::sequence).
+    pub sequence: u64,
 }
 
 /// An alternative to one decision of a run.
@@ -60,11 +43,42 @@ impl Flip {
     pub fn decision(&self) -> &Decision {
         &self.run.decisions[self.index]
     }
+
+    /// The earlier decisions, which must go as they did.
+    pub fn path(&self) -> impl Iterator<Item = &Decision> {
+        self.run.decisions[..self.index].iter().filter(|it| it.kind != DecisionKind::Hint)
+    }
+
+    /// What must hold for the decision to go another way.
+    pub fn goal(&self) -> Expr {
+        self.tried.iter().fold(self.decision().constraint.condition().not(), |goal, it| goal.and(&it.not()))
+    }
+
+    /// The run's input with `changes`. If only filler follows the last item that they change, that item is repeated in
+    /// its place. A loop over digits or letters then makes all its rounds in one run, and not one more in each.
+    pub fn input(&self, changes: Model) -> Model {
+        let Run { model, sequence, .. } = &*self.run;
+        let last = changes.range(..sequence).next_back().map(|(&id, &value)| (id + 1..*sequence, value));
+        let input: Model = model.clone().into_iter().chain(changes).collect();
+        let item = |id| model.get(&id).copied().unwrap_or(0);
+        let Some((rest, value)) =
+            last.filter(|(rest, _)| rest.end - rest.start > 1 && rest.clone().all(|id| item(id) == item(rest.start)))
+        else {
+            return input;
+        };
+        let repeated = input.clone().into_iter().chain(rest.map(|id| (id, value))).collect();
+        let goal = self.goal();
+        let mut program = Program::new(self.path().map(|it| it.constraint.condition()).chain([&goal]));
+        program.load(&repeated);
+        if program.holds() { repeated } else { input }
+    }
 }
 
 #[derive(Default)]
 struct Class {
     effort: u32,
+    /// Among classes of the same effort, the program's own go before those of its libraries, and then the earliest in a run.
+    rank: (bool, usize),
     turns: u64,
     /// The most rounds of a loop after which a flip has led to it.
     depth: usize,
@@ -75,23 +89,28 @@ struct Class {
 pub struct Queue {
     classes: FxHashMap<u64, Class>,
     /// The classes that have something waiting, by their effort.
-    ready: BTreeSet<(u32, u64)>,
+    ready: BTreeSet<(u32, (bool, usize), u64)>,
+    /// These go before all classes, the last first.
+    urgent: Vec<Flip>,
     pub length: usize,
 }
 
 impl Queue {
     fn update(&mut self, id: u64, change: impl FnOnce(&mut Class)) {
         let class = self.classes.entry(id).or_default();
-        self.ready.remove(&(class.effort, id));
+        self.ready.remove(&(class.effort, class.rank, id));
         self.length -= class.waiting.len();
         change(class);
         self.length += class.waiting.len();
-        self.ready.extend((!class.waiting.is_empty()).then_some((class.effort, id)));
+        self.ready.extend((!class.waiting.is_empty()).then_some((class.effort, class.rank, id)));
     }
 
     /// What follows from a run that found something new goes first.
     pub fn push(&mut self, flip: Flip, is_novel: bool) {
         self.update(flip.class(), |class| {
+            if class.waiting.is_empty() {
+                class.rank = (flip.decision().pc != flip.decision().origin, flip.index);
+            }
             if flip.is_hard || flip.decision().is_detour {
                 class.effort = class.effort.max(16 * RUN_EFFORT);
                 class.waiting.push_back(flip);
@@ -104,9 +123,16 @@ impl Queue {
         });
     }
 
+    pub fn push_first(&mut self, flip: Flip) {
+        self.urgent.push(flip);
+    }
+
     /// The next one, unless every class has had `most` effort.
     pub fn pop(&mut self, most: u32) -> Option<Flip> {
-        let (mut flip, &(_, id)) = (None, self.ready.first().filter(|(effort, _)| *effort < most)?);
+        if let Some(flip) = self.urgent.pop() {
+            return Some(flip);
+        }
+        let (mut flip, &(.., id)) = (None, self.ready.first().filter(|(effort, ..)| *effort < most)?);
         self.update(id, |class| {
             // The oldest come from simple inputs, and the newest from those that many flips have shaped.
             flip = if class.turns % 3 == 2 { class.waiting.pop_back() } else { class.waiting.pop_front() };

@@ -17,6 +17,7 @@ const STACK_BYTES: usize = 128 << 20;
 /// Reaching either is reported as a gap.
 const MAX_WAITING: usize = 1 << 20;
 const MAX_PIN_VALUES: usize = 256;
+const MAX_BLOCKED: usize = 16;
 /// A query that takes longer waits until the easy ones have had their turn.
 const QUICK_TRY: Duration = Duration::from_millis(200);
 
@@ -82,7 +83,9 @@ struct Shared<J> {
     fruitless: u64,
     /// The addresses of branches after which a run has come to the same last decision either way.
     neutral: FxHashSet<u64>,
-    /// The digests of the conditions that have been solved without them.
+    /// The last flips that have had no solution even without them. Each is tried again when another proves neutral.
+    blocked: Vec<Flip>,
+    /// The digests of the conditions that have had one. They are not solved that way again.
     relaxed: FxHashSet<u128>,
     busy: usize,
     is_over: bool,
@@ -108,7 +111,7 @@ pub fn search<S: Send, O>(
     run: impl Fn(&mut S, &Model) -> Result<(Path, O)> + Sync,
     judge: impl FnMut(&Model, &Path, O) -> Novelty + Send,
 ) -> Result<Summary> {
-    let (queue, summary, neutral, relaxed) = Default::default();
+    let (queue, summary, neutral, blocked, relaxed) = Default::default();
     let shared = Shared {
         judge,
         seed: Some(seed),
@@ -116,6 +119,7 @@ pub fn search<S: Send, O>(
         summary,
         fruitless: 0,
         neutral,
+        blocked,
         relaxed,
         busy: 0,
         is_over: false,
@@ -194,27 +198,18 @@ impl<J> Search<J> {
     }
 
     fn solve(&self, solver: &mut Solver, flip: &mut Flip) -> Result<Option<Model>> {
-        let run = flip.run.clone();
-        let (model, decision) = (&run.model, &run.decisions[flip.index]);
-        let path = run.decisions[..flip.index].iter().filter(|it| it.kind != DecisionKind::Hint);
-        let goal = flip.tried.iter().fold(decision.constraint.condition().not(), |goal, it| goal.and(&it.not()));
+        let decision = flip.decision();
         let left = self.limits.deadline.saturating_duration_since(Instant::now());
         let limit = if flip.is_hard { self.limits.solver_time } else { self.limits.solver_time.min(QUICK_TRY) };
-        match solver.solve(path.clone().map(|it| &it.constraint), &goal, model, left.min(limit))? {
-            Answer::Satisfiable(changes) => return Ok(Some(flip.run.changed(changes))),
+        match solver.solve(flip.path().map(|it| &it.constraint), &flip.goal(), &flip.run.model, left.min(limit))? {
+            Answer::Satisfiable(changes) => return Ok(Some(flip.input(changes))),
             Answer::Unsatisfiable
-                if self.limits.relaxes && decision.kind == DecisionKind::Branch && decision.pc == decision.origin =>
+                if self.limits.relaxes
+                    && decision.kind == DecisionKind::Branch
+                    && decision.pc == decision.origin
+                    && !decision.is_detour =>
             {
-                let mut shared = self.lock();
-                let (neutral, kept): (Vec<_>, Vec<_>) = path.partition(|it| shared.neutral.contains(&it.pc));
-                flip.is_relaxed = !neutral.is_empty() && shared.relaxed.insert(goal.digest());
-                drop(shared);
-                let (kept, limit) = (kept.iter().map(|it| &it.constraint), left.min(limit).min(QUICK_TRY));
-                if flip.is_relaxed
-                    && let Answer::Satisfiable(changes) = solver.solve(kept, &goal, model, limit)?
-                {
-                    return Ok(Some(run.changed(changes)));
-                }
+                return self.solve_relaxed(solver, flip, left.min(self.limits.solver_time).min(10 * QUICK_TRY));
             }
             Answer::Unsatisfiable => {}
             Answer::Unknown if decision.kind == DecisionKind::Hint => {
@@ -236,6 +231,25 @@ impl<J> Search<J> {
         }
         Ok(None)
     }
+
+    /// See [`Limits::relaxes`].
+    fn solve_relaxed(&self, solver: &mut Solver, flip: &mut Flip, limit: Duration) -> Result<Option<Model>> {
+        let (shared, goal) = (self.lock(), flip.goal());
+        if shared.relaxed.contains(&goal.digest()) {
+            return Ok(None);
+        }
+        let kept: Vec<_> = flip.path().filter(|it| !shared.neutral.contains(&it.pc)).map(|it| &it.constraint).collect();
+        drop(shared);
+        let answer = solver.solve(kept, &goal, &flip.run.model, limit)?;
+        let mut shared = self.lock();
+        if let Answer::Satisfiable(changes) = answer {
+            flip.is_relaxed = shared.relaxed.insert(goal.digest());
+            return Ok(flip.is_relaxed.then(|| flip.input(changes)));
+        }
+        shared.blocked.insert(0, flip.clone());
+        shared.blocked.truncate(MAX_BLOCKED);
+        Ok(None)
+    }
 }
 
 impl<J> Shared<J> {
@@ -244,8 +258,9 @@ impl<J> Shared<J> {
         self.summary.runs += 1;
         self.fruitless = if novelty == Novelty::Nothing { self.fruitless + 1 } else { 0 };
         self.is_over |= novelty == Novelty::Goal;
-        self.summary.gaps.extend(&path.gaps);
-        let (run, mut is_novel) = (Arc::new(Run::new(model, path)), novelty != Novelty::Nothing);
+        self.summary.gaps.extend(path.gaps);
+        let (run, mut is_novel) =
+            (Arc::new(Run { model, decisions: path.decisions, sequence: path.sequence }), novelty != Novelty::Nothing);
         let mut first = 0;
         if let Some(mut parent) = parent {
             let (class, kind, origin) = (parent.class(), parent.decision().kind, parent.decision().origin);
@@ -261,8 +276,12 @@ impl<J> Shared<J> {
             if kind == DecisionKind::Hint || parent.is_relaxed && !is_novel {
                 return;
             }
-            if flipped.is_some() && rejoins(&parent, &run.decisions[index + 1..]) {
-                self.neutral.insert(parent.decision().pc);
+            if flipped.is_some()
+                && rejoins(&parent, &run.decisions[index + 1..])
+                && self.neutral.insert(parent.decision().pc)
+            {
+                let is_affected = |flip: &mut Flip| flip.path().any(|it| it.pc == parent.decision().pc);
+                self.blocked.extract_if(.., is_affected).for_each(|flip| self.queue.push_first(flip));
             }
             is_novel |= goes_deeper;
             first = index + usize::from(is_as_solved);

@@ -8,6 +8,7 @@ use sysemu_core::{Machine, Memory, PAGE_BYTES, PhysAddr, Section};
 
 static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
 
+#[derive(Default)]
 pub struct Snapshot {
     id: u64,
     memories: Vec<Pages>,
@@ -39,7 +40,7 @@ impl Pages {
 }
 
 fn new_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
+    static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 

@@ -17,7 +17,7 @@ use sysemu_ir::Kind;
 use sysemu_linux::{Hook, Kernel, signal_name};
 use sysemu_replay::{Description, Engine};
 use sysemu_session::Frontend;
-use sysemu_symbolic::{Gap, Model, Path, Shadow, Snapshot};
+use sysemu_symbolic::{Gap, Model, Path, Scratch, Shadow, Snapshot};
 use sysemu_symbols::{Binary, SymbolKind};
 
 use crate::image::Image;
@@ -26,7 +26,7 @@ use crate::start::{ProgramSetup, Started};
 use crate::subject::{MachineSlot, Outcome, Subject};
 
 /// The instructions between two looks at the wall clock.
-const SLICE: u64 = 500_000;
+const SLICE: u64 = 200_000;
 /// Runs are stepped, so only a prologue of more instructions than this is worth compiling.
 const SHORT_PROLOGUE: u64 = 5_000_000;
 const USUAL_LIMIT: Duration = Duration::from_secs(10);
@@ -59,8 +59,8 @@ impl Program {
         frontend: &mut dyn Frontend,
     ) -> Result<Self> {
         let Started { description, snapshot, kernel, folders, pid, file, input_pages } = setup.start(frontend)?;
-        let mut slot = MachineSlot::default();
-        let machine = slot.restored(&description, Engine::Interpreter, &snapshot)?;
+        let mut scratch = Scratch::new(description.build(Engine::Interpreter)?);
+        let machine = scratch.restore(&snapshot)?;
         let processor = machine.processors()[0];
         let guest = kernel.guest(&processor.state);
         let process = guest.process(pid).context("the program has gone before its first instruction")?;
@@ -99,37 +99,37 @@ impl Program {
             end,
             max_instructions,
         };
-        program.skip_prologue(&mut slot, deadline)?;
-        Ok(Self { spare: Mutex::new(slot), ..program })
+        program.skip_prologue(&mut scratch, deadline)?;
+        Ok(Self { spare: Mutex::new(MachineSlot(Some(scratch))), ..program })
     }
 
-    /// A probe learns of a read only after it, so this takes two runs.
-    fn skip_prologue(&mut self, slot: &mut MachineSlot, deadline: Instant) -> Result<()> {
-        let trace = |slot: &mut MachineSlot, engine, most: u64| {
-            let machine = slot.restored(&self.description, engine, &self.snapshot)?;
-            let (mut tracer, first) =
-                (Tracer::new(self, machine, true), machine.processors()[0].state.counts.instructions);
-            self.drive(machine, &mut tracer, first.saturating_add(most), deadline)
-                .map(|has_stopped| (has_stopped, tracer))
-        };
-        let (mut has_stopped, mut tracer) = trace(slot, Engine::Interpreter, SHORT_PROLOGUE)?;
-        if !has_stopped && Instant::now() < deadline {
-            *slot = MachineSlot::default();
-            (has_stopped, tracer) = trace(slot, Engine::Jit, u64::MAX)?;
+    /// A probe learns of a read only after it. So the snapshot follows one slice behind, and the last is run twice.
+    fn skip_prologue(&mut self, scratch: &mut Scratch, deadline: Instant) -> Result<()> {
+        let mut snapshot = std::mem::take(&mut self.snapshot);
+        let (mut tracer, first) = (Tracer::new(self, &*scratch.machine, true), instructions(&*scratch.machine));
+        let mut is_compiling = false;
+        while Instant::now() < deadline {
+            let (count, machine) = (instructions(&*scratch.machine), &mut *scratch.machine);
+            if self.drive(machine, &mut tracer, count + SLICE, deadline)? {
+                let (mut unwatched, never) =
+                    (Unwatched(tracer.interest(0)), Instant::now() + Duration::from_secs(86_400));
+                self.drive(scratch.restore(&snapshot)?, &mut unwatched, tracer.stopped_at, never)?;
+                break;
+            }
+            ensure!(
+                machine.now() < self.end,
+                "the program has not read {} when its guest time is over; check --input, or raise --for",
+                self.input
+            );
+            snapshot.advance(scratch);
+            if count - first > SHORT_PROLOGUE && !std::mem::replace(&mut is_compiling, true) {
+                *scratch = Scratch::new(self.description.build(Engine::Jit)?);
+                scratch.restore(&snapshot)?;
+            }
         }
-        let interest = tracer.interest(0);
-        let (Tracer { outcome, shadow, stopped_at, .. }, input) = (tracer, &self.input);
-        ensure!(
-            has_stopped || Instant::now() >= deadline,
-            "the program has not read {input} when its guest time is over; check --input, or raise --for"
-        );
-        if has_stopped {
-            let machine = slot.restored(&self.description, Engine::Interpreter, &self.snapshot)?;
-            self.drive(machine, &mut Unwatched(interest), stopped_at, Instant::now() + Duration::from_secs(86_400))?;
-            self.read_memory(&machine.processors()[0].state);
-            self.prologue = (outcome, shadow.path.origin);
-            slot.0.iter_mut().for_each(|scratch| self.snapshot.advance(scratch));
-        }
+        snapshot.advance(scratch);
+        (self.prologue, self.snapshot) = ((tracer.outcome, tracer.shadow.path.origin), snapshot);
+        self.read_memory(&scratch.machine.processors()[0].state);
         Ok(())
     }
 
@@ -156,7 +156,7 @@ impl Program {
     /// Runs until the probe stops it, or else up to the instruction count `last` or a limit in time.
     fn drive(&self, machine: &mut dyn Machine, probe: &mut dyn Probe, last: u64, deadline: Instant) -> Result<bool> {
         loop {
-            let count = machine.processors()[0].state.counts.instructions;
+            let count = instructions(machine);
             if count >= last || machine.now() >= self.end || Instant::now() >= deadline {
                 return Ok(false);
             }
@@ -175,6 +175,10 @@ impl Program {
     fn input_addresses(&self) -> impl Iterator<Item = PhysAddr> {
         (0..self.input.count()).map(|index| self.input_pages[index / PAGE_BYTES] + (index % PAGE_BYTES) as u64)
     }
+}
+
+fn instructions(machine: &dyn Machine) -> u64 {
+    machine.processors()[0].state.counts.instructions
 }
 
 impl Subject for Program {
@@ -201,7 +205,7 @@ impl Subject for Program {
             machine.memories_mut()[0].write(address, &[byte.low() as u8]);
             tracer.shadow.set_byte(address, byte);
         }
-        let last = machine.processors()[0].state.counts.instructions.saturating_add(self.max_instructions);
+        let last = instructions(machine).saturating_add(self.max_instructions);
         if !self.drive(machine, &mut tracer, last, deadline)? {
             tracer.shadow.path.note(Gap::LongRun);
         }

@@ -40,7 +40,7 @@ impl Outcome {
 pub struct MachineSlot(pub(crate) Option<Scratch>);
 
 impl MachineSlot {
-    pub fn restored(
+    pub(crate) fn restored(
         &mut self,
         description: &Description,
         engine: Engine,

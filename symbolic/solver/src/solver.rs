@@ -34,11 +34,6 @@ impl Constraint {
         &self.condition
     }
 
-    /// Some may come more than once.
-    pub fn variables(&self) -> impl Iterator<Item = Variable> {
-        self.terms().iter().flat_map(|(_, variables)| variables).copied()
-    }
-
     fn terms(&self) -> &[(Expr, Vec<Variable>)] {
         self.terms.get_or_init(|| {
             let (mut terms, mut seen, mut waiting) = (Vec::new(), FxHashSet::default(), vec![&self.condition]);

@@ -36,6 +36,11 @@ impl Condition {
         Self { tests, ..Self::default() }
     }
 
+    /// Leaves out the tests that `other` has too.
+    pub fn without_tests_of(&self, other: &Self) -> Self {
+        Self { values: self.values.clone(), tests: &self.tests - &other.tests }
+    }
+
     /// Keeps what also holds in the cases of `other`.
     pub fn widen(&mut self, other: &Self) {
         self.tests.retain(|test| other.tests.contains(test));
@@ -108,6 +113,8 @@ impl<'a> Describer<'a> {
             location => format!("in {location}"),
         };
         let tests = tests.map(|&(pc, way)| format!("{}test {}", if way { "" } else { "not " }, place(pc)));
+        // One line can have several tests.
+        let tests = BTreeSet::from_iter(tests);
         values.chain(tests).collect::<Vec<_>>().join(" && ")
     }
 

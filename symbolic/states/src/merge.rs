@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::condition::Describer;
+use crate::condition::{Condition, Describer};
 use crate::devices::register_name;
 use crate::firmware::Firmware;
 use crate::graph::{Edge, Graph, Label};
@@ -89,7 +89,7 @@ impl Merger<'_, '_> {
 
         let values: Vec<Agreement> =
             graph.nodes.iter().map(|node| guards.iter().map(|&index| Some(node.valuation[index])).collect()).collect();
-        // A guard says something only if the event can also come without it.
+        // A guard or a test says something only if the event can also come without it.
         let mut usual = BTreeMap::<(usize, u8), Agreement>::new();
         let mut edges = BTreeMap::<Edge, (Label, Agreement)>::new();
         for (edge, label) in &graph.edges {
@@ -99,6 +99,13 @@ impl Merger<'_, '_> {
             let (known, agreement) = edges.entry(edge).or_insert_with(|| (label.clone(), own.clone()));
             known.widen(label);
             agree(agreement, own);
+        }
+        let mut usual_tests = BTreeMap::<(usize, u8), Condition>::new();
+        for (edge, (label, _)) in &edges {
+            usual_tests
+                .entry((edge.from, edge.event))
+                .or_insert_with(|| label.condition.clone())
+                .widen(&label.condition);
         }
         edges.retain(|edge, (label, _)| label.touches_component || edge.from != edge.to);
 
@@ -110,7 +117,10 @@ impl Merger<'_, '_> {
             let telling = guards.iter().zip(agreement).zip(&usual[&(from, event)]).filter(|(_, usual)| usual.is_none());
             let guard =
                 describer.all_of(telling.filter_map(|((&index, holds), _)| Some(graph.predicates[index].test(holds?))));
-            let texts = [describer.text(&guard), describer.text(&label.condition)];
+            let texts = [
+                describer.text(&guard),
+                describer.text(&label.condition.without_tests_of(&usual_tests[&(from, event)])),
+            ];
             let condition = Vec::from_iter(texts.into_iter().filter(|it| !it.is_empty())).join(" && ");
             let commands = if firmware.module.is_some() { label.calls.clone() } else { BTreeSet::new() };
             (Arrow { from, to, event, condition, writes: writes.iter().map(write).collect(), commands }, label.calls)

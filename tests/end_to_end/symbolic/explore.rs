@@ -26,7 +26,7 @@ fn solves_a_checksum() {
 #[test]
 fn follows_input_through_the_library_the_kernel_and_tables() {
     let folder = program("gates", "-O2 -DLIBRARY");
-    for place in ["keyword", "table", "span", "piped"].into_iter().chain(quick_or_long(None, Some("number"))) {
+    for place in ["keyword", "table", "span", "piped", "number"] {
         assert_eq!(
             prints_on_reaching(&folder, "gates", &format!("--input stdin:8 --reach {place}")),
             format!("{place}\n")
@@ -112,6 +112,15 @@ fn a_time_limit_gives_what_was_found() {
     let found =
         folder.run("explore --firmware app.elf --input serial:999 --for 9999s --time-limit 2s --json").exits(3).json();
     assert!(found["timed_out"] == true && covered(&found, 0) > 0.0, "{found}");
+}
+
+#[test]
+fn a_search_that_has_not_seen_whole_runs_is_undecided() {
+    let (folder, line) = (program("checksum", "-O2"), "explore --strategy input --json");
+    let cut = folder.run(&format!("{line} --input stdin:12 --max-instructions 50 -- ./checksum")).exits(3).json();
+    assert!(holds(&cut, &json!({"cut_short": true, "timed_out": false})), "{cut}");
+    let unread = folder.run(&format!("{line} --input file:data:12 -- ./checksum")).exits(3).json();
+    assert_eq!(unread["reads_input"], false);
 }
 
 #[test]

@@ -104,3 +104,29 @@ fn a_nesc_module_has_its_handlers_as_events() {
     firmware("modules", "-gdwarf-2 -DFORGETS").run("states app.elf").exits(1).prints("Dead end");
     firmware("modules", "").run("states app.elf").fails_with(&["-gdwarf-2"]);
 }
+
+#[test]
+fn merges_the_paths_of_a_module_and_folds_a_large_machine() {
+    let folder = firmware("router", "-gdwarf-2 -DPHASES");
+    folder.write("bytes.txt", "sleep 20ms\nsend \"ABCDEFGH\"\nsleep 200ms\nsend \"IJKL\"\nsleep 200ms\n");
+    folder.run("record --firmware app.elf --script bytes.txt -o run.rec").exits(0);
+    let derive =
+        |options: &str| folder.run(&format!("states app.elf --check run.rec --json {options}")).exits(0).json();
+    let (folded, whole) = (derive("--fold-above 8"), derive("--fold-above 1000"));
+    assert!(holds(&folded, &json!({"untried_branches": 0, "folded": ["choose.runTask", "quiet"]})), "{folded}");
+    assert!(folded["check"]["events"].as_u64().unwrap() > 50, "{folded}");
+    // Eight phases, each with and without a parent. Nothing leads to the ninth.
+    assert!(names(&folded).len() == 16 && names(&folded).contains(&"has_parent != 0 && phase == 7"), "{folded}");
+    assert_eq!(derive("")["folded"], json!(["choose.runTask"]));
+    let drops = json!({"event": "Timer.fired", "to": "S0", "condition": "quiet in 4..254", "writes": ["PORTA=0x02"]});
+    assert!(list(&folded["transitions"]).iter().any(|it| holds(it, &drops)), "{folded}");
+    assert!(whole["folded"] == json!([]) && names(&whole).len() > 16, "{whole}");
+}
+
+#[test]
+fn a_machine_that_may_lack_edges_is_incomplete() {
+    firmware("tokens", "-DATOMIC").run("states app.elf").exits(0);
+    firmware("tokens", "").run("states app.elf").exits(3).prints("TIMER1_OVF_vect can write tokens after a task");
+    let pruned = firmware("tokens", "-DATOMIC -DSUMS").run("states app.elf --patience 1 --json").exits(3).json();
+    assert!(pruned["untried_branches"] != 0 && pruned["limitations"] == json!([]), "{pruned}");
+}

@@ -149,7 +149,7 @@ impl Module {
                 .map_or(String::new(), |it| format!("{it}{SEPARATOR}")),
             calls: calls.iter().map(|(pc, name)| (*pc, callees.partition_point(|it| it < name) as u64)).collect(),
             callees,
-            joins: joins.copied().collect(),
+            joins: joins.copied().filter(|it| code.contains(it)).collect(),
             tasks: tasks.fold(0, |all, (index, _)| all | 1 << index),
             unprompted: (0..entries.len()).fold(0, |all, index| all | 1 << index) & !prompted,
             handlers: entries.into_iter().map(|(name, entries)| Handler { name: short(&name), entries }).collect(),
