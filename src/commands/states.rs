@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long)]
     idle_starts_adc: bool,
 
-    /// Leave a branch alone once so many runs have found no new edge behind it
+    /// Leave a branch alone once so many runs have found no new edge behind it; the machine is then incomplete
     #[arg(long, value_name = "N", default_value = "8", value_parser = clap::value_parser!(u32).range(1..))]
     patience: u32,
 

@@ -5,7 +5,7 @@ use sysemu_ir::{Address, Block, Op, Reg, Space, Value, Width};
 use sysemu_solver::{Expr, Program};
 
 use crate::path::{Gap, Path};
-use crate::{functions, scalar, vector};
+use crate::{opaque, scalar, vector};
 
 /// A load that can reach up to so many places is a lookup in a table, and no decision.
 const TABLE_BITS: u32 = 10;
@@ -52,27 +52,29 @@ pub trait Host {
 
 /// Runs `block` to an exit, and returns where that leads. Operations on tags have no place in it.
 pub fn execute(block: &Block, host: &mut dyn Host) -> Result<Expr, Abort> {
-    let mut run = Run { block, values: Vec::with_capacity(block.ops.len()), status: Expr::truth(false) };
+    let mut evaluation = Evaluation { block, values: Vec::with_capacity(block.ops.len()), status: Expr::truth(false) };
     for &op in &block.ops {
         let result = match op {
-            Op::ExitIf { condition, target, .. } if run.holds(condition, host) => return Ok(run.get(target)),
-            Op::FaultIf { condition, .. } if run.holds(condition, host) => return Err(Abort::Fault),
+            Op::ExitIf { condition, target, .. } if evaluation.holds(condition, host) => {
+                return Ok(evaluation.get(target));
+            }
+            Op::FaultIf { condition, .. } if evaluation.holds(condition, host) => return Err(Abort::Fault),
             Op::ExitIf { .. } | Op::FaultIf { .. } | Op::StepIf(_) | Op::LoadedTags(_) => Expr::truth(false),
-            _ => run.effect(op, host)?,
+            _ => evaluation.effect(op, host)?,
         };
-        run.values.push(result.resize(if op.yields_vector() { 128 } else { 64 }));
+        evaluation.values.push(result.resize(if op.yields_vector() { 128 } else { 64 }));
     }
     Err(Abort::Unfinished)
 }
 
-struct Run<'a> {
+struct Evaluation<'a> {
     block: &'a Block,
     values: Vec<Expr>,
     /// Of the last function.
     status: Expr,
 }
 
-impl Run<'_> {
+impl Evaluation<'_> {
     fn get(&self, value: Value) -> Expr {
         self.block.constant(value).map_or_else(|| self.values[value.slot()].clone(), |it| Expr::constant(64, it))
     }
@@ -120,7 +122,7 @@ impl Run<'_> {
             Op::Apply { function, result, args } => {
                 let (function, arguments) = (self.block.functions[usize::from(function)], args.map(|it| self.get(it)));
                 let has_formula = arguments.iter().any(|it| !it.is_constant());
-                let formula = has_formula.then(|| functions::apply(function.name, &arguments)).flatten();
+                let formula = has_formula.then(|| opaque::apply(function.name, &arguments)).flatten();
                 let (value, status) = formula.unwrap_or_else(|| {
                     let numbers = arguments.map(|it| host.path().concretise(&it, Gap::Opaque(function.name)));
                     let (value, status) = (function.eval)(&numbers);

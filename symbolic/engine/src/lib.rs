@@ -4,12 +4,12 @@
 //! [`Path`] each decision that such a value makes. [`search`] has the solver flip one decision, and runs again.
 //! A [`Shadow`] does this beside a real machine; any other [`Host`] may stand for one.
 
+mod control_flow;
 mod execute;
 mod formulas;
-mod functions;
-mod graph;
 mod helpers;
 mod lift;
+mod opaque;
 mod path;
 mod place;
 mod queue;
@@ -20,8 +20,8 @@ mod shadow;
 mod snapshot;
 mod vector;
 
+pub use control_flow::{BasicBlock, Flow, Function};
 pub use execute::{Abort, Host, execute};
-pub use graph::{BasicBlock, Flow, Function};
 pub use lift::{Instruction, InstructionCache, Lifter};
 pub use path::{Decision, DecisionKind, Gap, Path};
 pub use place::{Location, addresses_of};

@@ -26,7 +26,7 @@ pub fn possible_paths(
 ) -> Result<Option<Trace>> {
     let run = |cache: &mut InstructionCache, model: &Model| {
         let (mut host, mut trace) = (
-            Anything { model, path: Path::default(), registers: FxHashMap::default(), made_up: 0 },
+            FreeHost { model, path: Path::default(), registers: FxHashMap::default(), made_up: 0 },
             Trace::new(&image.paths),
         );
         if host.run(image, start, &mut trace, cache).is_none() {
@@ -41,14 +41,14 @@ pub fn possible_paths(
     Ok(summary.is_exhaustive().then_some(possible))
 }
 
-struct Anything<'a> {
+struct FreeHost<'a> {
     model: &'a Model,
     path: Path,
     registers: FxHashMap<u16, Expr>,
     made_up: u64,
 }
 
-impl Anything<'_> {
+impl FreeHost<'_> {
     /// Runs to the end of the first path. `None` if an instruction cannot be followed.
     fn run(&mut self, image: &Image, start: u64, trace: &mut Trace, cache: &mut InstructionCache) -> Option<()> {
         let (mut pc, function) = (start, image.paths.function_at(start));
@@ -80,7 +80,7 @@ impl Anything<'_> {
     }
 }
 
-impl Host for Anything<'_> {
+impl Host for FreeHost<'_> {
     fn path(&mut self) -> &mut Path {
         &mut self.path
     }

@@ -25,7 +25,7 @@ use crate::subject::{MachineSlot, Outcome, Subject};
 const SLICE: u64 = 1_000_000;
 /// A frame is sent again after this long, until the firmware reads it. Its radio may be off.
 const RESEND: u64 = 53 * SLICE;
-const USUAL_LIMIT: Duration = Duration::from_secs(3);
+const DEFAULT_LIMIT: Duration = Duration::from_secs(3);
 const ADCL: u16 = 0x24;
 const ADCH: u16 = 0x25;
 const ADMUX: u16 = 0x27;
@@ -57,7 +57,7 @@ impl Firmware {
         let mut image = Image::new(Binary::parse(elf)?, 0, processor, goal)?;
         image.segments.push((0, processor.state.memory.bytes()[..map::FLASH_BYTES as usize].into()));
         let (description, snapshot) = (recorder.description().clone(), Snapshot::of(recorder.machine()));
-        let (end, kinds) = (limit.unwrap_or(USUAL_LIMIT).into(), InputSpec::FOR_FIRMWARE);
+        let (end, kinds) = (limit.unwrap_or(DEFAULT_LIMIT).into(), InputSpec::FOR_FIRMWARE);
         let mut firmware =
             Self { image, input: input.clone().unwrap_or(kinds[0].clone()), motes, description, snapshot, end };
         let mut slot = MachineSlot::default();

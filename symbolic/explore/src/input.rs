@@ -10,8 +10,8 @@ use sysemu_micaz::MAX_BODY_BYTES;
 use sysemu_solver::{Expr, Model};
 
 const MAX_BYTES: usize = 1 << 16;
-const USUAL_FRAME_BYTES: usize = 40;
-const USUAL_READINGS: usize = 8;
+const DEFAULT_FRAME_BYTES: usize = 40;
+const DEFAULT_READINGS: usize = 8;
 /// The variable for the length of a frame. Each byte or reading has its index as its ID.
 const LENGTH: u64 = u64::MAX;
 /// A broadcast data frame with short addresses, which passes a radio's address recognition.
@@ -31,7 +31,7 @@ pub enum InputSpec {
 impl InputSpec {
     /// What firmware is offered, in this order, if the user names nothing.
     pub(crate) const FOR_FIRMWARE: [Self; 3] =
-        [Self::Serial(16), Self::Radio(USUAL_FRAME_BYTES), Self::Adc(USUAL_READINGS)];
+        [Self::Serial(16), Self::Radio(DEFAULT_FRAME_BYTES), Self::Adc(DEFAULT_READINGS)];
 
     pub(crate) fn count(&self) -> usize {
         let (Self::Stdin(count) | Self::File(_, count) | Self::Serial(count) | Self::Radio(count) | Self::Adc(count)) =
@@ -96,8 +96,8 @@ impl FromStr for InputSpec {
         Ok(match (&*kind.to_lowercase(), rest) {
             ("stdin", Some(size)) => Self::Stdin(count(size, 1, MAX_BYTES)?),
             ("serial", Some(size)) => Self::Serial(count(size, 1, MAX_BYTES)?),
-            ("radio", size) => Self::Radio(size.map_or(Ok(USUAL_FRAME_BYTES), |it| count(it, 3, MAX_BODY_BYTES))?),
-            ("adc", size) => Self::Adc(size.map_or(Ok(USUAL_READINGS), |it| count(it, 1, MAX_BYTES))?),
+            ("radio", size) => Self::Radio(size.map_or(Ok(DEFAULT_FRAME_BYTES), |it| count(it, 3, MAX_BODY_BYTES))?),
+            ("adc", size) => Self::Adc(size.map_or(Ok(DEFAULT_READINGS), |it| count(it, 1, MAX_BYTES))?),
             ("file", Some(rest)) if let Some((path, size)) = rest.rsplit_once(':').filter(|it| !it.0.is_empty()) => {
                 Self::File(path.into(), count(size, 1, MAX_BYTES)?)
             }

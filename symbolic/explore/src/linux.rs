@@ -29,7 +29,7 @@ use crate::subject::{MachineSlot, Outcome, Subject};
 const SLICE: u64 = 200_000;
 /// Runs are stepped, so only a prologue of more instructions than this is worth compiling.
 const SHORT_PROLOGUE: u64 = 5_000_000;
-const USUAL_LIMIT: Duration = Duration::from_secs(10);
+const DEFAULT_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Program {
     image: Image,
@@ -79,7 +79,8 @@ impl Program {
             .wrapping_sub(binary.addresses().start);
         let image = Image::new(binary, bias, processor, goal)?;
 
-        let end = Nanos(machine.now().0.saturating_add(Nanos::from(setup.run_options.limit.unwrap_or(USUAL_LIMIT)).0));
+        let end =
+            Nanos(machine.now().0.saturating_add(Nanos::from(setup.run_options.limit.unwrap_or(DEFAULT_LIMIT)).0));
         let (exit_hooks, prologue) =
             (kernel.hook_addresses(&[Hook::GroupExit, Hook::ThreadExit]), (Outcome::new(&image), 0));
         let (input, folders, name) = (setup.input.clone(), Mutex::new(folders), process.name);

@@ -9,7 +9,7 @@ use sysemu_ir::Op;
 
 const MAX_INSTRUCTIONS: usize = 8;
 /// Changing what a probe sees discards all compiled code, which is worth it after so many steps.
-const PATIENCE: u32 = 2000;
+const MIN_STEPS: u32 = 2000;
 
 #[derive(Default)]
 pub struct QuietLoop {
@@ -35,7 +35,7 @@ impl QuietLoop {
         }
         self.steps += 1;
         // Only the last rounds matter, so a short loop costs nothing.
-        if self.steps + 2 * MAX_INSTRUCTIONS as u32 >= PATIENCE {
+        if self.steps + 2 * MAX_INSTRUCTIONS as u32 >= MIN_STEPS {
             for op in &ir.ops {
                 let Op::ExitIf { target, .. } = *op else { continue };
                 let Some(address) = ir.constant(target) else { return self.reset() };
@@ -43,7 +43,7 @@ impl QuietLoop {
             }
             self.seen.push(step.pc);
         }
-        self.steps >= PATIENCE
+        self.steps >= MIN_STEPS
     }
 
     pub fn reset(&mut self) -> bool {

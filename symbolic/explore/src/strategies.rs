@@ -36,7 +36,7 @@ pub struct Options {
     pub jobs: usize,
 }
 
-struct Progress<'a> {
+struct Findings<'a> {
     image: &'a Image,
     covered: Trace,
     infeasible: BTreeSet<usize>,
@@ -46,19 +46,19 @@ struct Progress<'a> {
 
 pub fn explore(subject: &impl Subject, options: &Options) -> Result<Exploration> {
     let image = subject.image();
-    let mut progress = Progress {
+    let mut findings = Findings {
         image,
         covered: Trace::new(&image.paths),
         infeasible: BTreeSet::new(),
         cases: Vec::new(),
         reads_input: false,
     };
-    let whole = progress.search_inputs(subject, options)?;
-    let (mut coverage, mut timed_out) = (vec![progress.coverage(Strategy::Input, whole.runs)], whole.has_timed_out);
+    let whole = findings.search_inputs(subject, options)?;
+    let (mut coverage, mut timed_out) = (vec![findings.coverage(Strategy::Input, whole.runs)], whole.has_timed_out);
     let mut workers: Vec<_> = (0..options.jobs).map(|_| Worker::new(InstructionCache::default())).collect();
     if options.goal.is_none() {
         let (deadline, solver_time) = (share_of_time(options.limits.deadline, 1, 4), options.limits.solver_time / 100);
-        progress.prove_infeasible(&mut workers, Limits { deadline, solver_time, ..options.limits })?;
+        findings.prove_infeasible(&mut workers, Limits { deadline, solver_time, ..options.limits })?;
     }
     for strategy in
         Strategy::ALL[1..].iter().copied().filter(|&it| options.goal.is_none() && it <= options.last_strategy)
@@ -66,33 +66,33 @@ pub fn explore(subject: &impl Subject, options: &Options) -> Result<Exploration>
         // Each leaves time for those after it.
         let (mut runs, left) = (0, 1 + options.last_strategy as u32 - strategy as u32);
         let limits = Limits { deadline: share_of_time(options.limits.deadline, 1, left), ..options.limits };
-        for start in progress.starts(strategy) {
-            if progress.starts(strategy).contains(&start) && !(timed_out && Instant::now() >= limits.deadline) {
-                let summary = progress.search_freed(&mut workers, start, strategy, limits)?;
+        for start in findings.starts(strategy) {
+            if findings.starts(strategy).contains(&start) && !(timed_out && Instant::now() >= limits.deadline) {
+                let summary = findings.search_freed(&mut workers, start, strategy, limits)?;
                 (runs, timed_out) = (runs + summary.runs, timed_out || summary.has_timed_out);
             }
         }
-        coverage.push(progress.coverage(strategy, runs));
+        coverage.push(findings.coverage(strategy, runs));
     }
 
     let exhaustive = whole.is_exhaustive() && subject.is_closed();
-    let verdict = match progress.cases.iter().any(|case| case.reaches_goal) {
+    let verdict = match findings.cases.iter().any(|case| case.reaches_goal) {
         true => Verdict::Reached,
         false if exhaustive => Verdict::Unreachable,
         false => Verdict::Inconclusive,
     };
     let limitations =
         whole.gaps.iter().map(|(gap, at)| Limitation { what: gap.to_string(), location: image.locate(*at) });
-    let uncovered = progress.open_markers().map(|block| image.locate(image.paths.blocks[block].addresses.start));
+    let uncovered = findings.open_markers().map(|block| image.locate(image.paths.blocks[block].addresses.start));
     Ok(Exploration {
         input: subject.input().clone(),
-        reads_input: progress.reads_input,
+        reads_input: findings.reads_input,
         goal: options.goal.clone().map(|place| Goal { place, verdict }),
         paths: image.paths.paths().count(),
-        infeasible_paths: progress.infeasible.len(),
+        infeasible_paths: findings.infeasible.len(),
         coverage,
         uncovered: uncovered.collect(),
-        cases: progress.cases,
+        cases: findings.cases,
         exhaustive,
         timed_out: timed_out && verdict != Verdict::Reached,
         cut_short: whole.gaps.iter().any(|(gap, _)| gap.is_limit()),
@@ -107,7 +107,7 @@ fn share_of_time(deadline: Instant, parts: u32, whole: u32) -> Instant {
     now + deadline.saturating_duration_since(now) * parts / whole
 }
 
-impl Progress<'_> {
+impl Findings<'_> {
     fn coverage(&self, strategy: Strategy, runs: u64) -> Coverage {
         let files = line_coverage(self.image, &self.covered);
         Coverage { strategy, runs, covered_paths: self.covered.path_count(), files }

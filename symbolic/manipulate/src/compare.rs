@@ -18,7 +18,7 @@ use crate::plan::Planner;
 use crate::reachability::is_unreachable;
 use crate::report::{Manipulation, Runs, Verdict};
 
-const USUAL_LIMIT: Duration = Duration::from_secs(10);
+const DEFAULT_LIMIT: Duration = Duration::from_secs(10);
 
 /// `keep` says where the recording of a name goes, if it is to be kept.
 pub fn manipulate(
@@ -104,7 +104,7 @@ fn compare(
     keep: &dyn Fn(&str) -> Option<Destination>,
     run: &mut Run<'_>,
 ) -> Result<Compared> {
-    let (mut all, limit) = (Compared::default(), Some(config.run_options.limit.unwrap_or(USUAL_LIMIT)));
+    let (mut all, limit) = (Compared::default(), Some(config.run_options.limit.unwrap_or(DEFAULT_LIMIT)));
     for seed in (0..options.seeds).map(|index| config.run_options.seed.unwrap_or(0).wrapping_add(index)) {
         for (name, runs, tally) in
             [("honest", &mut all.honest, None), ("manipulated", &mut all.manipulated, Some(&mut all.tally))]

@@ -15,6 +15,8 @@ const MAX_MEGABYTES: u32 = 1024;
 const GRACE: Duration = Duration::from_secs(1);
 /// Z3 answers small queries soonest from its incremental core, and hard ones after preprocessing.
 const INCREMENTAL: Duration = Duration::from_millis(200);
+/// That first attempt is made up to so many times longer if Z3 has had little of a core.
+const MAX_STRETCH: f64 = 10.0;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
@@ -73,27 +75,38 @@ impl Z3 {
 
     /// Values that make every root true. `None` if the process has died or hangs, and is of no further use.
     pub fn check(&mut self, program: &Program, limit: Duration) -> Option<Answer> {
-        let deadline = Instant::now() + limit + GRACE;
         self.send(&format!("(push)\n{}", script(program)))?;
-        let mut verdict = "unknown".to_owned();
-        let attempts =
-            [("(check-sat)", limit.min(INCREMENTAL)), ("(check-sat-using qfbv)", limit.saturating_sub(INCREMENTAL))];
-        for (command, limit) in attempts.into_iter().filter(|(_, limit)| !limit.is_zero()) {
-            self.send(&format!("(set-option :timeout {})\n{command}\n", limit.as_millis().max(1)))?;
-            verdict = self.line(deadline)?;
-            if verdict != "unknown" {
-                break;
-            }
+        let (quick, before) = (limit.min(INCREMENTAL), self.cpu_time());
+        let mut verdict = self.attempt("(check-sat)", quick)?;
+        // On a busy host, an easy query would pass for a hard one, and the search would take another course.
+        if verdict == "unknown"
+            && let Some(used) = self.cpu_time().zip(before).map(|(now, then)| now - then).filter(|&it| it < quick / 2)
+        {
+            verdict = self.attempt("(check-sat)", quick.mul_f64(quick.div_duration_f64(used).min(MAX_STRETCH)))?;
+        }
+        if verdict == "unknown" && limit > quick {
+            verdict = self.attempt("(check-sat-using qfbv)", limit - quick)?;
         }
         // The limit would also cut the commands that follow.
         self.send(&format!("(set-option :timeout {})\n", u32::MAX))?;
         let answer = match &*verdict {
-            "sat" => Answer::Satisfiable(self.model(program, deadline)?),
+            "sat" => Answer::Satisfiable(self.model(program, Instant::now() + GRACE)?),
             "unsat" => Answer::Unsatisfiable,
             "unknown" => Answer::Unknown,
             _ => return None,
         };
         self.send("(pop)\n").map(|()| answer)
+    }
+
+    fn attempt(&mut self, command: &str, limit: Duration) -> Option<String> {
+        self.send(&format!("(set-option :timeout {})\n{command}\n", limit.as_millis().max(1)))?;
+        self.line(Instant::now() + limit + GRACE)
+    }
+
+    /// How long it has run in all, if the host says.
+    fn cpu_time(&self) -> Option<Duration> {
+        let statistics = std::fs::read_to_string(format!("/proc/{}/schedstat", self.child.id())).ok()?;
+        statistics.split(' ').next()?.parse().ok().map(Duration::from_nanos)
     }
 
     fn model(&mut self, program: &Program, deadline: Instant) -> Option<Model> {

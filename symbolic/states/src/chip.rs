@@ -15,7 +15,7 @@ use crate::condition::FIRST_INPUT;
 use crate::devices::{
     self, ADCH, ADCL, ADCSRA, ADEN, ADFR, ADIE, ADIF, ADMUX, ADSC, Bits, Interrupt, MCUCR, Operation,
 };
-use crate::firmware::{Firmware, Owner, Trigger};
+use crate::firmware::{Byte, Firmware, Owner, Trigger};
 use crate::graph::{Node, Writes, note_write};
 
 /// A third of a second of the chip's time, or more.
@@ -376,12 +376,9 @@ impl Host for Chip<'_> {
     }
 
     fn load(&mut self, space: Space, address: u64, width: Width) -> Result<Expr, Abort> {
-        let byte = |index: u64| match address.wrapping_add(index) {
-            port if space == Space::Port => self.read(port as u16),
-            at => match self.setting.firmware.flash.get(at as usize) {
-                Some(&byte) => Expr::constant(8, byte),
-                None => self.read(map::data_address(VirtAddr(at))),
-            },
+        let byte = |index: u64| match self.setting.firmware.byte_at(space, address.wrapping_add(index)) {
+            Byte::Flash(byte) => Expr::constant(8, byte),
+            Byte::Cell(cell) => self.read(cell),
         };
         Ok(Expr::from_parts((0..width.bytes() as u64).map(byte)))
     }

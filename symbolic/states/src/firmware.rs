@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sysemu_avr::map;
-use sysemu_core::{Control, Event, Interest, Nanos, Probe, Registers, State, Step, Stop};
+use sysemu_core::{Control, Event, Interest, Nanos, Probe, Registers, State, Step, Stop, VirtAddr};
 use sysemu_guest::Cpu;
+use sysemu_ir::Space;
 use sysemu_micaz::Network;
 use sysemu_replay::Recorder;
 use sysemu_session::{MoteOptions, Motes, RunOptions, power_on_motes};
@@ -48,6 +49,11 @@ pub enum Owner {
     Runtime,
     Component,
     Other,
+}
+
+pub enum Byte {
+    Flash(u8),
+    Cell(u16),
 }
 
 /// One way in which an event begins. An event's number is that of its interrupt vector, or of a module's handler.
@@ -135,6 +141,15 @@ impl Firmware {
 
     pub fn instruction(&self, cache: &mut InstructionCache, pc: u64) -> Option<Arc<Instruction>> {
         cache.get(&self.lifter, pc, || self.flash.get(pc as usize..))
+    }
+
+    /// What an access of one byte reaches: a byte of flash, or else a cell of the data space.
+    pub fn byte_at(&self, space: Space, address: u64) -> Byte {
+        match self.flash.get(address as usize) {
+            _ if space == Space::Port => Byte::Cell(address as u16),
+            Some(&byte) => Byte::Flash(byte),
+            None => Byte::Cell(map::data_address(VirtAddr(address))),
+        }
     }
 
     pub fn opcode(&self, pc: u64) -> u16 {

@@ -10,7 +10,7 @@ use sysemu_symbolic::{Abort, Expr, Host, Model, Path};
 
 use crate::abstraction::has_input;
 use crate::condition::FIRST_INPUT;
-use crate::firmware::{Firmware, Owner};
+use crate::firmware::{Byte, Firmware, Owner};
 use crate::graph::{Writes, note_write};
 use crate::nesc::Module;
 
@@ -170,12 +170,9 @@ impl Host for Executor<'_> {
     }
 
     fn load(&mut self, space: Space, address: u64, width: Width) -> Result<Expr, Abort> {
-        let byte = |index: u64| match address.wrapping_add(index) {
-            port if space == Space::Port => self.read(port as u16),
-            at => match self.firmware.flash.get(at as usize) {
-                Some(&byte) => Expr::constant(8, byte),
-                None => self.read(map::data_address(VirtAddr(at))),
-            },
+        let byte = |index: u64| match self.firmware.byte_at(space, address.wrapping_add(index)) {
+            Byte::Flash(byte) => Expr::constant(8, byte),
+            Byte::Cell(cell) => self.read(cell),
         };
         Ok(Expr::from_parts((0..width.bytes() as u64).map(byte)))
     }

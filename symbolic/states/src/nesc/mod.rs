@@ -90,6 +90,10 @@ impl Module {
                 .is_some_and(|it| !it.inlined.is_empty() || !it.entries.is_empty()),
             "nesC inlines a module's functions, and only DWARF keeps their names; build with CFLAGS=-gdwarf-2"
         );
+        ensure!(
+            binary.symbols().iter().all(|it| it.name != "__prologue_saves__"),
+            "functions that share their prologue cannot be told apart; build without -mcall-prologues"
+        );
         let functions = Function::all(binary, 0, lifter, |_| true);
         let addresses = functions.iter().flat_map(|function| layout::instructions(binary, &function.addresses));
         let frames: BTreeMap<u64, Vec<SourceFrame>> = addresses.map(|(pc, _)| (pc, binary.frames(pc))).collect();
