@@ -106,15 +106,21 @@ impl<'a> Describer<'a> {
         let narrowed = condition.values.iter().filter(|(_, values)| values.contains(&false));
         let values = narrowed.map(|(quantity, values)| describe(&self.name(quantity[0].id), values));
         let tests = condition.tests.iter().filter(|&&(pc, way)| !condition.tests.contains(&(pc, !way)));
-        let place = |pc| match Location::of(self.binary, pc) {
-            Location { file: Some(file), line: Some(line), .. } => {
-                format!("at {}:{line}", file.rsplit('/').next().unwrap_or_default())
-            }
-            location => format!("in {location}"),
-        };
-        let tests = tests.map(|&(pc, way)| format!("{}test {}", if way { "" } else { "not " }, place(pc)));
         // One line can have several tests.
-        let tests = BTreeSet::from_iter(tests);
+        let tests = BTreeSet::from_iter(tests.map(|&(pc, way)| {
+            let Location { function, file, line } = Location::of(self.binary, pc);
+            let name = file.as_deref().and_then(|file| file.rsplit('/').next()).filter(|_| line.is_some());
+            (name.map_or(function, String::from), line, way)
+        }));
+        let mut last = None;
+        let tests = tests.iter().map(|(name, line, way)| {
+            let place = match line {
+                Some(line) if last.replace(name) == Some(name) => format!("at line {line}"),
+                Some(line) => format!("at {name}:{line}"),
+                None => format!("in {name}"),
+            };
+            format!("{}test {place}", if *way { "" } else { "not " })
+        });
         values.chain(tests).collect::<Vec<_>>().join(" && ")
     }
 

@@ -102,6 +102,7 @@ fn a_nesc_module_has_its_handlers_as_events() {
     }
     folder.run("states app.elf --component NoSuchC").fails_with(&["no nesC module"]);
     firmware("modules", "-gdwarf-2 -DFORGETS").run("states app.elf").exits(1).prints("Dead end");
+    firmware("modules", "-gdwarf-2 -DPAUSES").run("states app.elf").exits(0).prints("Pause.fired -> S0");
     firmware("modules", "").run("states app.elf").fails_with(&["-gdwarf-2"]);
 }
 

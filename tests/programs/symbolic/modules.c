@@ -1,5 +1,5 @@
 /* Has the names that nesC gives, and is inlined as much. CountC sends on each tick, unless it is still sending.
-   With FORGETS, it stays locked after a send that fails. */
+   With FORGETS, it stays locked after a send that fails. With PAUSES, a timer of one shot then unlocks it. */
 #include <avr/interrupt.h>
 #include <avr/sleep.h>
 
@@ -29,8 +29,22 @@ INLINE void CountC__Timer__fired(void)
         CountC__locked = 1;
 }
 
+#ifdef PAUSES
+INLINE void CountC__Pause__startOneShot(void) { TCCR0 = _BV(CS02), TIMSK |= _BV(TOIE0); }
+
+INLINE void CountC__Pause__fired(void) { CountC__locked = 0; }
+
+ISR(TIMER0_OVF_vect) { TCCR0 = 0, SchedulerBasicP__next = 3; }
+#endif
+
 INLINE void CountC__AMSend__sendDone(void *message, uint8_t error)
 {
+#ifdef PAUSES
+    if (error) {
+        CountC__Pause__startOneShot();
+        return;
+    }
+#endif
 #ifdef FORGETS
     if (error)
         return;
@@ -55,6 +69,10 @@ INLINE void RealMainP__Scheduler__taskLoop(void)
             RadioP__message = 0;
             CountC__AMSend__sendDone(message, RadioP__error);
         }
+#ifdef PAUSES
+        if (task == 3)
+            CountC__Pause__fired();
+#endif
     }
 }
 

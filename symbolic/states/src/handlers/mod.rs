@@ -61,8 +61,12 @@ pub fn graph_of_module(firmware: &Firmware, module: &Module, limits: Limits) -> 
             if !known.contains_key(&key) {
                 known.insert(key.clone(), rule.outcomes(&graph.predicates, &node, &mut solver, limits)?);
             }
-            for outcome in &known[&key] {
-                let enabled = module.after_entry(node.enabled, rule.event) | rule.effect.starts;
+            let left = module.after_entry(node.enabled, rule.event);
+            let enabled =
+                BTreeSet::from([left, left & !(module.one_shot & 1 << rule.event)].map(|it| it | rule.effect.starts));
+            for (outcome, &enabled) in
+                known[&key].iter().flat_map(|outcome| enabled.iter().map(move |it| (outcome, it)))
+            {
                 let mut next = Node { enabled, ..node.clone() };
                 rule.changes.iter().zip(outcome).for_each(|((index, _), &holds)| next.valuation[*index] = holds);
                 let entry = module.handlers[usize::from(rule.event)].entries.first().copied().unwrap_or_default();

@@ -47,6 +47,8 @@ pub struct Module {
     /// The handlers that can come at any time, and those that come once for each start.
     pub unprompted: u64,
     pub once: u64,
+    /// The timers that may be over once they have fired. One handler can stand for several, so they may also not be.
+    pub one_shot: u64,
     pub tasks: u64,
     pub scalars: Vec<Range<u16>>,
     /// The address of each larger variable.
@@ -64,11 +66,23 @@ fn split(name: &str) -> Option<(&str, &str)> {
     Some(member.map_or((module, rest), |member| (&name[..name.len() - member.len() - SEPARATOR.len()], member)))
 }
 
-/// Whether calling `call` lets `handler` come, and if so whether only once. These are the names of TinyOS's TEP 3.
-fn prompts(call: &str, handler: &str) -> Option<bool> {
+/// How a call lets a handler come.
+#[derive(Clone, Copy)]
+enum Start {
+    /// It begins an operation, or posts a task.
+    Once,
+    OneShot,
+    Periodic,
+}
+
+/// Whether `call` lets `handler` come. These are the names of TinyOS's TEP 3.
+fn start_of(call: &str, handler: &str) -> Option<Start> {
     let of = |suffix| call.strip_prefix(handler.strip_suffix(suffix)?);
-    let is_timer = of("fired").is_some_and(|it| it.starts_with("startPeriodic") || it.starts_with("startOneShot"));
-    (of("Done") == Some("") || of("runTask") == Some("postTask")).then_some(true).or(is_timer.then_some(false))
+    match of("fired") {
+        Some(name) if name.starts_with("startOneShot") => Some(Start::OneShot),
+        Some(name) if name.starts_with("startPeriodic") => Some(Start::Periodic),
+        _ => (of("Done") == Some("") || of("runTask") == Some("postTask")).then_some(Start::Once),
+    }
 }
 
 /// The modules that a pattern fits. Without a pattern, they are those that the boot is signalled to.
@@ -122,15 +136,16 @@ impl Module {
             "those modules have more than {MAX_HANDLERS} events; narrow --component"
         );
 
-        let (mut starts, mut prompted, mut once) = (BTreeMap::<u64, u64>::new(), 0, 0);
+        let (mut starts, mut kinds) = (BTreeMap::<u64, u64>::new(), [0; 3]);
         for (bit, (handler, _)) in entries.iter().enumerate().map(|(index, entry)| (1 << index, entry)) {
             for (&pc, names) in &within {
-                if let Some(is_once) = names.iter().find_map(|call| prompts(call, handler)) {
+                if let Some(start) = names.iter().find_map(|call| start_of(call, handler)) {
                     *starts.entry(pc).or_default() |= bit;
-                    (prompted, once) = (prompted | bit, once | if is_once { bit } else { 0 });
+                    kinds[start as usize] |= bit;
                 }
             }
         }
+        let [once, one_shot, periodic] = kinds;
         let statements: BTreeSet<u64> = within.keys().copied().filter(|pc| own(&frames[pc][0].function)).collect();
         let is_command = |name: &&String| split(name).is_some_and(|(_, member)| member.contains(SEPARATOR));
         let called = |(&pc, names): (&u64, &Vec<String>)| {
@@ -155,7 +170,8 @@ impl Module {
             callees,
             joins: joins.copied().filter(|it| code.contains(it)).collect(),
             tasks: tasks.fold(0, |all, (index, _)| all | 1 << index),
-            unprompted: (0..entries.len()).fold(0, |all, index| all | 1 << index) & !prompted,
+            unprompted: (0..entries.len()).fold(0, |all, index| all | 1 << index) & !(once | one_shot | periodic),
+            one_shot: one_shot & !periodic,
             handlers: entries.into_iter().map(|(name, entries)| Handler { name: short(&name), entries }).collect(),
             buffers: buffers.into_iter().map(|cells| cells.start).collect(),
             code,
