@@ -7,9 +7,6 @@ use sysemu_core::VirtAddr;
 
 use crate::raw::Object;
 
-/// The file system of the host's folders, in which a guest can look names up but make none.
-const V9FS_MAGIC: u64 = 0x0102_1997;
-
 #[derive(Debug, Default)]
 pub struct TaintedNames(Mutex<Seen>);
 
@@ -44,7 +41,7 @@ impl TaintedNames {
 /// The name in a `struct dentry`.
 pub fn file_name(entry: Object) -> Option<String> {
     let name = entry.text("d_name.name")?;
-    if is_tainted(entry, entry.number("d_name.name")?, &name) && entry.number("d_sb->s_magic") != Some(V9FS_MAGIC) {
+    if is_tainted(entry, entry.number("d_name.name")?, &name) {
         entry.space.tainted_names.seen().files.insert(name.clone());
     }
     Some(name)

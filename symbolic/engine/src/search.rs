@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
+use rustc_hash::FxHashSet;
 use sysemu_solver::{Answer, Model, Solver, live_nodes};
 
 use crate::path::{Decision, DecisionKind, Gap, MAX_NODES, Path};
@@ -16,6 +17,7 @@ const STACK_BYTES: usize = 128 << 20;
 /// Reaching either is reported as a gap.
 const MAX_WAITING: usize = 1 << 20;
 const MAX_PIN_VALUES: usize = 256;
+const MAX_BLOCKED: usize = 16;
 /// A query that takes longer waits until the easy ones have had their turn.
 const QUICK_TRY: Duration = Duration::from_millis(200);
 
@@ -29,6 +31,9 @@ pub struct Limits {
     /// But nothing is pruned until the whole search has gone so many runs without anything new.
     pub grace: u64,
     pub runs: Option<u64>,
+    /// Whether a flip in the program's own code that has no solution is tried again without the neutral branches before
+    /// it. Each of those doubles the paths, of which only one may fit.
+    pub relaxes: bool,
 }
 
 /// What a run has brought.
@@ -76,6 +81,12 @@ struct Shared<J> {
     summary: Summary,
     /// The runs since the last that brought something new. A query that fails counts as many.
     fruitless: u64,
+    /// The addresses of branches after which a run has come to the same last decision either way.
+    neutral: FxHashSet<u64>,
+    /// The last flips that have had no solution even without them. Each is tried again when another proves neutral.
+    blocked: Vec<Flip>,
+    /// The digests of the conditions that have had one. They are not solved that way again.
+    relaxed: FxHashSet<u128>,
     busy: usize,
     is_over: bool,
     error: Option<Error>,
@@ -100,8 +111,20 @@ pub fn search<S: Send, O>(
     run: impl Fn(&mut S, &Model) -> Result<(Path, O)> + Sync,
     judge: impl FnMut(&Model, &Path, O) -> Novelty + Send,
 ) -> Result<Summary> {
-    let (queue, summary) = Default::default();
-    let shared = Shared { judge, seed: Some(seed), queue, summary, fruitless: 0, busy: 0, is_over: false, error: None };
+    let (queue, summary, neutral, blocked, relaxed) = Default::default();
+    let shared = Shared {
+        judge,
+        seed: Some(seed),
+        queue,
+        summary,
+        fruitless: 0,
+        neutral,
+        blocked,
+        relaxed,
+        busy: 0,
+        is_over: false,
+        error: None,
+    };
     let search = Search { limits, shared: Mutex::new(shared), news: Condvar::new() };
     thread::scope(|scope| {
         workers.iter_mut().try_for_each(|worker| {
@@ -136,7 +159,7 @@ impl<J> Search<J> {
         while let Some(job) = self.next_job() {
             let (model, flip) = match job {
                 Job::Seed(model) => (Ok(Some(model)), None),
-                Job::Flip(flip) => (self.solve(&mut worker.solver, &flip), Some(flip)),
+                Job::Flip(mut flip) => (self.solve(&mut worker.solver, &mut flip), Some(flip)),
             };
             let outcome = model.and_then(|model| model.map(|it| Ok((run(&mut worker.state, &it)?, it))).transpose());
             let mut shared = self.lock();
@@ -174,14 +197,20 @@ impl<J> Search<J> {
         None
     }
 
-    fn solve(&self, solver: &mut Solver, flip: &Flip) -> Result<Option<Model>> {
-        let (Run { model, decisions }, decision) = (&*flip.run, flip.decision());
-        let path = decisions[..flip.index].iter().filter(|it| it.kind != DecisionKind::Hint).map(|it| &it.constraint);
-        let goal = flip.tried.iter().fold(decision.constraint.condition().not(), |goal, it| goal.and(&it.not()));
+    fn solve(&self, solver: &mut Solver, flip: &mut Flip) -> Result<Option<Model>> {
+        let decision = flip.decision();
         let left = self.limits.deadline.saturating_duration_since(Instant::now());
         let limit = if flip.is_hard { self.limits.solver_time } else { self.limits.solver_time.min(QUICK_TRY) };
-        match solver.solve(path, &goal, model, left.min(limit))? {
-            Answer::Satisfiable(changes) => return Ok(Some(model.clone().into_iter().chain(changes).collect())),
+        match solver.solve(flip.path().map(|it| &it.constraint), &flip.goal(), &flip.run.model, left.min(limit))? {
+            Answer::Satisfiable(changes) => return Ok(Some(flip.input(changes))),
+            Answer::Unsatisfiable
+                if self.limits.relaxes
+                    && decision.kind == DecisionKind::Branch
+                    && decision.pc == decision.origin
+                    && !decision.is_detour =>
+            {
+                return self.solve_relaxed(solver, flip, left.min(self.limits.solver_time).min(10 * QUICK_TRY));
+            }
             Answer::Unsatisfiable => {}
             Answer::Unknown if decision.kind == DecisionKind::Hint => {
                 self.lock().queue.charge(flip.class(), 4 * RUN_EFFORT)
@@ -202,6 +231,25 @@ impl<J> Search<J> {
         }
         Ok(None)
     }
+
+    /// See [`Limits::relaxes`].
+    fn solve_relaxed(&self, solver: &mut Solver, flip: &mut Flip, limit: Duration) -> Result<Option<Model>> {
+        let (shared, goal) = (self.lock(), flip.goal());
+        if shared.relaxed.contains(&goal.digest()) {
+            return Ok(None);
+        }
+        let kept: Vec<_> = flip.path().filter(|it| !shared.neutral.contains(&it.pc)).map(|it| &it.constraint).collect();
+        drop(shared);
+        let answer = solver.solve(kept, &goal, &flip.run.model, limit)?;
+        let mut shared = self.lock();
+        if let Answer::Satisfiable(changes) = answer {
+            flip.is_relaxed = shared.relaxed.insert(goal.digest());
+            return Ok(flip.is_relaxed.then(|| flip.input(changes)));
+        }
+        shared.blocked.insert(0, flip.clone());
+        shared.blocked.truncate(MAX_BLOCKED);
+        Ok(None)
+    }
 }
 
 impl<J> Shared<J> {
@@ -211,7 +259,8 @@ impl<J> Shared<J> {
         self.fruitless = if novelty == Novelty::Nothing { self.fruitless + 1 } else { 0 };
         self.is_over |= novelty == Novelty::Goal;
         self.summary.gaps.extend(path.gaps);
-        let (run, mut is_novel) = (Arc::new(Run { model, decisions: path.decisions }), novelty != Novelty::Nothing);
+        let (run, mut is_novel) =
+            (Arc::new(Run { model, decisions: path.decisions, sequence: path.sequence }), novelty != Novelty::Nothing);
         let mut first = 0;
         if let Some(mut parent) = parent {
             let (class, kind, origin) = (parent.class(), parent.decision().kind, parent.decision().origin);
@@ -224,13 +273,20 @@ impl<J> Shared<J> {
             } else if !goes_deeper {
                 self.queue.charge(class, RUN_EFFORT - 1);
             }
-            if kind == DecisionKind::Hint {
+            if kind == DecisionKind::Hint || parent.is_relaxed && !is_novel {
                 return;
+            }
+            if flipped.is_some()
+                && rejoins(&parent, &run.decisions[index + 1..])
+                && self.neutral.insert(parent.decision().pc)
+            {
+                let is_affected = |flip: &mut Flip| flip.path().any(|it| it.pc == parent.decision().pc);
+                self.blocked.extract_if(.., is_affected).for_each(|flip| self.queue.push_first(flip));
             }
             is_novel |= goes_deeper;
             first = index + usize::from(is_as_solved);
             if !is_as_solved {
-                self.summary.gaps.insert((Gap::Diverged, origin));
+                self.summary.gaps.extend((!parent.is_relaxed).then_some((Gap::Diverged, origin)));
                 // Its alternatives could lead back to its parent, round and round.
                 if !is_novel {
                     return;
@@ -240,6 +296,8 @@ impl<J> Shared<J> {
             } else if kind == DecisionKind::Pin {
                 parent.tried.push(run.decisions[index].constraint.condition().clone());
                 self.queue.push(parent, is_novel);
+                // What follows from this value goes before the next.
+                self.queue.charge(class, 1);
             }
         }
         let has_room = self.queue.length < MAX_WAITING && (is_novel || live_nodes() < MAX_NODES / 2);
@@ -250,13 +308,22 @@ impl<J> Shared<J> {
         }
         for index in open {
             if has_room {
-                self.queue.push(Flip { run: run.clone(), index, tried: Vec::new(), is_hard: false }, is_novel);
+                self.queue.push(
+                    Flip { run: run.clone(), index, tried: Vec::new(), is_hard: false, is_relaxed: false },
+                    is_novel,
+                );
             } else {
                 self.summary.untried += 1;
                 self.summary.gaps.insert((Gap::TooLarge, run.decisions[index].origin));
             }
         }
     }
+}
+
+/// Whether the decisions `after` a flipped one end as those of the run that it came from.
+fn rejoins(flip: &Flip, after: &[Decision]) -> bool {
+    let lasts = flip.run.decisions[flip.index + 1..].last().zip(after.last());
+    lasts.is_some_and(|(a, b)| a.constraint.condition() == b.constraint.condition())
 }
 
 /// Where `decisions` first differ from those that `flip` came from, and whether that is the flipped one.

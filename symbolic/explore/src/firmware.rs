@@ -11,7 +11,7 @@ use sysemu_core::{
 };
 use sysemu_ir::Kind;
 use sysemu_micaz::Reading;
-use sysemu_replay::{Description, Destination};
+use sysemu_replay::{Description, Destination, Engine};
 use sysemu_session::{MoteOptions, Motes, RunOptions, power_on_motes};
 use sysemu_symbolic::{Expr, FrameReader, Gap, Model, Path, Shadow, Snapshot, data_address};
 use sysemu_symbols::Binary;
@@ -25,7 +25,7 @@ use crate::subject::{MachineSlot, Outcome, Subject};
 const SLICE: u64 = 1_000_000;
 /// A frame is sent again after this long, until the firmware reads it. Its radio may be off.
 const RESEND: u64 = 53 * SLICE;
-const USUAL_LIMIT: Duration = Duration::from_secs(3);
+const DEFAULT_LIMIT: Duration = Duration::from_secs(3);
 const ADCL: u16 = 0x24;
 const ADCH: u16 = 0x25;
 const ADMUX: u16 = 0x27;
@@ -57,7 +57,7 @@ impl Firmware {
         let mut image = Image::new(Binary::parse(elf)?, 0, processor, goal)?;
         image.segments.push((0, processor.state.memory.bytes()[..map::FLASH_BYTES as usize].into()));
         let (description, snapshot) = (recorder.description().clone(), Snapshot::of(recorder.machine()));
-        let (end, kinds) = (limit.unwrap_or(USUAL_LIMIT).into(), InputSpec::FOR_FIRMWARE);
+        let (end, kinds) = (limit.unwrap_or(DEFAULT_LIMIT).into(), InputSpec::FOR_FIRMWARE);
         let mut firmware =
             Self { image, input: input.clone().unwrap_or(kinds[0].clone()), motes, description, snapshot, end };
         let mut slot = MachineSlot::default();
@@ -84,7 +84,7 @@ impl Firmware {
     }
 
     fn drive<'a>(&'a self, slot: &mut MachineSlot, model: &'a Model, deadline: Option<Instant>) -> Result<Tracer<'a>> {
-        let machine = slot.restored(&self.description, &self.snapshot)?;
+        let machine = slot.restored(&self.description, Engine::Jit, &self.snapshot)?;
         FrameReader::prepare(machine);
         let mut tracer = Tracer::new(self, model);
         while machine.now() < self.end && tracer.outcome.crash.is_none() {

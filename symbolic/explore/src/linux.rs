@@ -2,7 +2,7 @@
 //!
 //! All runs start just before the first instruction that reads the input, which is one of the kernel's.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -15,9 +15,9 @@ use sysemu_guest::Cpu;
 use sysemu_host::FolderServer;
 use sysemu_ir::Kind;
 use sysemu_linux::{Hook, Kernel, signal_name};
-use sysemu_replay::Description;
+use sysemu_replay::{Description, Engine};
 use sysemu_session::Frontend;
-use sysemu_symbolic::{Gap, Model, Path, Shadow, Snapshot};
+use sysemu_symbolic::{Gap, Model, Path, Scratch, Shadow, Snapshot};
 use sysemu_symbols::{Binary, SymbolKind};
 
 use crate::image::Image;
@@ -26,16 +26,20 @@ use crate::start::{ProgramSetup, Started};
 use crate::subject::{MachineSlot, Outcome, Subject};
 
 /// The instructions between two looks at the wall clock.
-const SLICE: u64 = 500_000;
-const USUAL_LIMIT: Duration = Duration::from_secs(10);
+const SLICE: u64 = 200_000;
+/// Runs are stepped, so only a prologue of more instructions than this is worth compiling.
+const SHORT_PROLOGUE: u64 = 5_000_000;
+const DEFAULT_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Program {
     image: Image,
     input: InputSpec,
     description: Description,
     snapshot: Snapshot,
-    kernel: std::sync::Arc<Kernel>,
+    kernel: Arc<Kernel>,
     folders: Mutex<FolderServer>,
+    /// The machine that has run the prologue. The first thread that needs one takes it.
+    spare: Mutex<MachineSlot>,
     pid: u32,
     name: String,
     input_pages: Vec<PhysAddr>,
@@ -55,8 +59,8 @@ impl Program {
         frontend: &mut dyn Frontend,
     ) -> Result<Self> {
         let Started { description, snapshot, kernel, folders, pid, file, input_pages } = setup.start(frontend)?;
-        let mut slot = MachineSlot::default();
-        let machine = slot.restored(&description, &snapshot)?;
+        let mut scratch = Scratch::new(description.build(Engine::Interpreter)?);
+        let machine = scratch.restore(&snapshot)?;
         let processor = machine.processors()[0];
         let guest = kernel.guest(&processor.state);
         let process = guest.process(pid).context("the program has gone before its first instruction")?;
@@ -75,7 +79,8 @@ impl Program {
             .wrapping_sub(binary.addresses().start);
         let image = Image::new(binary, bias, processor, goal)?;
 
-        let end = Nanos(machine.now().0.saturating_add(Nanos::from(setup.run_options.limit.unwrap_or(USUAL_LIMIT)).0));
+        let end =
+            Nanos(machine.now().0.saturating_add(Nanos::from(setup.run_options.limit.unwrap_or(DEFAULT_LIMIT)).0));
         let (exit_hooks, prologue) =
             (kernel.hook_addresses(&[Hook::GroupExit, Hook::ThreadExit]), (Outcome::new(&image), 0));
         let (input, folders, name) = (setup.input.clone(), Mutex::new(folders), process.name);
@@ -86,6 +91,7 @@ impl Program {
             snapshot,
             kernel,
             folders,
+            spare: Mutex::default(),
             pid,
             name,
             input_pages,
@@ -94,26 +100,37 @@ impl Program {
             end,
             max_instructions,
         };
-        program.skip_prologue(&mut slot, deadline)?;
-        Ok(program)
+        program.skip_prologue(&mut scratch, deadline)?;
+        Ok(Self { spare: Mutex::new(MachineSlot(Some(scratch))), ..program })
     }
 
-    /// A probe learns of a read only after it, so this takes two runs.
-    fn skip_prologue(&mut self, slot: &mut MachineSlot, deadline: Instant) -> Result<()> {
-        let machine = slot.restored(&self.description, &self.snapshot)?;
-        let mut tracer = Tracer::new(self, machine, true);
-        let has_stopped = self.drive(machine, &mut tracer, u64::MAX, deadline)?;
-        let (Tracer { outcome, shadow, stopped_at, .. }, input) = (tracer, &self.input);
-        ensure!(
-            has_stopped || Instant::now() >= deadline,
-            "the program has not read {input} when its guest time is over; check --input, or raise --for"
-        );
-        if has_stopped {
-            let machine = slot.restored(&self.description, &self.snapshot)?;
-            self.drive(machine, &mut Unwatched, stopped_at, Instant::now() + Duration::from_secs(86_400))?;
-            (self.snapshot, self.prologue) = (Snapshot::of(machine), (outcome, shadow.path.origin));
-            self.read_memory(&machine.processors()[0].state);
+    /// A probe learns of a read only after it. So the snapshot follows one slice behind, and the last is run twice.
+    fn skip_prologue(&mut self, scratch: &mut Scratch, deadline: Instant) -> Result<()> {
+        let mut snapshot = std::mem::take(&mut self.snapshot);
+        let (mut tracer, first) = (Tracer::new(self, &*scratch.machine, true), instructions(&*scratch.machine));
+        let mut is_compiling = false;
+        while Instant::now() < deadline {
+            let (count, machine) = (instructions(&*scratch.machine), &mut *scratch.machine);
+            if self.drive(machine, &mut tracer, count + SLICE, deadline)? {
+                let (mut unwatched, never) =
+                    (Unwatched(tracer.interest(0)), Instant::now() + Duration::from_secs(86_400));
+                self.drive(scratch.restore(&snapshot)?, &mut unwatched, tracer.stopped_at, never)?;
+                break;
+            }
+            ensure!(
+                machine.now() < self.end,
+                "the program has not read {} when its guest time is over; check --input, or raise --for",
+                self.input
+            );
+            snapshot.advance(scratch);
+            if count - first > SHORT_PROLOGUE && !std::mem::replace(&mut is_compiling, true) {
+                *scratch = Scratch::new(self.description.build(Engine::Jit)?);
+                scratch.restore(&snapshot)?;
+            }
         }
+        snapshot.advance(scratch);
+        (self.prologue, self.snapshot) = ((tracer.outcome, tracer.shadow.path.origin), snapshot);
+        self.read_memory(&scratch.machine.processors()[0].state);
         Ok(())
     }
 
@@ -140,7 +157,7 @@ impl Program {
     /// Runs until the probe stops it, or else up to the instruction count `last` or a limit in time.
     fn drive(&self, machine: &mut dyn Machine, probe: &mut dyn Probe, last: u64, deadline: Instant) -> Result<bool> {
         loop {
-            let count = machine.processors()[0].state.counts.instructions;
+            let count = instructions(machine);
             if count >= last || machine.now() >= self.end || Instant::now() >= deadline {
                 return Ok(false);
             }
@@ -161,6 +178,10 @@ impl Program {
     }
 }
 
+fn instructions(machine: &dyn Machine) -> u64 {
+    machine.processors()[0].state.counts.instructions
+}
+
 impl Subject for Program {
     fn image(&self) -> &Image {
         &self.image
@@ -175,14 +196,17 @@ impl Subject for Program {
     }
 
     fn run(&self, slot: &mut MachineSlot, model: &Model, deadline: Instant) -> Result<(Path, Outcome)> {
-        let machine = slot.restored(&self.description, &self.snapshot)?;
+        if slot.0.is_none() {
+            std::mem::swap(slot, &mut self.spare.lock().unwrap_or_else(PoisonError::into_inner));
+        }
+        let machine = slot.restored(&self.description, Engine::Interpreter, &self.snapshot)?;
         let mut tracer = Tracer::new(self, machine, false);
         for (index, address) in self.input_addresses().enumerate() {
             let byte = self.input.item(index, model);
             machine.memories_mut()[0].write(address, &[byte.low() as u8]);
             tracer.shadow.set_byte(address, byte);
         }
-        let last = machine.processors()[0].state.counts.instructions.saturating_add(self.max_instructions);
+        let last = instructions(machine).saturating_add(self.max_instructions);
         if !self.drive(machine, &mut tracer, last, deadline)? {
             tracer.shadow.path.note(Gap::LongRun);
         }
@@ -190,11 +214,12 @@ impl Subject for Program {
     }
 }
 
-struct Unwatched;
+/// Ignores what it is shown. With other interests than the last run's, all code would be translated again.
+struct Unwatched(Interest);
 
 impl Probe for Unwatched {
     fn interest(&self, _: usize) -> Interest {
-        Interest::default()
+        self.0.clone()
     }
 }
 

@@ -55,8 +55,6 @@ pub struct Solver {
     z3: Option<Z3>,
     cache: FxHashMap<u128, Answer>,
     cached_values: usize,
-    /// How many queries have reached Z3.
-    pub z3_queries: u64,
 }
 
 impl Solver {
@@ -115,7 +113,6 @@ impl Solver {
     }
 
     fn ask_z3(&mut self, program: &Program, limit: Duration) -> Result<Answer, SolverError> {
-        self.z3_queries += 1;
         let mut z3 = self.z3.take().map_or_else(Z3::start, Ok)?;
         let answer = z3.check(program, limit);
         self.z3 = answer.is_some().then_some(z3);
@@ -144,7 +141,7 @@ fn slice<'a>(mut terms: Vec<&'a (Expr, Vec<Variable>)>, goal: &[Variable]) -> Ve
 
 /// Unsatisfiable if no value of the one variable fits, and otherwise unknown.
 fn refute(path: &[&Expr], goal: &Expr, variable: Variable) -> Answer {
-    let mut program = Program::new(path.iter().copied().chain([goal]));
+    let mut program = Program::new([goal].into_iter().chain(path.iter().copied()));
     let is_too_long = program.size() << variable.width > 10 * MAX_STEPS;
     let fits = |value| {
         program.set(variable.id, value);

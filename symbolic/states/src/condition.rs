@@ -12,9 +12,10 @@ use sysemu_solver::{Expr, Op, Program, Variable};
 use sysemu_symbolic::Location;
 use sysemu_symbols::Binary;
 
-use crate::abstraction::FIRST_INPUT;
 use crate::devices::register_name;
 
+/// The IDs of variables for cells are their addresses. Those for inputs are from here up.
+pub const FIRST_INPUT: u64 = 1 << 16;
 const MAX_RANGES: usize = 4;
 
 /// One input, or one or two cells in a row, the lowest first.
@@ -31,6 +32,15 @@ pub struct Condition {
 }
 
 impl Condition {
+    pub fn of_tests(tests: BTreeSet<(u64, bool)>) -> Self {
+        Self { tests, ..Self::default() }
+    }
+
+    /// Leaves out the tests that `other` has too.
+    pub fn without_tests_of(&self, other: &Self) -> Self {
+        Self { values: self.values.clone(), tests: &self.tests - &other.tests }
+    }
+
     /// Keeps what also holds in the cases of `other`.
     pub fn widen(&mut self, other: &Self) {
         self.tests.retain(|test| other.tests.contains(test));
@@ -86,18 +96,31 @@ impl<'a> Describer<'a> {
         all
     }
 
+    /// The variable that a cell is part of.
+    pub fn variable(&self, cell: u16) -> String {
+        self.name(cell.into()).split('+').next().unwrap_or_default().into()
+    }
+
     /// Empty if it always holds.
     pub fn text(&self, condition: &Condition) -> String {
         let narrowed = condition.values.iter().filter(|(_, values)| values.contains(&false));
         let values = narrowed.map(|(quantity, values)| describe(&self.name(quantity[0].id), values));
         let tests = condition.tests.iter().filter(|&&(pc, way)| !condition.tests.contains(&(pc, !way)));
-        let place = |pc| match Location::of(self.binary, pc) {
-            Location { file: Some(file), line: Some(line), .. } => {
-                format!("at {}:{line}", file.rsplit('/').next().unwrap_or_default())
-            }
-            location => format!("in {location}"),
-        };
-        let tests = tests.map(|&(pc, way)| format!("{}test {}", if way { "" } else { "not " }, place(pc)));
+        // One line can have several tests.
+        let tests = BTreeSet::from_iter(tests.map(|&(pc, way)| {
+            let Location { function, file, line } = Location::of(self.binary, pc);
+            let name = file.as_deref().and_then(|file| file.rsplit('/').next()).filter(|_| line.is_some());
+            (name.map_or(function, String::from), line, way)
+        }));
+        let mut last = None;
+        let tests = tests.iter().map(|(name, line, way)| {
+            let place = match line {
+                Some(line) if last.replace(name) == Some(name) => format!("at line {line}"),
+                Some(line) => format!("at {name}:{line}"),
+                None => format!("in {name}"),
+            };
+            format!("{}test {place}", if *way { "" } else { "not " })
+        });
         values.chain(tests).collect::<Vec<_>>().join(" && ")
     }
 
@@ -120,10 +143,6 @@ impl<'a> Describer<'a> {
 
 fn quantity(binary: &Binary, variables: Vec<Variable>) -> Option<Quantity> {
     let first = *variables.first()?;
-    // What a module finds in a register or behind a pointer has no name.
-    if first.id >= FIRST_INPUT && register_name(first.id as u16).is_none() {
-        return None;
-    }
     let symbol =
         binary.symbols().containing(map::ELF_DATA + first.id).filter(|it| it.size == 2 && first.id < FIRST_INPUT);
     let word = |low: u64| vec![Variable { id: low, ..first }, Variable { id: low + 1, ..first }];

@@ -3,20 +3,22 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sysemu_avr::map;
-use sysemu_core::{Control, Event, Interest, Nanos, Probe, Registers, State, Step, Stop};
+use sysemu_core::{Control, Event, Interest, Nanos, Probe, Registers, State, Step, Stop, VirtAddr};
 use sysemu_guest::Cpu;
+use sysemu_ir::Space;
 use sysemu_micaz::Network;
 use sysemu_replay::Recorder;
 use sysemu_session::{MoteOptions, Motes, RunOptions, power_on_motes};
-use sysemu_symbolic::{Lifter, data_address};
+use sysemu_symbolic::{Instruction, InstructionCache, Lifter, data_address};
 use sysemu_symbols::{Binary, SymbolKind};
 
 use crate::devices::{self, INTERRUPTS, Operation, SPDR, interrupts_in};
-use crate::nesc::{Module, is_nesc};
+use crate::nesc::{Module, is_nesc, is_table_jump};
 
 const SLEEP: [u8; 2] = [0x88, 0x95];
 /// In nanoseconds: a byte at 300 baud.
@@ -47,6 +49,11 @@ pub enum Owner {
     Runtime,
     Component,
     Other,
+}
+
+pub enum Byte {
+    Flash(u8),
+    Cell(u16),
 }
 
 /// One way in which an event begins. An event's number is that of its interrupt vector, or of a module's handler.
@@ -124,22 +131,34 @@ impl Firmware {
         self.module.as_ref().map_or_else(interrupts, |module| module.once)
     }
 
-    /// What is called at `pc`.
-    pub fn callee(&self, pc: u64) -> Option<String> {
+    /// The name of a module's call with this number, or else of the function at this address.
+    pub fn callee(&self, call: u64) -> Option<String> {
         match &self.module {
-            Some(module) => module.calls.get(&pc).cloned(),
-            None => self.binary.frames(pc).pop().map(|frame| frame.function),
+            Some(module) => module.callees.get(call as usize).cloned(),
+            None => self.binary.frames(call).pop().map(|frame| frame.function),
         }
     }
 
-    /// Whether a cell keeps its value from one event to the next.
-    pub fn follows(&self, cell: u16) -> bool {
-        self.module.as_ref().is_none_or(|module| module.owns(cell))
+    pub fn instruction(&self, cache: &mut InstructionCache, pc: u64) -> Option<Arc<Instruction>> {
+        cache.get(&self.lifter, pc, || self.flash.get(pc as usize..))
     }
 
-    /// Whether the compiler's code at `pc` computes something, and is not the jump of a `switch`.
-    pub fn is_routine(&self, pc: u64) -> bool {
-        !self.binary.symbols().containing(pc).is_some_and(|it| it.name.starts_with("__tablejump"))
+    /// What an access of one byte reaches: a byte of flash, or else a cell of the data space.
+    pub fn byte_at(&self, space: Space, address: u64) -> Byte {
+        match self.flash.get(address as usize) {
+            _ if space == Space::Port => Byte::Cell(address as u16),
+            Some(&byte) => Byte::Flash(byte),
+            None => Byte::Cell(map::data_address(VirtAddr(address))),
+        }
+    }
+
+    pub fn opcode(&self, pc: u64) -> u16 {
+        self.flash.get(pc as usize..).and_then(<[u8]>::first_chunk).map_or(0, |&word| u16::from_le_bytes(word))
+    }
+
+    /// Whether the code at `pc` is the compiler's jump through the table of a `switch`.
+    pub fn is_table_jump(&self, pc: u64) -> bool {
+        self.owner(pc) == Owner::Runtime && is_table_jump(&self.binary, pc)
     }
 
     /// Whether one of the component's functions begins at `pc`.

@@ -114,6 +114,15 @@ fn a_time_limit_gives_what_was_found() {
 }
 
 #[test]
+fn a_search_that_has_not_seen_whole_runs_is_undecided() {
+    let (folder, line) = (program("checksum", "-O2"), "explore --strategy input --json");
+    let cut = folder.run(&format!("{line} --input stdin:12 --max-instructions 50 -- ./checksum")).exits(3).json();
+    assert!(holds(&cut, &json!({"cut_short": true, "timed_out": false})), "{cut}");
+    let unread = folder.run(&format!("{line} --input file:data:12 -- ./checksum")).exits(3).json();
+    assert_eq!(unread["reads_input"], false);
+}
+
+#[test]
 fn reaches_a_place_in_firmware_by_each_input() {
     for (flag, input) in [("SERIAL", "serial:16"), ("RADIO", "radio:40"), ("SENSOR", "adc:8")] {
         let folder = firmware("lock", &format!("-D{flag}"));

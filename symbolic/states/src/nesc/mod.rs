@@ -9,10 +9,11 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use sysemu_avr::map;
-use sysemu_symbolic::{Function, Lifter};
+use sysemu_symbolic::{Flow, Function, Lifter};
 use sysemu_symbols::{Binary, SourceFrame};
 
 use self::layout::Layout;
+pub use self::layout::is_table_jump;
 
 const SEPARATOR: &str = "__";
 /// A larger variable is a buffer or a table. Other modules get pointers to those, so nothing is known of them.
@@ -36,13 +37,19 @@ pub struct Module {
     pub code: BTreeSet<u64>,
     /// Those that are its own statements.
     pub statements: BTreeSet<u64>,
-    /// Those that are part of a call to another module, with the name of what is called.
-    pub calls: BTreeMap<u64, String>,
+    /// Those that a jump leads to.
+    pub joins: BTreeSet<u64>,
+    /// Those that are part of a call to another module, with the index of its name in `callees`.
+    pub calls: BTreeMap<u64, u64>,
+    pub callees: Vec<String>,
     /// The handlers that each instruction lets come: it starts their operation or their timer, or posts their task.
     pub starts: BTreeMap<u64, u64>,
     /// The handlers that can come at any time, and those that come once for each start.
     pub unprompted: u64,
     pub once: u64,
+    /// The timers that may be over once they have fired. One handler can stand for several, so they may also not be.
+    pub one_shot: u64,
+    pub tasks: u64,
     pub scalars: Vec<Range<u16>>,
     /// The address of each larger variable.
     pub buffers: Vec<u16>,
@@ -59,11 +66,23 @@ fn split(name: &str) -> Option<(&str, &str)> {
     Some(member.map_or((module, rest), |member| (&name[..name.len() - member.len() - SEPARATOR.len()], member)))
 }
 
-/// Whether calling `call` lets `handler` come, and if so whether only once. These are the names of TinyOS's TEP 3.
-fn prompts(call: &str, handler: &str) -> Option<bool> {
+/// How a call lets a handler come.
+#[derive(Clone, Copy)]
+enum Start {
+    /// It begins an operation, or posts a task.
+    Once,
+    OneShot,
+    Periodic,
+}
+
+/// Whether `call` lets `handler` come. These are the names of TinyOS's TEP 3.
+fn start_of(call: &str, handler: &str) -> Option<Start> {
     let of = |suffix| call.strip_prefix(handler.strip_suffix(suffix)?);
-    let is_timer = of("fired").is_some_and(|it| it.starts_with("startPeriodic") || it.starts_with("startOneShot"));
-    (of("Done") == Some("") || of("runTask") == Some("postTask")).then_some(true).or(is_timer.then_some(false))
+    match of("fired") {
+        Some(name) if name.starts_with("startOneShot") => Some(Start::OneShot),
+        Some(name) if name.starts_with("startPeriodic") => Some(Start::Periodic),
+        _ => (of("Done") == Some("") || of("runTask") == Some("postTask")).then_some(Start::Once),
+    }
 }
 
 /// The modules that a pattern fits. Without a pattern, they are those that the boot is signalled to.
@@ -84,6 +103,10 @@ impl Module {
                 .function("RealMainP__Scheduler__taskLoop")
                 .is_some_and(|it| !it.inlined.is_empty() || !it.entries.is_empty()),
             "nesC inlines a module's functions, and only DWARF keeps their names; build with CFLAGS=-gdwarf-2"
+        );
+        ensure!(
+            binary.symbols().iter().all(|it| it.name != "__prologue_saves__"),
+            "functions that share their prologue cannot be told apart; build without -mcall-prologues"
         );
         let functions = Function::all(binary, 0, lifter, |_| true);
         let addresses = functions.iter().flat_map(|function| layout::instructions(binary, &function.addresses));
@@ -113,21 +136,27 @@ impl Module {
             "those modules have more than {MAX_HANDLERS} events; narrow --component"
         );
 
-        let (mut starts, mut prompted, mut once) = (BTreeMap::<u64, u64>::new(), 0, 0);
+        let (mut starts, mut kinds) = (BTreeMap::<u64, u64>::new(), [0; 3]);
         for (bit, (handler, _)) in entries.iter().enumerate().map(|(index, entry)| (1 << index, entry)) {
             for (&pc, names) in &within {
-                if let Some(is_once) = names.iter().find_map(|call| prompts(call, handler)) {
+                if let Some(start) = names.iter().find_map(|call| start_of(call, handler)) {
                     *starts.entry(pc).or_default() |= bit;
-                    (prompted, once) = (prompted | bit, once | if is_once { bit } else { 0 });
+                    kinds[start as usize] |= bit;
                 }
             }
         }
+        let [once, one_shot, periodic] = kinds;
         let statements: BTreeSet<u64> = within.keys().copied().filter(|pc| own(&frames[pc][0].function)).collect();
         let is_command = |name: &&String| split(name).is_some_and(|(_, member)| member.contains(SEPARATOR));
         let called = |(&pc, names): (&u64, &Vec<String>)| {
             let is_wiring = names.len() > 1 || !entries.iter().any(|(handler, _)| *handler == names[0]);
             Some((pc, short(names.first().filter(is_command).filter(|_| is_wiring)?)))
         };
+        let calls: Vec<(u64, String)> = within.iter().filter_map(called).collect();
+        let callees = Vec::from_iter(BTreeSet::from_iter(calls.iter().map(|(_, name)| name.clone())));
+        let jumps = functions.iter().flat_map(|it| &it.blocks).filter(|block| code.contains(&block.last));
+        let joins = jumps.filter_map(|it| if let Flow::Jump(targets) = &it.flow { targets.first() } else { None });
+        let tasks = entries.iter().enumerate().filter(|(_, (name, _))| name.ends_with("runTask"));
         let variables =
             binary.symbols().iter().filter(|it| (map::ELF_DATA..map::ELF_EEPROM).contains(&it.address) && own(it.name));
         let cells = variables.map(|it| (it.address - map::ELF_DATA) as u16..(it.range().end - map::ELF_DATA) as u16);
@@ -137,8 +166,12 @@ impl Module {
                 .first()
                 .filter(|_| modules.len() == 1)
                 .map_or(String::new(), |it| format!("{it}{SEPARATOR}")),
-            calls: within.iter().filter_map(called).collect(),
-            unprompted: (0..entries.len()).fold(0, |all, index| all | 1 << index) & !prompted,
+            calls: calls.iter().map(|(pc, name)| (*pc, callees.partition_point(|it| it < name) as u64)).collect(),
+            callees,
+            joins: joins.copied().filter(|it| code.contains(it)).collect(),
+            tasks: tasks.fold(0, |all, (index, _)| all | 1 << index),
+            unprompted: (0..entries.len()).fold(0, |all, index| all | 1 << index) & !(once | one_shot | periodic),
+            one_shot: one_shot & !periodic,
             handlers: entries.into_iter().map(|(name, entries)| Handler { name: short(&name), entries }).collect(),
             buffers: buffers.into_iter().map(|cells| cells.start).collect(),
             code,
@@ -147,6 +180,11 @@ impl Module {
             once,
             scalars,
         })
+    }
+
+    /// The bytes of its scalars.
+    pub fn cells(&self) -> impl Iterator<Item = u16> {
+        self.scalars.iter().cloned().flatten()
     }
 
     pub fn owns(&self, cell: u16) -> bool {
