@@ -144,13 +144,13 @@ impl RunOptions {
         self.date.or(today).unwrap_or(Duration::from_secs(PcConfig::default().date + 60))
     }
 
-    /// What the ready guest's random numbers follow from. A run that must be repeatable takes its seed, and any other
-    /// takes the host's, so that a key made in the guest cannot be guessed.
-    pub(crate) fn guest_entropy(&self) -> Result<[u64; 4]> {
+    /// Random numbers of the host's, so that a key made in the guest cannot be guessed. A run that must be repeatable
+    /// gets none, and has only its seed.
+    pub(crate) fn host_entropy(&self) -> Result<Option<[u64; 4]>> {
         if self.seed.is_some() || self.date.is_some() {
-            return Ok([self.seed.unwrap_or_default(), 0, 0, 0]);
+            return Ok(None);
         }
-        Ok([getrandom::u64()?, getrandom::u64()?, getrandom::u64()?, getrandom::u64()?])
+        Ok(Some([getrandom::u64()?, getrandom::u64()?, getrandom::u64()?, getrandom::u64()?]))
     }
 
     pub fn tag_folder(&self) -> Option<PathBuf> {

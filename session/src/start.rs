@@ -26,12 +26,14 @@ pub struct Boot {
     pub kernel: Kernel,
     pub initrd: Option<Initrd>,
     pub command_line: String,
+    /// Whether it may use random numbers, which must then be the host's unless there is a seed.
+    pub makes_keys: bool,
 }
 
 impl Boot {
     /// The tiny guest.
     pub fn tiny() -> Self {
-        Self { kernel: Kernel::tiny(), initrd: None, command_line: String::new() }
+        Self { kernel: Kernel::tiny(), initrd: None, command_line: String::new(), makes_keys: false }
     }
 
     /// Reads the user's files. Unless told otherwise, Linux takes a disk as its root.
@@ -49,7 +51,7 @@ impl Boot {
             );
         }
         let usual = if kernel.is_linux() { linux_command_line(hardware) + &root } else { String::new() };
-        Ok(Self { kernel, initrd, command_line: own.command_line.clone().unwrap_or(usual) })
+        Ok(Self { kernel, initrd, command_line: own.command_line.clone().unwrap_or(usual), makes_keys: true })
     }
 }
 
@@ -64,12 +66,16 @@ pub fn linux_command_line(hardware: &Hardware) -> String {
 /// A PC at power-on, with its kernel loaded.
 pub fn power_on(hardware: &Hardware, boot: &Boot, run_options: &RunOptions) -> Result<Recorder> {
     let seed = run_options.seed.unwrap_or_default();
-    let config = PcConfig { seed, has_ide: hardware.disk.is_some() && !boot.kernel.is_linux(), ..hardware.pc()? };
+    let draw = || Ok::<_, anyhow::Error>(run_options.host_entropy()?.filter(|_| boot.makes_keys));
+    let (for_rdrand, for_linux) = (draw()?.map_or(seed, |words| words[0]), draw()?);
+    let entropy = Vec::from_iter(for_linux.into_iter().flatten().flat_map(u64::to_le_bytes));
+    let has_ide = hardware.disk.is_some() && !boot.kernel.is_linux();
+    let config = PcConfig { seed: for_rdrand, has_ide, ..hardware.pc()? };
     let description = Description::new(Board::Pc(config));
     let mut machine = description.build(run_options.engine)?;
     let (initrd, command_line) = (boot.initrd.as_ref(), boot.command_line.as_str());
-    let image =
-        boot.kernel.boot_image(&BootOptions { memory_size: hardware.memory_bytes, initrd, command_line, seed })?;
+    let boot_options = BootOptions { memory_size: hardware.memory_bytes, initrd, command_line, seed };
+    let image = boot.kernel.boot_image_with_entropy(&boot_options, &entropy)?;
     let pc = (&mut *machine as &mut dyn Any).downcast_mut::<Pc>().context("a kernel needs a PC")?;
     pc.boot(&image)?;
 

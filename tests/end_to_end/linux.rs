@@ -148,3 +148,21 @@ fn a_tainted_file_is_followed_and_a_cold_boot_equals_a_warm_one() {
     let copy = json!({"form": "verbatim", "labels": ["file:key"], "owner": {"kind": "file", "path": "/tmp/copy"}});
     assert_eq!(count(&findings(&folder, ""), copy), 1);
 }
+
+#[test]
+fn a_kernel_that_boots_by_itself_has_the_hosts_random_numbers_unless_a_seed_is_given() {
+    let (folder, guest) = (Folder::new(), LinuxGuest::obtain(&cache(), None, &mut drop).unwrap());
+    let init = "#!/busybox sh\n/busybox mount -t devtmpfs dev /dev\n/busybox od -N 16 /dev/random >/dev/ttyS0\n/busybox sleep 9";
+    let mut files = Initramfs::default();
+    files.directory("/dev", 0o755).file("/init", 0o755, init).file("/busybox", 0o755, guest.busybox().unwrap());
+    folder.write("initrd", files.pack());
+    folder.write("kernel", guest.kernel().unwrap().elf());
+    folder.write("script", "wait \"0000020\"");
+    let drawn = |options: &str| {
+        let line =
+            format!("run --kernel kernel --initrd initrd --console serial --script script --memory 128M{options}");
+        folder.run(&line).exits(0).stdout.lines().find(|line| line.starts_with("0000000")).unwrap().to_owned()
+    };
+    assert_ne!(drawn(""), drawn(""));
+    assert_eq!(drawn(" --seed 0"), drawn(" --seed 0"));
+}

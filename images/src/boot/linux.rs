@@ -36,13 +36,19 @@ const MAX_COMMAND_LINE: usize = 2047;
 /// Calibrating against the PIT is slow and inexact. This comes first, so that the user's own setting wins.
 const TSC_FREQUENCY: &str = "tsc_early_khz=1000000 ";
 
-pub fn load(file: &[u8], executable: &Executable, options: &BootOptions) -> Result<BootImage, BootError> {
+pub fn load(
+    file: &[u8],
+    executable: &Executable,
+    options: &BootOptions,
+    entropy: &[u8],
+) -> Result<BootImage, BootError> {
     let mut parameters = vec![0; layout::PAGE_SIZE as usize];
     describe_machine(&mut parameters, options.memory_size);
 
     let mut kernel = executable.contents(file);
     if let Some(relocations) = relocations(file, executable, options.command_line) {
-        let random = random_bytes("kaslr", options.seed).into_iter().fold(0, |word, byte| word << 8 | u64::from(byte));
+        let random =
+            random_bytes("kaslr", options.seed, &[]).into_iter().fold(0, |word, byte| word << 8 | u64::from(byte));
         relocations.apply(&mut kernel, executable.end(), random);
         parameters[LOAD_FLAGS] |= KASLR_FLAG;
     }
@@ -58,7 +64,7 @@ pub fn load(file: &[u8], executable: &Executable, options: &BootOptions) -> Resu
         put(&mut parameters, RAMDISK_SIZE, (initrd.bytes().len() as u32).to_le_bytes());
     }
     loader.place(layout::BOOT_INFORMATION, parameters);
-    loader.place(layout::BOOT_LISTS, random_seed_node(options.seed));
+    loader.place(layout::BOOT_LISTS, random_seed_node(options.seed, entropy));
 
     loader.finish(if executable.is_64_bit {
         Entry::Long { rip: executable.entry, rsi: layout::BOOT_INFORMATION }
@@ -109,12 +115,12 @@ fn relocations(file: &[u8], executable: &Executable, command_line: &str) -> Opti
 }
 
 /// Without a seed, `getrandom` blocks while Linux looks for timing jitter, of which this machine has none.
-fn random_seed_node(seed: u64) -> Vec<u8> {
-    let seed = random_bytes("generator", seed);
+fn random_seed_node(seed: u64, entropy: &[u8]) -> Vec<u8> {
+    let seed = random_bytes("generator", seed, entropy);
     let next_node = 0_u64;
     [&next_node.to_le_bytes()[..], &SETUP_RNG_SEED.to_le_bytes(), &(seed.len() as u32).to_le_bytes(), &seed].concat()
 }
 
-fn random_bytes(purpose: &str, seed: u64) -> [u8; 32] {
-    Sha256::new().chain_update(purpose).chain_update(seed.to_le_bytes()).finalize().into()
+fn random_bytes(purpose: &str, seed: u64, entropy: &[u8]) -> [u8; 32] {
+    Sha256::new().chain_update(purpose).chain_update(seed.to_le_bytes()).chain_update(entropy).finalize().into()
 }

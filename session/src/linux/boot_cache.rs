@@ -126,7 +126,7 @@ fn boot(
     for (index, module) in guest.modules()?.into_iter().chain(drive_modules).enumerate() {
         files.file(&format!("/modules/{index:02}-{}.ko", module.name), 0o644, module.bytes);
     }
-    let boot = Boot { kernel: guest.kernel()?, initrd: Some(Initrd::from(&files)), command_line };
+    let boot = Boot { kernel: guest.kernel()?, initrd: Some(Initrd::from(&files)), command_line, makes_keys: false };
     let destination = Some(Destination { path: path.into(), replace: true });
     let recorder = start::power_on(
         hardware,

@@ -128,7 +128,7 @@ fn prepare(
         live.recorder.input(Schedule::Turns { nanoseconds: Schedule::USUAL_TURN, seed }.to_input(), None)?;
     }
     let mut agent = Agent(&mut *live);
-    agent.personalise(run_options.guest_date(), run_options.guest_entropy()?)?;
+    agent.personalise(run_options.guest_date(), run_options.host_entropy()?.unwrap_or([seed, 0, 0, 0]))?;
     agent.mount_shares(mounts)?;
     let link = |(path, target): (&str, &str)| GuestFile { path: path.into(), contents: Contents::Link(target.into()) };
     agent.install(&STAND_INS.map(link))?;
