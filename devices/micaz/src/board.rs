@@ -235,10 +235,13 @@ impl chip::Board for Board {
         self.report(now);
     }
 
-    /// A write that changes no pin is taken to repeat the last bit of data.
+    /// A write that changes no pin is taken to repeat the last bit of data. So is an edge of the clock alone: a driver
+    /// may skip the write for a bit that stays as it is.
     fn shifting(&mut self, changed: Pins, tag: u8) {
         if changed.has(FLASH_IN) || changed == Pins::default() {
             self.parts.flash.tag_input(tag);
+        } else if changed.has(FLASH_CLOCK) {
+            self.parts.flash.tag_incoming(tag);
         }
     }
 

@@ -118,6 +118,15 @@ impl<'a> Rewriter<'a> {
                 let a = self.tags(a);
                 self.shadow.unary(op, width, a, result)
             }
+            // Adding a value and taking it away again is how a lifter passes on its tags, even to a zero.
+            Op::Binary { op: BinaryOp::Sub, width, a, b }
+                if let Some(Op::Binary { op: BinaryOp::Add, a: held, b: added, .. }) = self.source.definition(a)
+                    && (width, added) == (Width::W8, b)
+                    && b.op_index().is_some() =>
+            {
+                let both = self.union_of([held, b]);
+                self.shadow.ir.keep_low(width, both)
+            }
             Op::Binary { op, width, a, b } => {
                 let (a, b) = (self.operand(a), self.operand(b));
                 self.shadow.binary(op, width, a, b, result)

@@ -63,6 +63,17 @@ fn tags_reach_eeprom_and_flash_and_come_back() {
 }
 
 #[test]
+fn bytes_of_zero_and_one_keep_their_tags_through_the_flash() {
+    for driver in ["-DUNROLLED", ""] {
+        let folder = built("storage", &format!("-gdwarf-2 -DKEY={{9,0,0,0,0,1,1,1,1,128,0,9}} {driver}"));
+        record(&folder, "--firmware storage.elf --taint symbol:key --for 1s").prints("erased\ndone");
+        for (space, symbol) in [("flash", "at45db"), ("ram", "fetched")] {
+            finding(&folder, "", json!({"space": space, "tainted_bytes": 12, "owner": {"symbol": symbol}}));
+        }
+    }
+}
+
+#[test]
 fn the_writing_line_comes_from_dwarf_or_stabs() {
     let line = line_of("echo", "from the serial line");
     for (flags, symbol, writer) in [

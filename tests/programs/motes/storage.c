@@ -6,7 +6,11 @@
 
 enum { PAGE = 3 };
 
-char key[12] = "the full key", fetched[sizeof key + 1];
+#ifndef KEY
+#define KEY "the full key"
+#endif
+
+char key[12] = KEY, fetched[sizeof key + 1];
 char EEMEM greeting[4] = "new", spare_key[sizeof key];
 
 static void fetch(void)

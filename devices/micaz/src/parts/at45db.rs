@@ -125,6 +125,11 @@ impl At45db {
         self.input.tag = if self.selected { tag } else { 0 };
     }
 
+    /// Adds a tag to the byte that is coming in.
+    pub fn tag_incoming(&mut self, tag: u8) {
+        self.incoming.tag |= if self.selected { tag } else { 0 };
+    }
+
     fn shift_in(&mut self, level: bool, Surroundings { now, events, .. }: Surroundings) {
         self.input.value = level.into();
         let data = self.input;
