@@ -81,6 +81,18 @@ enum status pl_handle_cancel(void)
     return pl_current && pl_is_cancelled(&pl_current->lineage) ? BUSY : OK;
 }
 
+/* Cancels iterations that a death has stopped. What has been printed cannot be undone, so the reader is told. */
+static void undo_unfinished(struct thread *thread, pl_set nodes, enum child_state afterwards)
+{
+    const __flash struct pl_task *task = &pl_tasks[thread->round.task];
+    bool has_printed = false;
+    for (pl_node node = 0; task->lock_count && (node = pl_next(&nodes, node));)
+        has_printed |= pl_has_lent(thread, node, PL_OUTPUT_LOCK);
+    cancel(thread, nodes, afterwards);
+    if (has_printed)
+        pl_warn(task->place, PL_TEXT(" undid an iteration, but not what it printed\n"), 0);
+}
+
 static void finish(struct thread *thread)
 {
     cancel(thread, children_in(thread, UNCOMMITTED), DONE);
@@ -96,7 +108,7 @@ static void count_failures(struct thread *thread)
     pl_nodeset failed = {.members = children_in(thread, IN(HAS_FAILED))};
     round->failures += pl_count_nodes(failed);
     if (round->failures * 100 <= round->iterations * pl_tasks[round->task].tolerated_percent) {
-        cancel(thread, failed.members, DONE);
+        undo_unfinished(thread, failed.members, DONE);
         return;
     }
     finish(thread);
@@ -209,7 +221,7 @@ bool pl_coordinate(struct thread *thread)
     else if (first_in(thread, HAS_FAILED))
         count_failures(thread);
     else if (first_in(thread, IS_LOST))
-        cancel(thread, children_in(thread, IN(IS_LOST)), UNFORKED);
+        undo_unfinished(thread, children_in(thread, IN(IS_LOST)), UNFORKED);
     else if (fork_next(thread) || serve_request(thread))
         return true;
     else if (pl_is_past(thread->deadline))

@@ -1,5 +1,6 @@
 /* The scheduler. Threads take turns, a nodecut at a time, and the mote sleeps when none has anything to do. */
 #include "coordinator.h"
+#include "epoch.h"
 #include "fork.h"
 #include "migration.h"
 #include "nodecut.h"
@@ -128,8 +129,10 @@ int main(void)
         pl_power_off();
     }
     pl_radio_start();
-    if (pl_self == PL_FIRST_MOTE)
+    if (pl_self == PL_FIRST_MOTE) {
+        pl_start_epoch();
         start_modules();
+    }
 
     while (!pl_is_stopping) {
         bool has_worked = pl_serve();
@@ -149,5 +152,6 @@ int main(void)
     for (ticks_t end = pl_now() + LINGER_TICKS; !pl_is_past(end); pl_doze(end))
         pl_serve();
     pl_radio_stop();
+    pl_end_epoch();
     pl_power_off();
 }

@@ -60,11 +60,16 @@ void pl_stop(void)
     pl_call(PL_FIRST_MOTE);
 }
 
-void pl_fail(const __flash char *place, const __flash char *format, int number)
+void pl_warn(const __flash char *place, const __flash char *format, int number)
 {
     pl_begin_output();
     pl_printf(PL_TEXT("pleiades: %S"), place);
     pl_printf(format, number);
     pl_flush_output();
+}
+
+void pl_fail(const __flash char *place, const __flash char *format, int number)
+{
+    pl_warn(place, format, number);
     pl_stop();
 }

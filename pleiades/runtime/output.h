@@ -6,7 +6,9 @@
 void pl_begin_output(void);
 void pl_flush_output(void);
 
-/* Prints "pleiades: PLACE" and the rest, and stops the program. `format` takes `number`. */
+/* Prints "pleiades: PLACE" and the rest. `format` takes `number`. */
+void pl_warn(const __flash char *place, const __flash char *format, int number);
+/* The same, and stops the program. */
 void pl_fail(const __flash char *place, const __flash char *format, int number);
 void pl_stop(void);
 

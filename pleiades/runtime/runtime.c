@@ -1,6 +1,7 @@
 /* The runtime is built as one unit, which is quicker and lets avr-gcc inline across its files. */
 #include "board.c"
 #include "coordinator.c"
+#include "epoch.c"
 #include "fork.c"
 #include "lineage.c"
 #include "locks.c"

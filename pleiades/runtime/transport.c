@@ -1,8 +1,9 @@
 #include "transport.h"
+#include "epoch.h"
 #include "lineage.h"
 #include <avr/interrupt.h>
 
-enum { IS_ANSWER = 1, IS_POSTED = 2, HAS_EARLIER_PART = 4, HAS_LATER_PART = 8 };
+enum { IS_ANSWER = 1, IS_POSTED = 2, HAS_EARLIER_PART = 4, HAS_LATER_PART = 8, EPOCH_SHIFT = 4, EPOCH_BITS = EPOCHS << EPOCH_SHIFT };
 /* The longest holds a thread's lineage, the dead motes, its locks, a few bytes more, and its frame. */
 enum { THREAD_BYTES = sizeof(struct lineage) + PL_SET_BYTES + 2 * PL_LOCK_BYTES + 4 + PL_FRAME_BYTES };
 enum { MESSAGE_BYTES = THREAD_BYTES > (int)DATA_BYTES ? THREAD_BYTES : DATA_BYTES };
@@ -116,7 +117,7 @@ static void answer_call(void)
     if (!is_query || status != OK)
         pl_packet.length = 1;
     pl_packet.data[0] = status;
-    pl_packet.flags = IS_ANSWER;
+    pl_packet.flags = IS_ANSWER | (pl_packet.flags & EPOCH_BITS);
     pl_packet.destination = pl_packet.source;
     pl_route();
 }
@@ -125,6 +126,8 @@ static void answer_call(void)
 static bool serve_until_answer(void)
 {
     while (pl_receive()) {
+        if (pl_packet.kind != STOP && !pl_takes_part((pl_packet.flags & EPOCH_BITS) >> EPOCH_SHIFT))
+            continue;
         has_heard_callee |= pl_packet.source == callee;
         if (pl_has(&pl_dead, pl_packet.source) && pl_packet.kind != STOP)
             continue;
@@ -176,6 +179,7 @@ static void send_part(pl_node destination, uint16_t offset, uint8_t flags)
     uint16_t left = outbox.length - offset;
     pl_packet.kind = outbox.kind;
     pl_packet.flags = flags | (offset ? HAS_EARLIER_PART : 0) | (left > DATA_BYTES ? HAS_LATER_PART : 0);
+    pl_packet.flags |= pl_epoch << EPOCH_SHIFT;
     pl_packet.destination = destination;
     pl_packet.boots = pl_boots;
     pl_packet.sequence = peers[destination - 1].sent;

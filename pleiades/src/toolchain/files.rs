@@ -13,10 +13,10 @@ pub const HEADERS: &[(&str, &str)] = embed! { "include":
 };
 
 pub const RUNTIME: &[(&str, &str)] = embed! { "runtime":
-    "board.c" "board.h" "coordinator.c" "coordinator.h" "fork.c" "fork.h" "lineage.c" "lineage.h" "locks.c"
-    "locks.h" "main.c" "migration.c" "migration.h" "nodecut.c" "nodecut.h" "nodelocal.c" "nodelocal.h" "nodeset.c"
-    "nodeset.h" "output.c" "output.h" "program.h" "radio.c" "radio.h" "routing.c" "routing.h" "runtime.c" "thread.c"
-    "thread.h" "transport.c" "transport.h" "watch.c" "watch.h"
+    "board.c" "board.h" "coordinator.c" "coordinator.h" "epoch.c" "epoch.h" "fork.c" "fork.h" "lineage.c" "lineage.h"
+    "locks.c" "locks.h" "main.c" "migration.c" "migration.h" "nodecut.c" "nodecut.h" "nodelocal.c" "nodelocal.h"
+    "nodeset.c" "nodeset.h" "output.c" "output.h" "program.h" "radio.c" "radio.h" "routing.c" "routing.h" "runtime.c"
+    "thread.c" "thread.h" "transport.c" "transport.h" "watch.c" "watch.h"
 };
 
 /// What the runtime shares with the example firmware.

@@ -1,6 +1,6 @@
 //! What the annotations make of motes that die.
 
-use super::lab::{compiled, numbers, run_with_kills, seeds};
+use super::lab::{compiled, numbers, run_with_events, run_with_kills, seeds};
 use crate::support::Folder;
 
 /// Two rows of three motes, so that no single death cuts one off. Motes 2 and 5 are two hops from the first.
@@ -102,6 +102,43 @@ fn a_module_that_dies_with_its_mote_ends_the_program() {
         }"#;
     let output = run_with_kills(&compiled(source, GRID, ""), &[(5, 0.6)], 0);
     assert_eq!(output, "pleiades: app.c:4: main was lost with the mote that ran it\n");
+}
+
+#[test]
+fn a_mote_that_has_lost_its_variables_in_a_reboot_is_dead() {
+    let source = r#"#include "pleiades.h"
+        int failure_timeout = 1000;
+        int nodelocal default -1 kept;
+        int main(void) {
+            node n = node_with_id(2);
+            wait(1000);
+            kept@n += 7;
+            wait(2000);
+            printf("%d\n", kept@n);
+        }"#;
+    let folder = compiled(source, GRID, "");
+    let after = |reboots: &[(u16, f64)]| run_with_events(&folder, "reboot", reboots, 0);
+    assert_eq!(after(&[(2, 1.5)]), "-1\n");
+    assert_eq!(after(&[(2, 1.4), (2, 1.6)]), "-1\n");
+    // It had nothing to lose yet.
+    assert_eq!(after(&[(2, 0.5)]), "7\n");
+    // The program starts again, and must not find what its first run left.
+    assert_eq!(after(&[(0, 1.5)]), "-1\n");
+}
+
+#[test]
+fn output_that_cannot_be_undone_is_pointed_out() {
+    let source = r#"#include "pleiades.h"
+        int failure_timeout = 1000;
+        int main(void) {
+            nodeset one = add_node(node_with_id(5), empty_nodeset());
+            cfor (node n = get_first(one); n; n = get_next(one)) {
+                printf("begun\n");
+                wait(2000);
+            }
+        }"#;
+    let output = run_with_kills(&compiled(source, GRID, ""), &[(5, 1.5)], 0);
+    assert_eq!(output, "begun\npleiades: app.c:5: cfor undid an iteration, but not what it printed\nbegun\n");
 }
 
 #[test]

@@ -55,8 +55,14 @@ pub fn record(folder: &Folder, seed: u64) -> String {
 /// Runs with each mote killed at its time, in seconds.
 #[track_caller]
 pub fn run_with_kills(folder: &Folder, kills: &[(u16, f64)], seed: u64) -> String {
+    run_with_events(folder, "kill", kills, seed)
+}
+
+/// The same for any `action` on a mote.
+#[track_caller]
+pub fn run_with_events(folder: &Folder, action: &str, events: &[(u16, f64)], seed: u64) -> String {
     let events: String =
-        kills.iter().map(|(mote, time)| format!("[[event]]\nat = \"{time}s\"\nkill = {mote}\n")).collect();
+        events.iter().map(|(mote, time)| format!("[[event]]\nat = \"{time}s\"\n{action} = {mote}\n")).collect();
     folder.write("kills.toml", folder.text("net.toml") + &events);
     printed(folder, &format!("run --topology kills.toml --seed {seed}"))
 }
