@@ -87,11 +87,7 @@ fn write_undescribed(out: &mut dyn Write, count: u64, what: &str) -> io::Result<
     if count == 0 {
         return Ok(());
     }
-    writeln!(
-        out,
-        "The {} lowest-ranked findings have no {what}: that is looked up for the first ones only.",
-        Count(count)
-    )
+    writeln!(out, "{} of the findings have no {what}: that is looked up for the first ones only.", Count(count))
 }
 
 /// "1 verbatim, 12 derived".

@@ -3,6 +3,8 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use sysemu_flows::Investigation;
+use sysemu_replay::{Recording, Replay, Rules};
 
 use crate::support::{Folder, holds};
 
@@ -43,6 +45,7 @@ fn the_page_copies_of_a_forking_shell_keep_the_first_writer() {
         let copies = in_heap(ask(&format!("--where-tainted t={moment}")));
         assert!(copies.len() >= least && copies.iter().all(|copy| holds(copy, &writer)), "{}", json!(copies));
     }
+    assert_copies_are_never_blamed(&folder);
     let history = ask("--lifetime");
     // The buffer that the kernel read the secret into comes before the shell's variable.
     let is_copy = |it: &&Value| {
@@ -51,6 +54,21 @@ fn the_page_copies_of_a_forking_shell_keep_the_first_writer() {
     };
     let copies: Vec<_> = history["findings"].as_array().unwrap().iter().filter(is_copy).collect();
     assert!(copies.len() >= 30 && copies.iter().all(|copy| holds(copy, &writer)), "{}", json!(copies));
+}
+
+/// Where the originals cannot all be looked up, the copies have no writer, and are counted.
+fn assert_copies_are_never_blamed(folder: &Folder) {
+    let recording = Recording::open(&folder.path("sysemu-1.rec")).unwrap();
+    let taint = recording.taint();
+    let replay = Replay::new(&recording).rules(Rules::new(taint.settings.clone(), taint.cuts.clone()), None);
+    let mut investigation = Investigation::new(&replay, recording.end().point(), 0).unwrap().looking_behind(0);
+    let mut snapshot = investigation.where_tainted().unwrap();
+    investigation.describe(&mut snapshot).unwrap();
+    let answer = json!(snapshot);
+    let in_heap = verbatim(&answer).filter(|finding| finding["owner"]["region"] == "heap");
+    let (unnamed, named): (Vec<_>, Vec<_>) = in_heap.partition(|copy| copy["written_by"][0].is_null());
+    assert!(!unnamed.is_empty() && snapshot.undescribed >= unnamed.len() as u64, "{answer}");
+    assert!(named.iter().all(|copy| copy["written_by"][0]["module"] == "busybox"), "{answer}");
 }
 
 /// A way to run `copies.c`.

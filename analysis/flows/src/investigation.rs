@@ -9,7 +9,7 @@ use sysemu_replay::{Point, Replay, ReplayError, Replayer, Rules};
 use sysemu_taint::{Cut, CutKind, Labels};
 
 use crate::declassify;
-use crate::history::{FindingsAt, blame, lifetime, split_by_writer};
+use crate::history::{FindingsAt, MAX_PAGE_COPIES, blame, lifetime, split_by_writer};
 use crate::input::TaintedInput;
 use crate::report::{Chain, CutReport, Finding, Lifetime, Snapshot, Space, Tracking};
 use crate::runaway::runaway;
@@ -32,6 +32,7 @@ pub struct Investigation {
     delivered_bytes: u64,
     /// The one processor whose findings are wanted.
     only: Option<usize>,
+    page_copies: usize,
 }
 
 impl Investigation {
@@ -43,12 +44,27 @@ impl Investigation {
         let guest = Guest::of_recording(replay.recording(), replayer.machine())?;
         let (labels, at) = (replayer.tagger().labels().clone(), replayer.moment(processor).into());
         let delivered_bytes = replayer.tainted_input_bytes();
-        Ok(Self { delivered_bytes, replayer, guest, input, labels, point, at, only: None })
+        Ok(Self {
+            delivered_bytes,
+            replayer,
+            guest,
+            input,
+            labels,
+            point,
+            at,
+            only: None,
+            page_copies: MAX_PAGE_COPIES,
+        })
     }
 
     /// Leaves out the findings of all processors but `only`, if that is given. A chain may still pass through them.
     pub fn restricted_to(self, only: Option<usize>) -> Self {
         Self { only, ..self }
+    }
+
+    /// Bounds the time that writers take: at most so many of the kernel's copies of whole pages are looked behind.
+    pub fn looking_behind(self, page_copies: usize) -> Self {
+        Self { page_copies, ..self }
     }
 
     /// Goes to another moment of the same recording.
@@ -108,19 +124,21 @@ impl Investigation {
 
     /// Like [`name_writers`](Self::name_writers), and notes how many findings were left without.
     pub fn describe(&mut self, snapshot: &mut Snapshot) -> Result<(), ReplayError> {
-        snapshot.undescribed = snapshot.findings.len().saturating_sub(MAX_BLAMED) as u64;
-        self.name_writers(&mut snapshot.findings)
+        snapshot.undescribed = self.name_writers(&mut snapshot.findings)?;
+        Ok(())
     }
 
     /// Adds the writer and the birth to ranked `findings` of this moment, and the last owner to those in free pages.
-    pub fn name_writers(&mut self, findings: &mut [Finding]) -> Result<(), ReplayError> {
-        self.name_all_writers(vec![(self.point, findings.iter_mut().take(MAX_BLAMED).collect())])
+    /// Returns how many have no writer because there were too many to look up.
+    pub fn name_writers(&mut self, findings: &mut [Finding]) -> Result<u64, ReplayError> {
+        let skipped = findings.len().saturating_sub(MAX_BLAMED) as u64;
+        Ok(skipped + self.name_all_writers(vec![(self.point, findings.iter_mut().take(MAX_BLAMED).collect())])?)
     }
 
     /// Likewise for any number of findings, of `moments` up to this one in the order of time.
-    pub fn name_all_writers(&mut self, moments: Vec<FindingsAt>) -> Result<(), ReplayError> {
+    pub fn name_all_writers(&mut self, moments: Vec<FindingsAt>) -> Result<u64, ReplayError> {
         let start = self.span().start;
-        blame(&mut self.replayer, &self.guest, start, moments)
+        blame(&mut self.replayer, &self.guest, start, moments, self.page_copies)
     }
 
     /// One finding for each writer of the repeats of `finding`, which is there at `point`. At most `most` are traced.

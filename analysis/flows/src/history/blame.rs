@@ -17,7 +17,7 @@ const BATCH: usize = 4_000;
 /// So many bytes at each end of a finding are traced to their writers.
 const BYTES_PER_END: usize = 32;
 /// Each command that a shell runs copies its heap. So many copies of whole pages are looked behind.
-const MAX_PAGE_COPIES: usize = 100_000;
+pub(crate) const MAX_PAGE_COPIES: usize = 100_000;
 /// So many instructions are replayed for that, where their stores were not logged.
 const MAX_REPLAYED_FOR_COPIES: u64 = 1_000_000_000;
 /// Past so many moments, a writer is first sought since the moment before, so that the time stays linear.
@@ -26,15 +26,17 @@ const MOMENTS_SEARCHED_WHOLE: usize = 32;
 /// Findings, and a point at which they were there.
 pub type FindingsAt<'a> = (Point, Vec<&'a mut Finding>);
 
-/// Completes the findings of `moments`, which are in the order of time and later than `start`.
+/// Completes the findings of `moments`, which are in the order of time and later than `start`. It looks behind at most
+/// `page_copies` copies of whole pages, and returns how many findings are left without a writer for want of more.
 pub(crate) fn blame(
     replayer: &mut Replayer,
     guest: &Guest,
     start: Point,
     moments: Vec<FindingsAt>,
-) -> Result<(), ReplayError> {
+    page_copies: usize,
+) -> Result<u64, ReplayError> {
     let replay_limit = replayer.replayed_instructions() + MAX_REPLAYED_FOR_COPIES;
-    let mut attribution = Attribution { replayer, guest, start, copies_left: MAX_PAGE_COPIES, replay_limit };
+    let mut attribution = Attribution { replayer, guest, start, copies_left: page_copies, replay_limit, given_up: 0 };
     let (mut blamed, mut previous) = (Vec::new(), start);
     for (index, (point, findings)) in moments.into_iter().enumerate() {
         let recent = if index < MOMENTS_SEARCHED_WHOLE { start } else { previous };
@@ -51,8 +53,10 @@ pub(crate) fn blame(
         }
         previous = point;
     }
+    let given_up = attribution.given_up;
     blamed.sort_by_key(|(_, site, _)| (site.processor, site.counts.instructions));
-    blamed.chunks_mut(BATCH).try_for_each(|batch| describe(replayer, guest, batch))
+    blamed.chunks_mut(BATCH).try_for_each(|batch| describe(replayer, guest, batch))?;
+    Ok(given_up)
 }
 
 /// Gives each finding the call stack at its site, and the name that its physical address had there if that is better.
@@ -81,6 +85,7 @@ struct Attribution<'a> {
     start: Point,
     copies_left: usize,
     replay_limit: u64,
+    given_up: u64,
 }
 
 impl Attribution<'_> {
@@ -102,16 +107,19 @@ impl Attribution<'_> {
     }
 
     /// The instruction to blame for what `write` put in `finding`, and where that one put it. After a fork, any write
-    /// at all makes the kernel copy a page, so this is the writer of the original. There is none if that was a device.
+    /// at all makes the kernel copy a page, so this is the writer of the original. There is none if that was a device,
+    /// or cannot be looked up: the copy is never blamed in its place.
     fn look_behind(&mut self, mut write: Write, finding: &Finding) -> Result<Option<(Site, u64)>, ReplayError> {
         let mut physical = finding.physical.unwrap_or(0);
         let offset = PhysAddr(physical).page_offset();
         while let Some(page) = write.copied_page
             && self.guest.is_page_copier(write.site.pc)
-            && offset + finding.tags.len() <= PAGE_BYTES
-            && self.copies_left > 0
-            && self.replayer.replayed_instructions() < self.replay_limit
         {
+            let is_spent = self.copies_left == 0 || self.replayer.replayed_instructions() >= self.replay_limit;
+            if is_spent || offset + finding.tags.len() > PAGE_BYTES {
+                self.given_up += 1;
+                return Ok(None);
+            }
             (self.copies_left, physical) = (self.copies_left - 1, page + offset as u64);
             let sought = ends(finding, Some(physical)).into_iter().collect();
             let writes = last_writes(self.replayer, self.start..write.site.point(), sought)?;

@@ -15,7 +15,7 @@ mod watcher;
 mod writers;
 
 pub use blame::FindingsAt;
-pub(crate) use blame::blame;
+pub(crate) use blame::{MAX_PAGE_COPIES, blame};
 pub(crate) use lifetime::lifetime;
 pub(crate) use repeats::split_by_writer;
 pub(crate) use site::{SiteQueries, set_birth};
