@@ -79,3 +79,27 @@ fn a_restored_tracker_goes_on_as_the_saved_one_does() {
     stops.sort_unstable();
     assert_eq!(listen(&stops), straight);
 }
+
+#[test]
+fn a_system_call_has_its_own_result_when_a_handler_runs_next() {
+    const EINTR: u32 = 4;
+    const EPIPE: u32 = 32;
+    let folder = Folder::new();
+    folder.build("gcc -w", "interrupted-calls.c", "wide");
+    folder.build("gcc -w -m32", "interrupted-calls.c", "narrow");
+    folder.sysemu(&["record", "-o", "run.rec", "--memory", "256M", "--", "sh", "-c", "./wide; ./narrow"]).exits(0);
+    let recording = Recording::open(&folder.path("run.rec")).unwrap();
+    let mut replayer = Replay::new(&recording).replayer().unwrap();
+    replayer.seek(recording.live_from().point()).unwrap();
+    let guest = Guest::of_recording(&recording, replayer.machine()).unwrap();
+    let tracker = Tracker::new(&guest, 0, Subscription { system_calls: true, ..Subscription::default() });
+    let mut listener = Listener { tracker, heard: Vec::new() };
+    replayer.run_to(recording.end().point(), Some(&mut listener)).unwrap();
+    let results = listener.heard.into_iter().filter_map(|(.., event)| match event {
+        GuestEvent::SystemCallReturn(call, result) if call.arguments[2] == 77 => {
+            ["read", "write"].contains(&call.name()).then_some(result)
+        }
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(results), [Err(EPIPE), Err(EINTR), Err(EINTR), Ok(3)].repeat(2));
+}

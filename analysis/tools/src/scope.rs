@@ -53,7 +53,7 @@ pub struct Stretch {
     pub to: Instant,
 }
 
-/// A program of which an analysis can say nothing.
+/// A program of which an analysis can say nothing, or not all.
 #[derive(Clone, Debug, Serialize)]
 pub struct Unchecked {
     #[serde(flatten)]
@@ -68,6 +68,12 @@ pub enum Obstacle {
     BeganEarlier,
     /// Some of its pointers may have been in swap as it ended, so its lost blocks are not known.
     Swapped,
+    /// It was still running at the end, so its lost blocks are not known.
+    StillRunning,
+    /// Only atomic operations whose source could not be read keep two of its accesses from racing.
+    UnknownMemoryOrder,
+    /// One variable had more unordered accesses than are remembered.
+    CrowdedVariable,
     #[serde(untagged)]
     Runtime(OpaqueRuntime),
 }

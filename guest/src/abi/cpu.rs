@@ -1,5 +1,6 @@
 //! A processor as its running code sees it.
 
+use iced_x86::{Decoder, DecoderOptions, Instruction};
 use sysemu_avr::map;
 use sysemu_core::{Access, Architecture, Fault, PhysAddr, Privilege, Processor, State, Step, VirtAddr};
 use sysemu_ir::{Kind, Reg};
@@ -150,6 +151,12 @@ impl<'a> Cpu<'a> {
         let walk = self.architecture.walk(registers, memory, VirtAddr(address), access, Privilege::User).ok()?;
         memory.range(walk.physical, 1)?;
         Some((walk.physical, 1 << walk.entries.last()?.span_bits))
+    }
+
+    /// The x86 instruction of this `length` at `pc`.
+    pub fn x86_instruction(self, pc: u64, length: u8) -> Instruction {
+        let bytes = Vec::from_iter((0..length.into()).map_while(|at| Some(self.read(pc.wrapping_add(at), 1)? as u8)));
+        Decoder::new(8 * self.convention().word_bytes() as u32, &bytes, DecoderOptions::NONE).decode()
     }
 
     /// Up to eight bytes of memory, as a little-endian number.

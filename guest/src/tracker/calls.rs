@@ -1,5 +1,6 @@
 //! What happens at a breakpoint: followed functions are entered and left.
 
+use smallvec::SmallVec;
 use sysemu_core::Privilege;
 
 use super::allocators::HeapFunction;
@@ -30,10 +31,8 @@ impl Tracker {
     /// `stack_top`.
     pub fn await_return(&mut self, stack_top: u64, return_address: u64) {
         self.has_new_interest |= self.threads.process_mut().breakpoints.return_addresses.insert(return_address);
-        let open = self.threads.current.calls.in_frame(stack_top, return_address);
-        if !open.iter().any(|callee| matches!(callee, Callee::Awaited(_))) {
-            open.push(Callee::Awaited(stack_top));
-        }
+        let is_same = |callee: &Callee| matches!(callee, Callee::Awaited(_));
+        self.threads.current.calls.open(stack_top, return_address, Callee::Awaited(stack_top), is_same);
     }
 
     pub(super) fn breakpoints(&self, privilege: Privilege) -> &Breakpoints {
@@ -44,7 +43,8 @@ impl Tracker {
     pub(super) fn reach(&mut self, cpu: Cpu, events: &mut Vec<GuestEvent>) {
         let (pc, stack_top) = (cpu.pc(), cpu.stack_top());
         self.finish_calls(cpu, events);
-        let entries = self.breakpoints(cpu.privilege()).entries.get(&pc).cloned().unwrap_or_default();
+        let entries = self.breakpoints(cpu.privilege()).entries.get(&pc);
+        let entries = SmallVec::<[Entry; 4]>::from_slice(entries.map_or(&[], Vec::as_slice));
         // An instruction that faults is shown again.
         if entries.is_empty() || self.threads.current.entering.replace((pc, stack_top)) == Some((pc, stack_top)) {
             return;
@@ -52,7 +52,7 @@ impl Tracker {
         for entry in entries {
             match entry {
                 Entry::Function(function) => self.enter_function(function, cpu, events),
-                Entry::Resolver => self.open(cpu).into_iter().for_each(|open| open.push(Callee::Resolver(pc))),
+                Entry::Resolver => _ = self.open(cpu, Callee::Resolver(pc), |_| false),
                 Entry::Heap(function, family) => self.enter_allocator((function, family), cpu, events),
             }
         }
@@ -60,22 +60,19 @@ impl Tracker {
 
     /// Ends the calls that have returned to where `cpu` is.
     pub(super) fn finish_calls(&mut self, cpu: Cpu, events: &mut Vec<GuestEvent>) {
-        for callee in self.threads.current.calls.leave(cpu.pc(), cpu.stack_top()) {
+        let Some(frame) = self.threads.current.calls.returning_to(cpu.pc(), cpu.stack_top()) else { return };
+        while let Some(callee) = self.threads.current.calls.leave(frame) {
             self.leave(callee, cpu, events);
         }
     }
 
     fn enter_function(&mut self, function: usize, cpu: Cpu, events: &mut Vec<GuestEvent>) {
         let call = Call { function, entered: cpu.state.counts.instructions, stack_top: cpu.stack_top() };
-        if self.subscription.functions[function].returns {
-            let Some(open) = self.open(cpu) else { return };
-            // A loop may lead back to the first instruction.
-            if open.iter().any(|callee| matches!(callee, Callee::Function(other) if other.function == function)) {
-                return;
-            }
-            open.push(Callee::Function(call));
+        // A loop may lead back to the first instruction.
+        let is_same = |callee: &Callee| matches!(callee, Callee::Function(other) if other.function == function);
+        if !self.subscription.functions[function].returns || self.open(cpu, Callee::Function(call), is_same) {
+            events.push(GuestEvent::Call(call));
         }
-        events.push(GuestEvent::Call(call));
     }
 
     fn enter_allocator(&mut self, function: (HeapFunction, Family), cpu: Cpu, events: &mut Vec<GuestEvent>) {
@@ -93,23 +90,21 @@ impl Tracker {
             _ => (Code::unknown(cpu.pc()), self.threads.current.stack.node()),
         };
         let call = self.threads.heap_mut().enter(function, tracking, made_by, cpu, events);
-        let open = match tracking {
-            HeapTracking::Checked => {
-                cpu.convention().return_address(cpu).map(|it| self.threads.current.calls.in_frame(cpu.stack_top(), it))
-            }
-            _ if is_paired => self.open(cpu),
-            _ => None,
-        };
-        open.into_iter().zip([call]).for_each(|(open, call)| open.push(Callee::Allocator(call)));
+        if tracking == HeapTracking::Checked {
+            let Some(return_address) = cpu.convention().return_address(cpu) else { return };
+            self.threads.current.calls.open(cpu.stack_top(), return_address, Callee::Allocator(call), |_| false);
+        } else if is_paired {
+            self.open(cpu, Callee::Allocator(call), |_| false);
+        }
     }
 
-    /// Awaits the return of the function that is being entered.
-    fn open(&mut self, cpu: Cpu) -> Option<&mut Vec<Callee>> {
-        let return_address = cpu.convention().return_address(cpu)?;
+    /// Awaits the return of the function that is being entered, unless that is done. Returns whether it is new.
+    fn open(&mut self, cpu: Cpu, callee: Callee, is_same: impl Fn(&Callee) -> bool) -> bool {
+        let Some(return_address) = cpu.convention().return_address(cpu) else { return false };
         let is_in_process = self.threads.is_in_process(cpu.privilege());
         let breakpoints = if is_in_process { &mut self.threads.process_mut().breakpoints } else { &mut self.resident };
         self.has_new_interest |= breakpoints.return_addresses.insert(return_address);
-        Some(self.threads.current.calls.in_frame(cpu.stack_top(), return_address))
+        self.threads.current.calls.open(cpu.stack_top(), return_address, callee, is_same)
     }
 
     fn leave(&mut self, callee: Callee, cpu: Cpu, events: &mut Vec<GuestEvent>) {

@@ -15,7 +15,7 @@ use crate::abi::Cpu;
 use crate::software::Guest;
 
 const SECTION: &str = "tracker";
-const SECTION_VERSION: u32 = 1;
+const SECTION_VERSION: u32 = 2;
 
 /// Follows the software on one processor, from any moment on.
 ///
@@ -235,6 +235,7 @@ impl Tracker {
                 Hook::ThreadDead,
             ]);
         }
+        hooks.extend(self.subscription.system_calls.then_some(Hook::TakeSignals));
         hooks.extend(Hook::FREEING.into_iter().filter(|_| freed_pages));
         hooks.extend(Hook::SENDING.into_iter().filter(|_| sends));
         hooks
@@ -265,6 +266,10 @@ impl Tracker {
                 if self.threads.process().has_exited {
                     self.threads.end_process();
                 }
+            }
+            Hook::TakeSignals => {
+                let thread = &mut self.threads.current;
+                thread.early_result = thread.early_result.or_else(|| guest.result_before_signals(thread.system_call?));
             }
             Hook::FreePage | Hook::FreePageList | Hook::FreeFolios => {
                 return Some(GuestEvent::FreePages(guest.freed_pages(hook)));
@@ -302,8 +307,10 @@ impl Tracker {
         if std::mem::take(&mut self.threads.current.maps_code) && self.follows_symbols() {
             self.locate(cpu.state);
         }
-        let call = self.threads.current.system_call.take();
-        events.extend(call.map(|call| GuestEvent::SystemCallReturn(call, call.result(cpu.state.registers()))));
+        let early_result = self.threads.current.early_result.take();
+        if let Some(call) = self.threads.current.system_call.take() {
+            events.push(GuestEvent::SystemCallReturn(call, early_result.unwrap_or(call.result(cpu.state.registers()))));
+        }
     }
 }
 

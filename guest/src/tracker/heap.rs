@@ -1,8 +1,9 @@
 //! The heap blocks of one process.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::allocators::{BlockSize, HeapFunction, glibc_block_size};
@@ -38,31 +39,34 @@ pub(super) struct HeapCall {
     made_by: (Code, Node),
 }
 
-/// Blocks by their starts.
+/// Blocks by their starts. Most are put where one has been, which needs no search.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Heap(BTreeMap<u64, Block>);
+pub struct Heap {
+    blocks: FxHashMap<u64, Block>,
+    starts: BTreeSet<u64>,
+}
 
 impl Heap {
     /// The block that covers `address`, and its start.
     pub fn block_at(&self, address: u64) -> Option<(u64, &Block)> {
-        let (&start, block) = self.0.range(..=address).next_back()?;
+        let (start, block) = self.with_block(*self.starts.range(..=address).next_back()?);
         (address - start < block.size).then_some((start, block))
     }
 
     /// The block that starts at `start`.
     pub fn get(&self, start: u64) -> Option<&Block> {
-        self.0.get(&start)
+        self.blocks.get(&start)
     }
 
     /// The last block that starts at or before `address`, and the first after it.
     pub fn around(&self, address: u64) -> [Option<(u64, &Block)>; 2] {
-        let next = self.0.range(address.saturating_add(1)..).next();
-        [self.0.range(..=address).next_back(), next].map(|found| found.map(|(&start, block)| (start, block)))
+        let next = self.starts.range(address.saturating_add(1)..).next();
+        [self.starts.range(..=address).next_back(), next].map(|found| found.map(|&start| self.with_block(start)))
     }
 
     /// The blocks that have not been freed, by address.
     pub fn in_use(&self) -> impl Iterator<Item = (u64, &Block)> {
-        self.0.iter().filter(|(_, block)| block.freed_by.is_none()).map(|(&start, block)| (start, block))
+        self.starts.iter().map(|&start| self.with_block(start)).filter(|(_, block)| block.freed_by.is_none())
     }
 
     /// Begins a call at the first instruction of `function`.
@@ -84,7 +88,7 @@ impl Heap {
             match arguments[0] {
                 0 => {}
                 start if old.is_none() => events.push(GuestEvent::BadFree(start)),
-                start if self.0[&start].family != family => events.push(GuestEvent::MismatchedFree(start, family)),
+                start if self.blocks[&start].family != family => events.push(GuestEvent::MismatchedFree(start, family)),
                 _ => {}
             }
         }
@@ -125,24 +129,39 @@ impl Heap {
         }
         let knows_sizes = matches!(function, HeapFunction::Resize(BlockSize::Given | BlockSize::GlibcHeader, _));
         if start != 0 && (keeps_all || !knows_sizes) {
-            let first = self.block_at(start).map_or(start, |(first, _)| first);
-            self.0.extract_if(first..new.end, |_, _| true).for_each(drop);
-            self.0.insert(
-                start,
-                Block {
-                    size,
-                    allocated_by: made_by,
-                    freed_by: None,
-                    family,
-                    is_zeroed: function == HeapFunction::AllocateArray,
-                },
-            );
+            let is_zeroed = function == HeapFunction::AllocateArray;
+            self.insert(start, Block { size, allocated_by: made_by, freed_by: None, family, is_zeroed });
             events.push(GuestEvent::Allocate(new));
         }
     }
 
+    fn with_block(&self, start: u64) -> (u64, &Block) {
+        (start, &self.blocks[&start])
+    }
+
+    /// Forgets the blocks that it overlaps.
+    fn insert(&mut self, start: u64, block: Block) {
+        if let Some(old) = self.blocks.get_mut(&start).filter(|old| old.size >= block.size) {
+            *old = block;
+            return;
+        }
+        let last = start + block.size.saturating_sub(1);
+        while let Some((other, _)) = self
+            .starts
+            .range(..=last)
+            .next_back()
+            .map(|&it| self.with_block(it))
+            .filter(|&(other, old)| other >= start || other + old.size > start)
+        {
+            self.starts.remove(&other);
+            self.blocks.remove(&other);
+        }
+        self.starts.insert(start);
+        self.blocks.insert(start, block);
+    }
+
     fn block(&self, [start, given, ..]: [u64; 4], size: BlockSize, cpu: Cpu) -> Option<Range<u64>> {
-        let tracked = self.0.get(&start).filter(|block| block.freed_by.is_none()).map(|block| block.size);
+        let tracked = self.blocks.get(&start).filter(|block| block.freed_by.is_none()).map(|block| block.size);
         let size = match size {
             BlockSize::Tracked => tracked,
             BlockSize::Given => Some(given),
@@ -153,7 +172,7 @@ impl Heap {
 
     fn widen(&mut self, start: u64, size: u64) -> Option<GuestEvent> {
         let block = self
-            .0
+            .blocks
             .get_mut(&start)
             .filter(|block| block.freed_by.is_none() && (block.size + 1..=LARGEST_BLOCK).contains(&size))?;
         let new = start..start.checked_add(size)?;
@@ -161,7 +180,7 @@ impl Heap {
     }
 
     fn free(&mut self, start: u64, by: (Code, Node)) {
-        if let Some(block) = self.0.get_mut(&start) {
+        if let Some(block) = self.blocks.get_mut(&start) {
             block.freed_by = Some(by);
         }
     }

@@ -3,8 +3,6 @@
 //! A call is over when its return address is reached with its frame gone. That holds through tail calls, and needs no
 //! look at any other return. A call that `longjmp` or an exception skips is dropped when its frame is used again.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::heap::HeapCall;
@@ -21,37 +19,63 @@ pub(super) enum Callee {
     Awaited(u64),
 }
 
-/// The calls that share one return address on the stack. There are several after a tail call.
+/// A call, with where its return address lies and what that is. After a tail call, several have the same.
 #[derive(Clone, Serialize, Deserialize)]
-struct OpenFrame {
+struct OpenCall {
+    stack_top: u64,
     return_address: u64,
-    callees: Vec<Callee>,
+    callee: Callee,
 }
 
-/// By the stack's top on entry.
+/// From the highest on the stack to the lowest, and so with the innermost last.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct OpenCalls(BTreeMap<u64, OpenFrame>);
+pub(super) struct OpenCalls(Vec<OpenCall>);
 
 impl OpenCalls {
-    /// The calls that are under way in the frame of a function that is being entered.
-    pub fn in_frame(&mut self, stack_top: u64, return_address: u64) -> &mut Vec<Callee> {
-        let frame = self.0.entry(stack_top).or_insert(OpenFrame { return_address, callees: Vec::new() });
-        if frame.return_address != return_address {
-            *frame = OpenFrame { return_address, callees: Vec::new() };
+    /// Adds a call that is being entered, unless one in its frame `is_same`. Returns whether it has.
+    pub fn open(
+        &mut self,
+        stack_top: u64,
+        return_address: u64,
+        callee: Callee,
+        is_same: impl Fn(&Callee) -> bool,
+    ) -> bool {
+        let mut frame = self.above(stack_top.saturating_add(1))..self.above(stack_top);
+        if self.0[frame.clone()].iter().any(|call| call.return_address != return_address) {
+            self.0.drain(frame.clone());
+            frame.end = frame.start;
         }
-        &mut frame.callees
+        let is_new = !self.0[frame.clone()].iter().any(|call| is_same(&call.callee));
+        if is_new {
+            self.0.insert(frame.end, OpenCall { stack_top, return_address, callee });
+        }
+        is_new
     }
 
-    /// Ends the calls that return to `pc`, innermost first.
-    pub fn leave(&mut self, pc: u64, stack_top: u64) -> impl Iterator<Item = Callee> + use<> {
-        let top = self.0.range(..stack_top).rev().find(|(_, frame)| frame.return_address == pc).map(|(&top, _)| top);
-        top.and_then(|top| self.0.remove(&top)).into_iter().flat_map(|frame| frame.callees.into_iter().rev())
+    /// The place of the nearest frame below `stack_top` that returns to `pc`.
+    pub fn returning_to(&self, pc: u64, stack_top: u64) -> Option<u64> {
+        self.0[self.above(stack_top)..].iter().find(|call| call.return_address == pc).map(|call| call.stack_top)
+    }
+
+    /// Ends the innermost call in the frame at `stack_top`.
+    pub fn leave(&mut self, stack_top: u64) -> Option<Callee> {
+        let index = self.above(stack_top).checked_sub(1).filter(|&it| self.0[it].stack_top == stack_top)?;
+        Some(self.0.remove(index).callee)
     }
 
     /// The stack's top on entry to the nearest call into the allocator that `stack_top` may lie within, and where that
     /// call returns to.
     pub fn allocator_above(&self, stack_top: u64) -> Option<(u64, u64)> {
-        let (&top, frame) = self.0.range(stack_top..).next()?;
-        frame.callees.iter().any(|it| matches!(it, Callee::Allocator(_))).then_some((top, frame.return_address))
+        let outer = &self.0[..self.above(stack_top)];
+        let nearest = outer.last()?;
+        let mut frame = outer.iter().rev().take_while(|call| call.stack_top == nearest.stack_top);
+        frame
+            .any(|call| matches!(call.callee, Callee::Allocator(_)))
+            .then_some((nearest.stack_top, nearest.return_address))
+    }
+
+    /// How many calls lie at or above `stack_top`.
+    fn above(&self, stack_top: u64) -> usize {
+        self.0.partition_point(|call| call.stack_top >= stack_top)
     }
 }

@@ -59,6 +59,11 @@ impl ShadowStack {
         self.0.last()
     }
 
+    /// The outermost first.
+    pub fn activations(&self) -> &[Activation] {
+        &self.0
+    }
+
     pub fn depth(&self) -> usize {
         self.0.len()
     }

@@ -95,7 +95,8 @@ pub enum GuestEvent {
     Exit(Exit),
     /// It has entered the kernel.
     SystemCall(SystemCall),
-    /// It is back, with a result or the number of an error.
+    /// It is back, with a result or the number of an error. A handler may run first. A call that a signal has interrupted
+    /// ends with `EINTR`, and is a new one if it is made again.
     SystemCallReturn(SystemCall, Result<u64, u32>),
     /// It is about to run a function's first instruction.
     Call(Call),

@@ -64,6 +64,8 @@ pub struct ThreadState {
     /// The address and the stack's top at a function's first instruction, until that completes.
     pub(super) entering: Option<(u64, u64)>,
     pub(super) system_call: Option<SystemCall>,
+    /// The result of that, if it has had to be read before a signal was taken.
+    pub(super) early_result: Option<Result<u64, u32>>,
     /// The stack's top at its last system call.
     pub(super) entered_with: u64,
     /// Whether it has yet to run user code. Its stack is its parent's, which is right only after a fork.
@@ -135,7 +137,11 @@ impl Threads {
 
     /// That of the current process. It is empty unless blocks are followed.
     pub fn heap(&self) -> &Heap {
-        &self.processes[self.memory_owner().0].heap
+        self.heap_of(self.memory_owner())
+    }
+
+    pub fn heap_of(&self, process: ProcessId) -> &Heap {
+        &self.processes[process.0].heap
     }
 
     pub(super) fn heap_mut(&mut self) -> &mut Heap {
@@ -194,9 +200,9 @@ impl Threads {
         guest.loaded_files(&guest.current()?.process).iter().find_map(|file| OpaqueRuntime::of(file.binary.as_ref()?))
     }
 
-    /// A name for the pipe or the socket that a system `call` of the current thread works on. It is no user address.
-    pub fn channel(&self, state: &State, call: SystemCall) -> Option<u64> {
-        self.kernel.as_ref()?.guest(state).channel(call.arguments[0] as u32)
+    /// A name for the pipe or the socket behind a `descriptor` of the current thread. It is no user address.
+    pub fn channel(&self, state: &State, descriptor: u32) -> Option<u64> {
+        self.kernel.as_ref()?.guest(state).channel(descriptor)
     }
 
     /// Finds the file behind an address of the current process.

@@ -28,12 +28,18 @@ pub struct FramePosition {
 }
 
 impl FramePosition {
-    /// That of the user code whose instruction at `pc` has just raised a [`MemoryFault`](crate::MemoryFault).
-    pub fn of_fault(pc: u64, cpu: Cpu) -> Option<Self> {
+    /// That of the user code that `cpu` is about to run.
+    pub fn of(cpu: Cpu) -> Self {
+        let (frame, word_bytes) = (cpu.register(RBP).value, cpu.convention().word_bytes());
+        Self { pc: cpu.pc(), top: cpu.stack_top(), frame, word_bytes }
+    }
+
+    /// That of the user code that has just been left at `pc`, for an interrupt or an exception.
+    pub fn interrupted(pc: u64, cpu: Cpu) -> Option<Self> {
         /// Linux's selector for 32-bit code.
         const NARROW_CODE: u64 = 0x23;
-        // The processor has pushed SS, RSP, RFLAGS, CS, RIP and an error code.
-        let [selector, top] = [16, 32].map(|offset| cpu.read(cpu.stack_top().wrapping_add(offset), 8));
+        // The processor has pushed SS, RSP, RFLAGS, CS, RIP and perhaps an error code, from a multiple of 16.
+        let [selector, top] = [8, 24].map(|offset| cpu.read((cpu.stack_top() | 8).wrapping_add(offset), 8));
         Some(Self {
             pc,
             top: top?,
@@ -66,31 +72,48 @@ impl StackReader<'_> {
 impl Threads {
     /// The innermost frames of the user code that `cpu` is about to run.
     pub fn trace(&mut self, cpu: Cpu) -> Trace {
-        let (frame, word_bytes) = (cpu.register(RBP).value, cpu.convention().word_bytes());
-        self.trace_from(cpu, FramePosition { pc: cpu.pc(), top: cpu.stack_top(), frame, word_bytes })
+        self.trace_from(cpu, FramePosition::of(cpu))
     }
 
     /// The same for code that has been interrupted.
-    pub fn trace_from(
-        &mut self,
-        cpu: Cpu,
-        FramePosition { mut pc, mut top, mut frame, word_bytes }: FramePosition,
-    ) -> Trace {
-        let (mut stack, mut trace) = (StackReader { cpu, word_bytes, page: None }, Trace::new());
-        let mut is_return_address = false;
-        while trace.len() < MAX_FRAMES {
+    pub fn trace_from(&mut self, cpu: Cpu, position: FramePosition) -> Trace {
+        let mut trace = Trace::new();
+        self.walk(cpu, position, MAX_FRAMES, |code, _| {
+            let is_known = code.module != ModuleId::UNKNOWN || trace.is_empty();
+            if is_known {
+                trace.push(code);
+            }
+            is_known
+        });
+        trace
+    }
+
+    /// Whether one of the innermost `depth` frames from `position` has its return address at `address`.
+    pub fn returns_through(&mut self, cpu: Cpu, position: FramePosition, depth: usize, address: u64) -> bool {
+        let mut is_reached = false;
+        self.walk(cpu, position, depth + 1, |_, top| {
+            is_reached = top.wrapping_sub(position.word_bytes as u64) == address;
+            !is_reached
+        });
+        is_reached
+    }
+
+    /// Shows `goes_on` the instruction and the stack's top in each frame, innermost first.
+    fn walk(&mut self, cpu: Cpu, position: FramePosition, most: usize, mut goes_on: impl FnMut(Code, u64) -> bool) {
+        let FramePosition { mut pc, mut top, mut frame, word_bytes } = position;
+        let (mut stack, mut is_return_address) = (StackReader { cpu, word_bytes, page: None }, false);
+        for depth in 0..most {
             let (code, rule) = self.frame_at(cpu, pc.wrapping_sub(is_return_address.into()));
-            if code.module == ModuleId::UNKNOWN && !trace.is_empty() {
+            if !goes_on(code, top) {
                 break;
             }
-            trace.push(code);
             is_return_address = true;
             let caller = match rule {
                 Some(rule) => step_out(rule, top, frame, &mut stack),
                 None => {
                     let module = &self.modules[code.module];
-                    let registers = match trace.len() {
-                        1 => FrameRegisters::new(
+                    let registers = match depth {
+                        0 => FrameRegisters::new(
                             pc,
                             GENERAL.map(|it| if it == RSP { top } else { cpu.register(it).value }),
                         ),
@@ -110,7 +133,6 @@ impl Threads {
             let Some(caller) = caller.filter(|&(_, above, _)| above > top || !is_return_address) else { break };
             (pc, top, frame) = caller;
         }
-        trace
     }
 
     /// A name for `trace` that [`describe`](Self::describe) takes.

@@ -150,6 +150,18 @@ pub fn doubt_of(Unchecked { context, obstacle }: &Unchecked) -> String {
         Obstacle::Swapped => {
             format!("{} ended with pages in swap, which hides lost blocks; raise --memory.", Who(context))
         }
+        Obstacle::StillRunning => {
+            format!("{} had not ended, so its lost blocks are not known; check up to its end.", Who(context))
+        }
+        Obstacle::UnknownMemoryOrder => format!(
+            "{} races unless some atomic operations acquire and release, and their order could not be read; build it \
+             with -g, keep its source in place, and name each order in its call.",
+            Who(context)
+        ),
+        Obstacle::CrowdedVariable => format!(
+            "{} has a variable with more unordered accesses than are remembered; narrow the stretch with --from.",
+            Who(context)
+        ),
         Obstacle::Runtime(runtime) => format!("{} {runtime}, or choose others with --process.", Who(context)),
     }
 }

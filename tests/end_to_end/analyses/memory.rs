@@ -92,6 +92,33 @@ fn errors_that_end_a_process_or_cross_to_another_are_found() {
 }
 
 #[test]
+fn a_pointer_knows_its_block_however_often_the_memory_is_reused() {
+    let folder = Folder::new();
+    for (compiler, command, count) in [("gcc -O1", "./reuse", 3), ("gcc -O1 -m32", "./reuse many", 4)] {
+        folder.build(&format!("{compiler} -g -w"), "memory/reuse.c", "reuse");
+        let report = check(&folder, command, "memory", 1);
+        assert_eq!(blamed(&report).len(), count, "{compiler}: {report:#}");
+        assert_eq!(finding(&report, "read_every_earlier_block")["occurrences"], 300);
+        let overrun = finding(&report, "write_into_the_next_block");
+        assert!(holds(overrun, &json!({"cause": "no-block", "block": {"size": 328}})), "{overrun}");
+    }
+}
+
+#[test]
+fn an_undefined_lane_is_an_error_only_where_it_is_used() {
+    let folder = Folder::new();
+    folder.build("gcc -O1 -g -w -msse4.1", "memory/lanes.c", "lanes");
+    let report = check(&folder, "./lanes", "memory", 1);
+    assert_eq!((blamed(&report).len(), list(&report, "findings").len()), (7, 7), "{report:#}");
+}
+
+#[test]
+fn the_lost_blocks_of_a_program_that_still_runs_are_not_known() {
+    let report = check(&Folder::new(), "/bin/sleep 100 > /dev/null 2>&1 & /bin/sleep 0.1", "memory", 3);
+    assert!(matches!(list(&report, "unchecked"), [it] if it["obstacle"] == "still-running"), "{report}");
+}
+
+#[test]
 fn correct_programs_are_clean() {
     let folder = Folder::new();
     let builds = [("gcc -O2", "a"), ("gcc -O0 -m32", "b"), ("gcc -O3 -static", "c")];

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::lab::{functions, list, record_commands, record_mote};
+use super::lab::{check, functions, list, record_commands, record_mote};
 use crate::support::{Folder, holds};
 
 /// What races in `races.c` under every rule.
@@ -73,6 +73,27 @@ fn other_builds_and_languages_agree_with_the_sanitizer() {
         let expected = if source == "races.c" { set(&[&TRUE_RACES]) } else { in_cpp.clone() };
         assert_eq!(variables(&json!({"findings": own})), expected, "{name}: {:#}", json!(own));
     }
+}
+
+#[test]
+fn relaxed_atomics_order_nothing() {
+    let folder = Folder::new();
+    let expected = set(&[&["both_relaxed", "relaxed_load", "relaxed_store", "relaxed_count", "in_builtins"]]);
+    assert_eq!(sanitizer(&folder, "g++", "relaxed.cpp"), expected);
+    for level in ["-O0", "-O2"] {
+        folder.build(&format!("g++ {level} -g -pthread"), "analyses/relaxed.cpp", "relaxed");
+        assert_eq!(variables(&check(&folder, "./relaxed", "races", 1)), expected, "{level}");
+    }
+}
+
+#[test]
+fn an_order_that_matters_and_cannot_be_read_is_inconclusive() {
+    let folder = Folder::new();
+    folder.shell("cp $PROGRAMS/analyses/fences.c . && gcc -O2 -g -pthread fences.c -o fences");
+    check(&folder, "./fences", "races", 0);
+    folder.shell("rm fences.c");
+    let report = folder.run("analyze races run.rec --json").exits(3).json();
+    assert_eq!(report["unchecked"][0]["obstacle"], "unknown-memory-order", "{report}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::lab::{functions, list, record_commands, record_linux, record_mote};
+use super::lab::{check, functions, list, record_commands, record_linux, record_mote};
 use crate::support::{Folder, holds};
 
 const LEVELS: [&str; 3] = ["-O0", "-Os", "-O2 -mcall-prologues"];
@@ -77,6 +77,21 @@ fn signals_longjmp_exceptions_threads_and_retpolines_raise_no_alarm() {
     folder.build(&format!("g++ -pthread -O2 -static -s {thunks}"), "analyses/unusual-returns.cpp", "stripped");
     record_commands(&folder, &["./plain", "./stripped"]);
     assert!(assert_clean(&folder, "--taint serial") > 100_000);
+}
+
+#[test]
+fn a_smashed_return_address_is_found_though_it_is_never_used_or_its_stack_was_left() {
+    let (folder, ways) = (Folder::new(), ["exit", "trap", "jump", "switch"]);
+    folder.build("gcc -O1 -g -w", "analyses/unused-smash.c", "smash");
+    let report = check(&folder, &format!("for it in {}; do ./smash $it; done; true", ways.join(" ")), "stack", 1);
+    assert_eq!(list(&report, "findings").len(), ways.len(), "{report:#}");
+    for finding in list(&report, "findings") {
+        assert!(holds(finding, &json!({"kind": "return-address", "found": 0x4141_4141})), "{finding:#}");
+        assert_eq!(functions(&finding["overwrite"], "written_by")[..2], ["inner", "outer"]);
+    }
+    let mote = record_mote("mote-unused-smash.c", "-g -O1", "sleep 1ms");
+    let finding = only_finding(&mote, "", json!({"kind": "return-address"}));
+    assert_eq!(functions(&finding["overwrite"], "written_by")[0], "serve");
 }
 
 #[test]

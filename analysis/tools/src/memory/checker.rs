@@ -216,7 +216,7 @@ impl Checker {
     }
 
     fn note_user_fault(&mut self, step: &Step<'_>, target: &mut Target, fault: MemoryFault) {
-        let Some(position) = FramePosition::of_fault(step.pc, target.cpu()) else { return };
+        let Some(position) = FramePosition::interrupted(step.pc, target.cpu()) else { return };
         let trace = self.tracker.threads.trace_from(target.cpu(), position);
         let stack = self.tracker.threads.intern(&trace);
         self.thread().last_fault = Some((Site::of(step), stack, fault));

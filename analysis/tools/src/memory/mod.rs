@@ -34,7 +34,7 @@ use self::origins::Origins;
 use self::pass::MemoryPass;
 pub use self::report::{Cause, HeapBlock, MemoryFinding, MemoryKind, MemoryReport, ValueOrigin};
 pub use self::suppressions::{SuppressionError, Suppressions};
-use crate::scope::{Scope, Stretch, ToolError};
+use crate::scope::{Obstacle, Scope, Stretch, ToolError};
 
 #[derive(Debug, Default)]
 pub struct MemoryOptions {
@@ -49,8 +49,12 @@ pub fn check_memory(scope: &Scope, options: &MemoryOptions) -> Result<MemoryRepo
         let stale = threads.spawn(|| stale::find(scope, &options.suppressions));
         (check_tags(scope, options), stale.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
-    let (mut report, (findings, suppressed)) = (report?, stale?);
+    let (mut report, (mut findings, suppressed)) = (report?, stale?);
     report.suppressed += suppressed;
+    // A loop that runs on into the next block has crossed the gap between them first.
+    findings.retain(|new| {
+        !report.findings.iter().any(|old| (old.kind, old.cause, &old.stack) == (new.kind, new.cause, &new.stack))
+    });
     report.findings.extend(findings);
     report.findings.sort_by_key(|it| match it.kind {
         MemoryKind::LostBlock => (Some((it.cause == Cause::Indirect, Reverse(it.bytes))), 0),
@@ -67,7 +71,14 @@ fn check_tags(scope: &Scope, options: &MemoryOptions) -> Result<MemoryReport, To
     }
     let mut unfinished: Vec<_> = checker.processes.keys().copied().collect();
     unfinished.sort_unstable();
-    unfinished.into_iter().for_each(|id| checker.note_unchecked(id));
+    for id in unfinished {
+        let threads = &checker.tracker.threads;
+        if let Some(process) = checker.processes.get_mut(&id).filter(|_| threads.heap_of(id).in_use().next().is_some())
+        {
+            process.obstacle.get_or_insert(Obstacle::StillRunning);
+        }
+        checker.note_unchecked(id);
+    }
     let Checker { tracker, mut findings, unchecked, programs, allocations, possibly_lost_bytes, .. } = checker;
     let suppressed = findings.remove_suppressed(&tracker.threads, &options.suppressions);
 

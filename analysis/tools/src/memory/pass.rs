@@ -1,4 +1,4 @@
-//! The IR pass of the memory check. It only moves definedness.
+//! The IR pass of the memory check. It moves definedness, and works it out for the commonest vector operations.
 //!
 //! Programs copy undefined bytes all the time, and seldom compute with them. So an instruction that would compute with
 //! one, or touch an unaddressable byte, is abandoned. It runs alone, and the probe works out its result exactly.
@@ -192,6 +192,12 @@ impl Rewriter<'_> {
         if let Some(tags) = self.out.moved_tags(op) {
             return tags;
         }
+        if let Some(tags) = (self.treatment == Treatment::Checked && !self.traces).then(|| self.of_lanes(op)).flatten()
+        {
+            let looks_outside = self.bytes_with(UNADDRESSABLE, tags);
+            self.raise(looks_outside);
+            return tags;
+        }
         match op {
             Op::Float { op, args, .. } => {
                 let used = Width::from_bytes(op.operand_lane().bytes() * op.lane_count()).unwrap_or(W128);
@@ -205,6 +211,48 @@ impl Rewriter<'_> {
             _ => op.for_each_operand(|operand| self.require(operand, W128)),
         }
         self.out.ir.literal(0)
+    }
+
+    /// Vector code computes with lanes that it never uses. These rules give what the probe's would, or raise the alarm.
+    fn of_lanes(&mut self, op: Op) -> Option<Value> {
+        use VectorOp::{Add, And, AndNot, Equal, Lookup, Or, Sub, Xor};
+        let (how, lane, a, b) = match op {
+            Op::VectorShift { op, lane, vector, count } => {
+                self.require(count, W64);
+                let (tags, count) = (self.out.tags(vector), self.out.value(count));
+                return Some(self.out.ir.vector_shift(op, lane, tags, count));
+            }
+            Op::Vector { op: how @ (Add | And | AndNot | Lookup | Or | Sub | Xor), lane, a, b } if a != b => {
+                (how, lane, a, b)
+            }
+            _ => return None,
+        };
+        let [(a_value, a_tags), (b_value, b_tags)] = [a, b].map(|it| (self.out.value(it), self.out.tags(it)));
+        let ir = &mut *self.out.ir;
+        let (either, zero) = (ir.vector(Or, W8, a_tags, b_tags), ir.literal(0));
+        // A defined bit of this value decides the result.
+        let mut unless = |is_set: bool, value, tags, rest| {
+            let bits = ir.vector(if is_set { AndNot } else { Or }, W8, tags, value);
+            ir.vector(if is_set { AndNot } else { And }, W8, bits, rest)
+        };
+        Some(match how {
+            And | AndNot | Or => {
+                let rest = unless(how != And, a_value, a_tags, either);
+                unless(how == Or, b_value, b_tags, rest)
+            }
+            Lookup => {
+                self.require(b, W128);
+                self.out.ir.vector(Lookup, lane, a_tags, b_value)
+            }
+            Add | Sub => {
+                let (is_defined, ones) = (ir.vector(Equal, lane, either, zero), ir.literal(u128::MAX));
+                let whole = ir.vector(Or, W8, is_defined, either);
+                let has_carries = ir.vector(Xor, W8, whole, ones);
+                self.raise(has_carries);
+                either
+            }
+            _ => either,
+        })
     }
 
     /// In checked code, the low `width` bits of `value` must be defined.

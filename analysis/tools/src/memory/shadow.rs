@@ -117,6 +117,13 @@ impl Shadow {
         Some(piece)
     }
 
+    /// The bytes and the tags of `part` as they lie in RAM, unless some may be pending.
+    pub fn read_own<'a>(&self, cpu: Cpu<'a>, part: Range<u64>) -> Option<(&'a [u8], &'a [u8])> {
+        let access = if self.pending.is_empty() { Access::Read } else { Access::Write };
+        let (start, length) = (cpu.user_page(part.start, access)?.0, (part.end - part.start) as usize);
+        cpu.state.memory.read(start, length).zip(cpu.state.memory.read_tags(start, length))
+    }
+
     /// Returns whether `address` is in a page whose tags are pending.
     pub fn note_fault(&mut self, address: u64) -> bool {
         let page = page_of(address);

@@ -10,7 +10,7 @@ use sysemu_guest::Cpu;
 
 use super::rules::Bits;
 use super::shadow::{Piece, Shadow};
-use super::tags::UNADDRESSABLE;
+use super::tags::{DEFINED, UNADDRESSABLE};
 
 /// How many bytes are fetched at first. Most strings are short.
 const FIRST_PIECE: u64 = 256;
@@ -69,6 +69,12 @@ pub(crate) const FUNCTIONS: &[(&str, usize, Model)] = &[
     ("strpbrk", 1, |call| call.search(|set, seen| set.contains(&seen[seen.len() - 1]))),
     ("strstr", 1, |call| call.search(|needle, seen| seen.ends_with(needle))),
 ];
+
+/// Whether `symbol` is one of those functions, or its variant for some CPU, such as `__strlen_avx2`.
+pub(super) fn is_variant(symbol: &str) -> bool {
+    let rest = |name: &str| symbol.trim_start_matches('_').strip_prefix(name.trim_start_matches('_'));
+    FUNCTIONS.iter().filter_map(|&(name, ..)| rest(name)).any(|rest| rest.is_empty() || rest.starts_with('_'))
+}
 
 /// Whether the call that begins, of the function with this index, has a course that no tainted byte bears on.
 pub(crate) fn ignores_taint(function: usize, cpu: Cpu) -> bool {
@@ -142,7 +148,15 @@ impl<'a> Call<'a> {
     /// How many characters lie before the first of `wanted`, or `limit`.
     pub fn find(&self, start: u64, limit: u64, wanted: &[u128]) -> Result<u64, Misuse> {
         let mut count = 0;
-        for character in self.characters(start, limit) {
+        if let Some((bytes, tags)) = self.first_bytes(start, limit) {
+            let found =
+                bytes.iter().zip(tags).position(|(&byte, &tag)| tag != DEFINED || wanted.contains(&byte.into()));
+            if let Some(index) = found.filter(|&index| tags[index] == DEFINED) {
+                return Ok(index as u64);
+            }
+            count = found.unwrap_or(bytes.len()) as u64;
+        }
+        for character in self.characters(start + count, limit - count) {
             let (address, bits) = character?;
             if bits.undefined != 0 && !wanted.iter().all(|&value| bits.compares_with(Bits { value, undefined: 0 })) {
                 return Err(Misuse::Undefined(address));
@@ -162,6 +176,12 @@ impl<'a> Call<'a> {
     /// The second argument, as a character.
     fn character(&self) -> u128 {
         u128::from(self.cpu.convention().argument_value(self.cpu, 1)) & ((1 << (8 * self.character_bytes)) - 1)
+    }
+
+    /// The bytes from `start` to the end of its page and their tags, if those need no more than a look.
+    fn first_bytes(&self, start: u64, limit: u64) -> Option<(&'a [u8], &'a [u8])> {
+        let part = split_at_pages(start..start.saturating_add(limit)).next().filter(|_| self.character_bytes == 1)?;
+        self.shadow.read_own(self.cpu, part)
     }
 
     fn characters(&'a self, address: u64, limit: u64) -> impl Iterator<Item = Result<(u64, Bits), Misuse>> {
@@ -195,7 +215,18 @@ impl<'a> Call<'a> {
         let folded = |value: u128| {
             if comparison == Comparison::AnyCase { (value as u8).to_ascii_lowercase().into() } else { value }
         };
-        for (a, b) in self.characters(self.argument(0)?, limit).zip(self.characters(self.argument(1)?, limit)) {
+        let (starts, mut same) = ([self.argument(0)?, self.argument(1)?], 0);
+        if let [Some((a, a_tags)), Some((b, b_tags))] = starts.map(|start| self.first_bytes(start, limit)) {
+            while same < a.len().min(b.len()) && a_tags[same] | b_tags[same] == DEFINED {
+                if folded(a[same].into()) != folded(b[same].into()) || a[same] == 0 && comparison != Comparison::Memory
+                {
+                    return Ok(());
+                }
+                same += 1;
+            }
+        }
+        let [first, second] = starts.map(|start| self.characters(start + same as u64, limit - same as u64));
+        for (a, b) in first.zip(second) {
             let ((first, a), (second, b)) = (a?, b?);
             if !a.compares_with(b) {
                 return Err(Misuse::Undefined(if a.undefined != 0 { first } else { second }));

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::clock::{Clock, ThreadIndex};
@@ -102,8 +103,8 @@ struct Thread {
 }
 
 const WORD: u64 = 8;
-/// The accesses that are remembered for each word. Beyond that the oldest is forgotten.
-const HISTORY: usize = 16;
+/// The accesses that are remembered for each word. Beyond that the oldest is forgotten, which is reported.
+const HISTORY: usize = 4096;
 
 pub(super) struct Detector<T> {
     mode: RaceMode,
@@ -115,6 +116,9 @@ pub(super) struct Detector<T> {
     freed: BTreeMap<u64, (u64, Access<T>)>,
     /// Addresses that are known to be in none of those.
     not_freed: Range<u64>,
+    /// The addresses that race unless an atomic operation of unknown order orders their accesses.
+    pub doubtful: FxHashSet<u64>,
+    pub has_forgotten: bool,
 }
 
 impl<T: Place> Detector<T> {
@@ -126,6 +130,8 @@ impl<T: Place> Detector<T> {
             history: History::new(),
             freed: BTreeMap::new(),
             not_freed: 0..0,
+            doubtful: FxHashSet::default(),
+            has_forgotten: false,
         }
     }
 
@@ -143,21 +149,30 @@ impl<T: Place> Detector<T> {
 
     pub fn join(&mut self, thread: ThreadIndex, ended: ThreadIndex) {
         let clock = self.threads[ended].clock.clone();
-        self.threads[thread].clock.join(&clock);
+        self.threads[thread].clock.join(&clock, true);
     }
 
     /// Publishes what `thread` has done so far to whoever later acquires `object`.
     pub fn release(&mut self, thread: ThreadIndex, object: u64, edge: Edge) {
+        self.release_if(thread, object, edge, true);
+    }
+
+    /// Unless it `is_certain`, it may not have happened.
+    pub fn release_if(&mut self, thread: ThreadIndex, object: u64, edge: Edge, is_certain: bool) {
         let clock = &mut self.threads[thread].clock;
         if self.mode.is_ordered_by(edge) {
-            self.objects.entry(object).or_default().join(clock);
+            self.objects.entry(object).or_default().join(clock, is_certain);
         }
         clock.tick(thread);
     }
 
     pub fn acquire(&mut self, thread: ThreadIndex, object: u64) {
+        self.acquire_if(thread, object, true);
+    }
+
+    pub fn acquire_if(&mut self, thread: ThreadIndex, object: u64, is_certain: bool) {
         if let Some(released) = self.objects.get(&object) {
-            self.threads[thread].clock.join(released);
+            self.threads[thread].clock.join(released, is_certain);
         }
     }
 
@@ -197,7 +212,9 @@ impl<T: Place> Detector<T> {
         }
         let (free, clock) = (self.write_by(thread, origin), &self.threads[thread].clock);
         let words = block.start / WORD..block.end.div_ceil(WORD);
-        let found = self.history.find(words, |it| it.time > clock.get(it.thread()));
+        let unsure = self.history.find(words.clone(), |it| it.time > clock.certain(it.thread()));
+        let found = unsure.and_then(|_| self.history.find(words, |it| it.time > clock.get(it.thread())));
+        self.doubtful.extend(unsure.filter(|_| found.is_none()).map(|(word, _)| word * WORD));
         let conflict = found.map(|(word, earlier)| Conflict {
             address: word * WORD + u64::from(earlier.bytes.trailing_zeros()),
             earlier: earlier.clone(),
@@ -282,8 +299,13 @@ impl<T: Place> Detector<T> {
             self.not_freed = before..self.freed.range(address..).next().map_or(u64::MAX, |(&start, _)| start);
             return None;
         };
-        let is_concurrent = free.time > self.threads[new.thread()].clock.get(free.thread());
-        is_concurrent.then(|| Box::new(Conflict { address, earlier: free.clone(), later: new.clone() }))
+        let clock = &self.threads[new.thread()].clock;
+        if free.time > clock.get(free.thread()) {
+            return Some(Box::new(Conflict { address, earlier: free.clone(), later: new.clone() }));
+        } else if free.time > clock.certain(free.thread()) {
+            self.doubtful.insert(address);
+        }
+        None
     }
 
     fn access_word(&mut self, word: u64, new: Access<T>) -> Option<Box<Conflict<T>>> {
@@ -300,10 +322,22 @@ impl<T: Place> Detector<T> {
             let address = word * WORD + u64::from((old.bytes & new.bytes).trailing_zeros());
             Box::new(Conflict { address, earlier: old.clone(), later: new.clone() })
         });
+        let is_certain = |old: &Access<T>| old.time <= clock.certain(old.thread());
+        let doubtful = history.iter().find(|old| {
+            !is_certain(old)
+                && is_ordered(old)
+                && old.bytes & new.bytes != 0
+                && (old.write || new.write)
+                && !is_excused(old)
+        });
+        if let Some(old) = doubtful {
+            self.doubtful.insert(word * WORD + u64::from((old.bytes & new.bytes).trailing_zeros()));
+        }
         // Whatever would race with a superseded access also races with the new one.
         let is_superseded = |old: &Access<T>| {
             let no_safer = mode == RaceMode::HappensBefore || new.guards().all(|lock| old.is_guarded_by(lock));
-            is_ordered(old) && old.bytes & !new.bytes == 0 && (new.write || !old.write) && no_safer
+            let is_covered = if new.write { is_ordered(old) } else { !old.write && is_certain(old) };
+            is_covered && old.bytes & !new.bytes == 0 && no_safer
         };
         history.retain(|old| !is_superseded(old));
         // A loop over a word's bytes is one access, at the moment of the first.
@@ -316,6 +350,7 @@ impl<T: Place> Detector<T> {
             return conflict;
         } else if history.len() == HISTORY {
             history.remove(0);
+            self.has_forgotten = true;
         }
         history.push(new);
         conflict

@@ -1,12 +1,13 @@
 //! What an instruction of a process means to a race detector. It is worked out once for each address.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashMap;
 
 use super::library::{Role, looks_like_library, works_on_callers_memory};
-use super::source::{Atomicity, Sources};
+use super::source::{Atomicity, Order, Position, Sources};
 use sysemu_guest::Cpu;
-use sysemu_guest::tracker::{Code, Module, ModuleId, Modules};
+use sysemu_guest::tracker::{Code, Module, ModuleId, Modules, Threads};
+use sysemu_symbols::is_library_code;
 
 #[derive(Clone, Copy)]
 pub(super) struct InstructionInfo {
@@ -27,6 +28,8 @@ struct ModuleInfo {
 pub(super) struct Classifier {
     known: FxHashMap<ModuleId, ModuleInfo>,
     sources: Sources,
+    /// `None` within an atomic type, whose caller names the order.
+    orders: FxHashMap<Code, Option<Order>>,
 }
 
 impl Classifier {
@@ -43,13 +46,10 @@ impl Classifier {
             (Some(false), Some(name)) if looks_like_library(name) => Role::Library,
             _ => known.role,
         };
-        let bytes: Vec<u8> = (0..length.into())
-            .map_while(|offset| cpu.read(code.address.wrapping_add(offset), 1).map(|byte| byte as u8))
-            .collect();
-        let instruction = Decoder::new(8 * cpu.convention().word_bytes() as u32, &bytes, DecoderOptions::NONE).decode();
+        let instruction = cpu.x86_instruction(code.address, length);
         let is_atomic_type =
             |name: &str| ["::atomic::atomic_", "std::__atomic_base<"].iter().any(|it| name.contains(it));
-        let position = || module.binary.as_ref()?.source_position(code.address.wrapping_sub(module.bias));
+        let position = || positions(module, code).into_iter().next()?;
         let atomicity = match frames.first() {
             _ if is_locked(&instruction) => Atomicity::ALL,
             _ if role == Role::Scheduler && !is_on_stack(&instruction) => Atomicity::ALL,
@@ -60,6 +60,43 @@ impl Classifier {
         };
         InstructionInfo { role, is_transparent: works_on_callers_memory(name), atomicity }
     }
+
+    /// That of an atomic access by the current thread's instruction `code`.
+    #[inline(never)]
+    pub fn order(&mut self, threads: &Threads, code: Code, role: Role) -> Order {
+        if role != Role::Program {
+            return Order::STRONG;
+        }
+        let callers = threads.call_tree.calls(threads.current.stack.node()).map(|call| call.site);
+        let mut sites = std::iter::once(code).chain(callers);
+        let sources = &mut self.sources;
+        sites
+            .find_map(|site| {
+                *self.orders.entry(site).or_insert_with(|| order_at(&threads.modules[site.module], site, sources))
+            })
+            .unwrap_or(Order::UNKNOWN)
+    }
+}
+
+/// The standard libraries, and others that come without lines, are taken to order what they must.
+fn order_at(module: &Module, code: Code, sources: &mut Sources) -> Option<Order> {
+    let is_wrapper = |name: &str| {
+        ["sync::atomic::", "std::atomic", "std::__atomic"]
+            .iter()
+            .any(|it| name.trim_start_matches('<').split(['<', '(']).next().is_some_and(|path| path.contains(it)))
+    };
+    let (depth, frame) =
+        module.describe(code.address).into_iter().enumerate().find(|(_, it)| !is_wrapper(&it.function))?;
+    let is_shared = module.name.as_ref().is_some_and(|name| name.contains(".so"));
+    if is_library_code(&frame.function, frame.file.as_deref()) || is_shared && frame.line.is_none() {
+        return Some(Order::STRONG);
+    }
+    let position = positions(module, code).into_iter().nth(depth).flatten();
+    Some(position.and_then(|it| sources.order(it)).unwrap_or(Order::UNKNOWN))
+}
+
+fn positions(module: &Module, code: Code) -> Vec<Option<Position>> {
+    module.binary.as_ref().map(|it| it.source_positions(code.address.wrapping_sub(module.bias))).unwrap_or_default()
 }
 
 impl ModuleInfo {

@@ -1,36 +1,29 @@
 //! The probe that watches the user code of a Linux guest.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sysemu_core::{Control, Event, Interest, Privilege, Probe, State, Step};
-use sysemu_guest::{Cpu, Frame};
+use sysemu_guest::Cpu;
 use sysemu_ir::Kind;
 use sysemu_replay::Recording;
-use sysemu_symbols::is_library_code;
 
 use super::clock::ThreadIndex;
-use super::detector::{Access, Conflict, Edge, RaceMode};
+use super::detector::{Conflict, Edge, RaceMode};
+use super::findings::{Findings, Names};
 use super::instructions::{Classifier, InstructionInfo};
 use super::library::{Hook, Role};
 use super::origins::{CodeIndex, Origin, Origins};
 use super::process::Process;
-use super::report::{Race, RaceKind, RacingAccess, Storage, Variable};
+use super::report::{Race, RaceKind};
 use super::wakeups::SIGNALS;
 use crate::copier::hides_accesses;
 use crate::log::{Entry, LogPass, Logged, interest_with_log, read_log};
 use crate::recent::Recent;
-use crate::scope::{OpaquePrograms, Pass, Stretch, Tool, ToolError};
+use crate::scope::{Pass, Stretch, Tool, ToolError, Unchecked};
 use sysemu_guest::tracker::{
-    Call, Code, CodeGeneration, Function, GuestEvent, HeapTracking, ModuleId, Node, ProcessId, Subscription, Threads,
-    Tracker,
+    Call, CodeGeneration, Function, GuestEvent, HeapTracking, ModuleId, ProcessId, Subscription, Threads, Tracker,
 };
-
-const MAX_RACES: usize = 200;
-
-/// A call stack, and the instruction if it is the program's own. All of a library function is one place.
-type Location = (Node, Option<Code>);
 
 enum Action {
     /// The bytes, and whether they are written.
@@ -44,7 +37,6 @@ pub(super) struct ThreadWatch {
     /// By the index of its function.
     hooks: Vec<Hook>,
     mode: RaceMode,
-    recording: Recording,
     classifier: Classifier,
     processes: FxHashMap<ProcessId, Process>,
     /// The files whose atomic variables a process knows of.
@@ -58,10 +50,7 @@ pub(super) struct ThreadWatch {
     /// The thread whose code runs, if it is watched: it is chosen, and its process has had another.
     watched: Option<ThreadIndex>,
     is_in_allocator: bool,
-    /// The pairs of call stacks that have been reported.
-    reported: FxHashSet<(ProcessId, [Location; 2])>,
-    races: Vec<(ProcessId, Race)>,
-    pub opaque: OpaquePrograms,
+    pub findings: Findings,
 }
 
 impl ThreadWatch {
@@ -82,14 +71,13 @@ impl ThreadWatch {
     }
 
     fn new(tracker: Tracker, mode: RaceMode, recording: Recording, reads_jumps: bool) -> Self {
-        let (classifier, processes, scanned, origins, reported, races, opaque) = Default::default();
+        let (classifier, processes, scanned, origins) = Default::default();
         let (generation, recent, watched, is_in_allocator) = Default::default();
         let hooks = Hook::all().into_iter().map(|(_, hook)| hook).collect();
         Self {
             tracker,
             hooks,
             mode,
-            recording,
             classifier,
             processes,
             scanned,
@@ -99,9 +87,7 @@ impl ThreadWatch {
             reads_jumps,
             watched,
             is_in_allocator,
-            reported,
-            races,
-            opaque,
+            findings: Findings::new(recording),
         }
     }
 
@@ -109,13 +95,18 @@ impl ThreadWatch {
         self.processes.values().map(|process| process.threads.len()).filter(|&count| count > 1).sum()
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.races.len() < MAX_RACES
+    pub fn unchecked(&self) -> Vec<Unchecked> {
+        let (mut all, mut processes) = (self.findings.opaque.unchecked.clone(), Vec::from_iter(&self.processes));
+        processes.sort_by_key(|&(id, _)| id);
+        for (&id, process) in processes {
+            process.obstacles().for_each(|it| Unchecked::add(&mut all, self.tracker.threads.context(id), it));
+        }
+        all
     }
 
     /// Without those on variables that only later showed themselves to be atomic.
     pub fn into_races(self) -> impl Iterator<Item = Race> {
-        let Self { races, processes, .. } = self;
+        let Self { findings: Findings { races, .. }, processes, .. } = self;
         let is_real = move |(id, race): &(ProcessId, Race)| {
             race.kind == RaceKind::LockOrder || !processes[id].atomics.contains(race.variable.address)
         };
@@ -298,8 +289,9 @@ impl ThreadWatch {
                 let counts = is_checked || matches!(info.role, Role::Runtime | Role::Scheduler);
                 if counts && !self.is_in_allocator && !process.is_in_hook(thread) {
                     let origin = Origin { ticks, code, node: self.tracker.threads.current.stack.node() };
+                    let order = || self.classifier.order(&self.tracker.threads, self.origins.code(origin), info.role);
                     let origin = if is_checked { Some(origin) } else { None };
-                    if let Some(conflict) = process.access(thread, (range, write), info.atomicity, origin) {
+                    if let Some(conflict) = process.access(thread, (range, write), info.atomicity, origin, order) {
                         conflicts.push(*conflict);
                     }
                 }
@@ -314,72 +306,11 @@ impl ThreadWatch {
         }
     }
 
-    fn report(&mut self, state: &State, kind: RaceKind, Conflict { address, earlier, later }: Conflict<Origin>) {
-        if self.opaque.holds(&self.tracker.threads, state, |_| true) {
-            return;
-        }
-        let id = self.tracker.threads.current.process;
-        let mut pair = [earlier.origin, later.origin].map(|origin| {
-            let (node, code) = (origin.node, self.origins.code(origin));
-            let is_own =
-                self.process().classified.get(&code.address).is_some_and(|(_, it, _)| it.role == Role::Program);
-            (node, is_own.then_some(code))
-        });
-        pair.sort_unstable();
-        if self.races.len() == MAX_RACES || !self.reported.insert((id, pair)) {
-            return;
-        }
-        let (variable, accesses) = (self.variable(state, address), [earlier, later].map(|it| self.side(state, it)));
-        // `--allow` names functions, so a race that it excuses must not stand for one of other functions.
-        let is_known = |(other, race): &(ProcessId, Race)| {
-            *other == id && race.variable.address == address && functions(&race.accesses) == functions(&accesses)
-        };
-        if !self.races.iter().any(is_known) {
-            let context = self.tracker.threads.context(id).clone();
-            self.races.push((
-                id,
-                Race { kind, variable, at: accesses[1].at, context, accesses, motes: Vec::new(), other_order: None },
-            ));
-        }
+    fn report(&mut self, state: &State, kind: RaceKind, conflict: Conflict<Origin>) {
+        let (threads, origins) = (&mut self.tracker.threads, &self.origins);
+        let process = &self.processes[&threads.current.process];
+        self.findings.add(Names { state, threads, process, origins }, kind, conflict);
     }
-
-    fn side(&mut self, state: &State, access: Access<Origin>) -> RacingAccess {
-        let (thread, Access { write, locks, origin, .. }) = (access.thread(), access);
-        let mut name = |address: u64| {
-            let Variable { name, offset, .. } = self.variable(state, address);
-            name.filter(|_| offset == Some(0)).unwrap_or_else(|| format!("{address:#x}"))
-        };
-        RacingAccess {
-            write,
-            locks: locks.iter().map(|lock| name(lock.address)).collect(),
-            at: self.origins.instant(origin, &self.recording),
-            thread: Some(self.process().threads[thread].id),
-            interrupt: None,
-            stack: self.tracker.threads.describe(self.origins.code(origin), origin.node),
-        }
-    }
-
-    fn variable(&mut self, state: &State, address: u64) -> Variable {
-        let (module, mut variable) = (self.tracker.threads.code(state, address).module, Variable::unknown(address));
-        let (module, process) =
-            (&self.tracker.threads.modules[module], &self.processes[&self.tracker.threads.current.process]);
-        if let Some(symbol) = module.symbol_at(address) {
-            variable = Variable::global(address, symbol, address.wrapping_sub(module.bias));
-        } else if let Some((start, block)) = self.tracker.threads.heap().block_at(address) {
-            (variable.storage, variable.offset, variable.size) =
-                (Storage::Heap, Some(address - start), Some(block.size));
-            variable.allocated_by = self.tracker.threads.describe(block.allocated_by.0, block.allocated_by.1);
-        } else if process.threads.iter().filter_map(|it| it.stack.as_ref()).any(|stack| stack.contains(&address)) {
-            variable.storage = Storage::Stack;
-        }
-        variable
-    }
-}
-
-/// The innermost function of each that is not a library's.
-fn functions(accesses: &[RacingAccess]) -> BTreeSet<&str> {
-    let is_own = |frame: &&Frame| !is_library_code(&frame.function, frame.file.as_deref());
-    accesses.iter().filter_map(|access| Some(access.stack.iter().find(is_own)?.function.as_str())).collect()
 }
 
 impl Probe for ThreadWatch {

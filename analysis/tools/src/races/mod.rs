@@ -4,6 +4,7 @@ mod atomics;
 mod clock;
 mod confirm;
 mod detector;
+mod findings;
 mod flags;
 mod history;
 mod instructions;
@@ -35,8 +36,8 @@ pub fn find_races(scope: &Scope, mode: RaceMode) -> Result<RaceReport, ToolError
         Concurrency::Threads => {
             let (stretch, watches) = ThreadWatch::run(&mut pass, mode)?;
             let contexts = watches.iter().map(ThreadWatch::concurrent_threads).sum();
-            let complete = watches.iter().all(ThreadWatch::is_complete);
-            let unchecked = watches.iter().flat_map(|watch| watch.opaque.unchecked.clone()).collect();
+            let complete = watches.iter().all(|watch| watch.findings.is_complete());
+            let unchecked = watches.iter().flat_map(ThreadWatch::unchecked).collect();
             let races = watches.into_iter().flat_map(ThreadWatch::into_races).collect();
             Ok(RaceReport { stretch, mode: Some(mode), contexts, races, complete, unchecked })
         }

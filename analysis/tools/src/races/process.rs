@@ -13,8 +13,9 @@ use super::instructions::InstructionInfo;
 use super::library::{Hook, Role};
 use super::lock_orders::LockOrders;
 use super::origins::{CodeIndex, Origin};
-use super::source::Atomicity;
+use super::source::{Atomicity, Effect, Order};
 use super::wakeups::Wakeups;
+use crate::scope::Obstacle;
 use sysemu_guest::tracker::{Call, CodeGeneration};
 
 /// A call to a hooked function that has not returned.
@@ -195,7 +196,7 @@ impl Process {
         }
     }
 
-    /// An access without an `origin` can order others, but cannot race.
+    /// An access without an `origin` can order others, but cannot race. `order` is asked only about an atomic one.
     #[inline(always)]
     pub fn access(
         &mut self,
@@ -203,6 +204,7 @@ impl Process {
         (range, write): (Range<u64>, bool),
         atomicity: Atomicity,
         origin: Option<Origin>,
+        order: impl FnOnce() -> Order,
     ) -> Option<Box<Conflict<Origin>>> {
         let start = range.start;
         let is_atomic = if write { atomicity.writes } else { atomicity.reads };
@@ -211,11 +213,22 @@ impl Process {
         } else if !self.atomics.contains(start) {
             return self.detector.access(thread, range, write, &origin?);
         }
-        if write {
-            self.detector.release(thread, start, Edge::Signal);
-        } else {
-            self.detector.acquire(thread, start);
-        }
+        self.synchronise(thread, start, write, order());
         None
+    }
+
+    fn synchronise(&mut self, thread: ThreadIndex, address: u64, write: bool, order: Order) {
+        match if write { order.release } else { order.acquire } {
+            Effect::None => {}
+            effect if write => self.detector.release_if(thread, address, Edge::Signal, effect == Effect::Certain),
+            effect => self.detector.acquire_if(thread, address, effect == Effect::Certain),
+        }
+    }
+
+    /// Why a race may have been missed.
+    pub fn obstacles(&self) -> impl Iterator<Item = Obstacle> {
+        let has_doubt = self.detector.doubtful.iter().any(|&address| !self.atomics.contains(address));
+        let crowded = self.detector.has_forgotten.then_some(Obstacle::CrowdedVariable);
+        has_doubt.then_some(Obstacle::UnknownMemoryOrder).into_iter().chain(crowded)
     }
 }

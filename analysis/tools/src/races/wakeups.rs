@@ -25,7 +25,7 @@ impl Wakeups {
     pub fn released(&mut self, call: SystemCall, threads: &Threads, cpu: Cpu) -> Option<u64> {
         match call.name() {
             "kill" | "tkill" | "tgkill" | "rt_sigqueueinfo" | "rt_tgsigqueueinfo" => Some(SIGNALS),
-            _ if call.sends() => self.object(call.arguments[0], call, threads, cpu),
+            _ if call.sends() => self.object(call.arguments[0], threads, cpu),
             _ => None,
         }
     }
@@ -43,7 +43,7 @@ impl Wakeups {
             "signalfd" | "signalfd4" => _ = self.signal_descriptors.insert(result),
             "close" => _ = (self.signal_descriptors.remove(&first), self.polled.remove(&first)),
             "epoll_ctl" => {
-                let object = self.object(third, call, threads, cpu);
+                let object = self.object(third, threads, cpu);
                 self.polled.entry(first).or_default().extend(object);
             }
             // A `pollfd` is the descriptor, the events that are wanted, and those that came.
@@ -61,11 +61,14 @@ impl Wakeups {
             _ if call.receives() => ready.push(first),
             _ => {}
         }
-        ready.into_iter().filter_map(|descriptor| self.object(descriptor, call, threads, cpu)).collect()
+        ready.into_iter().filter_map(|descriptor| self.object(descriptor, threads, cpu)).collect()
     }
 
-    fn object(&self, descriptor: u64, mut call: SystemCall, threads: &Threads, cpu: Cpu) -> Option<u64> {
-        call.arguments[0] = descriptor;
-        if self.signal_descriptors.contains(&descriptor) { Some(SIGNALS) } else { threads.channel(cpu.state, call) }
+    fn object(&self, descriptor: u64, threads: &Threads, cpu: Cpu) -> Option<u64> {
+        if self.signal_descriptors.contains(&descriptor) {
+            Some(SIGNALS)
+        } else {
+            threads.channel(cpu.state, descriptor as u32)
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! Overwritten return addresses, jumps to tainted targets, and a mote's stack growing into its data.
 
+mod callers;
 mod culprit;
 mod depth;
 mod jumps;
 mod monitor;
 mod report;
 
-use sysemu_guest::tracker::Subscription;
+use sysemu_guest::Cpu;
 
 use self::monitor::Monitor;
 pub use self::report::{Overwrite, StackFinding, StackProblem, StackReport};
@@ -15,7 +16,12 @@ use crate::scope::{Scope, ToolError};
 /// Checks every call and return in `scope` against a shadow call stack.
 pub fn check_stacks(scope: &Scope) -> Result<StackReport, ToolError> {
     let mut pass = scope.begin()?;
-    let (stretch, monitors) = pass.run(Subscription::default(), Monitor::new)?;
+    let (stretch, mut monitors) = pass.run(Monitor::subscription(), Monitor::new)?;
+    let processors = pass.replayer.machine().processors().into_iter().enumerate();
+    let chosen = processors.filter(|&(index, _)| scope.processor.is_none_or(|chosen| chosen == index));
+    for (monitor, (index, processor)) in monitors.iter_mut().zip(chosen) {
+        monitor.check_callers_here(index, Cpu::of(processor), true);
+    }
     let returns_checked = monitors.iter().map(|monitor| monitor.returns_checked).sum();
     let (mut findings, complete) = (Vec::new(), monitors.iter().all(|monitor| monitor.is_complete));
     let unchecked = monitors.iter().flat_map(|monitor| monitor.opaque.unchecked.clone()).collect();

@@ -1,6 +1,6 @@
 //! The leaks of x86's string instructions, whose accesses a helper makes.
 
-use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
+use iced_x86::{Mnemonic, OpKind};
 use sysemu_core::{Event, Step};
 use sysemu_guest::{Cpu, Isa};
 use sysemu_taint::TimingLeak;
@@ -12,8 +12,7 @@ pub(super) fn leaks(step: &Step<'_>, cpu: Cpu) -> Vec<TimingLeak> {
     if cpu.isa() != Isa::X86 || step.accesses.is_empty() || ir.routines.is_empty() {
         return Vec::new();
     }
-    let bytes = Vec::from_iter((0..length.into()).map_while(|at| Some(cpu.read(step.pc.wrapping_add(at), 1)? as u8)));
-    let instruction = Decoder::new(8 * cpu.convention().word_bytes() as u32, &bytes, DecoderOptions::NONE).decode();
+    let instruction = cpu.x86_instruction(step.pc, length);
     let mut pointers = instruction.op_kinds().filter_map(|kind| match kind {
         OpKind::MemorySegSI | OpKind::MemorySegESI | OpKind::MemorySegRSI => Some(RSI),
         OpKind::MemoryESDI | OpKind::MemoryESEDI | OpKind::MemoryESRDI => Some(RDI),

@@ -7,6 +7,7 @@ use sysemu_x86::registers::{CSTAR, LSTAR, PC, R8, R9, R10, RAX, RBP, RBX, RCX, R
 
 use crate::guest::Vmi;
 use crate::raw::AddressSpace;
+use crate::stack::saved_registers;
 
 /// The functions of `socketcall`, numbered from 1.
 const SOCKET_CALLS: [&str; 20] = [
@@ -33,6 +34,9 @@ const SOCKET_CALLS: [&str; 20] = [
 ];
 /// The error of a call that was given a bad address.
 pub const EFAULT: u32 = 14;
+const EINTR: u32 = 4;
+/// The kernel's own errors for a call that a signal has interrupted, from `ERESTARTSYS` on.
+const RESTARTS: [u32; 4] = [512, 513, 514, 516];
 /// The highest error number. A result that is minus one of them is a failure.
 const MAX_ERRNO: i64 = 4095;
 
@@ -69,7 +73,11 @@ impl SystemCall {
 
     /// What it has returned to the user code that `registers` now run, or the number of its error.
     pub fn result(&self, registers: &Registers) -> Result<u64, u32> {
-        let (value, signed) = match registers.get(RAX) {
+        self.result_of(registers.get(RAX))
+    }
+
+    fn result_of(&self, accumulator: u64) -> Result<u64, u32> {
+        let (value, signed) = match accumulator {
             value if self.is_32_bit => (u64::from(value as u32), i64::from(value as i32)),
             value => (value, value as i64),
         };
@@ -85,6 +93,13 @@ impl SystemCall {
 }
 
 impl Vmi<'_> {
+    /// At [`Hook::TakeSignals`](crate::Hook::TakeSignals), the result of the `call` that has just ended. The registers
+    /// will not show it if a handler runs next, or if the call is made again. An interrupted one has failed with `EINTR`.
+    pub fn result_before_signals(&self, call: SystemCall) -> Option<Result<u64, u32>> {
+        let result = call.result_of(saved_registers(self.current_task()?)?.number("ax")?);
+        Some(result.map_err(|error| if RESTARTS.contains(&error) { EINTR } else { error }))
+    }
+
     /// The system call whose instruction has just completed. Where that led tells which instruction it was.
     pub fn system_call(&self) -> SystemCall {
         let get = |register| self.registers.get(register);

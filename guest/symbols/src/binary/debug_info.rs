@@ -106,10 +106,11 @@ impl DebugInfo {
         starts.find(|&start| start > function.start && start < function.end)
     }
 
-    pub fn position(&self, address: u64) -> Option<(String, u32, u32)> {
+    pub fn positions(&self, address: u64) -> Vec<Option<(String, u32, u32)>> {
         let lines = self.lines();
-        let place = lines.find_location(address).ok()??;
-        Some((place.file?.into(), place.line?, place.column?))
+        let Ok(mut found) = lines.find_frames(address).skip_all_loads() else { return Vec::new() };
+        let position = |place: addr2line::Location| Some((place.file?.into(), place.line?, place.column?));
+        std::iter::from_fn(|| found.next().ok()?).map(|frame| frame.location.and_then(position)).collect()
     }
 
     pub fn with_unit<T>(&self, address: u64, visit: impl FnOnce(Unit) -> Option<T>) -> Option<T> {

@@ -114,9 +114,9 @@ impl Binary {
         lines
     }
 
-    /// The file, line and column of the code at `address`, from the file's own DWARF.
-    pub fn source_position(&self, address: u64) -> Option<(String, u32, u32)> {
-        self.own_debug_info()?.position(address)
+    /// The file, line and column of each of the [frames](Self::frames) at `address`, from the file's own DWARF.
+    pub fn source_positions(&self, address: u64) -> Vec<Option<(String, u32, u32)>> {
+        self.own_debug_info().map(|info| info.positions(address)).unwrap_or_default()
     }
 
     /// The addresses of the global variables, and parts of them, that are declared `_Atomic`.

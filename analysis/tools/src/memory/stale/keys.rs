@@ -1,18 +1,17 @@
 //! Which block a pointer was made for.
 //!
-//! The low halves of a pointer's tags spell its block's key. The key's first digit is the block's colour, which each of
-//! the block's own bytes has in the high half of its tag. Compiled code compares only colours, as Arm's memory tagging
-//! does. Keys add and subtract with their pointers, digit by digit, so `new + (pointer - old)` has the new block's.
+//! The low halves of a pointer's tags spell its block's key. The high halves of the tags of each aligned word in the
+//! block spell it too, and compiled code compares the two. Keys add and subtract with their pointers, digit by digit, so
+//! `new + (pointer - old)` has the new block's.
 
-use std::ops::Range;
-
-use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 pub(super) const KEY_BITS: u8 = 0x0f;
 pub(super) const COLOUR_BITS: u8 = 0xf0;
-/// Zero is no colour.
-const COLOURS: u8 = 15;
+/// So many bytes of a block hold its key once.
+pub(super) const WORD: u64 = 8;
+/// The first digit of a key is never zero.
+const FIRST_DIGITS: u64 = 15;
 /// Spreads serial numbers over all digits, so that a sum of keys is seldom a key. The second undoes it.
 const SPREAD: [u32; 2] = [0x9e37_79b1, 0x0e8b_2f51];
 
@@ -21,33 +20,42 @@ const SPREAD: [u32; 2] = [0x9e37_79b1, 0x0e8b_2f51];
 pub(super) struct Key(pub u64);
 
 impl Key {
-    pub fn colour(self) -> u8 {
-        self.0 as u8 & KEY_BITS
+    pub fn is_some(self) -> bool {
+        self.0 as u8 & KEY_BITS != 0
     }
 
-    fn new(colour: u8, serial: u32, word_bytes: usize) -> Self {
-        let digits = serial.wrapping_mul(SPREAD[0]);
+    /// The high halves of the tags of each word of its block.
+    pub fn colours(self) -> [u8; WORD as usize] {
+        (self.0 << 4).to_le_bytes()
+    }
+
+    fn new(serial: u64, word_bytes: usize) -> Self {
+        let digits = (serial as u32).wrapping_mul(SPREAD[0]);
         let tag = |index: usize| u64::from(digits >> (4 * (index - 1)) & 15) << (8 * index);
-        Self((1..word_bytes).map(tag).fold(colour.into(), |all, tag| all | tag))
+        Self((1..word_bytes).map(tag).fold(serial % FIRST_DIGITS + 1, |all, tag| all | tag))
     }
 
-    /// As much of the serial number as the key holds.
-    fn serial(self, word_bytes: usize) -> u32 {
+    /// The first serial number that has it.
+    fn serial(self, word_bytes: usize) -> Option<u64> {
         let digits = (1..word_bytes).rev().fold(0, |all, index| all << 4 | (self.0 >> (8 * index)) as u32 & 15);
-        digits.wrapping_mul(SPREAD[1]) & ((1 << (4 * (word_bytes - 1))) - 1)
+        let period = period(word_bytes) / FIRST_DIGITS;
+        let low = u64::from(digits.wrapping_mul(SPREAD[1])) % period;
+        (0..FIRST_DIGITS).map(|high| high * period + low).find(|&serial| Self::new(serial, word_bytes) == self)
     }
+}
+
+/// How many keys a pointer has room for.
+fn period(word_bytes: usize) -> u64 {
+    FIRST_DIGITS << (4 * (word_bytes - 1))
 }
 
 /// Those of one process.
 #[derive(Clone, Default)]
 pub(super) struct Keys {
-    /// By the start of each block in use.
+    /// By the start of each block in use, and the other way round.
     blocks: FxHashMap<u64, Key>,
-    /// How many of those have each key. A 32-bit pointer has room for few.
-    live: FxHashMap<Key, u32>,
-    /// That of the last block at each address.
-    colours: RangeMap<u64, u8>,
-    issued: u32,
+    starts: FxHashMap<Key, u64>,
+    issued: u64,
     word_bytes: usize,
 }
 
@@ -56,36 +64,30 @@ impl Keys {
         self.blocks.get(&start).copied()
     }
 
-    /// Whether it may be that of a freed block.
-    pub fn is_dead(&self, key: Key) -> bool {
-        self.issued > 0 && key.serial(self.word_bytes) < self.issued && !self.live.contains_key(&key)
+    /// The start of the newest block that has `key`, if that is in use.
+    pub fn holder(&self, key: Key) -> Option<u64> {
+        self.starts.get(&key).copied()
     }
 
-    /// Gives a new block the next colour that its memory has not just had.
-    pub fn issue(&mut self, block: Range<u64>, word_bytes: usize) -> Key {
-        let block = block.start..block.end.max(block.start.saturating_add(1));
-        let (mut last, mut used) = (None, 0_u16);
-        for (_, &colour) in self.colours.overlapping(&block) {
-            (last, used) = (last.or(Some(colour)), used | 1 << colour);
+    /// Whether it may be that of a freed block.
+    pub fn may_be_dead(&self, key: Key) -> bool {
+        let serial = (self.issued > 0).then(|| key.serial(self.word_bytes)).flatten().filter(|&it| it < self.issued);
+        serial.is_some_and(|serial| self.holder(key).is_none() || serial + period(self.word_bytes) < self.issued)
+    }
+
+    pub fn issue(&mut self, start: u64, word_bytes: usize) -> Key {
+        let key = Key::new(self.issued, word_bytes);
+        if let Some(old) = self.blocks.insert(start, key) {
+            self.starts.remove(&old);
         }
-        let last = last.unwrap_or((self.issued % u32::from(COLOURS)) as u8);
-        let mut next = (0..COLOURS).map(|step| (last + step) % COLOURS + 1);
-        let colour = next.find(|colour| used & 1 << colour == 0).unwrap_or(last % COLOURS + 1);
-        let key = Key::new(colour, self.issued, word_bytes);
-        self.retire(block.start);
-        self.blocks.insert(block.start, key);
-        *self.live.entry(key).or_default() += 1;
-        (self.issued, self.word_bytes) = (self.issued.wrapping_add(1), word_bytes);
-        if !block.is_empty() {
-            self.colours.insert(block, colour);
-        }
+        self.starts.insert(key, start);
+        (self.issued, self.word_bytes) = (self.issued + 1, word_bytes);
         key
     }
 
     pub fn retire(&mut self, start: u64) -> Option<Key> {
         let key = self.blocks.remove(&start)?;
-        let others = self.live.remove(&key).filter(|&count| count > 1);
-        self.live.extend(others.map(|count| (key, count - 1)));
+        self.starts.remove(&key);
         Some(key)
     }
 }

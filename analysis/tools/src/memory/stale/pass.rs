@@ -1,10 +1,10 @@
-//! The IR pass that moves keys with pointers, and abandons an access whose key is of another colour than its memory.
+//! The IR pass that moves keys with pointers, and abandons an access whose key is not that of its memory.
 
 use sysemu_core::{Form, Helper, HelperTags, Pass, Privilege, Subject};
-use sysemu_ir::Width::{W8, W16, W32, W64};
+use sysemu_ir::Width::{W8, W32, W64};
 use sysemu_ir::{Address, BinaryOp, Builder, Kind, Op, Reg, Shift, Space, UnaryOp, Value, VectorOp, Width};
 
-use super::keys::{COLOUR_BITS, KEY_BITS};
+use super::keys::{COLOUR_BITS, KEY_BITS, WORD};
 use crate::copier::{Base, Copier, hides_accesses};
 
 /// Aligning a pointer, or keeping flags in it, changes no higher bits than these.
@@ -55,18 +55,18 @@ impl Rewriter<'_> {
                 self.out.puts.extend([(register, copied)].into_iter().chain(tags));
                 (Value::ZERO, None)
             }
-            (Op::Load { width, address, .. }, _) => {
-                let (key, value) = (self.key_of(address), self.out.append(copy));
+            (Op::Load { address, .. }, Op::Load { space, address: copied, .. }) => {
+                self.key_of(address).into_iter().for_each(|key| self.compare(key, space, copied));
+                let value = self.out.append(copy);
                 let tags = self.out.ir.loaded_tags(value);
-                key.into_iter().for_each(|key| self.compare(key, tags));
-                (value, (width >= W32).then(|| self.masked(tags, KEY_BITS)))
+                (value, Some(self.masked(tags, KEY_BITS)))
             }
             (Op::Store { address, value, .. }, Op::Store { width, space, address: copied, value: stored, .. }) => {
-                let mut tags = if width >= W32 { self.out.tags(value) } else { self.out.ir.literal(0) };
+                let mut tags = self.out.tags(value);
                 if let Some(key) = self.key_of(address) {
+                    self.compare(key, Space::MemoryForUpdate, copied);
                     let old = self.out.append(Op::Load { width, space: Space::MemoryForUpdate, address: copied });
                     let old = self.out.ir.loaded_tags(old);
-                    self.compare(key, old);
                     let colours = self.masked(old, COLOUR_BITS);
                     tags = self.out.ir.vector(VectorOp::Or, W8, tags, colours);
                 }
@@ -135,14 +135,26 @@ impl Rewriter<'_> {
         self.out.ir.call(&KEYED_ACCESS, &[address, key]);
     }
 
-    fn compare(&mut self, key: Value, memory: Value) {
+    /// Abandons the instruction unless the word that `address` is in has `key`, or that is none.
+    fn compare(&mut self, key: Value, space: Space, Address { base, offset }: Address) {
+        if space == Space::Port {
+            return;
+        }
+        // The fields of one structure so share their base, and with it their look-up.
+        let within = offset.rem_euclid(WORD as i32);
+        let base = self.out.ir.add_imm(W64, base, within as u64);
+        let address = Address { base: self.out.ir.and_imm(W64, base, !(WORD - 1)), offset: offset - within };
+        let word = self.out.append(Op::Load { width: W64, space, address });
         let ir = &mut *self.out.ir;
-        let (half, first) = (ir.constant(4), ir.literal(KEY_BITS.into()));
-        let colour = ir.vector_shift(Shift::Right, W16, memory, half);
-        let difference = ir.vector(VectorOp::Xor, W8, colour, key);
-        let difference = ir.vector(VectorOp::And, W8, difference, first);
-        // It is zero too for a pointer without a key.
-        let alarm = ir.vector(VectorOp::MinUnsigned, W8, difference, key);
+        let (memory, half, first, zero) =
+            (ir.loaded_tags(word), ir.constant(4), ir.literal(KEY_BITS.into()), ir.literal(0));
+        let colours = ir.vector_shift(Shift::Right, W64, memory, half);
+        let difference = ir.vector(VectorOp::Xor, W8, colours, key);
+        let (first_digit, digits) =
+            (ir.vector(VectorOp::And, W8, key, first), ir.literal(u64::from_le_bytes([KEY_BITS; 8]).into()));
+        let has_no_key = ir.vector(VectorOp::Equal, W64, first_digit, zero);
+        let compared = ir.vector(VectorOp::AndNot, W8, has_no_key, digits);
+        let alarm = ir.vector(VectorOp::And, W8, difference, compared);
         let alarm = ir.any_bit(alarm);
         ir.step_if(alarm);
     }

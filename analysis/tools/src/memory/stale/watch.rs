@@ -3,20 +3,26 @@
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 use sysemu_core::{
-    Control, Event, Interest, PAGE_BYTES, PhysAddr, Privilege, Probe, State, Step, VirtAddr, split_at_pages,
+    Control, Event, Interest, MemoryAccess, PAGE_BYTES, PhysAddr, Privilege, Probe, State, Step, VirtAddr,
+    split_at_pages,
 };
 use sysemu_guest::tracker::{Block, GuestEvent, ProcessId, Trace, Tracker};
 use sysemu_guest::{Cpu, Site};
 use sysemu_ir::Kind;
 
-use super::keys::{KEY_BITS, Key, Keys};
+use super::keys::{COLOUR_BITS, KEY_BITS, Key, Keys, WORD};
 use super::pass::KEYED_ACCESS;
 use crate::copier::calls_of;
 use crate::memory::error::Error;
 use crate::memory::findings::Findings;
 use crate::memory::instructions::trace_of;
 use crate::memory::report::{Cause, MemoryKind};
+use crate::memory::strings;
+
+/// Further from its block, a pointer is taken to have been made from a distance that has lost its keys.
+const OVERRUN_REACH: u64 = 128;
 
 /// The dead keys that have been used on a block.
 #[derive(Default)]
@@ -97,7 +103,7 @@ impl KeyWatch {
         let (cpu, keys) = (Cpu::at(step, state), &mut self.process().keys);
         let (convention, word_bytes) = (cpu.convention(), cpu.convention().word_bytes());
         let key = keys.of_block(block.start).filter(|_| is_resizing);
-        let key = key.unwrap_or_else(|| keys.issue(block.clone(), word_bytes));
+        let key = key.unwrap_or_else(|| keys.issue(block.start, word_bytes));
         if convention.result(cpu) == block.start {
             state.registers_mut().set_wide(convention.result_registers()[0].tags(), key.0.into());
         } else if let Some(place) =
@@ -105,15 +111,10 @@ impl KeyWatch {
         {
             state.memory.write_tags(place, &key.0.to_le_bytes()[..word_bytes]);
         }
-        for part in split_at_pages(block) {
+        for part in split_at_pages(block.start..block.end.next_multiple_of(WORD)) {
             // A page that is missing gets its colour at the first access.
             let Some(start) = Cpu::at(step, state).physical(part.start) else { continue };
-            let length = (part.end - part.start) as usize;
-            if is_resizing {
-                paint(state, start, length, key);
-            } else {
-                state.memory.fill_tags(start, length, key.colour() << 4);
-            }
+            paint(state, start, (part.end - part.start) as usize, key, if is_resizing { KEY_BITS } else { 0 });
         }
     }
 
@@ -128,16 +129,17 @@ impl KeyWatch {
         let accesses = || step.accesses.iter().filter(|access| access.address.0 == address);
         let Some(access) = accesses().next() else { return };
         let is_write = accesses().any(|access| access.write);
-        if !is_write && access.tags[0] >> 4 == key.colour() {
+        let word = state.memory.read_tags(PhysAddr(access.physical.0 & !(WORD - 1)), WORD as usize);
+        if word.is_none_or(|tags| tags.iter().map(|tag| tag & COLOUR_BITS).eq(key.colours())) {
             return;
         }
         let Some((start, size)) = self.block_in_use(address) else { return };
         if self.process().keys.of_block(start) == Some(key) {
-            // The kernel, a string instruction and one that runs alone do not keep colours.
+            // The kernel and the allocator do not keep colours.
             let page = VirtAddr(address).page_start().0;
-            let part = start.max(page)..(start + size).min(page + PAGE_BYTES as u64);
+            let part = start.max(page)..(start + size).next_multiple_of(WORD).min(page + PAGE_BYTES as u64);
             let first = access.physical.page_start() + (part.start - page);
-            return paint(state, first, (part.end - part.start) as usize, key);
+            return paint(state, first, (part.end - part.start) as usize, key, KEY_BITS);
         }
         let kind = if is_write { MemoryKind::InvalidWrite } else { MemoryKind::InvalidRead };
         self.check(step, Cpu::at(step, state), kind, address, key);
@@ -150,9 +152,10 @@ impl KeyWatch {
 
     /// Checks a pointer that the last instruction has used.
     fn check(&mut self, step: &Step<'_>, cpu: Cpu, kind: MemoryKind, address: u64, key: Key) {
-        let (Event::Instruction { kind: instruction, .. }, true) = (step.event, key.colour() != 0) else { return };
+        let (Event::Instruction { kind: instruction, .. }, true) = (step.event, key.is_some()) else { return };
         let Some((start, _)) = self.block_in_use(address) else { return };
-        let Some(error) = self.misuse(step, kind, start, address, key) else { return };
+        let error = self.misuse(step, kind, start, address, key);
+        let Some(error) = error.or_else(|| self.overrun(step, cpu, kind, address, key)) else { return };
         let (threads, is_write) = (&mut self.tracker.threads, kind == MemoryKind::InvalidWrite);
         let trace = match self.system_call_trace.take_if(|_| instruction == Kind::SystemCall) {
             Some(trace) => trace,
@@ -166,9 +169,8 @@ impl KeyWatch {
     /// The error of using `key` at `address` in the block at `start`, if the key's own block was there earlier.
     fn misuse(&mut self, step: &Step<'_>, kind: MemoryKind, start: u64, address: u64, key: Key) -> Option<Error> {
         let keys = &self.process().keys;
-        // A block would not have seen equal colours, and the answer may not depend on what ran alone.
-        let differs = ![0, keys.of_block(start)?.colour()].contains(&key.colour());
-        if !(differs && keys.is_dead(key) && self.tracker.threads.is_chosen()) {
+        if !(key.is_some() && keys.of_block(start)? != key && keys.may_be_dead(key) && self.tracker.threads.is_chosen())
+        {
             return None;
         }
         self.suspects.keys.insert(key);
@@ -176,6 +178,26 @@ impl KeyWatch {
         let mut freed = self.process().freed.get(&key)?.iter().rev().copied();
         let block = freed.find(|(start, block)| address.wrapping_sub(*start) < block.size.max(1))?;
         Some(Error { block: Some(block), ..Error::new(kind, Cause::Freed, Some(address)) })
+    }
+
+    /// The error of using `key` at `address` in a block, if the key's own block is another, close by.
+    fn overrun(&mut self, step: &Step<'_>, cpu: Cpu, kind: MemoryKind, address: u64, key: Key) -> Option<Error> {
+        let (start, threads) = (self.process().keys.holder(key)?, &mut self.tracker.threads);
+        let block = *threads.heap().get(start)?;
+        let distance = start.saturating_sub(address).max((address + 1).saturating_sub(start + block.size));
+        if !(1..=OVERRUN_REACH).contains(&distance) || !threads.is_chosen() {
+            return None;
+        }
+        // String functions read past the end on purpose, and so does whatever reads whole vectors.
+        let module = threads.code(cpu.state, step.pc).module;
+        let (module, is_vector) = (&threads.modules[module], step.accesses.iter().any(|it| it.bytes.len() >= 16));
+        let name = module.symbol_at(step.pc).map_or("", |symbol| symbol.name);
+        let is_library = module.is_loader() || module.has_shared_allocator() || strings::is_variant(name);
+        if kind == MemoryKind::InvalidRead && (is_vector || is_library) {
+            return None;
+        }
+        self.suspects.last_use = Some(step.counts.instructions);
+        Some(Error { block: Some((start, block)), ..Error::new(kind, Cause::NoBlock, Some(address)) })
     }
 
     fn finish(&mut self, step: &Step<'_>, state: &mut State) -> Control {
@@ -187,10 +209,24 @@ impl KeyWatch {
     }
 }
 
-/// Gives bytes within one page the colour of `key`.
-fn paint(state: &mut State, start: PhysAddr, length: usize, key: Key) {
-    let old = state.memory.read_tags(start, length).unwrap_or_default();
-    let tags: Vec<_> = old.iter().map(|tag| tag & KEY_BITS | key.colour() << 4).collect();
+/// An instruction that runs alone stores only keys, or the colours of what it copies.
+fn keep_colours(state: &mut State, access: &MemoryAccess) {
+    if !access.old_tags.is_empty() && access.touches_tags() {
+        let mut tags = access.tags.clone();
+        tags.iter_mut().zip(&access.old_tags).for_each(|(tag, old)| *tag = *tag & KEY_BITS | old & COLOUR_BITS);
+        state.memory.write_tags(access.physical, &tags);
+    }
+}
+
+/// Gives bytes within one page the colours of `key`, beside the `kept` bits of their tags.
+fn paint(state: &mut State, start: PhysAddr, length: usize, key: Key, kept: u8) {
+    let mut tags = SmallVec::<[u8; 128]>::from_slice(state.memory.read_tags(start, length).unwrap_or_default());
+    let mut colours = key.colours();
+    colours.rotate_left((start.0 % WORD) as usize);
+    let (words, rest) = tags.as_chunks_mut();
+    let [all_kept, all_colours] = [[kept; WORD as usize], colours].map(u64::from_le_bytes);
+    words.iter_mut().for_each(|word| *word = (u64::from_le_bytes(*word) & all_kept | all_colours).to_le_bytes());
+    rest.iter_mut().zip(colours).for_each(|(tag, colour)| *tag = *tag & kept | colour);
     state.memory.write_tags(start, &tags);
 }
 
@@ -215,6 +251,7 @@ impl Probe for KeyWatch {
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         let events = self.tracker.after(step, state);
         if let (Event::Instruction { ir, .. }, false) = (step.event, state.is_alternate) {
+            step.accesses.iter().filter(|_| step.privilege == Privilege::User).for_each(|it| keep_colours(state, it));
             for [address, key, ..] in calls_of(&KEYED_ACCESS, ir, step.results).filter(|call| call[1] != 0) {
                 self.check_access(step, state, address, Key(key));
             }
