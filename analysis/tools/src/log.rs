@@ -5,6 +5,7 @@
 //! an instruction that runs alone is not logged, since the probe is shown that instruction.
 
 use std::cell::RefCell;
+use std::hint::black_box;
 
 use sysemu_core::{Context, Form, Helper, HelperTags, Interest, Pass, Privilege, Subject, Trap};
 use sysemu_guest::tracker::Transfer;
@@ -107,11 +108,13 @@ fn log(context: &mut Context<'_>, arguments: [u64; 4]) -> Result<u64, Trap> {
     if arguments[0] & bits::CONDITIONAL != 0 && arguments[3] == 0 {
         return Ok(0);
     }
+    // They have just been stored one by one, so copying two at once would stall.
+    let [head, ticks, address, slot] = arguments;
     ENTRIES.with_borrow_mut(|entries| {
-        if entries.len() >= FULL && arguments[0] & bits::RESTARTS != 0 {
+        if entries.len() >= FULL && head & bits::RESTARTS != 0 {
             context.run_alone()?;
         }
-        entries.push(Entry(arguments));
+        entries.push(Entry([black_box(head), black_box(ticks), black_box(address), black_box(slot)]));
         Ok(0)
     })
 }

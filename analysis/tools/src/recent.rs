@@ -1,6 +1,6 @@
 //! A direct-mapped cache, to put before a hash map that is asked at every entry of a log.
 
-const SLOT_BITS: u32 = 14;
+const SLOT_BITS: u32 = 16;
 
 /// It takes no memory until it is used.
 pub(crate) struct Recent<K, V>(Vec<Option<(K, V)>>);

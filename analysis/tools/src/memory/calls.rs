@@ -5,11 +5,13 @@ use std::ops::Range;
 use sysemu_core::{Step, split_at_pages};
 use sysemu_guest::Site;
 use sysemu_guest::tracker::GuestEvent;
+use sysemu_ir::Kind;
 use sysemu_linux::{Exit, SystemCall};
 
 use super::checker::{COPIERS, Checker, FIRST_ALLOCATOR};
 use super::definedness::Input;
 use super::error::Error;
+use super::instructions::trace_of;
 use super::leaks::{self, Reach};
 use super::report::{Cause, MemoryKind};
 use super::shadow::Target;
@@ -23,7 +25,10 @@ const LINK_BYTES: u64 = 32;
 impl Checker {
     /// The function that is being entered runs unchecked, with all that it calls.
     pub fn trust(&mut self, target: &mut Target) {
-        (self.thread().trusted_from, target.state.is_alternate) = (Some(target.cpu().stack_top()), true);
+        let thread = self.thread();
+        (thread.trusted_from, thread.has_inner_call) = (Some(target.cpu().stack_top()), false);
+        target.state.is_alternate = true;
+        self.choose_returns(target.state);
     }
 
     /// One address may be that of several functions.
@@ -34,24 +39,41 @@ impl Checker {
             return;
         };
         let (cpu, shadow) = (target.cpu(), &self.processes[&self.tracker.threads.memory_owner()].shadow);
-        let (name, misuse) = match FUNCTIONS.get(first) {
-            Some(&(name, character_bytes, model)) => (name, model(&Call { shadow, cpu, character_bytes }).err()),
-            None if COPIERS[first - FUNCTIONS.len()] != "memcpy" => return,
-            None => {
-                let overlap = Call { shadow, cpu, character_bytes: 1 }.overlap().filter(|_| {
-                    let caller = self.tracker.threads.trace(cpu).get(1).copied();
-                    functions().count() == 1
-                        || caller.is_some_and(|site| self.tracker.threads.is_call_to(site, "memcpy"))
-                });
-                ("memcpy", overlap.map(Misuse::Overlap))
+        if let Some(&(name, character_bytes, model)) = FUNCTIONS.get(first) {
+            if let Err(misuse) = model(&Call { shadow, cpu, character_bytes }) {
+                let error = Error { function: Some(name), ..self.error_of(misuse, target) };
+                self.report_here(step, cpu, error);
             }
-        };
-        if let Some(misuse) = misuse {
-            let error = Error { function: Some(name), ..self.error_of(misuse, target) };
-            self.report_here(step, target.cpu(), error);
-        }
-        if first < FUNCTIONS.len() {
             self.trust(target);
+        } else if COPIERS[first - FUNCTIONS.len()] == "memcpy" {
+            let (code, is_only_memcpy) = (self.tracker.threads.code(cpu.state, step.pc), functions().count() == 1);
+            // A guarded one is checked after its first instruction.
+            if self.copiers.add(step, code, is_only_memcpy) {
+                self.has_new_watches = true;
+            } else if self.copiers.at(step.pc).is_none() {
+                self.check_overlap(step, target, is_only_memcpy);
+            }
+        }
+    }
+
+    /// Follows a user instruction that has run alone.
+    pub fn check_guarded_copier(&mut self, step: &Step<'_>, target: &Target) {
+        if let Some((code, is_only_memcpy)) = self.copiers.at(step.pc)
+            && code == self.tracker.threads.code(target.state, step.pc)
+        {
+            self.check_overlap(step, target, is_only_memcpy);
+        }
+    }
+
+    /// `memmove` may be the same code, and may overlap.
+    fn check_overlap(&mut self, step: &Step<'_>, target: &Target, is_only_memcpy: bool) {
+        let (cpu, shadow) = (target.cpu(), &self.process().shadow);
+        let Some(address) = (Call { shadow, cpu, character_bytes: 1 }).overlap() else { return };
+        let trace = trace_of(&mut self.tracker.threads, step, Kind::Plain, cpu);
+        let is_memcpy = is_only_memcpy || trace.get(1).is_some_and(|&it| self.tracker.threads.is_call_to(it, "memcpy"));
+        if is_memcpy && self.is_reported() {
+            let error = Error { function: Some("memcpy"), ..self.error_of(Misuse::Overlap(address), target) };
+            self.report_at(step, &trace, error);
         }
     }
 

@@ -12,12 +12,13 @@ use sysemu_guest::{Cpu, MemoryFault, Site};
 use sysemu_ir::{Kind, Reg};
 use sysemu_linux::{EFAULT, KERNEL_ALLOCATORS, Kernel, is_user_address};
 
+use super::copiers::GuardedCopiers;
 use super::error::Error;
 use super::findings::Findings;
 use super::origins::Origins;
 use super::shadow::{Shadow, Target};
-use super::strings;
 use super::tags::tags_of;
+use super::{returns, strings};
 use crate::scope::{Obstacle, Unchecked};
 
 /// These two follow the string functions in the subscription. They may be one and the same code.
@@ -40,6 +41,8 @@ pub(super) struct Process {
 pub(super) struct Thread {
     /// The stack's top on entry to the allocator or the string function that it runs.
     pub trusted_from: Option<u64>,
+    /// Whether a followed function has been called within that one, so that inner returns matter too.
+    pub has_inner_call: bool,
     /// The tags at the two ends of the block that is being resized, where the allocator keeps its links once it is free.
     pub resized_ends: Vec<(u64, Vec<u8>)>,
     /// Where it was interrupted, and the tags of its flags. The kernel keeps those in a form with fewer tags.
@@ -60,6 +63,7 @@ pub(super) struct Checker {
     pub tracker: Tracker,
     pub kernel: Arc<Kernel>,
     pub user_accesses: Arc<FxHashSet<u64>>,
+    pub copiers: Arc<GuardedCopiers>,
     pub processes: FxHashMap<ProcessId, Process>,
     pub threads: FxHashMap<u32, Thread>,
     /// The size that each open call of a kernel's allocator asks for, and its first instruction, by when it began.
@@ -96,6 +100,7 @@ impl Checker {
             tracker,
             kernel,
             user_accesses,
+            copiers: Arc::default(),
             processes,
             threads,
             kernel_calls: FxHashMap::default(),
@@ -260,10 +265,16 @@ impl Checker {
         let (is_trusted, faulted_at) = (thread.trusted_from.is_some(), thread.faulted_at.take());
         flag_tags(target).into_iter().for_each(|register| target.state.registers_mut().set_wide(register, tags));
         target.state.is_alternate = is_trusted;
+        self.choose_returns(target.state);
         if let Some(address) = faulted_at {
             self.process().shadow.end_fault(address);
             self.has_new_watches |= !is_trusted && self.process().shadow.watch(address);
         }
+    }
+
+    pub fn choose_returns(&mut self, state: &State) {
+        let thread = self.thread();
+        returns::show_from(state, thread.trusted_from.filter(|_| !thread.has_inner_call).unwrap_or(0));
     }
 
     /// Trust ends with the function that it began with.
@@ -298,11 +309,17 @@ impl Probe for Checker {
     fn interest(&self, _: usize) -> Interest {
         let watched = self.processes.values().flat_map(|process| process.shadow.watched.iter().cloned());
         let watches = watched.map(|range| Watch { range, physical: false, reads: true, writes: false }).collect();
-        Interest { interrupts: true, lone_instructions: true, watches, ..self.tracker.interest() }
+        let mut interest = Interest { interrupts: true, lone_instructions: true, watches, ..self.tracker.interest() };
+        interest.addresses.retain(|&address| self.copiers.at(address).is_none());
+        interest
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         let (events, mut target) = (self.tracker.before(step, state), self.target(step, state));
+        if step.privilege == Privilege::User && target.state.is_alternate {
+            self.thread().has_inner_call = true;
+            self.choose_returns(target.state);
+        }
         self.handle(events, step, &mut target);
         if matches!(step.event, Event::Instruction { kind: Kind::SystemCall, .. }) && self.is_reported() {
             let trace = self.tracker.threads.trace(target.cpu());
@@ -323,6 +340,9 @@ impl Probe for Checker {
             self.tracker.after(step, target.state);
             return self.finish(target);
         };
+        if step.privilege == Privilege::User && !target.state.is_alternate {
+            self.check_guarded_copier(step, &target);
+        }
         self.check_instruction(step, kind, ir, &mut target);
         let events = self.tracker.after(step, target.state);
         if kind == Kind::SystemReturn {

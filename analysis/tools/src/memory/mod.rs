@@ -5,6 +5,7 @@
 
 mod calls;
 mod checker;
+mod copiers;
 mod definedness;
 mod error;
 mod findings;
@@ -15,6 +16,7 @@ mod leaks;
 mod origins;
 mod pass;
 mod report;
+mod returns;
 mod rules;
 mod shadow;
 mod stale;
@@ -113,12 +115,13 @@ fn run(
     tracker.start(state);
 
     let (user_accesses, from) = (Arc::new(FxHashSet::from_iter(user_accesses)), pass.replayer.moment(0).into());
+    let mut checker = Checker::new(tracker, kernel, user_accesses, origins);
     pass.replayer.set_pass(Arc::new(MemoryPass {
-        user_accesses: Arc::clone(&user_accesses),
-        traces_origins: origins.is_some(),
+        user_accesses: Arc::clone(&checker.user_accesses),
+        copiers: Arc::clone(&checker.copiers),
+        traces_origins: checker.origins.is_some(),
         follows_kernel,
     }));
-    let mut checker = Checker::new(tracker, kernel, user_accesses, origins);
     pass.replayer.run_to(end, Some(&mut checker))?;
     Ok((Stretch { from, to: pass.replayer.moment(0).into() }, checker))
 }

@@ -10,13 +10,15 @@ use sysemu_core::{Form, Pass, Privilege, Subject};
 use sysemu_ir::Width::{W8, W64, W128};
 use sysemu_ir::{Address, Builder, Kind, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
 
-use super::frames;
+use super::copiers::GuardedCopiers;
 use super::tags::{KERNEL_UNDEFINED, UNADDRESSABLE, tags_of};
+use super::{frames, returns};
 use crate::copier::{Base, Copier, hides_accesses};
 
 pub(super) struct MemoryPass {
     /// The kernel's instructions that may touch a process's memory.
     pub user_accesses: Arc<FxHashSet<u64>>,
+    pub copiers: Arc<GuardedCopiers>,
     /// Whether moving an undefined value, or making a frame, is shown to the probe too.
     pub traces_origins: bool,
     /// Whether the kernel's own frames begin undefined.
@@ -47,6 +49,9 @@ impl Pass for MemoryPass {
             _ if self.user_accesses.contains(&subject.pc) => Treatment::Addressed,
             _ => Treatment::Unchecked,
         };
+        if treatment == Treatment::Checked {
+            self.copiers.emit_guard(subject, ir);
+        }
         let (alarm, (stores, known)) = (ir.literal(0), Default::default());
         let (traces, follows_kernel) = (self.traces_origins, self.follows_kernel);
         let out = Copier::new(subject, ir, values);
@@ -75,7 +80,7 @@ impl Rewriter<'_> {
     fn rewrite(mut self) {
         let Subject { ir: source, mut lifted, .. } = self.out.subject;
         if self.treatment == Treatment::Trusted && lifted.kind == Kind::Return {
-            self.out.ir.step_if(Value::ONE);
+            returns::emit_guard(self.out.subject, self.out.ir);
         }
         for &op in &source.ops {
             let (value, tags) = self.copy(op);

@@ -100,6 +100,8 @@ pub(super) struct Conflict<T> {
 struct Thread {
     clock: Clock,
     locks: Locks,
+    /// A number for what it does between two synchronisations. No other has it.
+    segment: u64,
 }
 
 const WORD: u64 = 8;
@@ -109,6 +111,7 @@ const HISTORY: usize = 4096;
 pub(super) struct Detector<T> {
     mode: RaceMode,
     threads: Vec<Thread>,
+    segments: u64,
     /// What has been released through each lock or other object, by its address.
     objects: BTreeMap<u64, Clock>,
     history: History<Access<T>>,
@@ -126,6 +129,7 @@ impl<T: Place> Detector<T> {
         Self {
             mode,
             threads: Vec::new(),
+            segments: 0,
             objects: BTreeMap::new(),
             history: History::new(),
             freed: BTreeMap::new(),
@@ -141,9 +145,11 @@ impl<T: Place> Detector<T> {
         if let Some(parent) = parent {
             thread.clock = self.threads[parent].clock.clone();
             self.threads[parent].clock.tick(parent);
+            self.begin_segment(parent);
         }
         thread.clock.tick(index);
         self.threads.push(thread);
+        self.begin_segment(index);
         index
     }
 
@@ -164,6 +170,7 @@ impl<T: Place> Detector<T> {
             self.objects.entry(object).or_default().join(clock, is_certain);
         }
         clock.tick(thread);
+        self.begin_segment(thread);
     }
 
     pub fn acquire(&mut self, thread: ThreadIndex, object: u64) {
@@ -188,6 +195,7 @@ impl<T: Place> Detector<T> {
         }
         let locks = &mut self.threads[thread].locks;
         *locks = Rc::new(locks.iter().copied().chain([lock]).collect());
+        self.begin_segment(thread);
     }
 
     pub fn unlock(&mut self, thread: ThreadIndex, address: u64) {
@@ -199,7 +207,7 @@ impl<T: Place> Detector<T> {
 
     /// What `thread` does now, to a whole word.
     pub fn write_by(&self, thread: ThreadIndex, origin: T) -> Access<T> {
-        let Thread { clock, locks } = &self.threads[thread];
+        let Thread { clock, locks, .. } = &self.threads[thread];
         let (time, thread) = (clock.get(thread), thread as u32);
         Access { thread, write: true, locks: locks.clone(), origin, time, bytes: u8::MAX }
     }
@@ -251,7 +259,9 @@ impl<T: Place> Detector<T> {
         while start < range.end {
             let (word, end) = (start / WORD, range.end.min((start | (WORD - 1)).saturating_add(1)));
             let bytes = (((1_u16 << (end - start)) - 1) << (start % WORD)) as u8;
-            if !self.is_repeated(thread, word, bytes, write) {
+            let (segment, summary) = (self.threads[thread].segment, self.history.summary(word));
+            if !summary.covers(segment, bytes, write) {
+                summary.add(segment, bytes, write);
                 found = found.or(self.add_access(thread, start, bytes, write, origin));
             }
             start = end;
@@ -259,22 +269,10 @@ impl<T: Place> Detector<T> {
         found
     }
 
-    /// Whether the thread has done as much to these bytes, with no synchronisation and no other thread's access since.
-    #[inline(always)]
-    fn is_repeated(&mut self, thread: ThreadIndex, word: u64, bytes: u8, write: bool) -> bool {
-        let Thread { clock, locks } = &self.threads[thread];
-        let (time, cell) = (clock.get(thread), self.history.cell(word).as_slice());
-        let (mut left, mut uncovered) = (cell.len(), bytes);
-        while left > 0 && uncovered != 0 {
-            left -= 1;
-            let old = &cell[left];
-            if old.thread() != thread || old.time != time || !Rc::ptr_eq(&old.locks, locks) {
-                break;
-            } else if old.write || !write {
-                uncovered &= !old.bytes;
-            }
-        }
-        uncovered == 0
+    /// Follows a change of the thread's own time or of its locks.
+    fn begin_segment(&mut self, thread: ThreadIndex) {
+        self.segments += 1;
+        self.threads[thread].segment = self.segments;
     }
 
     #[inline(never)]

@@ -6,6 +6,7 @@ use sysemu_ir::{Address, BinaryOp, Builder, Kind, Op, Reg, Shift, Space, UnaryOp
 
 use super::keys::{COLOUR_BITS, KEY_BITS, WORD};
 use crate::copier::{Base, Copier, hides_accesses};
+use crate::memory::returns;
 
 /// Aligning a pointer, or keeping flags in it, changes no higher bits than these.
 const ALIGNMENT_BITS: u64 = 0xffff;
@@ -20,12 +21,12 @@ pub(super) struct KeyPass;
 impl Pass for KeyPass {
     fn rewrite(&self, subject: Subject<'_>, ir: &mut Builder, values: &mut Vec<Value>) {
         if subject.form == Form::Alternate && subject.lifted.kind == Kind::Return {
-            ir.step_if(Value::ONE);
+            returns::emit_guard(subject, ir);
         }
         // Nothing may come between a function and its status, and so no first use of this.
         ir.literal(0);
         let is_checked = subject.privilege == Privilege::User && subject.form != Form::Alternate;
-        let mut rewriter = Rewriter { out: Copier::new(subject, ir, values), is_checked };
+        let mut rewriter = Rewriter { out: Copier::new(subject, ir, values), is_checked, compared: None };
         for &op in &subject.ir.ops {
             let (value, tags) = rewriter.copy(op);
             rewriter.out.push(value, tags);
@@ -41,6 +42,8 @@ impl Pass for KeyPass {
 struct Rewriter<'a> {
     out: Copier<'a>,
     is_checked: bool,
+    /// The base of the last access that was compared. Its other parts may lie past the block, as half a vector does.
+    compared: Option<Value>,
 }
 
 impl Rewriter<'_> {
@@ -137,7 +140,7 @@ impl Rewriter<'_> {
 
     /// Abandons the instruction unless the word that `address` is in has `key`, or that is none.
     fn compare(&mut self, key: Value, space: Space, Address { base, offset }: Address) {
-        if space == Space::Port {
+        if space == Space::Port || self.compared.replace(base) == Some(base) {
             return;
         }
         // The fields of one structure so share their base, and with it their look-up.

@@ -19,7 +19,7 @@ use crate::memory::error::Error;
 use crate::memory::findings::Findings;
 use crate::memory::instructions::trace_of;
 use crate::memory::report::{Cause, MemoryKind};
-use crate::memory::strings;
+use crate::memory::{returns, strings};
 
 /// Further from its block, a pointer is taken to have been made from a distance that has lost its keys.
 const OVERRUN_REACH: u64 = 128;
@@ -44,8 +44,9 @@ pub(super) struct KeyWatch {
     pub suspects: Suspects,
     pub findings: Findings,
     processes: FxHashMap<ProcessId, Process>,
-    /// The first argument of each thread's last call of the allocator. `posix_memalign` puts its result there.
-    arguments: FxHashMap<u32, u64>,
+    /// The first argument of each thread's last call of the allocator, where `posix_memalign` puts its result, and the
+    /// stack's top then.
+    arguments: FxHashMap<u32, (u64, u64)>,
     /// Taken just before a system call, while its caller's stack is at hand.
     system_call_trace: Option<Trace>,
 }
@@ -85,6 +86,11 @@ impl KeyWatch {
                 }
                 GuestEvent::Resized { ref old, ref new } if old.start != new.start => self.retire(old.start),
                 GuestEvent::Allocate(ref block) => self.allocate(block.clone(), is_resizing, step, state),
+                // The kernel computes a new mapping's address from its neighbours', which may have been blocks.
+                GuestEvent::SystemCallReturn(call, Ok(result)) if call.remapping(result).is_some() => {
+                    let result = cpu.convention().result_registers()[0];
+                    state.registers_mut().set_wide(result.tags(), 0);
+                }
                 GuestEvent::SystemCall(call) => {
                     let kind = if call.receives() { MemoryKind::InvalidWrite } else { MemoryKind::InvalidRead };
                     if let Some(argument) =
@@ -107,7 +113,7 @@ impl KeyWatch {
         if convention.result(cpu) == block.start {
             state.registers_mut().set_wide(convention.result_registers()[0].tags(), key.0.into());
         } else if let Some(place) =
-            self.arguments.get(&self.tracker.threads.current.id).and_then(|&it| cpu.physical(it))
+            self.arguments.get(&self.tracker.threads.current.id).and_then(|it| cpu.physical(it.0))
         {
             state.memory.write_tags(place, &key.0.to_le_bytes()[..word_bytes]);
         }
@@ -204,6 +210,8 @@ impl KeyWatch {
         let cpu = Cpu::at(step, state);
         if cpu.privilege() == Privilege::User {
             state.is_alternate = self.tracker.is_in_allocator(cpu);
+            let call = state.is_alternate.then(|| self.arguments.get(&self.tracker.threads.current.id)).flatten();
+            returns::show_from(state, call.map_or(0, |&(_, top)| top));
         }
         self.tracker.control()
     }
@@ -240,7 +248,9 @@ impl Probe for KeyWatch {
         self.handle(&events, step, state);
         let (control, cpu) = (self.finish(step, state), Cpu::at(step, state));
         if state.is_alternate && !was_in_allocator {
-            self.arguments.insert(self.tracker.threads.current.id, cpu.convention().argument_value(cpu, 0));
+            let call = (cpu.convention().argument_value(cpu, 0), cpu.stack_top());
+            self.arguments.insert(self.tracker.threads.current.id, call);
+            returns::show_from(state, call.1);
         }
         if let (Event::Instruction { kind: Kind::SystemCall, .. }, Some(_)) = (step.event, self.suspects.last_use) {
             self.system_call_trace = Some(self.tracker.threads.trace(cpu));

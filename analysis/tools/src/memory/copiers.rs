@@ -1,0 +1,51 @@
+//! Calls of `memcpy` are the commonest of all, and matter only if source and destination overlap. Once a copier has been
+//! seen, its breakpoint gives way to a comparison in compiled code.
+
+use std::sync::{PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+use sysemu_core::{Event, Step, Subject};
+use sysemu_guest::tracker::Code;
+use sysemu_ir::Width::W64;
+use sysemu_ir::{Builder, Cond, Kind, Op};
+
+/// Shared libraries lie above, where no two files of a run have a function at one address. Their code has 64 bits.
+const LIBRARIES_FROM: u64 = 1 << 40;
+
+/// By the address of each first instruction: that instruction, and whether the function is `memcpy` alone.
+#[derive(Default)]
+pub(super) struct GuardedCopiers(RwLock<FxHashMap<u64, (Code, bool)>>);
+
+impl GuardedCopiers {
+    /// Adds the copier that `step` enters, if its arguments outlast that instruction. Returns whether it has.
+    pub fn add(&self, step: &Step<'_>, code: Code, is_only_memcpy: bool) -> bool {
+        let (Event::Instruction { kind: Kind::Plain, ir, .. }, layout) = (step.event, step.architecture.layout())
+        else {
+            return false;
+        };
+        let kept = || layout.arguments.iter().take(3).chain([&layout.stack_pointer]);
+        let changes = |op: &Op| match op {
+            Op::Put(register, _) => kept().any(|it| it.offset == register.offset),
+            op => matches!(op, Op::Call { .. }),
+        };
+        step.pc >= LIBRARIES_FROM
+            && !ir.ops.iter().any(changes)
+            && self.0.write().unwrap_or_else(PoisonError::into_inner).insert(step.pc, (code, is_only_memcpy)).is_none()
+    }
+
+    pub fn at(&self, pc: u64) -> Option<(Code, bool)> {
+        (pc >= LIBRARIES_FROM).then(|| self.0.read().unwrap_or_else(PoisonError::into_inner).get(&pc).copied())?
+    }
+
+    /// Lets the first instruction of one run alone if the copy overlaps.
+    pub fn emit_guard(&self, subject: Subject<'_>, ir: &mut Builder) {
+        if let (Some(_), &[to, from, length, ..]) = (self.at(subject.pc), &subject.layout.arguments[..]) {
+            let [to, from, length] = [to, from, length].map(|register| ir.get(register));
+            for (start, other) in [(to, from), (from, to)] {
+                let distance = ir.sub(W64, other, start);
+                let overlaps = ir.compare(Cond::Below, W64, distance, length);
+                ir.step_if(overlaps);
+            }
+        }
+    }
+}
