@@ -32,7 +32,7 @@ fn program(file: &[u8]) -> bool {
         _ = binary.resolved_slots(symbol.address);
         for address in [0, 20, 60].map(|offset| symbol.address.wrapping_add(offset)) {
             let registers = FrameRegisters::new(address, [STACK; 16]);
-            _ = (binary.frames(address), binary.source_position(address), binary.code_at(address));
+            _ = (binary.frames(address), binary.source_positions(address), binary.code_at(address));
             _ = binary.locals(address, &registers, &read);
             for name in ["value", "scale", "key", "total"] {
                 _ = binary.variable(RunningFrame { address, bias: 0, register: &register, read: &read }, name);
