@@ -15,10 +15,10 @@ use sysemu_linux::{EFAULT, KERNEL_ALLOCATORS, Kernel, is_user_address};
 use super::copiers::GuardedCopiers;
 use super::error::Error;
 use super::findings::Findings;
-use super::origins::Origins;
+use super::origins::{Origin, Origins};
 use super::shadow::{Shadow, Target};
 use super::tags::tags_of;
-use super::{returns, strings};
+use super::{frames, returns, strings};
 use crate::scope::{Obstacle, Unchecked};
 
 /// These two follow the string functions in the subscription. They may be one and the same code.
@@ -287,6 +287,14 @@ impl Checker {
         }
     }
 
+    /// Notes whose frames have been made since the last instruction that was shown.
+    fn follow_frames(&mut self, cpu: Cpu) {
+        let Some(origins) = &mut self.origins else { return };
+        for (bytes, owner) in frames::take_logged() {
+            origins.set(cpu, bytes, Some(Origin::Stack(self.tracker.threads.code(cpu.state, owner))));
+        }
+    }
+
     fn finish(&mut self, target: Target) -> Control {
         if let Some(origins) = &mut self.origins {
             target.marked.into_iter().flatten().for_each(|range| origins.set_physical(range, None));
@@ -315,6 +323,8 @@ impl Probe for Checker {
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        self.tracker.follow_cpu(state);
+        self.follow_frames(Cpu::at(step, state));
         let (events, mut target) = (self.tracker.before(step, state), self.target(step, state));
         if step.privilege == Privilege::User && target.state.is_alternate {
             self.thread().has_inner_call = true;
@@ -334,6 +344,7 @@ impl Probe for Checker {
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         self.tracker.follow_cpu(state);
+        self.follow_frames(Cpu::at(step, state));
         let mut target = self.target(step, state);
         let Event::Instruction { kind, ir, .. } = step.event else {
             self.enter_kernel(step, &mut target);

@@ -1,12 +1,12 @@
 //! Makes a new stack frame undefined, whatever earlier calls left there.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
-use sysemu_core::{Helper, HelperTags, Privilege, Results, Subject, VirtAddr};
-use sysemu_ir::{BinaryOp, Block, Builder, Kind, Op, Value, Width};
+use sysemu_core::{Helper, HelperTags, Privilege, Subject, VirtAddr};
+use sysemu_ir::{BinaryOp, Builder, Kind, Op, Value, Width};
 
 use super::tags::{KERNEL_UNDEFINED, UNDEFINED};
-use crate::copier::calls_of;
 
 /// x86-64 code may keep data this far below the stack pointer.
 const RED_ZONE: u64 = 128;
@@ -17,7 +17,31 @@ const LARGEST_FRAME: u64 = 8 << 20;
 /// So is a larger one to an address that was computed earlier, which is how Clang makes an array of variable length.
 const LARGEST_COPIED_STEP: u64 = 4096;
 
-/// Takes the old and the new stack pointer, the largest step that counts, and how far below each the new bytes lie.
+/// With this many logged frames, the next instruction that makes one runs alone, so that they are read.
+const FULL: usize = 4096;
+
+thread_local! {
+    /// The bytes of each new frame, and an instruction of its function.
+    static LOGGED: RefCell<Vec<(Range<u64>, u64)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Takes the same as [`NEW_FRAME`], and the instruction.
+static LOG_FRAME: Helper = Helper {
+    name: "log_frame",
+    run: |context, arguments| {
+        LOGGED.with_borrow_mut(|logged| {
+            // A probe is not shown the end of a CPU's turn.
+            if logged.len() >= FULL || context.state.cpu_count() > 1 {
+                context.run_alone()?;
+            }
+            logged.push((fresh_bytes(arguments), arguments[3]));
+            Ok(0)
+        })
+    },
+    tags: HelperTags::Clean { writes: &[] },
+};
+
+/// Takes the old and the new stack pointer, and the rest of a [`Growth`] in one word.
 static NEW_FRAME: Helper = Helper {
     name: "new_frame",
     run: |context, arguments| {
@@ -71,18 +95,31 @@ impl Growth {
         }
     }
 
-    pub fn emit(&self, ir: &mut Builder, old: Value, new: Value) {
-        let [largest, distances] = [self.largest, self.below_old << 32 | self.below_new].map(|it| ir.constant(it));
-        ir.call(&NEW_FRAME, &[old, new, largest, distances]);
+    /// With the `owner`, an instruction of the frame's function, it is logged too.
+    pub fn emit(&self, ir: &mut Builder, old: Value, new: Value, owner: Option<Value>) {
+        let rest = ir.constant(self.largest << 32 | self.below_old << 16 | self.below_new);
+        owner.into_iter().for_each(|owner| _ = ir.call(&LOG_FRAME, &[old, new, rest, owner]));
+        ir.call(&NEW_FRAME, &[old, new, rest]);
     }
 }
 
-/// The bytes that an instruction which has run alone has made undefined.
-pub(super) fn made_by(ir: &Block, results: Results) -> Option<Range<u64>> {
-    calls_of(&NEW_FRAME, ir, results).next().map(fresh_bytes)
+/// The frames that have been logged since the last call, in order, without most of those that later ones cover.
+pub(super) fn take_logged() -> Vec<(Range<u64>, u64)> {
+    let mut covered = 0..0;
+    let is_visible = |(bytes, _): &(Range<u64>, u64)| {
+        if bytes.is_empty() || covered.start <= bytes.start && bytes.end <= covered.end {
+            return false;
+        }
+        let touches = bytes.start <= covered.end && covered.start <= bytes.end;
+        covered = if touches { covered.start.min(bytes.start)..covered.end.max(bytes.end) } else { bytes.clone() };
+        true
+    };
+    let mut visible = LOGGED.with_borrow_mut(|logged| Vec::from_iter(logged.drain(..).rev().filter(is_visible)));
+    visible.reverse();
+    visible
 }
 
-fn fresh_bytes([old, new, largest, distances]: [u64; 4]) -> Range<u64> {
-    let (start, end) = (new.saturating_sub(distances & 0xffff_ffff), old.saturating_sub(distances >> 32));
-    if (1..=largest).contains(&old.wrapping_sub(new)) && start < end { start..end } else { 0..0 }
+fn fresh_bytes([old, new, rest, _]: [u64; 4]) -> Range<u64> {
+    let (start, end) = (new.saturating_sub(rest & 0xffff), old.saturating_sub(rest >> 16 & 0xffff));
+    if (1..=rest >> 32).contains(&old.wrapping_sub(new)) && start < end { start..end } else { 0..0 }
 }

@@ -11,7 +11,6 @@ use super::checker::Checker;
 use super::definedness::{Definedness, Input, has_tagged_input};
 use super::error::Error;
 use super::findings::nearest_block;
-use super::frames;
 use super::origins::Origin;
 use super::report::{Cause, MemoryKind};
 use super::shadow::Target;
@@ -26,11 +25,6 @@ type Reads = SmallVec<[(u64, SmallVec<[u8; 16]>); 2]>;
 impl Checker {
     pub fn check_instruction(&mut self, step: &Step<'_>, kind: Kind, ir: &Block, target: &mut Target) {
         let is_user = step.privilege == Privilege::User;
-        if let Some(fresh) = self.origins.as_ref().and_then(|_| frames::made_by(ir, step.results)) {
-            // After a call, the frame is that of the function that it has entered.
-            let code = self.tracker.threads.code(target.state, target.cpu().pc());
-            self.origins.iter_mut().for_each(|it| it.set(target.cpu(), fresh.clone(), Some(Origin::Stack(code))));
-        }
         let touches_process = is_user || self.user_accesses.contains(&step.pc);
         let is_watched = touches_process && !step.accesses.is_empty() && !self.process().shadow.watched.is_empty();
         let has_tags =

@@ -122,6 +122,9 @@ fn run(
         traces_origins: checker.origins.is_some(),
         follows_kernel,
     }));
-    pass.replayer.run_to(end, Some(&mut checker))?;
+    let ended = pass.replayer.run_to(end, Some(&mut checker));
+    // The last frames would be left for this thread's next replay.
+    frames::take_logged();
+    ended?;
     Ok((Stretch { from, to: pass.replayer.moment(0).into() }, checker))
 }

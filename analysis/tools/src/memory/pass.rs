@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use sysemu_core::{Form, Pass, Privilege, Subject};
 use sysemu_ir::Width::{W8, W64, W128};
-use sysemu_ir::{Address, Builder, Kind, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
+use sysemu_ir::{Address, Builder, Kind, Next, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
 
 use super::copiers::GuardedCopiers;
 use super::tags::{KERNEL_UNDEFINED, UNADDRESSABLE, tags_of};
@@ -19,7 +19,7 @@ pub(super) struct MemoryPass {
     /// The kernel's instructions that may touch a process's memory.
     pub user_accesses: Arc<FxHashSet<u64>>,
     pub copiers: Arc<GuardedCopiers>,
-    /// Whether moving an undefined value, or making a frame, is shown to the probe too.
+    /// Whether moving an undefined value is shown to the probe too, and each new frame is logged.
     pub traces_origins: bool,
     /// Whether the kernel's own frames begin undefined.
     pub follows_kernel: bool,
@@ -91,9 +91,13 @@ impl Rewriter<'_> {
         if (self.out.subject.privilege == Privilege::User || self.follows_kernel)
             && let Some(growth) = frames::Growth::of(self.out.subject)
         {
-            self.out.ir.step_if(if self.traces { Value::ONE } else { Value::ZERO });
+            let owner = self.traces.then(|| match lifted.next {
+                // After a call, the frame is that of the function that it has entered.
+                Next::Jump(target) => self.out.value(target),
+                _ => self.out.ir.constant(self.out.subject.pc),
+            });
             let (old, new) = (self.out.ir.get(self.out.subject.layout.stack_pointer), self.out.value(growth.new_top));
-            growth.emit(self.out.ir, old, new);
+            growth.emit(self.out.ir, old, new, owner);
         }
         for (register, width) in self.known {
             let (tags, rest) = (
