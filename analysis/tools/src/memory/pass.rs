@@ -1,4 +1,4 @@
-//! The IR pass of the memory check. It only moves definedness.
+//! The IR pass of the memory check. It moves definedness, and works it out for the commonest vector operations.
 //!
 //! Programs copy undefined bytes all the time, and seldom compute with them. So an instruction that would compute with
 //! one, or touch an unaddressable byte, is abandoned. It runs alone, and the probe works out its result exactly.
@@ -8,16 +8,18 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use sysemu_core::{Form, Pass, Privilege, Subject};
 use sysemu_ir::Width::{W8, W64, W128};
-use sysemu_ir::{Address, Builder, Kind, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
+use sysemu_ir::{Address, Builder, Kind, Next, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
 
-use super::frames;
+use super::copiers::GuardedCopiers;
 use super::tags::{KERNEL_UNDEFINED, UNADDRESSABLE, tags_of};
+use super::{frames, returns};
 use crate::copier::{Base, Copier, hides_accesses};
 
 pub(super) struct MemoryPass {
     /// The kernel's instructions that may touch a process's memory.
     pub user_accesses: Arc<FxHashSet<u64>>,
-    /// Whether moving an undefined value, or making a frame, is shown to the probe too.
+    pub copiers: Arc<GuardedCopiers>,
+    /// Whether moving an undefined value is shown to the probe too, and each new frame is logged.
     pub traces_origins: bool,
     /// Whether the kernel's own frames begin undefined.
     pub follows_kernel: bool,
@@ -47,6 +49,9 @@ impl Pass for MemoryPass {
             _ if self.user_accesses.contains(&subject.pc) => Treatment::Addressed,
             _ => Treatment::Unchecked,
         };
+        if treatment == Treatment::Checked {
+            self.copiers.emit_guard(subject, ir);
+        }
         let (alarm, (stores, known)) = (ir.literal(0), Default::default());
         let (traces, follows_kernel) = (self.traces_origins, self.follows_kernel);
         let out = Copier::new(subject, ir, values);
@@ -75,7 +80,7 @@ impl Rewriter<'_> {
     fn rewrite(mut self) {
         let Subject { ir: source, mut lifted, .. } = self.out.subject;
         if self.treatment == Treatment::Trusted && lifted.kind == Kind::Return {
-            self.out.ir.step_if(Value::ONE);
+            returns::emit_guard(self.out.subject, self.out.ir);
         }
         for &op in &source.ops {
             let (value, tags) = self.copy(op);
@@ -86,9 +91,13 @@ impl Rewriter<'_> {
         if (self.out.subject.privilege == Privilege::User || self.follows_kernel)
             && let Some(growth) = frames::Growth::of(self.out.subject)
         {
-            self.out.ir.step_if(if self.traces { Value::ONE } else { Value::ZERO });
+            let owner = self.traces.then(|| match lifted.next {
+                // After a call, the frame is that of the function that it has entered.
+                Next::Jump(target) => self.out.value(target),
+                _ => self.out.ir.constant(self.out.subject.pc),
+            });
             let (old, new) = (self.out.ir.get(self.out.subject.layout.stack_pointer), self.out.value(growth.new_top));
-            growth.emit(self.out.ir, old, new);
+            growth.emit(self.out.ir, old, new, owner);
         }
         for (register, width) in self.known {
             let (tags, rest) = (
@@ -192,6 +201,12 @@ impl Rewriter<'_> {
         if let Some(tags) = self.out.moved_tags(op) {
             return tags;
         }
+        if let Some(tags) = (self.treatment == Treatment::Checked && !self.traces).then(|| self.of_lanes(op)).flatten()
+        {
+            let looks_outside = self.bytes_with(UNADDRESSABLE, tags);
+            self.raise(looks_outside);
+            return tags;
+        }
         match op {
             Op::Float { op, args, .. } => {
                 let used = Width::from_bytes(op.operand_lane().bytes() * op.lane_count()).unwrap_or(W128);
@@ -205,6 +220,48 @@ impl Rewriter<'_> {
             _ => op.for_each_operand(|operand| self.require(operand, W128)),
         }
         self.out.ir.literal(0)
+    }
+
+    /// Vector code computes with lanes that it never uses. These rules give what the probe's would, or raise the alarm.
+    fn of_lanes(&mut self, op: Op) -> Option<Value> {
+        use VectorOp::{Add, And, AndNot, Equal, Lookup, Or, Sub, Xor};
+        let (how, lane, a, b) = match op {
+            Op::VectorShift { op, lane, vector, count } => {
+                self.require(count, W64);
+                let (tags, count) = (self.out.tags(vector), self.out.value(count));
+                return Some(self.out.ir.vector_shift(op, lane, tags, count));
+            }
+            Op::Vector { op: how @ (Add | And | AndNot | Lookup | Or | Sub | Xor), lane, a, b } if a != b => {
+                (how, lane, a, b)
+            }
+            _ => return None,
+        };
+        let [(a_value, a_tags), (b_value, b_tags)] = [a, b].map(|it| (self.out.value(it), self.out.tags(it)));
+        let ir = &mut *self.out.ir;
+        let (either, zero) = (ir.vector(Or, W8, a_tags, b_tags), ir.literal(0));
+        // A defined bit of this value decides the result.
+        let mut unless = |is_set: bool, value, tags, rest| {
+            let bits = ir.vector(if is_set { AndNot } else { Or }, W8, tags, value);
+            ir.vector(if is_set { AndNot } else { And }, W8, bits, rest)
+        };
+        Some(match how {
+            And | AndNot | Or => {
+                let rest = unless(how != And, a_value, a_tags, either);
+                unless(how == Or, b_value, b_tags, rest)
+            }
+            Lookup => {
+                self.require(b, W128);
+                self.out.ir.vector(Lookup, lane, a_tags, b_value)
+            }
+            Add | Sub => {
+                let (is_defined, ones) = (ir.vector(Equal, lane, either, zero), ir.literal(u128::MAX));
+                let whole = ir.vector(Or, W8, is_defined, either);
+                let has_carries = ir.vector(Xor, W8, whole, ones);
+                self.raise(has_carries);
+                either
+            }
+            _ => either,
+        })
     }
 
     /// In checked code, the low `width` bits of `value` must be defined.
