@@ -88,7 +88,7 @@ fn a_watchpoint_leads_back_from_a_motes_panic() {
 fn stepping_back_replays_little_however_far_the_checkpoint_is() {
     let folder = Folder::new();
     compile(&folder, "x86_64-linux-gnu-gcc", "kernel", "-nostdlib -static -fno-pie -DSPIN=10000000");
-    folder.run("record --kernel kernel --memory 16M").exits(0);
+    folder.run("record --kernel kernel --memory 16M --checkpoint-every 1s").exits(0);
     let commands = ["monitor stats", "reverse-stepi", "monitor stats", "reverse-stepi 100", "monitor stats"];
     let outcome = debug(&folder, "", &commands).exits(0);
     let count = |line: &str| line.strip_prefix("Replayed ")?.split(' ').next()?.replace(',', "").parse::<u64>().ok();

@@ -164,7 +164,7 @@ fn a_newer_format_names_both_versions() {
     file[8] = 9;
     folder.write("new.rec", file);
     for command in ["info", "replay", "query --where-tainted", "run --from"] {
-        folder.run(&format!("{command} new.rec")).fails_with(&["new.rec", "format version 9", "reads version 1"]);
+        folder.run(&format!("{command} new.rec")).fails_with(&["new.rec", "format version 9", "up to version 2"]);
     }
 }
 

@@ -60,7 +60,7 @@ fn a_recording_verifies_on_the_other_engine() {
 fn info_has_the_marks_and_shows_typed_text_only_when_asked() {
     let folder = recorded("");
     let info = folder.run("info --json").exits(0).json();
-    assert!(holds(&info, &json!({"format_version": 1, "complete": true})), "{info}");
+    assert!(holds(&info, &json!({"format_version": 2, "complete": true})), "{info}");
     let counts =
         [&info["marks"]["asked"], &info["marks"]["logged-in"], &info["cycles"]].map(|count| count.as_u64().unwrap());
     assert!(counts.is_sorted() && info["seconds"].as_f64() > Some(2.0), "{info}");
