@@ -6,18 +6,22 @@ use crate::tracker::Module;
 /// How the names of the kernel's functions begin, after the letters for their result's type.
 const KERNEL_PREFIXES: [&str; 7] = ["Task", "Queue", "List", "Port", "Timer", "EventGroup", "StreamBuffer"];
 
-/// A call that changes which mutexes a task holds. The mutex is its first argument, and it returns 0 if it fails.
+/// A call on a queue, a semaphore or a mutex. That is its first argument, and it returns 0 if it fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MutexCall {
+pub enum QueueCall {
+    /// Of a semaphore or a mutex.
     Take,
+    Receive,
+    /// Also the sending of an item.
     Give,
+    Peek,
 }
 
 pub struct FreeRtos {
     /// The variables `pxCurrentTCB` and `uxSchedulerSuspended`.
     current: u64,
     suspended: Option<u64>,
-    mutex_calls: Vec<(u64, MutexCall)>,
+    queue_calls: Vec<(u64, QueueCall)>,
 }
 
 impl FreeRtos {
@@ -26,14 +30,19 @@ impl FreeRtos {
         let symbols = module.symbols()?;
         let variable = |name| symbols.address(name).map(|address| Isa::Avr.dereference(address));
         let calls = [
-            ("xQueueSemaphoreTake", MutexCall::Take),
-            ("xQueueGenericReceive", MutexCall::Take),
-            ("xQueueGenericSend", MutexCall::Give),
+            ("xQueueSemaphoreTake", QueueCall::Take),
+            ("xQueueGenericReceive", QueueCall::Take),
+            ("xQueueReceive", QueueCall::Receive),
+            ("xQueueReceiveFromISR", QueueCall::Receive),
+            ("xQueuePeek", QueueCall::Peek),
+            ("xQueueGenericSend", QueueCall::Give),
+            ("xQueueGenericSendFromISR", QueueCall::Give),
+            ("xQueueGiveFromISR", QueueCall::Give),
         ];
         Some(Self {
             current: variable("pxCurrentTCB")?,
             suspended: variable("uxSchedulerSuspended"),
-            mutex_calls: calls.into_iter().filter_map(|(name, call)| Some((symbols.address(name)?, call))).collect(),
+            queue_calls: calls.into_iter().filter_map(|(name, call)| Some((symbols.address(name)?, call))).collect(),
         })
     }
 
@@ -49,8 +58,8 @@ impl FreeRtos {
         self.suspended.and_then(|variable| cpu.read(variable, 1)).is_some_and(|depth| depth != 0)
     }
 
-    pub fn mutex_call_at(&self, entry: u64) -> Option<MutexCall> {
-        self.mutex_calls.iter().find(|(address, _)| *address == entry).map(|(_, call)| *call)
+    pub fn queue_call_at(&self, entry: u64) -> Option<QueueCall> {
+        self.queue_calls.iter().find(|(address, _)| *address == entry).map(|(_, call)| *call)
     }
 
     /// The lowest address of the running task's stack.

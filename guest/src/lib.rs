@@ -25,7 +25,7 @@ pub mod tracker;
 pub use abi::{CallingConvention, Cpu, Isa, MemoryFault, Word, little_endian};
 pub use attachment::{attach_programs, attached_programs};
 pub use firmware::UnguardedStack;
-pub use freertos::{FreeRtos, MutexCall};
+pub use freertos::{FreeRtos, QueueCall};
 pub use linux::{delivers_signal, dispatches_system_calls, is_saved_register, receives_input};
 pub use owner::{KEYRING, MemoryState, OwnedAddress, Owner, OwnerKind, Region};
 pub use place::{Name as PlaceName, Place, PlaceError};

@@ -125,12 +125,14 @@ fn a_race_is_listed_once_for_all_motes() {
 
 #[test]
 fn a_motes_preempted_tasks_race_with_one_another() {
-    // Only FreeRTOS's mutexes are known as such.
-    for (flags, unknown) in [("-Os -DFREERTOS", &[][..]), ("-O1 -DFREERTOS", &[]), ("-Os", &["locked"])] {
+    // Only FreeRTOS's mutexes and semaphores are known as such.
+    for (flags, unknown) in [("-Os -DFREERTOS", &[][..]), ("-O1 -DFREERTOS", &[]), ("-Os", &["locked", "handed_over"])]
+    {
         let folder = record_mote("mote-preempt.c", flags, "sleep 20ms");
         let report = folder.run("analyze races --json").exits(1).json();
-        assert_eq!(variables(&report), set(&[&["careless", "small_count"], unknown]), "{flags}");
-        let accesses = list(&report["findings"][0], "accesses");
+        assert_eq!(variables(&report), set(&[&["careless", "small_count", "overrun"], unknown]), "{flags}");
+        let careless = list(&report, "findings").iter().find(|it| it["variable"]["name"] == "careless").unwrap();
+        let accesses = list(careless, "accesses");
         assert!(accesses[0]["thread"] == 1 && accesses[1]["thread"] == 2, "{report:#}");
         assert!(accesses.iter().all(|access| access["interrupt"].is_null()), "{report:#}");
         assert_eq!([0, 1].map(|side| functions(&accesses[side], "stack")), [["share", "second"], ["share", "first"]]);

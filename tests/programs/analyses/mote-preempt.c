@@ -7,6 +7,8 @@
 #define current pxCurrentTCB
 #define take xQueueSemaphoreTake
 #define give xQueueGenericSend
+#define signal xQueueGiveFromISR
+#define await xQueueReceive
 #endif
 
 struct task {
@@ -23,8 +25,8 @@ struct {
 } memory;
 uint8_t below[400] = {0}, one[160] = {0}, between[400] = {0}, two[160] = {0};
 struct task tasks[2], *volatile current = &tasks[1];
-volatile uint16_t careless, careful, locked, set_up;
-volatile uint8_t flag, small_count, mutex;
+volatile uint16_t careless, careful, locked, set_up, handed_over, overrun;
+volatile uint8_t flag, small_count, mutex, full, empty;
 
 #define EACH(operation, order) ".irp n," order "\n" operation " r\\n\n.endr\n"
 #define UP "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31"
@@ -57,6 +59,34 @@ __attribute__((noinline, noclone)) void give(volatile uint8_t *lock)
     ATOMIC_BLOCK(ATOMIC_RESTORESTATE) { *lock = 0; }
 }
 
+__attribute__((noipa)) uint8_t signal(volatile uint8_t *items)
+{
+    uint8_t had_room = 0;
+    ATOMIC_BLOCK(ATOMIC_RESTORESTATE) { had_room = !*items, *items = 1; }
+    return had_room;
+}
+
+__attribute__((noipa)) uint8_t await(volatile uint8_t *items)
+{
+    uint8_t had_one = 0;
+    ATOMIC_BLOCK(ATOMIC_RESTORESTATE) { had_one = *items, *items = 0; }
+    return had_one;
+}
+
+/* One word goes to and fro with two semaphores. The other is written again without waiting for its turn. */
+__attribute__((noinline)) void produce(void)
+{
+    static uint8_t has_begun;
+    if (!has_begun || await(&empty))
+        has_begun = 1, handed_over++, signal(&full), overrun++;
+}
+
+__attribute__((noinline)) void consume(void)
+{
+    if (await(&full))
+        handed_over += overrun, signal(&empty);
+}
+
 __attribute__((noinline)) void descend(uint8_t depth)
 {
     volatile uint8_t frame[8];
@@ -87,13 +117,13 @@ __attribute__((noinline)) void linger(void)
 void first(void)
 {
     for (;; flag = 1)
-        share(), descend(2), linger();
+        share(), produce(), descend(2), linger();
 }
 
 void second(void)
 {
     for (;; flag = 0) {
-        share();
+        share(), consume();
 #ifdef DEEP
         descend(20);
 #endif

@@ -1,5 +1,6 @@
 //! A mote's races. A byte races if code touches it that can be interrupted, a handler or another task touches it too,
-//! and one of the two writes. No interrupt has to fall between them: it is enough that one could.
+//! and one of the two writes. No interrupt has to fall between them: it is enough that one could, unless a queue
+//! has always put them in order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,8 +10,9 @@ use sysemu_guest::tracker::{Code, ModuleId, Node, Threads, Tracker};
 use sysemu_guest::{Cpu, FreeRtos, Guest, Isa, Site, Tasks, attached_programs};
 use sysemu_replay::{Recording, ReplayError};
 
+use super::clock::ThreadIndex;
 use super::flags::Flags;
-use super::mutexes::Mutexes;
+use super::queues::Queues;
 use super::report::{Race, RaceKind, RacingAccess, Variable};
 use crate::scope::Tool;
 
@@ -23,6 +25,10 @@ struct Touch {
     mutexes: BTreeSet<u16>,
     site: Site,
     node: Node,
+    /// The time of the latest such access, on its party's clock.
+    latest: u32,
+    /// The other touches of the byte that have come before one such access, with nothing to order them.
+    unordered: BTreeSet<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,11 +44,17 @@ struct TouchKind {
     in_kernel: bool,
 }
 
+/// Handlers come first, by their vectors.
+fn party(vector: Option<u8>, task: usize) -> ThreadIndex {
+    const VECTORS: usize = 35;
+    vector.map_or(VECTORS + task, usize::from)
+}
+
 pub(super) struct InterruptWatch {
     tracker: Tracker,
     processor: usize,
     tasks: Tasks,
-    mutexes: Mutexes,
+    queues: Queues,
     flags: Flags,
     /// Whether the code at an address is FreeRTOS's.
     kernel_code: FxHashMap<u64, bool>,
@@ -57,8 +69,8 @@ impl InterruptWatch {
     pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu) -> Self {
         let variables_end = guest.unguarded_stack(processor, cpu).map_or(u64::MAX, |layout| layout.variables_end);
         let tasks = Tasks::new(&tracker.threads, cpu).expect("only a mote's concurrency is that of interrupts");
-        let (mutexes, flags, kernel_code, touches, vectors) = Default::default();
-        Self { tracker, processor, tasks, mutexes, flags, kernel_code, variables_end, touches, vectors }
+        let (queues, flags, kernel_code, touches, vectors) = Default::default();
+        Self { tracker, processor, tasks, queues, flags, kernel_code, variables_end, touches, vectors }
     }
 
     pub fn handlers(&self) -> usize {
@@ -93,10 +105,20 @@ impl InterruptWatch {
             let preemptible = interruptible && !self.tasks.freertos.as_ref().is_some_and(|it| it.is_suspended(cpu));
             let in_kernel = self.is_in_kernel(step.pc);
             let kind = TouchKind { vector, task, write: access.write, interruptible, preemptible, in_kernel };
-            let (touches, held) = (self.touches.entry(access.address.0).or_default(), self.mutexes.held_by(task));
+            let (touches, (held, clock)) =
+                (self.touches.entry(access.address.0).or_default(), self.queues.of(party(vector, task)));
             // With more mutexes, it can race with nothing new.
-            if !touches.iter().any(|touch| touch.kind == kind && touch.mutexes.is_subset(held)) {
-                touches.push(Touch { kind, mutexes: held.clone(), site: Site::of(step), node });
+            let known = touches.iter().position(|touch| touch.kind == kind && touch.mutexes.is_subset(held));
+            let own = known.unwrap_or_else(|| {
+                let (mutexes, site, unordered) = (held.clone(), Site::of(step), BTreeSet::new());
+                touches.push(Touch { kind, mutexes, site, node, latest: 0, unordered });
+                touches.len() - 1
+            });
+            touches[own].latest = clock.get(party(vector, task));
+            for other in 0..touches.len() {
+                if touches[other].latest > clock.get(party(touches[other].kind.vector, touches[other].kind.task)) {
+                    touches[own].unordered.insert(other);
+                }
             }
         }
     }
@@ -121,7 +143,9 @@ impl InterruptWatch {
 
     /// Two accesses that conflict. Of several, the pair with the most writes.
     fn conflict<'a>(&self, touches: &'a [Touch]) -> Option<[&'a Touch; 2]> {
-        let pairs = touches.iter().flat_map(|exposed| touches.iter().map(move |other| [exposed, other]));
+        let pairs = (0..touches.len()).flat_map(|exposed| (0..touches.len()).map(move |other| [exposed, other]));
+        let pairs = pairs.filter(|&[a, b]| touches[a].unordered.contains(&b) || touches[b].unordered.contains(&a));
+        let pairs = pairs.map(|pair| pair.map(|index| &touches[index]));
         let writes = |pair: &[&Touch; 2]| pair.iter().filter(|touch| touch.kind.write).count();
         pairs.filter(|pair| writes(pair) > 0 && self.can_intrude(pair[0], pair[1])).max_by_key(writes)
     }
@@ -147,7 +171,7 @@ impl InterruptWatch {
                 continue;
             }
             pair.sort_by_key(|touch| touch.site.counts.instructions);
-            let accesses = pair.map(|Touch { kind, mutexes, site, node }| RacingAccess {
+            let accesses = pair.map(|Touch { kind, mutexes, site, node, .. }| RacingAccess {
                 write: kind.write,
                 at: site.instant(recording),
                 thread: (kind.task > 0).then_some(kind.task as u32),
@@ -201,9 +225,10 @@ impl Probe for InterruptWatch {
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let (cpu, depth) = (Cpu::at(step, state), self.tracker.threads.current.stack.depth());
+        let (cpu, stack) = (Cpu::at(step, state), &self.tracker.threads.current.stack);
         self.tasks.before(step, cpu);
-        self.tasks.freertos.iter().for_each(|kernel| self.mutexes.follow(kernel, (self.tasks.current(), depth), cpu));
+        let party = party(stack.innermost().and_then(|activation| activation.vector), self.tasks.current());
+        self.tasks.freertos.iter().for_each(|kernel| self.queues.follow(kernel, (party, stack.depth()), cpu));
         Control::Continue
     }
 
