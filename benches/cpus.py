@@ -69,11 +69,10 @@ def main() -> None:
         for name, command in workloads.items():
             script = f'echo @done boot\necho "@result $({command})"; echo @done work'
             guest.write_initrd(initrd, script, {"source.i": source}, [threads, compiler, *libraries])
-            seconds, results = [], set()
-            for runner in runners.values():
-                runs = [measure.run(["timeout", "900", *runner], exit_status=None) for _ in range(args.runs)]
-                results |= {tuple(re.findall("@result .+", run.output)) for run in runs}
-                seconds.append(statistics.median(run.steps["work"] for run in runs))
+            # The runners take turns, so that a slow minute of the host slows all alike.
+            rounds = [[measure.run(["timeout", "900", *it], None) for it in runners.values()] for _ in range(args.runs)]
+            results = {tuple(re.findall("@result .+", run.output)) for runs in rounds for run in runs}
+            seconds = [statistics.median(run.steps["work"] for run in runs) for runs in zip(*rounds, strict=True)]
             if len(results) != 1 or results == {()}:
                 raise SystemExit(f"{name}: the results are empty or differ: {results}")
             measure.run([args.sysemu, "replay", f"{initrd}.rec", "--verify"])

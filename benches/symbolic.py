@@ -1,18 +1,23 @@
 #!/usr/bin/env python3
 """Times `sysemu explore --reach` beside angr, on the same binaries and to the same functions.
 
-Each figure is the CPU time of one whole command with its children, on one thread. An answer counts only if the program
-prints the function's name for it on the host. Run it with a Python that has angr.
+Each cell has the median wall time of the whole command, and its CPU time with its children and threads. Both tools search
+on one thread. An answer counts only if the program prints the function's name for it on the host.
+Run it with a Python that has angr.
 """
 
 import argparse
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "tests/programs/symbolic"
+
+RUNS = 3
 
 # The source, the size of its input, the function, and what that prints.
 TARGETS = [
@@ -41,14 +46,19 @@ def cpu_seconds() -> float:
 
 
 def measure(command: list[str], program: Path, cases: Path, expected: str, limit: int) -> str:
-    before = cpu_seconds()
-    subprocess.run(["timeout", str(limit), *command], capture_output=True, check=False)
-    seconds = cpu_seconds() - before
+    runs = []
+    for _ in range(RUNS):
+        for old in cases.glob("*"):
+            old.unlink()
+        started, before = time.monotonic(), cpu_seconds()
+        subprocess.run(["timeout", str(limit), *command], capture_output=True, check=False)
+        runs.append((time.monotonic() - started, cpu_seconds() - before))
+    seconds, cpu = map(statistics.median, zip(*runs, strict=True))
     for case in cases.glob("reach*.input"):
         if subprocess.run([program], input=case.read_bytes(), capture_output=True, check=False).stdout.split() == [
             expected.encode()
         ]:
-            return f"{seconds:.2f} s"
+            return f"{seconds:.2f} s ({cpu:.2f})"
     return f"no answer in {seconds:.0f} s"
 
 

@@ -76,12 +76,13 @@ impl Description {
 }
 
 impl Engine {
-    /// Sets up a machine that was built by other means than [`Description::build`].
+    /// Has `machine` run on this engine from now on.
     pub fn install(self, machine: &mut dyn Machine) {
-        if self == Self::Jit {
-            let settings = sysemu_jit::Settings::for_machine(machine.processors().len());
-            for processor in machine.processors_mut() {
-                sysemu_jit::install(processor, settings);
+        let settings = sysemu_jit::Settings::for_machine(machine.processors().len());
+        for processor in machine.processors_mut() {
+            match self {
+                Self::Jit => _ = sysemu_jit::install(processor, settings),
+                Self::Interpreter => processor.remove_compiler(),
             }
         }
     }

@@ -45,6 +45,7 @@ pub(crate) enum Notice {
 #[derive(Clone, Copy, Default)]
 struct Page {
     dirty: bool,
+    was_ever_dirty: bool,
     tags_dirty: bool,
     maybe_tagged: bool,
     tagged_when_taken: bool,
@@ -245,6 +246,11 @@ impl Memory {
         self.outside_writes.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
+    /// The numbers of the pages that may hold other bytes than zeros, in order.
+    pub fn written_pages(&self) -> impl Iterator<Item = usize> {
+        (0..self.pages.len()).filter(|&page| self.pages[page].was_ever_dirty)
+    }
+
     /// The numbers of the pages that hold a tag, in order.
     pub fn tagged_pages(&self) -> impl Iterator<Item = usize> {
         (0..self.pages.len()).filter(|&page| self.pages[page].maybe_tagged && !all_zero(self.page_tags(page)))
@@ -314,6 +320,7 @@ impl Memory {
     #[inline]
     pub(crate) fn mark_dirty(&mut self, page: usize) {
         if !std::mem::replace(&mut self.pages[page].dirty, true) {
+            self.pages[page].was_ever_dirty = true;
             self.dirty.push(page);
         }
     }

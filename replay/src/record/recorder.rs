@@ -200,7 +200,10 @@ impl Recorder {
                 self.note_touches();
             }
             let repeats = || dirty_pages(self.machine()).filter(|id| self.copied_pages.contains(id)).count();
-            let due = position.time >= review && self.spacing.is_due(&self.last_checkpoint, &position, cpus, repeats);
+            let dirty = || self.machine().memories().iter().map(|memory| memory.dirty_pages().len()).sum();
+            let due = position.time >= review
+                && self.file.is_some()
+                && self.spacing.is_due([&self.last_checkpoint, &position], cpus, dirty(), repeats);
             if self.settled && due {
                 self.checkpoint()?;
             } else if let Some(file) = self.file.as_mut().filter(|_| self.settled) {
@@ -326,6 +329,11 @@ impl Recorder {
 
     fn checkpoint_if_moved(&mut self) -> Result<(), ReplayError> {
         if self.halt.is_none() && self.position() == self.last_checkpoint { Ok(()) } else { self.checkpoint() }
+    }
+
+    /// Gives the machine up, for runs that are not recorded. A recording is left incomplete.
+    pub fn into_machine(self) -> Box<dyn Machine> {
+        self.driver.machine
     }
 
     /// Takes a last checkpoint, and closes the file.

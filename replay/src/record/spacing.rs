@@ -22,7 +22,10 @@ const MOST_AT_FIRST: u64 = 70_000_000;
 const RUN_PER_STRETCH: u64 = 8;
 
 /// With several CPUs the gaps are this many times as long, since no core of the host is left to compress on.
-const GAP_FOR_SEVERAL_CPUS: u64 = 2;
+const GAP_FOR_SEVERAL_CPUS: u64 = 3;
+
+/// So many pages that were never stored fill the queue to the file. More would make the guest wait for it.
+const MAX_NEW_PAGES: usize = 6_000;
 
 /// A checkpoint before a secret must spare at least this many instructions.
 const INSTRUCTIONS_BEFORE_SECRET: u64 = 500_000;
@@ -55,15 +58,22 @@ impl Spacing {
             && last_before_secret.is_none_or(|then| now - then >= *INSTRUCTIONS.start())
     }
 
-    /// Whether to follow the checkpoint at `last` with one at `now`. `repeats` counts the pages that it would copy and
-    /// that an earlier one has copied too.
-    pub(super) fn is_due(self, last: &Position, now: &Position, cpus: usize, repeats: impl FnOnce() -> usize) -> bool {
+    /// Whether to follow the checkpoint at `last` with one at `now`, which would copy `dirty` pages. `repeats` counts
+    /// those that an earlier one has copied too.
+    pub(super) fn is_due(
+        self,
+        [last, now]: [&Position; 2],
+        cpus: usize,
+        dirty: usize,
+        repeats: impl Fn() -> usize,
+    ) -> bool {
         match self {
             Self::Automatic => {
                 let (then, now) = (last.total().instructions, now.total().instructions);
                 let most = (then / RUN_PER_STRETCH).clamp(MOST_AT_FIRST, *INSTRUCTIONS.end());
                 let gap = (now - then) / if cpus > 1 { GAP_FOR_SEVERAL_CPUS } else { 1 };
                 gap >= *INSTRUCTIONS.start() && gap >= most.min(repeats() as u64 * INSTRUCTIONS_PER_PAGE)
+                    || dirty >= MAX_NEW_PAGES && dirty - repeats() >= MAX_NEW_PAGES
             }
             Self::Every(span) => now.time.0 - last.time.0 >= span.0,
         }
@@ -82,8 +92,11 @@ mod tests {
             counts: vec![Counts { instructions: millions * 1_000_000, ..Counts::default() }],
             ..Position::default()
         };
-        let longest =
-            |start| (0..).find(|length| Spacing::Automatic.is_due(&at(start), &at(start + length), 1, || 1 << 20));
+        let longest = |start| {
+            (0..).find(|length| Spacing::Automatic.is_due([&at(start), &at(start + length)], 1, 1 << 20, || 1 << 20))
+        };
         assert_eq!([0, 560, 800, 2000, 90_000].map(longest), [70, 70, 100, 250, 250].map(Some));
+        let is_due = |repeats| Spacing::Automatic.is_due([&at(0), &at(10)], 1, 7_000, || repeats);
+        assert_eq!([0, 2_000].map(is_due), [true, false], "many new pages are stored at once");
     }
 }

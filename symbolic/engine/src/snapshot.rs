@@ -48,7 +48,8 @@ impl Snapshot {
     pub fn of(machine: &dyn Machine) -> Self {
         let copy = |memory: &Memory| {
             let mut pages = Pages::default();
-            (0..memory.page_count()).for_each(|number| pages.copy(memory, number));
+            pages.bytes.reserve(memory.written_pages().count());
+            memory.written_pages().for_each(|number| pages.copy(memory, number));
             pages
         };
         Self { id: new_id(), memories: machine.memories().into_iter().map(copy).collect(), sections: machine.save() }
@@ -76,6 +77,13 @@ impl Scratch {
     /// `machine` has just been built.
     pub fn new(machine: Box<dyn Machine>) -> Self {
         Self { machine, snapshot: None }
+    }
+
+    /// Takes a snapshot of `machine`, which has no tags, and goes on from there.
+    pub fn with_snapshot(mut machine: Box<dyn Machine>) -> (Self, Snapshot) {
+        let snapshot = Snapshot::of(&*machine);
+        machine.memories_mut().into_iter().for_each(|memory| drop(memory.take_dirty()));
+        (Self { machine, snapshot: Some(snapshot.id) }, snapshot)
     }
 
     /// `snapshot` is of a machine of the same description.

@@ -58,8 +58,9 @@ impl Program {
         (max_instructions, deadline): (u64, Instant),
         frontend: &mut dyn Frontend,
     ) -> Result<Self> {
-        let Started { description, snapshot, kernel, folders, pid, file, input_pages } = setup.start(frontend)?;
-        let mut scratch = Scratch::new(description.build(Engine::Interpreter)?);
+        let Started { description, mut machine, kernel, folders, pid, file, input_pages } = setup.start(frontend)?;
+        Engine::Interpreter.install(&mut *machine);
+        let (mut scratch, snapshot) = Scratch::with_snapshot(machine);
         let machine = scratch.restore(&snapshot)?;
         let processor = machine.processors()[0];
         let guest = kernel.guest(&processor.state);
@@ -124,8 +125,7 @@ impl Program {
             );
             snapshot.advance(scratch);
             if count - first > SHORT_PROLOGUE && !std::mem::replace(&mut is_compiling, true) {
-                *scratch = Scratch::new(self.description.build(Engine::Jit)?);
-                scratch.restore(&snapshot)?;
+                Engine::Jit.install(&mut *scratch.machine);
             }
         }
         snapshot.advance(scratch);

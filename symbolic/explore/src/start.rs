@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use sysemu_core::{Control, Interest, PAGE_BYTES, PhysAddr, Privilege, Probe, State, Step};
+use sysemu_core::{Control, Interest, Machine, PAGE_BYTES, PhysAddr, Privilege, Probe, State, Step};
 use sysemu_guest::{Cpu, Guest};
 use sysemu_host::FolderServer;
 use sysemu_ir::Kind;
@@ -15,7 +15,6 @@ use sysemu_session::agent::{Agent, Contents, GuestFile, Launch};
 use sysemu_session::program::{Invocation, Termination, prepare, run_prepared};
 use sysemu_session::stdio::{InputKind, Stdio, Stream, Window, Wiring};
 use sysemu_session::{Frontend, Hardware, LinuxOptions, Live, Piece, RunOptions, absolute};
-use sysemu_symbolic::Snapshot;
 
 use crate::input::InputSpec;
 
@@ -34,7 +33,7 @@ pub struct ProgramSetup {
 /// A program at its first instruction.
 pub struct Started {
     pub description: Description,
-    pub snapshot: Snapshot,
+    pub machine: Box<dyn Machine>,
     pub kernel: Arc<Kernel>,
     pub folders: FolderServer,
     pub pid: u32,
@@ -102,9 +101,8 @@ impl ProgramSetup {
             live.step(limit, Some(&mut entry))?;
         }
         ensure!(entry.is_there, "{} did not start in the guest; try it with `sysemu run`", file.display());
-        let snapshot = Snapshot::of(live.machine());
         let (description, folders) = (live.recorder.description().clone(), live.peripherals.into_folders());
-        Ok(Started { description, snapshot, kernel, folders, pid, file, input_pages })
+        Ok(Started { description, machine: live.recorder.into_machine(), kernel, folders, pid, file, input_pages })
     }
 }
 

@@ -8,8 +8,11 @@ use super::chipset::Chipset;
 
 /// A switch of CPUs, as the engine counts it.
 const SWITCH: Counts = Counts { ticks: 1, instructions: 1, branches: 1 };
-/// A shorter run is not begun. An interrupt that falls into one is late by at most so much for each CPU.
+/// A shorter run is not begun.
 const SHORTEST_RUN: u64 = 50_000;
+/// While runs last until their end, they go past deadlines, by up to this much for all CPUs together. Interrupts are then
+/// late, as on a busy virtual machine, but each would stop every CPU.
+const MAX_OVERRUN: u64 = 10_000_000;
 /// Beginning and ending a run costs about as much as this many instructions.
 const RUN_COST: i64 = 25_000;
 /// Runs go on until they have lost this much, and what they have gained counts up to as much.
@@ -27,6 +30,8 @@ pub(super) struct Parallel {
     /// The instructions that other threads have run, less what the runs have cost.
     balance: i64,
     backoff: u64,
+    /// How long the next run may be for all CPUs together, whatever the deadline.
+    overrun: u64,
     /// A bit for each CPU that was handed the turn since the last run, to get through the kernel.
     hurried: u32,
     /// By CPU, the tick at which it last took part.
@@ -45,6 +50,7 @@ impl Parallel {
             next_try: 0,
             balance: 0,
             backoff: *BACKOFF.start(),
+            overrun: 0,
             hurried: 0,
             last_run: vec![0; cpus.into()],
             lead: 0,
@@ -77,7 +83,9 @@ impl Parallel {
         ready.rotate_left(first);
         let share = |end: u64| end.saturating_sub(counts.ticks + 1) / ready.len() as u64;
         let deadline = chipset.advance(counts.ticks, &mut processor.state.memory);
-        let ticks = share(deadline).clamp(SHORTEST_RUN, u32::MAX.into()).min(share(limit).saturating_sub(1));
+        let ticks = share(deadline.max(counts.ticks + self.overrun))
+            .clamp(SHORTEST_RUN, u32::MAX.into())
+            .min(share(limit).saturating_sub(1));
         if ready.len() < 2 || ticks < SHORTEST_RUN {
             self.next_try = limit.min(chipset.scheduler.end_of_turn(counts.ticks + 1, false)) + 1;
             return None;
@@ -115,7 +123,9 @@ impl Parallel {
             (self.lead, self.rotations) = (-MAX_LEAD, self.rotations + 1);
         }
         // The CPU that is blocked must get past its instruction first.
-        self.next_try = now + u64::from(stints.iter().any(|stint| stint.is_blocked));
+        let is_blocked = stints.iter().any(|stint| stint.is_blocked);
+        self.next_try = now + u64::from(is_blocked);
+        self.overrun = if is_blocked { self.overrun / 2 } else { (2 * self.overrun + SHORTEST_RUN).min(MAX_OVERRUN) };
         if self.balance == MAX_BALANCE {
             self.backoff = *BACKOFF.start();
         } else if self.balance < -MAX_BALANCE {

@@ -14,8 +14,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::interrupts::Interrupts;
 use crate::apic::Startup;
 
-/// Between CPUs that run different programs, turns are so many times as long: a switch empties most of the TLB.
-const SEPARATE_TURNS: u64 = 8;
+/// Between CPUs that run different programs, turns are so many times as long: a switch swaps most of the TLB.
+const SEPARATE_TURNS: u64 = 24;
 /// How long `pause` takes. A CPU that spins then costs the host little.
 const PAUSE: u64 = 2_000;
 
@@ -108,8 +108,7 @@ impl Scheduler {
         let wake = self.stalled_until.iter().copied().filter(|&until| until > now).min().unwrap_or(u64::MAX);
         let is_separate = |cpu| {
             let registers = state.registers_of(cpu);
-            registers.get(CR3) != state.registers().get(CR3)
-                && !turns::is_interrupted(registers, interrupts.pending(cpu))
+            registers.get(CR3) != state.registers().get(CR3) && !turns::is_halted(registers)
         };
         let are_separate = || (0..self.cpus()).all(|cpu| cpu == running || !can_run(cpu) || is_separate(cpu));
         match (can_run(running), next) {

@@ -122,6 +122,13 @@ impl Processor {
         self.discard_code();
     }
 
+    /// Interprets every block of its own from now on.
+    pub fn remove_compiler(&mut self) {
+        if self.own.cache.compiler.take().is_some() {
+            self.discard_code();
+        }
+    }
+
     /// Sets what moves tags. Without a pass, nothing may be tagged.
     pub fn set_pass(&mut self, pass: Option<Arc<dyn Pass>>) {
         if pass.is_some() {
