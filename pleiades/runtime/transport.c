@@ -3,7 +3,8 @@
 #include "lineage.h"
 #include <avr/interrupt.h>
 
-enum { IS_ANSWER = 1, IS_POSTED = 2, HAS_EARLIER_PART = 4, HAS_LATER_PART = 8, EPOCH_SHIFT = 4, EPOCH_BITS = EPOCHS << EPOCH_SHIFT };
+enum { IS_ANSWER = 1, IS_POSTED = 2, HAS_EARLIER_PART = 4, HAS_LATER_PART = 8 };
+enum { EPOCH_SHIFT = 4, EPOCH_BITS = EPOCHS << EPOCH_SHIFT };
 /* The longest holds a thread's lineage, the dead motes, its locks, a few bytes more, and its frame. */
 enum { THREAD_BYTES = sizeof(struct lineage) + PL_SET_BYTES + 2 * PL_LOCK_BYTES + 4 + PL_FRAME_BYTES };
 enum { MESSAGE_BYTES = THREAD_BYTES > (int)DATA_BYTES ? THREAD_BYTES : DATA_BYTES };

@@ -9,8 +9,8 @@ use crate::moment::Position;
 /// Automatic checkpoints are considered at each multiple of this, so that equal runs have equal checkpoints.
 const REVIEW_EVERY: u64 = 10_000_000;
 
-/// Storing a dirty page takes as long as some 20,000 instructions. This many for each keep that share and the file small.
-/// A page's first copy does not count, since waiting would not spare it.
+/// Storing a dirty page takes as long as some 20,000 instructions. This many for each keep that share and the file
+/// small. A page's first copy does not count, since waiting would not spare it.
 const INSTRUCTIONS_PER_PAGE: u64 = 160_000;
 
 /// The fewest instructions between two checkpoints, and the most, which bound the cost of a seek.

@@ -10,8 +10,8 @@ use super::chipset::Chipset;
 const SWITCH: Counts = Counts { ticks: 1, instructions: 1, branches: 1 };
 /// A shorter run is not begun.
 const SHORTEST_RUN: u64 = 50_000;
-/// While runs last until their end, they go past deadlines, by up to this much for all CPUs together. Interrupts are then
-/// late, as on a busy virtual machine, but each would stop every CPU.
+/// While runs last until their end, they go past deadlines, by up to this much for all CPUs together. Interrupts are
+/// then late, as on a busy virtual machine, but each would stop every CPU.
 const MAX_OVERRUN: u64 = 10_000_000;
 /// Beginning and ending a run costs about as much as this many instructions.
 const RUN_COST: i64 = 25_000;
