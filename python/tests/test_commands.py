@@ -87,10 +87,13 @@ def test_ctrl_c_closes_the_recording_and_is_raised(tmp_path):
             if path.exists():
                 return os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell starts a background job with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()
     try:
         with pytest.raises(KeyboardInterrupt):
             sysemu.record(path, firmware="example:blink")
     finally:
         has_ended.set()
+        signal.signal(signal.SIGINT, inherited)
     assert sysemu.open(path).info()["complete"]

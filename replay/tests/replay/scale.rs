@@ -58,14 +58,14 @@ fn checkpoints_move_apart_only_for_pages_that_are_dirtied_again() {
         let scratch = Scratch::new();
         let options = scratch.options("run.rec", Spacing::Automatic, Rules::default());
         let mut recorder = start_kernel(&sweeping_kernel(1200, repeats).unwrap(), MEMORY, Engine::Jit, options);
-        wait(&mut recorder, 110 * MILLISECOND);
+        wait(&mut recorder, 150 * MILLISECOND);
         recorder.finish().unwrap();
         let recording = scratch.open("run.rec");
         let millions = recording.checkpoints().iter().map(|it| it.position.total().instructions / 1_000_000);
         millions.collect::<Vec<_>>()
     };
-    assert_eq!(checkpoints(false), [0, 40, 80, 110]);
-    assert_eq!(checkpoints(true), [0, 40, 100, 110]);
+    assert_eq!(checkpoints(false), [0, 60, 120, 150]);
+    assert_eq!(checkpoints(true), [0, 60, 130, 150]);
 }
 
 #[test]
