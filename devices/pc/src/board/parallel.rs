@@ -32,6 +32,8 @@ pub(super) struct Parallel {
     backoff: u64,
     /// How long the next run may be for all CPUs together, whatever the deadline.
     overrun: u64,
+    /// Whether every thread came in time for the last run. A busy host may leave one asleep.
+    is_attended: bool,
     /// A bit for each CPU that was handed the turn since the last run, to get through the kernel.
     hurried: u32,
     /// By CPU, the tick at which it last took part.
@@ -51,6 +53,7 @@ impl Parallel {
             balance: 0,
             backoff: *BACKOFF.start(),
             overrun: 0,
+            is_attended: false,
             hurried: 0,
             last_run: vec![0; cpus.into()],
             lead: 0,
@@ -83,8 +86,9 @@ impl Parallel {
         ready.rotate_left(first);
         let share = |end: u64| end.saturating_sub(counts.ticks + 1) / ready.len() as u64;
         let deadline = chipset.advance(counts.ticks, &mut processor.state.memory);
+        let longest = if self.is_attended { u32::MAX } else { Schedule::USUAL_TURN };
         let ticks = share(deadline.max(counts.ticks + self.overrun))
-            .clamp(SHORTEST_RUN, u32::MAX.into())
+            .clamp(SHORTEST_RUN, longest.into())
             .min(share(limit).saturating_sub(1));
         if ready.len() < 2 || ticks < SHORTEST_RUN {
             self.next_try = limit.min(chipset.scheduler.end_of_turn(counts.ticks + 1, false)) + 1;
@@ -115,7 +119,12 @@ impl Parallel {
 
     fn weigh(&mut self, stints: &[Stint], now: u64) {
         let ticks = || stints.iter().map(|stint| stint.counts.ticks as i64);
-        let gain = ticks().sum::<i64>() - ticks().max().unwrap_or(0);
+        self.is_attended = stints.iter().all(|stint| stint.has_begun);
+        // A CPU whose thread stays away would starve, so running without it counts as a loss. Turns are fair.
+        let gain = match self.is_attended {
+            true => ticks().sum::<i64>() - ticks().max().unwrap_or(0),
+            false => -(stints[0].counts.ticks as i64),
+        };
         self.balance = (self.balance + gain - RUN_COST).min(MAX_BALANCE);
         self.lead += stints[0].counts.ticks as i64 - ticks().skip(1).min().unwrap_or(0);
         self.lead = self.lead.max(-MAX_LEAD);

@@ -23,6 +23,8 @@ pub struct Stint {
     pub counts: Counts,
     /// Whether its next step needs the machine to itself.
     pub is_blocked: bool,
+    /// Whether its thread woke before the run was over.
+    pub has_begun: bool,
 }
 
 /// The threads besides a processor's own. Each has its own TLB and blocks.
@@ -84,7 +86,8 @@ impl CpuThreads {
 
         let before = processor.state.counts;
         let is_blocked = processor.run_in_parallel(ticks, &self.is_over);
-        let own = Stint { cpu: processor.state.cpu, counts: processor.state.counts.since(before), is_blocked };
+        let counts = processor.state.counts.since(before);
+        let own = Stint { cpu: processor.state.cpu, counts, is_blocked, has_begun: true };
         let mut workers: Vec<_> = self.threads.iter().map(|(worker, _)| wait_for(worker)).collect();
         let stints = workers.iter_mut().zip(others).map(|(worker, &cpu)| worker.hand_back(&mut processor.state, cpu));
         [own].into_iter().chain(stints).collect()
@@ -161,6 +164,7 @@ impl Worker {
 
     fn hand_back(&mut self, owner: &mut State, cpu: usize) -> Stint {
         self.offer = None;
+        let has_begun = self.is_blocked || self.processor.state.counts.ticks > 0;
         let Processor { state, architecture, .. } = &mut self.processor;
         owner.registers_of_mut(cpu).copy_first(architecture.layout().used_bytes(), state.registers());
         let dirty = &state.memory.dirty_pages()[self.reported_pages..];
@@ -171,7 +175,7 @@ impl Worker {
             owner.memory.set_watched_elsewhere(page);
             owner.mapping().write_protect(page);
         }
-        Stint { cpu, counts: state.counts, is_blocked: self.is_blocked }
+        Stint { cpu, counts: state.counts, is_blocked: self.is_blocked, has_begun }
     }
 }
 
