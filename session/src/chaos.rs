@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::{Range, RangeInclusive};
 
 use fastrand::Rng;
-use sysemu_core::{Access, Control, Event, Interest, MemoryAccess, Privilege, Probe, Schedule, State, Step, VirtAddr};
+use sysemu_core::{Control, Event, Interest, MemoryAccess, Privilege, Probe, Schedule, State, Step, VirtAddr};
 use sysemu_guest::Cpu;
 use sysemu_ir::Kind;
 use sysemu_x86::registers::{CR3, FS, GS, RAX};
@@ -86,11 +86,11 @@ impl Chaos {
 
     /// Whether `access` is one of those that are looked at, and is to a page that two threads can write.
     fn is_shared(&mut self, access: &MemoryAccess, step: &Step<'_>, state: &mut State) -> bool {
-        let allows = |how| Cpu::at(step, state).user_page(access.address.0, how).is_some();
-        if access.port || !state.is_trapped(access.physical) || !allows(Access::Read) {
+        let allows = |write| Cpu::at(step, state).user_physical(access.address.0, write).is_some();
+        if access.port || !state.is_trapped(access.physical) || !allows(false) {
             return false;
         }
-        let (page, is_writable) = (access.physical.page_number(), allows(Access::Write));
+        let (page, is_writable) = (access.physical.page_number(), allows(true));
         let seen = self.seen.entry(page).or_default();
         *seen += 1;
         if *seen == ACCESSES_FOR_EACH_PAGE || !is_writable {

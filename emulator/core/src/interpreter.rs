@@ -88,6 +88,9 @@ impl Interpreter {
                     *at = index;
                     self.run_effect(block, *op, slot, context)?;
                 }
+                Op::FillTags { start, len, tag } => {
+                    context.fill_tags(VirtAddr(self.get(start)), self.get(len) as usize, tag);
+                }
                 Op::Float { op, args, status } => {
                     let mut flags = context.registers().get(status);
                     self.set_wide(slot, op.eval(args.map(|arg| self.wide(arg)), &mut flags));

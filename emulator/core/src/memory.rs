@@ -100,9 +100,9 @@ impl Memory {
         Self { map, len, pages, dirty, dirty_tags, outside_writes, notices, mapped, outdated_elsewhere, cleanings }
     }
 
-    /// A guest's RAM fills them soon enough.
-    pub(crate) fn prefer_huge_pages(&self) {
-        self.map.prefer_huge_pages(self.len);
+    /// A guest's RAM fills them soon enough, and so do its tags if all code is tracked.
+    pub(crate) fn prefer_huge_pages(&self, with_tags: bool) {
+        self.map.prefer_huge_pages(if with_tags { self.map.len() } else { self.len });
     }
 
     pub fn page_count(&self) -> usize {

@@ -5,16 +5,16 @@ use std::ops::RangeInclusive;
 use bytemuck::Zeroable;
 use rustc_hash::FxHashSet;
 
-use crate::address::PhysAddr;
+use crate::address::{PhysAddr, VirtAddr};
 use crate::clock::Counts;
 use crate::early_log::EarlyLog;
 use crate::host_memory::Zeroed;
 use crate::interest::Interest;
 use crate::memory::{Memory, Notice};
-use crate::mmu::{Entries, Mapping, Mmu};
+use crate::mmu::{Entries, Mapping, Mmu, TlbEntry};
 use crate::registers::Registers;
 use crate::store_log::StoreLog;
-use crate::walk::Paging;
+use crate::walk::{Paging, Privilege};
 
 /// Withdrawing a page searches the whole TLB. For more pages than this, one flush costs less.
 const FEW_NOTICES: usize = 16;
@@ -149,6 +149,14 @@ impl State {
     #[inline]
     pub fn registers_mut(&mut self) -> &mut Registers {
         &mut self.frame.registers
+    }
+
+    /// Where `address` leads for an access with this privilege, if the TLB knows. That is quicker than a walk.
+    #[inline]
+    pub fn cached_translation(&self, address: VirtAddr, privilege: Privilege, write: bool) -> Option<PhysAddr> {
+        let entry = &self.frame.tlb[privilege as usize][TlbEntry::index(address)];
+        (entry.translates(address, write) && self.memory.notices.is_empty())
+            .then(|| PhysAddr(address.0.wrapping_add(entry.addend) - self.memory.host_address()))
     }
 
     /// For generated code.

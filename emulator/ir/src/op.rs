@@ -149,6 +149,13 @@ pub enum Op {
         value: Value,
         tags: Option<Value>,
     },
+    /// Gives `len` bytes of memory one tag, in those pages that can be written. It never faults, and is only for
+    /// tracked code.
+    FillTags {
+        start: Value,
+        len: Value,
+        tag: u8,
+    },
     /// Calls a [`Routine`](crate::Routine) with scalars, for a scalar. It may touch any register, and may fault.
     Call {
         routine: u16,
@@ -195,6 +202,7 @@ impl Op {
             | Self::Pair { low: a, high: b }
             | Self::InsertLane { vector: a, part: b, .. }
             | Self::Store { address: Address { base: a, .. }, value: b, tags: None, .. }
+            | Self::FillTags { start: a, len: b, .. }
             | Self::ExitIf { condition: a, target: b, .. } => {
                 visit(a);
                 visit(b);
@@ -226,7 +234,7 @@ impl Op {
     #[inline]
     pub fn has_result(self) -> bool {
         use Op::*;
-        !matches!(self, Put(..) | Store { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. })
+        !matches!(self, Put(..) | Store { .. } | FillTags { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. })
     }
 
     #[inline]

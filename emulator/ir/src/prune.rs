@@ -45,7 +45,7 @@ impl Block {
                     live[index] = true;
                 }
                 Op::Get(reg) if live[index] => overwritten.retain(|&mut offset| offset != reg.offset),
-                Op::Float { .. } => live[index] = true,
+                Op::Float { .. } | Op::FillTags { .. } => live[index] = true,
                 _ if op.may_leave() => {
                     overwritten.clear();
                     live[index] = true;

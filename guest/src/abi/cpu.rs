@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, Instruction};
 use sysemu_avr::map;
-use sysemu_core::{Access, Architecture, Fault, PhysAddr, Privilege, Processor, State, Step, VirtAddr};
+use sysemu_core::{Access, Architecture, Fault, PhysAddr, Privilege, Processor, State, Step, VirtAddr, Walk};
 use sysemu_ir::{Kind, Reg};
 
 /// The AVR's flag that enables interrupts.
@@ -108,10 +108,12 @@ impl<'a> Cpu<'a> {
         Self { architecture: step.architecture, state }
     }
 
+    #[inline]
     pub fn isa(self) -> Isa {
         Isa::of(self.architecture)
     }
 
+    #[inline]
     pub fn pc(self) -> u64 {
         self.state.registers().get(self.architecture.layout().pc)
     }
@@ -128,29 +130,45 @@ impl<'a> Cpu<'a> {
     }
 
     /// The virtual address of the lowest byte of the stack that is in use.
+    #[inline]
     pub fn stack_top(self) -> u64 {
         let (isa, pointer) = (self.isa(), self.state.registers().get(self.architecture.layout().stack_pointer));
         isa.dereference(pointer) + u64::from(isa == Isa::Avr)
     }
 
+    #[inline]
     pub fn register(self, register: Reg) -> Word {
         let tagged = self.state.registers().get_tagged(register);
         Word { value: tagged.value as u64, tags: tagged.tags as u64, bytes: register.width.bytes() }
     }
 
     /// Where a virtual address leads, whatever the page's protection.
+    #[inline]
     pub fn physical(self, address: u64) -> Option<PhysAddr> {
-        let (registers, memory) = (self.state.registers(), &self.state.memory);
-        let walk = |privilege| self.architecture.walk(registers, memory, VirtAddr(address), Access::Read, privilege);
-        walk(self.privilege()).or_else(|_| walk(Privilege::Supervisor)).ok().map(|walk| walk.physical)
+        let cached = |privilege| self.state.cached_translation(VirtAddr(address), privilege, false);
+        cached(Privilege::User).or_else(|| cached(Privilege::Supervisor)).or_else(|| {
+            let walk = |privilege| self.walk(address, Access::Read, privilege);
+            walk(self.privilege()).or_else(|| walk(Privilege::Supervisor)).map(|walk| walk.physical)
+        })
     }
 
-    /// Where an address leads if user code may make such an `access`, and the size of its page.
-    pub fn user_page(self, address: u64, access: Access) -> Option<(PhysAddr, u64)> {
-        let (registers, memory) = (self.state.registers(), &self.state.memory);
-        let walk = self.architecture.walk(registers, memory, VirtAddr(address), access, Privilege::User).ok()?;
-        memory.range(walk.physical, 1)?;
-        Some((walk.physical, 1 << walk.entries.last()?.span_bits))
+    /// Where in memory an address leads, if user code may read it or, with `write`, write it.
+    #[inline]
+    pub fn user_physical(self, address: u64, write: bool) -> Option<PhysAddr> {
+        self.state.cached_translation(VirtAddr(address), Privilege::User, write).or_else(|| {
+            let walk = self.walk(address, if write { Access::Write } else { Access::Read }, Privilege::User)?;
+            self.state.memory.range(walk.physical, 1).map(|_| walk.physical)
+        })
+    }
+
+    /// The size of the page at `address`, if user code may write it.
+    pub fn writable_page_bytes(self, address: u64) -> Option<u64> {
+        self.user_physical(address, true)?;
+        Some(1 << self.walk(address, Access::Write, Privilege::User)?.entries.last()?.span_bits)
+    }
+
+    fn walk(self, address: u64, access: Access, privilege: Privilege) -> Option<Walk> {
+        self.architecture.walk(self.state.registers(), &self.state.memory, VirtAddr(address), access, privilege).ok()
     }
 
     /// The x86 instruction of this `length` at `pc`.
@@ -166,6 +184,13 @@ impl<'a> Cpu<'a> {
 
     /// The same, with their tags.
     pub fn read_word(self, address: u64, length: usize) -> Option<Word> {
+        let (memory, size) = (&self.state.memory, size_of::<u64>());
+        if (1..=size).contains(&length) && size <= VirtAddr(address).left_in_page() {
+            let start = self.physical(address)?;
+            let cut = |bytes: &[u8]| Some(u64::from_le_bytes(*bytes.as_array()?) & u64::MAX >> (8 * (size - length)));
+            let (value, tags) = (cut(memory.read(start, size)?)?, cut(memory.read_tags(start, size)?)?);
+            return Some(Word { value, tags, bytes: length });
+        }
         let (mut value, mut tags, mut done) = ([0; 8], [0; 8], 0);
         while done < length {
             let at = VirtAddr(address) + done as u64;

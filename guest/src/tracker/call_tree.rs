@@ -1,6 +1,8 @@
 //! Every call stack that has occurred, as a tree, so that one number stands for a whole stack.
 
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::modules::Code;
@@ -36,6 +38,8 @@ pub struct CallEdge {
 pub struct CallTree {
     calls: Vec<CallEdge>,
     nodes: FxHashMap<CallEdge, Node>,
+    /// The stacks that were added whole, by their hashes. One whose hash is taken has the next that is free.
+    whole: FxHashMap<u64, Node>,
 }
 
 impl CallTree {
@@ -48,6 +52,26 @@ impl CallTree {
             self.calls.push(call);
             Node(self.calls.len() as u32)
         })
+    }
+
+    /// The stack with these call `sites`, innermost first. It takes one look-up, and shares no calls with others.
+    pub(super) fn intern(&mut self, sites: &[Code]) -> Node {
+        let mut hash = FxBuildHasher.hash_one(sites);
+        while let Some(&node) = self.whole.get(&hash) {
+            if self.calls(node).map(|call| call.site).eq(sites.iter().copied()) {
+                return node;
+            }
+            hash = hash.wrapping_add(1);
+        }
+        if self.calls.len() + sites.len() > MAX_NODES {
+            return sites.split_last().map_or(Node::ROOT, |(_, inner)| self.intern(inner));
+        }
+        let node = sites.iter().rev().fold(Node::ROOT, |outer, &site| {
+            self.calls.push(CallEdge { outer, site, entry: 0 });
+            Node(self.calls.len() as u32)
+        });
+        self.whole.insert(hash, node);
+        node
     }
 
     /// The calls of a stack, innermost first.

@@ -15,7 +15,7 @@ use crate::abi::Cpu;
 use crate::software::Guest;
 
 const SECTION: &str = "tracker";
-const SECTION_VERSION: u32 = 2;
+const SECTION_VERSION: u32 = 3;
 
 /// Follows the software on one processor, from any moment on.
 ///

@@ -137,7 +137,7 @@ impl Threads {
 
     /// A name for `trace` that [`describe`](Self::describe) takes.
     pub fn intern(&mut self, trace: &[Code]) -> (Code, Node) {
-        (trace[0], trace[1..].iter().rev().fold(Node::ROOT, |outer, &site| self.call_tree.push(outer, site, 0)))
+        (trace[0], self.call_tree.intern(&trace[1..]))
     }
 
     /// Whether the x86-64 call at `site` is to the function `name`. Its target may have other names too.

@@ -190,7 +190,12 @@ impl<'a> Rewriter<'a> {
             Op::Status(_) => self.shadow.clean(),
             Op::Now | Op::Literal(_) | Op::LoadedTags(_) => self.shadow.clean(),
             Op::Get(_) | Op::Load { .. } | Op::Call { .. } => unreachable!("{op:?} got its tags when it was copied"),
-            Op::Put(..) | Op::Store { .. } | Op::FaultIf { .. } | Op::StepIf(_) | Op::ExitIf { .. } => {
+            Op::Put(..)
+            | Op::Store { .. }
+            | Op::FillTags { .. }
+            | Op::FaultIf { .. }
+            | Op::StepIf(_)
+            | Op::ExitIf { .. } => {
                 unreachable!("{op:?} has no result")
             }
         }

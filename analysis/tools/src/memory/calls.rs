@@ -69,8 +69,9 @@ impl Checker {
     fn check_overlap(&mut self, step: &Step<'_>, target: &Target, is_only_memcpy: bool) {
         let (cpu, shadow) = (target.cpu(), &self.process().shadow);
         let Some(address) = (Call { shadow, cpu, character_bytes: 1 }).overlap() else { return };
-        let trace = trace_of(&mut self.tracker.threads, step, Kind::Plain, cpu);
-        let is_memcpy = is_only_memcpy || trace.get(1).is_some_and(|&it| self.tracker.threads.is_call_to(it, "memcpy"));
+        let (trace, threads) = (trace_of(&mut self.tracker.threads, step, Kind::Plain, cpu), &self.tracker.threads);
+        let calls_memcpy = |&site| *self.memcpy_calls.entry(site).or_insert_with(|| threads.is_call_to(site, "memcpy"));
+        let is_memcpy = is_only_memcpy || trace.get(1).is_some_and(calls_memcpy);
         if is_memcpy && self.is_reported() {
             let error = Error { function: Some("memcpy"), ..self.error_of(Misuse::Overlap(address), target) };
             self.report_at(step, &trace, error);

@@ -64,6 +64,8 @@ pub(super) struct Checker {
     pub kernel: Arc<Kernel>,
     pub user_accesses: Arc<FxHashSet<u64>>,
     pub copiers: Arc<GuardedCopiers>,
+    /// Whether each call that has reached a copier names `memcpy`.
+    pub memcpy_calls: FxHashMap<Code, bool>,
     pub processes: FxHashMap<ProcessId, Process>,
     pub threads: FxHashMap<u32, Thread>,
     /// The size that each open call of a kernel's allocator asks for, and its first instruction, by when it began.
@@ -101,6 +103,7 @@ impl Checker {
             kernel,
             user_accesses,
             copiers: Arc::default(),
+            memcpy_calls: FxHashMap::default(),
             processes,
             threads,
             kernel_calls: FxHashMap::default(),
@@ -272,7 +275,7 @@ impl Checker {
         }
     }
 
-    pub fn choose_returns(&mut self, state: &State) {
+    pub fn choose_returns(&mut self, state: &mut State) {
         let thread = self.thread();
         returns::show_from(state, thread.trusted_from.filter(|_| !thread.has_inner_call).unwrap_or(0));
     }

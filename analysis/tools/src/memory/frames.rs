@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use sysemu_core::{Helper, HelperTags, Privilege, Subject, VirtAddr};
-use sysemu_ir::{BinaryOp, Builder, Kind, Op, Value, Width};
+use sysemu_core::{Helper, HelperTags, Privilege, Subject};
+use sysemu_ir::Width::W64;
+use sysemu_ir::{BinaryOp, Builder, Cond, Kind, Op, Value};
 
 use super::tags::{KERNEL_UNDEFINED, UNDEFINED};
 
@@ -25,30 +26,18 @@ thread_local! {
     static LOGGED: RefCell<Vec<(Range<u64>, u64)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Takes the same as [`NEW_FRAME`], and the instruction.
+/// Takes the start of a frame, its length and the instruction.
 static LOG_FRAME: Helper = Helper {
     name: "log_frame",
-    run: |context, arguments| {
+    run: |context, [start, len, owner, _]| {
         LOGGED.with_borrow_mut(|logged| {
             // A probe is not shown the end of a CPU's turn.
             if logged.len() >= FULL || context.state.cpu_count() > 1 {
                 context.run_alone()?;
             }
-            logged.push((fresh_bytes(arguments), arguments[3]));
+            logged.push((start..start.saturating_add(len), owner));
             Ok(0)
         })
-    },
-    tags: HelperTags::Clean { writes: &[] },
-};
-
-/// Takes the old and the new stack pointer, and the rest of a [`Growth`] in one word.
-static NEW_FRAME: Helper = Helper {
-    name: "new_frame",
-    run: |context, arguments| {
-        let fresh = fresh_bytes(arguments);
-        let tag = if context.privilege == Privilege::User { UNDEFINED } else { KERNEL_UNDEFINED };
-        context.fill_tags(VirtAddr(fresh.start), (fresh.end - fresh.start) as usize, tag);
-        Ok(0)
     },
     tags: HelperTags::Clean { writes: &[] },
 };
@@ -56,6 +45,9 @@ static NEW_FRAME: Helper = Helper {
 /// An instruction that may move the stack pointer down.
 pub(super) struct Growth {
     pub new_top: Value,
+    /// How far, if that is always the same.
+    step: Option<u64>,
+    tag: u8,
     largest: u64,
     below_old: u64,
     below_new: u64,
@@ -69,12 +61,17 @@ impl Growth {
         })?;
         let is_top = |value| ir.definition(value) == Some(Op::Get(layout.stack_pointer));
         let is_pushing = ir.ops.iter().any(|op| matches!(op, Op::Store { .. }));
-        let growth = |largest, below_old, below_new| Some(Self { new_top, largest, below_old, below_new });
-        let is_user = privilege == Privilege::User;
-        match ir.definition(new_top)? {
-            Op::Binary { width: Width::W64, .. } if lifted.kind == Kind::Call && is_user => {
-                growth(8, 8, RED_ZONE + PUSHED)
+        let step = match ir.definition(new_top)? {
+            Op::Binary { op: BinaryOp::Add, width, a, b } if is_top(a) => {
+                ir.constant(b).map(|it| it.wrapping_neg() & width.mask())
             }
+            _ => None,
+        };
+        let is_user = privilege == Privilege::User;
+        let tag = if is_user { UNDEFINED } else { KERNEL_UNDEFINED };
+        let growth = |largest, below_old, below_new| Some(Self { new_top, step, tag, largest, below_old, below_new });
+        match ir.definition(new_top)? {
+            Op::Binary { width: W64, .. } if lifted.kind == Kind::Call && is_user => growth(8, 8, RED_ZONE + PUSHED),
             _ if is_pushing => None,
             Op::Binary { op: BinaryOp::Add, width, b, .. }
                 if ir.constant(b).is_some_and(|it| width.signed(it) >= 0) =>
@@ -86,8 +83,8 @@ impl Growth {
             _ if !is_user => None,
             Op::Binary { width, a, b, .. } if is_top(a) => match (width, ir.constant(b)) {
                 // A function may have stored to its red zone already, unless its frame has a variable size.
-                (Width::W64, Some(_)) => growth(LARGEST_FRAME, RED_ZONE, RED_ZONE + PUSHED),
-                (Width::W64, None) => growth(LARGEST_FRAME, 0, RED_ZONE + PUSHED),
+                (W64, Some(_)) => growth(LARGEST_FRAME, RED_ZONE, RED_ZONE + PUSHED),
+                (W64, None) => growth(LARGEST_FRAME, 0, RED_ZONE + PUSHED),
                 _ => growth(LARGEST_FRAME, 0, 0),
             },
             Op::Get(_) => growth(LARGEST_COPIED_STEP, 0, 0),
@@ -97,9 +94,14 @@ impl Growth {
 
     /// With the `owner`, an instruction of the frame's function, it is logged too.
     pub fn emit(&self, ir: &mut Builder, old: Value, new: Value, owner: Option<Value>) {
-        let rest = ir.constant(self.largest << 32 | self.below_old << 16 | self.below_new);
-        owner.into_iter().for_each(|owner| _ = ir.call(&LOG_FRAME, &[old, new, rest, owner]));
-        ir.call(&NEW_FRAME, &[old, new, rest]);
+        let step = self.step.map(|it| ir.constant(it)).unwrap_or_else(|| ir.sub(W64, old, new));
+        let (less_one, len) = (ir.sub_imm(W64, step, 1), ir.add_imm(W64, step, self.below_new - self.below_old));
+        let is_frame = ir.compare_imm(Cond::Below, W64, less_one, self.largest);
+        let (start, len) = (ir.sub_imm(W64, new, self.below_new), ir.select(is_frame, len, Value::ZERO));
+        if let Some(owner) = owner {
+            ir.call(&LOG_FRAME, &[start, len, owner]);
+        }
+        ir.fill_tags(start, len, self.tag);
     }
 }
 
@@ -117,9 +119,4 @@ pub(super) fn take_logged() -> Vec<(Range<u64>, u64)> {
     let mut visible = LOGGED.with_borrow_mut(|logged| Vec::from_iter(logged.drain(..).rev().filter(is_visible)));
     visible.reverse();
     visible
-}
-
-fn fresh_bytes([old, new, rest, _]: [u64; 4]) -> Range<u64> {
-    let (start, end) = (new.saturating_sub(rest & 0xffff), old.saturating_sub(rest >> 16 & 0xffff));
-    if (1..=rest >> 32).contains(&old.wrapping_sub(new)) && start < end { start..end } else { 0..0 }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rangemap::RangeSet;
-use sysemu_core::{Access, PAGE_BYTES, split_at_pages};
+use sysemu_core::{PAGE_BYTES, split_at_pages};
 use sysemu_guest::tracker::{Block, Heap};
 use sysemu_guest::{Cpu, little_endian};
 use sysemu_linux::{Process, Vmi};
@@ -52,7 +52,7 @@ pub(super) fn classify(
     let written = guest
         .resident_pages(process)
         .into_iter()
-        .filter(|it| it.is_anonymous || cpu.user_page(it.address.0, Access::Write).is_some());
+        .filter(|it| it.is_anonymous || cpu.user_physical(it.address.0, true).is_some());
     let resident: RangeSet<u64> = written.map(|it| it.address.0..it.address.0 + PAGE_BYTES as u64).collect();
     for mut mapping in guest.mappings(process).into_iter().filter(|it| resident.overlaps(&it.addresses)) {
         let mut tops =

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rangemap::{RangeMap, RangeSet};
-use sysemu_core::{Access, Architecture, PAGE_BYTES, PhysAddr, State, VirtAddr, split_at_pages};
+use sysemu_core::{Architecture, PAGE_BYTES, PhysAddr, State, VirtAddr, split_at_pages};
 use sysemu_guest::Cpu;
 use sysemu_linux::Remapping;
 
@@ -29,7 +29,7 @@ impl Target<'_> {
     }
 
     pub fn own_page(&self, address: u64) -> Option<PhysAddr> {
-        self.cpu().user_page(address, Access::Write).map(|(physical, _)| physical)
+        self.cpu().user_physical(address, true)
     }
 
     pub fn fill(&mut self, start: PhysAddr, length: u64, tag: u8) {
@@ -97,15 +97,15 @@ impl Shadow {
         };
         if self.is_of_taint {
             let unknown = || Piece { bytes: &ZEROS[..length], tags: vec![UNDEFINED; length].into() };
-            let mut piece = cpu.user_page(part.start, Access::Read).and_then(|it| at(it.0)).unwrap_or_else(unknown);
+            let mut piece = cpu.user_physical(part.start, false).and_then(at).unwrap_or_else(unknown);
             piece.tags.to_mut().iter_mut().filter(|tag| **tag != DEFINED).for_each(|tag| *tag = UNDEFINED);
             return Some(piece);
         }
-        if let Some((physical, _)) = cpu.user_page(part.start, Access::Write) {
+        if let Some(physical) = cpu.user_physical(part.start, true) {
             return at(physical);
         }
-        let mut piece = match cpu.user_page(part.start, Access::Read) {
-            Some((physical, _)) => at(physical)?,
+        let mut piece = match cpu.user_physical(part.start, false) {
+            Some(physical) => at(physical)?,
             None if self.pending.overlaps(&part) => Piece { bytes: &ZEROS[..length], tags: ZEROS[..length].into() },
             None => return None,
         };
@@ -119,8 +119,8 @@ impl Shadow {
 
     /// The bytes and the tags of `part` as they lie in RAM, unless some may be pending.
     pub fn read_own<'a>(&self, cpu: Cpu<'a>, part: Range<u64>) -> Option<(&'a [u8], &'a [u8])> {
-        let access = if self.pending.is_empty() { Access::Read } else { Access::Write };
-        let (start, length) = (cpu.user_page(part.start, access)?.0, (part.end - part.start) as usize);
+        let (start, length) =
+            (cpu.user_physical(part.start, !self.pending.is_empty())?, (part.end - part.start) as usize);
         cpu.state.memory.read(start, length).zip(cpu.state.memory.read_tags(start, length))
     }
 
@@ -147,7 +147,7 @@ impl Shadow {
     pub fn settle_faults(&mut self, target: &mut Target) -> bool {
         let mut was_watched = false;
         for address in std::mem::take(&mut self.faults) {
-            let Some((_, page_bytes)) = target.cpu().user_page(address, Access::Write) else {
+            let Some(page_bytes) = target.cpu().writable_page_bytes(address) else {
                 self.faults.push(address);
                 continue;
             };

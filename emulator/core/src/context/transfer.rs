@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use sysemu_ir::Width;
 
 use super::{Context, Piece};
@@ -91,9 +92,8 @@ impl Context<'_> {
     fn note(&mut self, Piece { address, physical, len }: Piece, write: bool, bytes: &[u8], tags: &[u8]) {
         let Some(log) = &mut self.log else { return };
         let old = self.state.memory.range(physical, len).filter(|_| write).unwrap_or_default();
-        let (old_bytes, old_tags) =
-            (self.state.memory.bytes()[old.clone()].into(), self.state.memory.tags()[old].into());
-        let (bytes, tags) = (bytes.into(), tags.into());
+        let (old_bytes, old_tags) = (&self.state.memory.bytes()[old.clone()], &self.state.memory.tags()[old]);
+        let [bytes, tags, old_bytes, old_tags] = [bytes, tags, old_bytes, old_tags].map(logged);
         log.push(MemoryAccess { address, physical, port: false, write, bytes, tags, old_bytes, old_tags });
     }
 
@@ -102,6 +102,16 @@ impl Context<'_> {
         let [bytes, tags] = [data.value, data.tags].map(|bits| bits.to_le_bytes()[..width.bytes()].into());
         let (address, physical, (old_bytes, old_tags)) = (VirtAddr(port), PhysAddr(port), Default::default());
         log.push(MemoryAccess { address, physical, port: true, write, bytes, tags, old_bytes, old_tags });
+    }
+}
+
+/// Most accesses are too short to repay a call of `memcpy`.
+#[inline(always)]
+fn logged(bytes: &[u8]) -> SmallVec<[u8; 16]> {
+    match bytes.len() {
+        0 => SmallVec::new(),
+        len @ ..=16 => SmallVec::from_buf_and_len(from_little_endian(bytes).to_le_bytes(), len),
+        _ => SmallVec::from_slice(bytes),
     }
 }
 

@@ -69,7 +69,7 @@ impl Processor {
     /// `index` is its place in its machine.
     pub fn new(index: usize, architecture: Arc<dyn Architecture>, memory_bytes: usize) -> io::Result<Self> {
         let memory = Memory::new(memory_bytes)?;
-        memory.prefer_huge_pages();
+        memory.prefer_huge_pages(false);
         Ok(Self::over(index, architecture, memory))
     }
 
@@ -135,6 +135,7 @@ impl Processor {
             self.stop_sharing();
         }
         self.tracking.is_permanent = pass.as_ref().is_some_and(|pass| pass.makes_tags());
+        self.state.memory.prefer_huge_pages(self.tracking.is_permanent);
         (self.own.cache.translator.pass, self.state.is_alternate) = (pass, false);
         self.state.parked.iter_mut().for_each(|cpu| cpu.is_alternate = false);
         tracking::switch(&mut self.state, self.tracking.is_permanent);

@@ -156,6 +156,14 @@ impl Builder {
         self.push(Op::Store { width, space, address, value, tags: None });
     }
 
+    /// See [`Op::FillTags`].
+    pub fn fill_tags(&mut self, start: Value, len: Value, tag: u8) {
+        if self.step_on_tagged_stores {
+            self.step_if(len);
+        }
+        self.push(Op::FillTags { start, len, tag });
+    }
+
     /// Calls a pure function with up to four arguments.
     pub fn apply(&mut self, function: &'static Function, args: &[Value]) -> Value {
         let index = intern(&mut self.block.functions, function, |a, b| std::ptr::eq(a, b));
@@ -211,6 +219,7 @@ impl Builder {
             Op::Apply { function, args, .. } => return self.apply(source.functions[usize::from(function)], &args),
             Op::Call { routine, args } => return self.call(source.routines[usize::from(routine)], &args),
             Op::Put(reg, value) => self.put(reg, value),
+            Op::FillTags { start, len, tag } => self.fill_tags(start, len, tag),
             Op::FaultIf { condition, vector } => self.fault_if(condition, vector),
             Op::StepIf(condition) => self.step_if(condition),
             Op::ExitIf { condition, target, exit } => self.exit_if(condition, target, source.exits[usize::from(exit)]),

@@ -4,7 +4,7 @@
 use sysemu_core::{Access, Context, Early, Helper, VirtAddr};
 use sysemu_ir::Function;
 
-use super::abi::{MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE};
+use super::abi::{MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Scratch};
 use super::float_flags::FloatFlags;
 
 /// One stay in generated code.
@@ -34,6 +34,13 @@ pub extern "sysv64" fn resolve_miss(session: &mut Session<'_, '_>, address: u64,
         }
         _ => Pair(0, 0),
     }
+}
+
+/// The tag is the first of [`Scratch::Arguments`].
+pub extern "sysv64" fn fill_tags(session: &mut Session<'_, '_>, address: u64, len: usize) {
+    // SAFETY: the pointer is to the frame, and nothing else uses that meanwhile.
+    let tag = unsafe { (*session.context.state.frame_pointer()).scratch[Scratch::Arguments as usize] as u8 };
+    session.context.fill_tags(VirtAddr(address), len, tag);
 }
 
 pub extern "sysv64" fn read_port(session: &mut Session<'_, '_>, port: u64, now: u64) -> Pair {

@@ -4,6 +4,7 @@ mod abi;
 mod assembler;
 mod callbacks;
 mod emit;
+mod fill;
 mod float_flags;
 mod misses;
 mod output;

@@ -134,7 +134,8 @@ impl Planner<'_> {
                 op,
                 Op::Get(_) | Op::Now | Op::Float { .. } | Op::Apply { .. } | Op::Status(_) | Op::LoadedTags(_)
             );
-            if reads_state || op.may_leave() || matches!(op, Op::Put(..)) && self.overwritten_by[index].is_none() {
+            let writes_state = matches!(op, Op::Put(..) | Op::FillTags { .. }) && self.overwritten_by[index].is_none();
+            if reads_state || writes_state || op.may_leave() {
                 self.keep_on_main(index);
             }
         }

@@ -5,8 +5,11 @@ use sysemu_core::{CpuState, Early, Layout, Privilege};
 use sysemu_ir::Width::{W8, W16, W32, W64, W128};
 
 use super::abi::{self, COUNTER, FRAME_BIAS, Pinning, Reason, Scratch};
-use super::assembler::{Alu, Assembler, HostReg, Mem, Position, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, Rm, Rotation};
-use super::callbacks::{Pair, Session, apply_function, read_port, resolve_miss, run_helper, write_port};
+use super::assembler::{
+    Alu, Assembler, HostReg, Mem, Position, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, Rm, Rotation, XMM0,
+};
+use super::callbacks::{Pair, Session, apply_function, fill_tags, read_port, resolve_miss, run_helper, write_port};
+use super::fill;
 use super::misses::{Misses, forget_stack_page};
 use super::space::CodeSpace;
 
@@ -29,6 +32,8 @@ pub struct Routines {
     pub unforeseen: Position,
     /// By privilege.
     pub misses: [Misses; 2],
+    /// By privilege. See [`fill::emit`].
+    pub fill_tags: [Position; 2],
     /// Reads a byte from the port in `rax`, at the tick in `rdx`, into `rdx`. Keeps no temporary. The flags say "below"
     /// if the access was refused, "equal" if the block may go on, and "above" if it must poll.
     pub read_port: Position,
@@ -109,6 +114,12 @@ impl Routines {
         asm.ret();
         let misses = [Privilege::Supervisor, Privilege::User].map(|privilege| Misses::emit(asm, privilege, resolve));
 
+        let ask_to_fill = asm.here();
+        asm.store(W8, abi::scratch(Scratch::Arguments, 0), XMM0);
+        call_preserving(asm, layout, fill_tags as *const (), |_| true);
+        asm.ret();
+        let fill_tags = [Privilege::Supervisor, Privilege::User].map(|it| fill::emit(asm, it, ask_to_fill));
+
         let [read_port, write_port] = [read_port as *const (), write_port as *const ()].map(|function| {
             let start = asm.here();
             call_preserving(asm, layout, function, |reg| !pinning.temporaries.contains(&reg));
@@ -122,7 +133,19 @@ impl Routines {
         call_preserving(asm, layout, apply_function as *const (), |reg| !pinning.temporaries.contains(&reg));
         asm.ret();
 
-        Self { enter, leave, leave_by_jump, next_candidate, unforeseen, misses, read_port, write_port, apply, helper }
+        Self {
+            enter,
+            leave,
+            leave_by_jump,
+            next_candidate,
+            unforeseen,
+            misses,
+            fill_tags,
+            read_port,
+            write_port,
+            apply,
+            helper,
+        }
     }
 
     /// Runs the block at `entry`, and returns the counter and the encoded [`Reason`].

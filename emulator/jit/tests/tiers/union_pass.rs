@@ -1,4 +1,4 @@
-//! A pass that exercises tracked code: each result has the union of its operands' tags.
+//! A pass that exercises tracked code: each result has the union of its operands' tags, and stores fill some.
 
 use sysemu_core::{Pass, Subject};
 use sysemu_ir::{Builder, Op, Value, VectorOp, Width};
@@ -20,6 +20,10 @@ impl Pass for UnionPass {
                 *tags = Some(union);
             }
             let value = out.append(instruction, op);
+            if let Op::Store { address, value, width, .. } = op {
+                let len = out.and_imm(Width::W64, value, [0, 3, 0x1f, 0xff, 0x1fff][width as usize]);
+                out.fill_tags(address.base, len, 1 << width as u8);
+            }
             values.push(value);
             tags.push(match op {
                 Op::Get(reg) => out.get(reg.tags()),

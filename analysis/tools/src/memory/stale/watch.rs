@@ -253,7 +253,7 @@ impl Probe for KeyWatch {
             returns::show_from(state, call.1);
         }
         if let (Event::Instruction { kind: Kind::SystemCall, .. }, Some(_)) = (step.event, self.suspects.last_use) {
-            self.system_call_trace = Some(self.tracker.threads.trace(cpu));
+            self.system_call_trace = Some(self.tracker.threads.trace(Cpu::at(step, state)));
         }
         control
     }

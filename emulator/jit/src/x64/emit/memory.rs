@@ -8,7 +8,7 @@ use sysemu_ir::{Address, Cond, Value, Width};
 use super::Emitter;
 use super::operands::Operand;
 use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, Reason, STACK_SPANS};
-use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX};
+use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, XMM0};
 use crate::x64::misses::load_tlb_index;
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
@@ -42,6 +42,14 @@ impl Emitter<'_> {
             let target = self.tags_of(target);
             self.store_operand(width, target, tags);
         }
+    }
+
+    pub(super) fn fill_tags(&mut self, start: Value, len: Value, tag: u8) {
+        self.move_to(RAX, self.operand(start));
+        self.move_to(RDX, self.operand(len));
+        self.move_to(XMM0, Operand::Literal(u128::from_le_bytes([tag; 16])));
+        let routine = self.around.routines.fill_tags[self.around.home.mode.privilege as usize];
+        self.asm().call(routine);
     }
 
     /// Returns the host address of an access. It does not involve `rax`.
