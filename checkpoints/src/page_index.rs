@@ -131,8 +131,9 @@ impl PageIndex {
             match self.pages.get(&id) {
                 Some(&StoredPage { slot, base, .. }) => {
                     wanted.entry(slot.frame).or_default().push((id, slot.index, base.is_some()));
-                    base.into_iter()
-                        .for_each(|base| wanted.entry(base.frame).or_default().push((id, base.index, false)));
+                    if let Some(base) = base {
+                        wanted.entry(base.frame).or_default().push((id, base.index, false));
+                    }
                 }
                 None => visit(id, PagePart::Whole(&ZERO_PAGE))?,
             }

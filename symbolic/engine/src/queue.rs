@@ -68,9 +68,8 @@ impl Flip {
         };
         let repeated = input.clone().into_iter().chain(rest.map(|id| (id, value))).collect();
         let goal = self.goal();
-        let mut program = Program::new(self.path().map(|it| it.constraint.condition()).chain([&goal]));
-        program.load(&repeated);
-        if program.holds() { repeated } else { input }
+        let conditions = self.path().map(|it| it.constraint.condition()).chain([&goal]);
+        if Program::satisfies(&repeated, conditions) { repeated } else { input }
     }
 }
 

@@ -106,6 +106,13 @@ impl Program {
         self.values[index]
     }
 
+    /// Whether all of `conditions` are true under `model`.
+    pub fn satisfies<'a>(model: &Model, conditions: impl IntoIterator<Item = &'a Expr>) -> bool {
+        let mut program = Self::new(conditions);
+        program.load(model);
+        program.holds()
+    }
+
     /// Whether every root is true.
     pub fn holds(&mut self) -> bool {
         self.run().all(|value| value != 0)

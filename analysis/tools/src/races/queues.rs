@@ -52,10 +52,14 @@ impl Queues {
             let (items, has_failed) = (self.items.entry(queue).or_default(), word as u8 == 0);
             match call {
                 QueueCall::Give if has_failed => {
-                    drop(items.iter().rposition(|it| it.0 == index).map(|at| items.remove(at)))
+                    if let Some(at) = items.iter().rposition(|it| it.0 == index) {
+                        items.remove(at);
+                    }
                 }
                 QueueCall::Take | QueueCall::Receive | QueueCall::Peek if !has_failed => {
-                    items.front().into_iter().for_each(|(_, sent)| party.clock.join(sent, true));
+                    if let Some((_, sent)) = items.front() {
+                        party.clock.join(sent, true);
+                    }
                     items.pop_front_if(|_| call != QueueCall::Peek);
                     party.held.extend((call == QueueCall::Take).then_some(queue));
                 }

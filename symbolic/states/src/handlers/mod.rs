@@ -164,10 +164,8 @@ impl Rule {
                 let path: Vec<_> = known.iter().cloned().map(Constraint::new).collect();
                 for holds in [false, true].into_iter().filter(|&holds| required.is_none_or(|it| it == holds)) {
                     let (goal, mut known, mut model) = (way(formula, holds), known.clone(), model.clone());
-                    let mut program = Program::new([&goal]);
-                    program.load(&model);
                     let left = limits.deadline.saturating_duration_since(Instant::now()).min(limits.solver_time);
-                    let answer = match program.holds() {
+                    let answer = match Program::satisfies(&model, [&goal]) {
                         true => Answer::Satisfiable(Model::new()),
                         false => solver.solve(&path, &goal, &model, left)?,
                     };

@@ -119,9 +119,7 @@ impl State {
     }
 
     fn holds(&self, condition: &Expr) -> bool {
-        let mut program = Program::new([condition]);
-        program.load(&self.model);
-        program.holds()
+        Program::satisfies(&self.model, [condition])
     }
 }
 
