@@ -170,7 +170,11 @@ impl<'a> Search<'a> {
         let is_forwards = motion.direction == Forwards;
         // gdb cannot step backwards through a signal.
         let signals = events.signals_except.is_some() && (is_forwards || motion.step.is_none());
-        let optional = [(Hook::Fork, events.forks && is_forwards), (Hook::TakeSignals, signals)];
+        let optional = [
+            (Hook::Fork, events.forks && is_forwards),
+            (Hook::NoticeSignals, traps.system_calls.is_some()),
+            (Hook::TakeSignals, signals),
+        ];
         let hooks = LIFE_CYCLE
             .into_iter()
             .chain(optional.into_iter().filter_map(|(hook, is_wanted)| is_wanted.then_some(hook)));
@@ -187,6 +191,13 @@ impl<'a> Search<'a> {
         let (guest, thread) = (self.process.kernel.guest(state), self.process.current(state)?);
         let is_new = step.counts.instructions != self.start && self.is_heard(thread.id);
         let reason = match (self.motion.direction, hook) {
+            // As natively, the call returns before the signal comes, and not where the handler begins.
+            (_, Hook::NoticeSignals) => {
+                guest.pending_signals(&thread).iter().find(|signal| signal.has_handler)?;
+                Reason::SystemCallReturn(
+                    guest.returning_system_call().filter(|&it| self.traps.catches_system_call(it))?,
+                )
+            }
             (_, Hook::TakeSignals) => {
                 let signal = guest.pending_signals(&thread).into_iter().find(|signal| signal.has_handler)?.number;
                 let is_passed =
@@ -222,7 +233,7 @@ impl<'a> Search<'a> {
                 (state.registers().get(RAX) as u32, Reason::SystemCall)
             }
             (Phase::After, Kind::SystemReturn) if is_user(state) && count != self.start && count + 1 != self.start => {
-                (self.process.kernel.guest(state).last_system_call()?, Reason::SystemCallReturn)
+                (self.process.kernel.guest(state).returning_system_call()?, Reason::SystemCallReturn)
             }
             _ => return None,
         };

@@ -84,6 +84,27 @@ fn signals_and_system_calls_stop_gdb_in_both_directions(suite: Suite) {
     }
 }
 
+quick_and_long!(a_system_call_returns_where_it_was_made_before_a_handler_runs);
+fn a_system_call_returns_where_it_was_made_before_a_handler_runs(suite: Suite) {
+    for compiler in suite.take(1, ["gcc", "gcc -m32"]) {
+        let folder = Folder::new();
+        folder.build(&format!("{compiler} -g -w"), "interrupted-calls.c", "calls");
+        folder.run("record -o run.rec -- ./calls").exits(0);
+        let mut commands = vec!["break main", "run", "delete", "handle SIGALRM stop print", "catch syscall read"];
+        commands.extend(
+            ["handle SIGPIPE nostop noprint"].into_iter().chain(["continue"; 8]).chain(["reverse-continue"; 7]),
+        );
+        let outcome = debug(&folder, "", &commands);
+        let is_stop = |line: &&str| line.contains(" syscall read)") || line.contains("received signal");
+        let words = ["call to", "returned from", "SIGALRM"];
+        let kind = |line: &str| words.iter().position(|word| line.contains(word));
+        let stops: Vec<_> = outcome.stdout.lines().filter(is_stop).filter_map(kind).collect();
+        // One read fails, and the other is made again.
+        assert_eq!(stops, [0, 1, 2, 0, 1, 2, 0, 1, 0, 2, 1, 0, 2, 1, 0], "{outcome}");
+        assert!(!outcome.stdout.contains("ignore (") && !outcome.stdout.contains("feed ("), "{outcome}");
+    }
+}
+
 #[test]
 fn gdb_follows_forks_and_programs_and_starts_again() {
     let folder = recorded("gcc", "family.c", 7);

@@ -11,6 +11,9 @@ use crate::process_name::process_name;
 use crate::raw::{Leaf, PAGE_SIZE, Pages};
 use crate::stack::{GENERAL_REGISTERS, USER_CODE_32, saved_registers};
 
+/// `syscall` and `int 0x80`. The fast calls of a 32-bit program return to just after the second, in the vDSO.
+const SYSTEM_CALLS: [[u8; 2]; 2] = [[0x0f, 0x05], [0xcd, 0x80]];
+
 /// The integer registers of a thread's user code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UserContext {
@@ -82,9 +85,17 @@ impl<'a> Vmi<'a> {
         process_name(self.space.object("task_struct", thread.task)?)
     }
 
-    /// The number of the system call by which the current thread last entered the kernel, unless it was interrupted.
-    pub fn last_system_call(&self) -> Option<u32> {
-        u32::try_from(saved_registers(self.current_task()?)?.number("orig_ax")?).ok()
+    /// The number of the system call from which the current thread goes back to its code. `None` if it has entered the
+    /// kernel in another way, or goes to a signal's handler first.
+    pub fn returning_system_call(&self) -> Option<u32> {
+        let (saved, process) = (saved_registers(self.current_task()?)?, self.current()?.process);
+        let (number, pc) = (u32::try_from(saved.number("orig_ax")?).ok()?, saved.number("ip")?);
+        let byte = |at: u64| self.user_page(&process, VirtAddr(at)).map(|page| page[VirtAddr(at).page_offset()]);
+        let is_call = |at: u64| SYSTEM_CALLS.iter().any(|code| [at, at.wrapping_add(1)].map(byte) == code.map(Some));
+        // A handler gets its signal in one of these, and a new program gets zeros.
+        let is_new_program = saved.number("di")? | saved.number("ax")? == 0;
+        // A call that will be made again goes back to its own instruction.
+        (is_call(pc.wrapping_sub(2)) || is_call(pc) || is_new_program).then_some(number)
     }
 
     /// Whether the parent of a new thread waits for it to start a program or to end.

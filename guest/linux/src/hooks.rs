@@ -30,6 +30,8 @@ pub enum Hook {
     ThreadExit,
     /// A thread has given back all that it had, and never runs again.
     ThreadDead,
+    /// The current thread's work in the kernel is done, and it has signals to look at.
+    NoticeSignals,
     /// The current thread is about to take its signals: see [`Vmi::pending_signals`].
     TakeSignals,
     /// A module is in memory, and has yet to run.
@@ -68,6 +70,7 @@ impl Hook {
             Self::GroupExit => &["do_group_exit"],
             Self::ThreadExit => &["do_exit"],
             Self::ThreadDead => &["do_task_dead"],
+            Self::NoticeSignals => &["arch_do_signal_or_restart", "arch_do_signal"],
             Self::TakeSignals => &["get_signal"],
             Self::StartModule => &["do_init_module"],
             Self::FreePage => &["free_unref_page", "free_frozen_pages", "__free_frozen_pages", "__free_pages_ok"],
