@@ -119,6 +119,13 @@ def test_a_name_that_no_program_ever_has_is_an_error_and_not_an_empty_trace(prog
         len(programs.breakpoints("depposit"))
 
 
+def test_a_slice_is_empty_only_for_a_name_that_some_program_has(programs):
+    run = sysemu.open(programs.path)
+    with pytest.raises(sysemu.Error, match="nothing in this recording is called"):
+        len(run.breakpoints("depposit").slice(run.start, run.end))
+    assert len(run.breakpoints("deposit").slice(run.start, run.start + 1000)) == 0
+
+
 def test_lists_are_taken_as_open_takes_them_in_any_working_folder(tmp_path, monkeypatch):
     (tmp_path / "random.py").write_text("raise SystemExit('this is not the standard library')")
     monkeypatch.chdir(tmp_path)

@@ -43,8 +43,8 @@ impl Search {
         Ok(Self { matcher, window: *WINDOW.start(), frontier: None, searched: 0 })
     }
 
-    /// Searches the part of `counts` that is nearest to one end. A caller should not ask about a stretch twice: once
-    /// the whole recording has been searched, a name that nothing in it had is an error.
+    /// Searches the part of `counts` that is nearest to one end. A caller should not ask about a stretch twice. Once
+    /// all of `counts` has been searched, a name that nothing in the recording has is an error.
     pub fn step(
         &mut self,
         explorer: &mut Explorer,
@@ -72,9 +72,25 @@ impl Search {
         self.window = full.saturating_mul(growth).clamp(*WINDOW.start(), *WINDOW.end());
         self.frontier = Some(if is_forwards { searched.end } else { searched.start });
         self.searched += length;
-        match self.matcher.unknown_name().filter(|_| self.searched >= explorer.end()) {
-            Some(name) => Err(EventError::NoSymbol(name.to_owned())),
-            None => Ok(Found { searched, hits: hits.into_iter().map(|(_, hit)| hit).collect() }),
+        if searched == counts {
+            self.require_name(explorer)?;
         }
+        Ok(Found { searched, hits: hits.into_iter().map(|(_, hit)| hit).collect() })
+    }
+
+    /// Replays until some program has the name, so that a misspelt one never passes for one with no events.
+    fn require_name(&mut self, explorer: &mut Explorer) -> Result<(), EventError> {
+        let (mut end, mut window) = (if self.searched < explorer.end() { explorer.end() } else { 0 }, *WINDOW.start());
+        while let Some(name) = self.matcher.unknown_name() {
+            if end == 0 {
+                self.searched = explorer.end();
+                return Err(EventError::NoSymbol(name.to_owned()));
+            }
+            let stretch = (end.saturating_sub(window)..end, Direction::Backwards);
+            end =
+                search(&mut explorer.timeline, explorer.processor, stretch, MAX_HITS, &mut self.matcher)?.counts.start;
+            window = (window * GROWTH).min(*WINDOW.end());
+        }
+        Ok(())
     }
 }
