@@ -135,7 +135,7 @@ pub struct RunArguments {
     #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]
     limit: Option<Duration>,
 
-    /// The seed of all jitter and entropy; it also fixes the guest's date, and the order of its CPUs [default: 0, with today's date]
+    /// The seed of all jitter and entropy; it also fixes the guest's date, and the order of its CPUs [default: on a PC, the host's entropy and today's date; on motes, 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 
