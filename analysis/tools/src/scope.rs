@@ -74,12 +74,18 @@ pub enum Obstacle {
     UnknownMemoryOrder,
     /// One variable had more unordered accesses than are remembered.
     CrowdedVariable,
+    /// A block got the identity of another to which a pointer may have been left, so that one passes for this.
+    OutOfIdentities,
+    /// What would be a race involves a mote's task, whose kernel has locks and queues that are not known.
+    UnknownKernel,
+    /// No symbol says where a mote's data ends, so a stack that grows into it is not seen.
+    UnknownDataEnd,
     #[serde(untagged)]
     Runtime(OpaqueRuntime),
 }
 
 impl Unchecked {
-    /// The first process of a name stands for all.
+    /// The first process of a name stands for all, and so does the first mote.
     pub(crate) fn add(list: &mut Vec<Self>, context: &Context, obstacle: Obstacle) {
         if !list.iter().any(|it| it.context.process == context.process && it.obstacle == obstacle) {
             list.push(Self { context: context.clone(), obstacle });

@@ -162,6 +162,21 @@ pub fn doubt_of(Unchecked { context, obstacle }: &Unchecked) -> String {
             "{} has a variable with more unordered accesses than are remembered; narrow the stretch with --from.",
             Who(context)
         ),
+        Obstacle::OutOfIdentities => format!(
+            "{} has more blocks in one place than its pointers can tell apart, which hides stale ones; build it for 64 \
+             bits, or record a shorter run.",
+            Who(context)
+        ),
+        Obstacle::UnknownKernel => format!(
+            "{} races unless its kernel's locks or queues order its tasks, and only FreeRTOS's are known; give a FreeRTOS \
+             firmware as ELF with its symbols, or else guard shared data by disabling interrupts.",
+            Who(context)
+        ),
+        Obstacle::UnknownDataEnd => format!(
+            "{} has no symbol for the end of its data, so a stack that grows into it is not seen; record its ELF file, \
+             with its symbols.",
+            Who(context)
+        ),
         Obstacle::Runtime(runtime) => format!("{} {runtime}, or choose others with --process.", Who(context)),
     }
 }

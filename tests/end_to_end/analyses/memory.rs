@@ -106,6 +106,17 @@ fn a_pointer_knows_its_block_however_often_the_memory_is_reused() {
 }
 
 #[test]
+fn a_32_bit_block_never_gets_the_identity_of_a_stale_pointer() {
+    let folder = Folder::new();
+    folder.build("gcc -O1 -m32 -g -w", "memory/identities.c", "identities");
+    let report = check(&folder, "./identities", "memory", 1);
+    assert_eq!(finding(&report, "read_after_every_identity")["occurrences"], 200, "{report:#}");
+    assert_eq!(report["unchecked"], json!([]));
+    let report = check(&folder, "./identities keep", "memory", 3);
+    assert!(matches!(list(&report, "unchecked"), [it] if it["obstacle"] == "out-of-identities"), "{report}");
+}
+
+#[test]
 fn an_undefined_lane_is_an_error_only_where_it_is_used() {
     let folder = Folder::new();
     folder.build("gcc -O1 -g -w -msse4.1", "memory/lanes.c", "lanes");

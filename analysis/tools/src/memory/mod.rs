@@ -51,8 +51,9 @@ pub fn check_memory(scope: &Scope, options: &MemoryOptions) -> Result<MemoryRepo
         let stale = threads.spawn(|| stale::find(scope, &options.suppressions));
         (check_tags(scope, options), stale.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
-    let (mut report, (mut findings, suppressed)) = (report?, stale?);
+    let (mut report, (mut findings, suppressed, unchecked)) = (report?, stale?);
     report.suppressed += suppressed;
+    report.unchecked.extend(unchecked);
     // A loop that runs on into the next block has crossed the gap between them first.
     findings.retain(|new| {
         !report.findings.iter().any(|old| (old.kind, old.cause, &old.stack) == (new.kind, new.cause, &new.stack))

@@ -6,6 +6,8 @@
 
 mod keys;
 mod pass;
+mod places;
+mod pointers;
 mod watch;
 
 use std::sync::Arc;
@@ -17,24 +19,27 @@ use self::pass::KeyPass;
 use self::watch::{KeyWatch, Suspects};
 use super::report::MemoryFinding;
 use super::suppressions::Suppressions;
-use crate::scope::{Scope, ToolError};
+use crate::scope::{Scope, ToolError, Unchecked};
 
-/// The findings, and how many more were suppressed.
-pub(super) fn find(scope: &Scope, suppressions: &Suppressions) -> Result<(Vec<MemoryFinding>, u64), ToolError> {
+/// The findings, how many more were suppressed, and the programs in which some may be missing.
+pub(super) fn find(
+    scope: &Scope,
+    suppressions: &Suppressions,
+) -> Result<(Vec<MemoryFinding>, u64, Vec<Unchecked>), ToolError> {
     // The main replay shows the progress.
     let replay = scope.replay.clone().progress(Arc::new(|_| {}));
     let scope = Scope { replay, process: scope.process.clone(), ..*scope };
-    let KeyWatch { suspects, .. } = run(&scope, scope.end, Suspects::default())?;
-    let Some(last) = suspects.last_use else { return Ok((Vec::new(), 0)) };
+    let KeyWatch { suspects, unchecked, .. } = run(&scope, scope.end, Suspects::default())?;
+    let Some(last) = suspects.last_use else { return Ok((Vec::new(), 0, unchecked)) };
     let KeyWatch { tracker, mut findings, .. } =
         run(&scope, Point::Instruction { processor: 0, count: last + 1 }, suspects)?;
     let suppressed = findings.remove_suppressed(&tracker.threads, suppressions);
-    Ok((findings.describe(&tracker.threads, scope.replay.recording(), Default::default()), suppressed))
+    Ok((findings.describe(&tracker.threads, scope.replay.recording(), Default::default()), suppressed, unchecked))
 }
 
 fn run(scope: &Scope, end: Point, suspects: Suspects) -> Result<KeyWatch, ToolError> {
     let mut pass = scope.begin()?;
-    pass.guest.kernel().ok_or(ToolError::NoHeap)?;
+    let kernel = Arc::clone(pass.guest.kernel().ok_or(ToolError::NoHeap)?);
     let subscription = Subscription {
         system_calls: true,
         heap: HeapTracking::Checked,
@@ -44,7 +49,7 @@ fn run(scope: &Scope, end: Point, suspects: Suspects) -> Result<KeyWatch, ToolEr
     };
     let mut tracker = Tracker::new(&pass.guest, 0, subscription);
     tracker.start(&pass.replayer.machine().processors()[0].state);
-    let mut watch = KeyWatch::new(tracker, suspects);
+    let mut watch = KeyWatch::new(tracker, kernel, suspects);
     pass.replayer.set_pass(Arc::new(KeyPass));
     pass.replayer.run_to(end, Some(&mut watch))?;
     Ok(watch)

@@ -1,6 +1,7 @@
 //! The probe that gives each block its key, and looks into each access whose colours differ.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -11,18 +12,18 @@ use sysemu_core::{
 use sysemu_guest::tracker::{Block, GuestEvent, ProcessId, Trace, Tracker};
 use sysemu_guest::{Cpu, Site};
 use sysemu_ir::Kind;
+use sysemu_linux::Kernel;
 
-use super::keys::{COLOUR_BITS, KEY_BITS, Key, Keys, WORD};
+use super::keys::{COLOUR_BITS, KEY_BITS, Key, Keys, OVERRUN_REACH, WORD};
 use super::pass::KEYED_ACCESS;
+use super::pointers;
 use crate::copier::calls_of;
 use crate::memory::error::Error;
 use crate::memory::findings::Findings;
 use crate::memory::instructions::trace_of;
 use crate::memory::report::{Cause, MemoryKind};
 use crate::memory::{returns, strings};
-
-/// Further from its block, a pointer is taken to have been made from a distance that has lost its keys.
-const OVERRUN_REACH: u64 = 128;
+use crate::scope::{Obstacle, Unchecked};
 
 /// The dead keys that have been used on a block.
 #[derive(Default)]
@@ -43,6 +44,8 @@ pub(super) struct KeyWatch {
     pub tracker: Tracker,
     pub suspects: Suspects,
     pub findings: Findings,
+    pub unchecked: Vec<Unchecked>,
+    kernel: Arc<Kernel>,
     processes: FxHashMap<ProcessId, Process>,
     /// The first argument of each thread's last call of the allocator, where `posix_memalign` puts its result, and the
     /// stack's top then.
@@ -52,9 +55,9 @@ pub(super) struct KeyWatch {
 }
 
 impl KeyWatch {
-    pub fn new(tracker: Tracker, suspects: Suspects) -> Self {
-        let (findings, processes, arguments, system_call_trace) = Default::default();
-        Self { tracker, suspects, findings, processes, arguments, system_call_trace }
+    pub fn new(tracker: Tracker, kernel: Arc<Kernel>, suspects: Suspects) -> Self {
+        let (findings, unchecked, processes, arguments, system_call_trace) = Default::default();
+        Self { tracker, suspects, findings, unchecked, kernel, processes, arguments, system_call_trace }
     }
 
     fn process(&mut self) -> &mut Process {
@@ -106,10 +109,13 @@ impl KeyWatch {
 
     /// A block that is resized in place keeps its key, and any resized one the keys of the pointers in it.
     fn allocate(&mut self, block: Range<u64>, is_resizing: bool, step: &Step<'_>, state: &mut State) {
-        let (cpu, keys) = (Cpu::at(step, state), &mut self.process().keys);
+        let (cpu, threads) = (Cpu::at(step, state), &self.tracker.threads);
+        let keys = &mut self.processes.entry(threads.memory_owner()).or_default().keys;
         let (convention, word_bytes) = (cpu.convention(), cpu.convention().word_bytes());
-        let key = keys.of_block(block.start).filter(|_| is_resizing);
-        let key = key.unwrap_or_else(|| keys.issue(block.start, word_bytes));
+        let key = keys.issue(&block, is_resizing, word_bytes, &|area| pointers::find(&self.kernel, cpu.state, area));
+        if keys.have_run_out && threads.is_chosen() {
+            Unchecked::add(&mut self.unchecked, threads.context(threads.current.process), Obstacle::OutOfIdentities);
+        }
         if convention.result(cpu) == block.start {
             state.registers_mut().set_wide(convention.result_registers()[0].tags(), key.0.into());
         } else if let Some(place) =
@@ -188,7 +194,7 @@ impl KeyWatch {
 
     /// The error of using `key` at `address` in a block, if the key's own block is another, close by.
     fn overrun(&mut self, step: &Step<'_>, cpu: Cpu, kind: MemoryKind, address: u64, key: Key) -> Option<Error> {
-        let (start, threads) = (self.process().keys.holder(key)?, &mut self.tracker.threads);
+        let (start, threads) = (self.process().keys.holder(key, address)?, &mut self.tracker.threads);
         let block = *threads.heap().get(start)?;
         let distance = start.saturating_sub(address).max((address + 1).saturating_sub(start + block.size));
         if !(1..=OVERRUN_REACH).contains(&distance) || !threads.is_chosen() {
