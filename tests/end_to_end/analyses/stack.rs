@@ -146,6 +146,15 @@ fn a_motes_stack_grows_into_its_data() {
 }
 
 #[test]
+fn firmware_that_does_not_say_where_its_data_ends_is_inconclusive() {
+    let folder = record_mote("mote-overflow.c", "-Os", "sleep 1ms");
+    folder.shell("avr-objcopy -O ihex firmware.elf firmware.hex");
+    folder.run("record --firmware firmware.hex --for 50ms -o hex.rec").exits(0);
+    let report = folder.run("analyze stack hex.rec --json").exits(3).json();
+    assert!(matches!(list(&report, "unchecked"), [it] if it["obstacle"] == "unknown-data-end"), "{report}");
+}
+
+#[test]
 fn a_motes_tasks_raise_no_alarm() {
     for level in LEVELS {
         assert!(assert_clean(&record_mote("mote-tasks.c", level, "sleep 50ms"), "") > 20, "{level}");

@@ -11,7 +11,7 @@ use sysemu_guest::Cpu;
 
 use self::monitor::Monitor;
 pub use self::report::{Overwrite, StackFinding, StackProblem, StackReport};
-use crate::scope::{Scope, ToolError};
+use crate::scope::{Obstacle, Scope, ToolError, Unchecked};
 
 /// Checks every call and return in `scope` against a shadow call stack.
 pub fn check_stacks(scope: &Scope) -> Result<StackReport, ToolError> {
@@ -24,7 +24,10 @@ pub fn check_stacks(scope: &Scope) -> Result<StackReport, ToolError> {
     }
     let returns_checked = monitors.iter().map(|monitor| monitor.returns_checked).sum();
     let (mut findings, complete) = (Vec::new(), monitors.iter().all(|monitor| monitor.is_complete));
-    let unchecked = monitors.iter().flat_map(|monitor| monitor.opaque.unchecked.clone()).collect();
+    let mut unchecked = monitors.iter().flat_map(|monitor| monitor.opaque.unchecked.clone()).collect();
+    for mote in monitors.iter().filter_map(Monitor::unmeasured_mote) {
+        Unchecked::add(&mut unchecked, mote, Obstacle::UnknownDataEnd);
+    }
     for pending in monitors.into_iter().flat_map(|monitor| monitor.pending) {
         findings.extend(culprit::investigate(&mut pass, pending)?);
     }

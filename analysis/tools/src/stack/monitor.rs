@@ -9,7 +9,9 @@ use super::depth::Depth;
 use super::jumps::Transfer;
 use super::report::{StackFinding, StackProblem};
 use crate::scope::{OpaquePrograms, Tool};
-use sysemu_guest::tracker::{Activation, FramePosition, Function, GuestEvent, Slot, Subscription, Threads, Tracker};
+use sysemu_guest::tracker::{
+    Activation, Context, FramePosition, Function, GuestEvent, Slot, Subscription, Threads, Tracker,
+};
 
 /// A guest that has lost its way goes wrong without end, and only the beginning is of use.
 const MAX_FINDINGS: usize = 32;
@@ -66,6 +68,12 @@ impl Monitor {
             is_complete: true,
             opaque: OpaquePrograms::default(),
         }
+    }
+
+    /// This mote, if the depth of its stack cannot be checked.
+    pub fn unmeasured_mote(&self) -> Option<&Context> {
+        let threads = &self.tracker.threads;
+        (self.tasks.is_some() && self.depth.is_none()).then(|| threads.context(threads.current.process))
     }
 
     /// The running function's activation, and its return address.
