@@ -98,6 +98,15 @@ fn an_order_that_matters_and_cannot_be_read_is_inconclusive() {
 }
 
 #[test]
+fn more_unordered_accesses_than_are_remembered_are_inconclusive() {
+    let folder = Folder::new();
+    folder.build("gcc -O1 -g -pthread", "analyses/crowded.c", "crowded");
+    check(&folder, "./crowded 4096", "races --mode hybrid", 0);
+    let report = check(&folder, "./crowded 4097", "races --mode hybrid", 3);
+    assert!(matches!(list(&report, "unchecked"), [it] if it["obstacle"] == "crowded-variable"), "{report}");
+}
+
+#[test]
 fn a_mote_races_with_its_handler_only_with_interrupts_enabled() {
     for level in ["-O0", "-Os"] {
         let folder = record_mote("mote-races.c", &format!("-g {level}"), "sleep 50ms");
@@ -116,6 +125,20 @@ fn a_mote_races_with_its_handler_only_with_interrupts_enabled() {
 }
 
 #[test]
+fn masking_one_interrupt_guards_against_it_unless_another_handler_unmasks_it() {
+    let exposed = ["wrongly_masked", "after_masking"];
+    let races = |folder: &Folder, from| variables(&folder.run(&format!("analyze races --json {from}")).exits(1).json());
+    let folder = record_mote("mote-masks.c", "-Os", "sleep 20ms");
+    assert_eq!(races(&folder, ""), set(&[&exposed]));
+    assert_eq!(
+        races(&record_mote("mote-masks.c", "-Os -DUNMASK", "sleep 20ms"), "--from t=1ms"),
+        set(&[&exposed, &["masked"]])
+    );
+    // This one enables its interrupt once, before the stretch.
+    assert_eq!(races(&record_mote("mote-races.c", "-Os", "sleep 20ms"), "--from t=1ms"), set(&[&["careless"]]));
+}
+
+#[test]
 fn a_race_is_listed_once_for_all_motes() {
     let folder = record_mote("mote-races.c", "-Os", "sleep 1ms");
     folder.run("record --firmware firmware.elf --motes 3 --for 270ms -o three.rec").exits(0);
@@ -125,12 +148,10 @@ fn a_race_is_listed_once_for_all_motes() {
 
 #[test]
 fn a_motes_preempted_tasks_race_with_one_another() {
-    // Only FreeRTOS's mutexes and semaphores are known as such.
-    for (flags, unknown) in [("-Os -DFREERTOS", &[][..]), ("-O1 -DFREERTOS", &[]), ("-Os", &["locked", "handed_over"])]
-    {
+    for flags in ["-Os -DFREERTOS", "-O1 -DFREERTOS"] {
         let folder = record_mote("mote-preempt.c", flags, "sleep 20ms");
         let report = folder.run("analyze races --json").exits(1).json();
-        assert_eq!(variables(&report), set(&[&["careless", "small_count", "overrun"], unknown]), "{flags}");
+        assert_eq!(variables(&report), set(&[&["careless", "small_count", "overrun"]]), "{flags}");
         let careless = list(&report, "findings").iter().find(|it| it["variable"]["name"] == "careless").unwrap();
         let accesses = list(careless, "accesses");
         assert!(accesses[0]["thread"] == 1 && accesses[1]["thread"] == 2, "{report:#}");
@@ -138,4 +159,13 @@ fn a_motes_preempted_tasks_race_with_one_another() {
         assert_eq!([0, 1].map(|side| functions(&accesses[side], "stack")), [["share", "second"], ["share", "first"]]);
         folder.run("analyze races").exits(1).prints("task 2, holding no lock");
     }
+}
+
+#[test]
+fn the_tasks_of_an_unknown_kernel_are_inconclusive_where_they_would_race() {
+    let folder = record_mote("mote-preempt.c", "-Os", "sleep 20ms");
+    let report = folder.run("analyze races --json").exits(3).json();
+    assert!(list(&report, "findings").is_empty(), "{report:#}");
+    assert!(matches!(list(&report, "unchecked"), [it] if it["obstacle"] == "unknown-kernel"), "{report}");
+    folder.run("analyze races").exits(3).prints("only FreeRTOS's are known");
 }

@@ -19,15 +19,15 @@ mod report;
 mod source;
 mod wakeups;
 
-use sysemu_guest::Concurrency;
 use sysemu_guest::tracker::Subscription;
+use sysemu_guest::{Concurrency, InterruptMasks};
 
 pub use self::confirm::confirm_race;
 pub use self::detector::RaceMode;
 use self::linux::ThreadWatch;
 use self::mote::InterruptWatch;
 pub use self::report::{Confirmation, Race, RaceKind, RaceReport, RacingAccess, Storage, Variable};
-use crate::scope::{Scope, ToolError};
+use crate::scope::{Obstacle, Scope, ToolError, Unchecked};
 
 /// Finds the races in `scope`. A mote has one rule, whatever the `mode`.
 pub fn find_races(scope: &Scope, mode: RaceMode) -> Result<RaceReport, ToolError> {
@@ -42,10 +42,18 @@ pub fn find_races(scope: &Scope, mode: RaceMode) -> Result<RaceReport, ToolError
             Ok(RaceReport { stretch, mode: Some(mode), contexts, races, complete, unchecked })
         }
         Concurrency::Interrupts => {
-            let (stretch, watches) = pass.run(Subscription::default(), InterruptWatch::new)?;
+            let machine = pass.replayer.machine();
+            let masks: Vec<_> =
+                (0..machine.processors().len()).filter_map(|mote| InterruptMasks::of(machine, mote)).collect();
+            let (stretch, watches) = pass.run(Subscription::default(), |tracker, guest, mote, cpu| {
+                InterruptWatch::new(tracker, guest, mote, cpu, masks[mote])
+            })?;
             let contexts = watches.iter().map(InterruptWatch::handlers).sum();
-            let races = mote::merged_races(&watches, recording)?;
-            Ok(RaceReport { stretch, mode: None, contexts, races, complete: true, unchecked: Vec::new() })
+            let (races, mut unchecked) = (mote::merged_races(&watches, recording)?, Vec::new());
+            for mote in watches.iter().filter_map(InterruptWatch::doubtful_mote) {
+                Unchecked::add(&mut unchecked, mote, Obstacle::UnknownKernel);
+            }
+            Ok(RaceReport { stretch, mode: None, contexts, races, complete: true, unchecked })
         }
     }
 }

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use sysemu_core::{Control, Event, Interest, Probe, State, Step};
-use sysemu_guest::tracker::{Code, ModuleId, Node, Threads, Tracker};
-use sysemu_guest::{Cpu, FreeRtos, Guest, Isa, Site, Tasks, attached_programs};
+use sysemu_guest::tracker::{Code, Context, ModuleId, Node, Threads, Tracker};
+use sysemu_guest::{Cpu, FreeRtos, Guest, InterruptMasks, Isa, Site, Tasks, attached_programs};
 use sysemu_replay::{Recording, ReplayError};
 
 use super::clock::ThreadIndex;
@@ -38,6 +38,8 @@ struct TouchKind {
     task: usize,
     write: bool,
     interruptible: bool,
+    /// The vectors whose own bits were enabled.
+    unmasked: u64,
     /// Whether the scheduler would let another task run.
     preemptible: bool,
     /// Whether it is FreeRTOS's own, which keeps order by means of its own.
@@ -50,12 +52,19 @@ fn party(vector: Option<u8>, task: usize) -> ThreadIndex {
     vector.map_or(VECTORS + task, usize::from)
 }
 
+fn writes(pair: &[&Touch; 2]) -> usize {
+    pair.iter().filter(|touch| touch.kind.write).count()
+}
+
 pub(super) struct InterruptWatch {
     tracker: Tracker,
     processor: usize,
     tasks: Tasks,
     queues: Queues,
     flags: Flags,
+    masks: InterruptMasks,
+    /// The vectors that each handler and each task has enabled. What the main program does alone is left out.
+    unmaskers: BTreeMap<(Option<u8>, usize), u64>,
     /// Whether the code at an address is FreeRTOS's.
     kernel_code: FxHashMap<u64, bool>,
     /// The first address after the variables.
@@ -66,15 +75,36 @@ pub(super) struct InterruptWatch {
 }
 
 impl InterruptWatch {
-    pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu) -> Self {
+    pub fn new(tracker: Tracker, guest: &Guest, processor: usize, cpu: Cpu, masks: InterruptMasks) -> Self {
         let variables_end = guest.unguarded_stack(processor, cpu).map_or(u64::MAX, |layout| layout.variables_end);
         let tasks = Tasks::new(&tracker.threads, cpu).expect("only a mote's concurrency is that of interrupts");
-        let (queues, flags, kernel_code, touches, vectors) = Default::default();
-        Self { tracker, processor, tasks, queues, flags, kernel_code, variables_end, touches, vectors }
+        let (queues, flags, unmaskers, kernel_code, touches, vectors) = Default::default();
+        Self {
+            tracker,
+            processor,
+            tasks,
+            queues,
+            flags,
+            masks,
+            unmaskers,
+            kernel_code,
+            variables_end,
+            touches,
+            vectors,
+        }
     }
 
     pub fn handlers(&self) -> usize {
         self.vectors.len()
+    }
+
+    /// This mote, if some accesses race unless a kernel that is not known keeps them apart.
+    pub fn doubtful_mote(&self) -> Option<&Context> {
+        let is_doubtful = |(&address, touches): (&u64, &Vec<Touch>)| {
+            self.conflicts(touches).any(|pair| self.depends_on_kernel(pair)) && self.variable(address).is_some()
+        };
+        let threads = &self.tracker.threads;
+        self.touches.iter().any(is_doubtful).then(|| threads.context(threads.current.process))
     }
 
     /// Whether the instruction at `pc` is in one of FreeRTOS's functions, or runs on behalf of one.
@@ -94,6 +124,10 @@ impl InterruptWatch {
         let (stack, cpu) = (&self.tracker.threads.current.stack, Cpu::at(step, state));
         let (vector, node) = (stack.innermost().and_then(|activation| activation.vector), stack.node());
         let (task, interruptible) = (if vector.is_some() { 0 } else { self.tasks.current() }, cpu.takes_interrupts());
+        let newly_enabled = self.masks.follow(step);
+        if newly_enabled != 0 && (vector.is_some() || self.tasks.all().len() > 1) {
+            *self.unmaskers.entry((vector, task)).or_default() |= newly_enabled;
+        }
         let may_race = vector.is_some() || interruptible || task > 0;
         self.flags.follow(step, state, may_race);
         let own_end = if self.tasks.current() == 0 { u64::MAX } else { self.tasks.stack_end() };
@@ -103,8 +137,8 @@ impl InterruptWatch {
                 continue;
             }
             let preemptible = interruptible && !self.tasks.freertos.as_ref().is_some_and(|it| it.is_suspended(cpu));
-            let in_kernel = self.is_in_kernel(step.pc);
-            let kind = TouchKind { vector, task, write: access.write, interruptible, preemptible, in_kernel };
+            let (in_kernel, unmasked) = (self.is_in_kernel(step.pc), self.masks.enabled);
+            let kind = TouchKind { vector, task, write: access.write, interruptible, unmasked, preemptible, in_kernel };
             let (touches, (held, clock)) =
                 (self.touches.entry(access.address.0).or_default(), self.queues.of(party(vector, task)));
             // With more mutexes, it can race with nothing new.
@@ -128,7 +162,7 @@ impl InterruptWatch {
         let (own, theirs) = (exposed.kind, other.kind);
         match theirs.vector {
             _ if own.in_kernel && theirs.in_kernel => false,
-            Some(_) => own.interruptible && theirs.vector != own.vector,
+            Some(vector) => own.interruptible && theirs.vector != own.vector && !self.stays_masked(vector, own),
             // What the main program does before it starts the tasks cannot come between.
             None if theirs.task == 0 && other.site.counts.instructions < self.tasks.first_switch() => false,
             None => {
@@ -141,28 +175,52 @@ impl InterruptWatch {
         }
     }
 
-    /// Two accesses that conflict. Of several, the pair with the most writes.
-    fn conflict<'a>(&self, touches: &'a [Touch]) -> Option<[&'a Touch; 2]> {
+    /// Whether `vector` is masked during an access, and whatever can come in between leaves it so.
+    fn stays_masked(&self, vector: u8, own: TouchKind) -> bool {
+        let can_come_between = |&(handler, task): &(Option<u8>, usize)| match handler {
+            Some(_) => handler != own.vector && handler != Some(vector),
+            None => {
+                own.vector.is_none() && own.preemptible && task != own.task && self.tasks.all()[own.task].is_preempted
+            }
+        };
+        let others = self.unmaskers.iter().filter(|(party, _)| can_come_between(party));
+        others.fold(own.unmasked, |all, (_, vectors)| all | vectors) >> vector & 1 == 0
+    }
+
+    /// Whether a task makes one of the two, under a kernel whose locks and queues are not known.
+    fn depends_on_kernel(&self, pair: [&Touch; 2]) -> bool {
+        self.tasks.freertos.is_none() && self.tasks.all().len() > 1 && pair.iter().any(|it| it.kind.vector.is_none())
+    }
+
+    /// Each two accesses that conflict.
+    fn conflicts<'a>(&self, touches: &'a [Touch]) -> impl Iterator<Item = [&'a Touch; 2]> {
         let pairs = (0..touches.len()).flat_map(|exposed| (0..touches.len()).map(move |other| [exposed, other]));
         let pairs = pairs.filter(|&[a, b]| touches[a].unordered.contains(&b) || touches[b].unordered.contains(&a));
         let pairs = pairs.map(|pair| pair.map(|index| &touches[index]));
-        let writes = |pair: &[&Touch; 2]| pair.iter().filter(|touch| touch.kind.write).count();
-        pairs.filter(|pair| writes(pair) > 0 && self.can_intrude(pair[0], pair[1])).max_by_key(writes)
+        pairs.filter(|pair| writes(pair) > 0 && self.can_intrude(pair[0], pair[1]))
     }
 
-    /// One race for each variable.
+    /// The one that holds a byte. `None` for a flag, which cannot race.
+    fn variable(&self, address: u64) -> Option<Variable> {
+        let (known_as, in_file) = (Isa::Avr.pointer_to(address), Isa::Avr.to_elf(address));
+        match self.tracker.threads.modules[ModuleId::RESIDENT]
+            .symbol_at(in_file)
+            .filter(|_| address < self.variables_end)
+        {
+            Some(symbol) if symbol.size == 1 && self.flags.is_flag(address) => None,
+            Some(symbol) => Some(Variable::global(known_as, symbol, in_file)),
+            None => Some(Variable::unknown(known_as)),
+        }
+    }
+
+    /// One race for each variable: the pair of accesses with the most writes.
     fn races(&self, recording: &Recording) -> Vec<Race> {
-        let (isa, threads) = (Isa::Avr, &self.tracker.threads);
+        let threads = &self.tracker.threads;
         let (mut races, mut previous): (Vec<Race>, Option<u64>) = Default::default();
         for (&address, touches) in &self.touches {
-            let Some(mut pair) = self.conflict(touches) else { continue };
-            let (known_as, in_file) = (isa.pointer_to(address), isa.to_elf(address));
-            let variable =
-                match threads.modules[ModuleId::RESIDENT].symbol_at(in_file).filter(|_| address < self.variables_end) {
-                    Some(symbol) if symbol.size == 1 && self.flags.is_flag(address) => continue,
-                    Some(symbol) => Variable::global(known_as, symbol, in_file),
-                    None => Variable::unknown(known_as),
-                };
+            let certain = self.conflicts(touches).filter(|&pair| !self.depends_on_kernel(pair));
+            let Some(mut pair) = certain.max_by_key(writes) else { continue };
+            let Some(variable) = self.variable(address) else { continue };
             // Without a name, neighbouring bytes are taken for one variable.
             let is_adjacent = previous.replace(address) == Some(address - 1);
             if (variable.name.is_some() || is_adjacent)
@@ -228,7 +286,9 @@ impl Probe for InterruptWatch {
         let (cpu, stack) = (Cpu::at(step, state), &self.tracker.threads.current.stack);
         self.tasks.before(step, cpu);
         let party = party(stack.innermost().and_then(|activation| activation.vector), self.tasks.current());
-        self.tasks.freertos.iter().for_each(|kernel| self.queues.follow(kernel, (party, stack.depth()), cpu));
+        if let Some(kernel) = &self.tasks.freertos {
+            self.queues.follow(kernel, (party, stack.depth()), cpu);
+        }
         Control::Continue
     }
 
@@ -236,8 +296,9 @@ impl Probe for InterruptWatch {
         self.tasks.after(&mut self.tracker.threads, step, Cpu::at(step, state));
         match step.event {
             Event::Instruction { .. } => self.note(step, state),
-            // Vector 0 is the reset.
-            Event::Interrupt(vector) => self.vectors.extend((vector != 0).then_some(vector)),
+            // The reset masks every interrupt.
+            Event::Interrupt(0) => self.masks = InterruptMasks::default(),
+            Event::Interrupt(vector) => _ = self.vectors.insert(vector),
             Event::Exception(_) => {}
         }
         self.tracker.after(step, state);
