@@ -78,7 +78,12 @@ impl Description {
 impl Engine {
     /// Has `machine` run on this engine from now on.
     pub fn install(self, machine: &mut dyn Machine) {
-        let settings = sysemu_jit::Settings::for_machine(machine.processors().len());
+        self.install_among(1, machine);
+    }
+
+    /// The same, for one of `count` machines that run at once.
+    pub(crate) fn install_among(self, count: usize, machine: &mut dyn Machine) {
+        let settings = sysemu_jit::Settings::for_machines(count, machine.processors().len());
         for processor in machine.processors_mut() {
             match self {
                 Self::Jit => _ = sysemu_jit::install(processor, settings),

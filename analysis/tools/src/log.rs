@@ -4,23 +4,18 @@
 //! a list instead. The probe reads it whenever it is next shown anything, and so before another thread runs. The jump of
 //! an instruction that runs alone is not logged, since the probe is shown that instruction.
 
-use std::cell::RefCell;
-use std::hint::black_box;
-
-use sysemu_core::{Context, Form, Helper, HelperTags, Interest, Pass, Privilege, Subject, Trap};
+use sysemu_core::{Form, Interest, LOG_ENTRIES, Pass, Privilege, State, Subject};
 use sysemu_guest::tracker::Transfer;
-use sysemu_ir::{Address, Builder, Kind, Next, Op, Space, Value, Width};
+use sysemu_ir::{Address, Builder, Cond, Kind, Next, Op, Space, Value, Width};
+use sysemu_x86::registers::FOR_PROBE as LENGTH;
 
 use crate::copier::{Base, Copier, hides_accesses};
 
-/// With this many entries, the next instruction that can runs alone, so that they are read.
-const FULL: usize = 4096;
+/// With this many entries, an instruction runs alone, so that they are read.
+const FULL: usize = LOG_ENTRIES / 2;
+/// That is asked at each jump, and once in so many bytes of code. Those cannot fill the other half.
+const CHECKED_BYTES: u64 = 64;
 const KINDS: [Kind; 4] = [Kind::Plain, Kind::Call, Kind::Return, Kind::IndirectJump];
-
-thread_local! {
-    /// A helper runs on the thread of the replay, and can reach nothing else of its probe's.
-    static ENTRIES: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
-}
 
 /// What is logged. It needs instructions of one tick each, and addresses of 48 bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +27,7 @@ pub(crate) enum LogPass {
     Accesses,
 }
 
-/// A helper's arguments, as they came: the instruction, its tick, a target or an address, and a place on the stack.
+/// The instruction, its tick, a target or an address, and a place on the stack.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry([u64; 4]);
 
@@ -49,10 +44,6 @@ mod bits {
     pub const WIDTH_AT: u32 = 6;
     pub const ACCESS: u64 = 1 << 9;
     pub const WRITE: u64 = 1 << 10;
-    /// The last word is whether the jump is taken.
-    pub const CONDITIONAL: u64 = 1 << 11;
-    /// The instruction has had no effect yet, so it can still be abandoned.
-    pub const RESTARTS: u64 = 1 << 12;
     pub const PC_AT: u32 = 16;
 }
 
@@ -85,38 +76,21 @@ impl Entry {
     }
 }
 
-/// Hands `read` the entries since the last call.
+/// The entries since the log was last [cleared](clear_log).
 #[inline]
-pub(crate) fn read_log(read: impl FnOnce(&[Entry])) {
-    ENTRIES.with_borrow_mut(|entries| {
-        if !entries.is_empty() {
-            read(entries);
-            entries.clear();
-        }
-    });
+pub(crate) fn read_log(state: &State) -> impl ExactSizeIterator<Item = Entry> {
+    state.log()[..state.registers().get(LENGTH) as usize].iter().copied().map(Entry)
+}
+
+#[inline]
+pub(crate) fn clear_log(state: &mut State) {
+    state.registers_mut().set(LENGTH, 0);
 }
 
 /// What a probe that reads the log must be shown, beyond what it `wants` itself.
 pub(crate) fn interest_with_log(mut wants: Interest) -> Interest {
     wants.kinds.retain(|kind| !KINDS.contains(kind));
     Interest { interrupts: true, lone_instructions: true, ..wants }
-}
-
-static LOG: Helper = Helper { name: "log", run: log, tags: HelperTags::Clean { writes: &[] } };
-
-fn log(context: &mut Context<'_>, arguments: [u64; 4]) -> Result<u64, Trap> {
-    if arguments[0] & bits::CONDITIONAL != 0 && arguments[3] == 0 {
-        return Ok(0);
-    }
-    // They have just been stored one by one, so copying two at once would stall.
-    let [head, ticks, address, slot] = arguments;
-    ENTRIES.with_borrow_mut(|entries| {
-        if entries.len() >= FULL && head & bits::RESTARTS != 0 {
-            context.run_alone()?;
-        }
-        entries.push(Entry([black_box(head), black_box(ticks), black_box(address), black_box(slot)]));
-        Ok(0)
-    })
 }
 
 impl Pass for LogPass {
@@ -128,6 +102,13 @@ impl Pass for LogPass {
         // A jump that polls may change the mode.
         if is_followed && matches!(lifted.next, Next::JumpAndPoll(_)) || logs_accesses && has_helper {
             ir.step_if(Value::ONE);
+        }
+        let is_last_of_line = subject.pc % CHECKED_BYTES + u64::from(lifted.length) >= CHECKED_BYTES;
+        let may_log = logs_accesses || *self == Self::Jumps || is_followed && lifted.kind != Kind::Plain;
+        if may_log && (is_last_of_line && logs_accesses || !matches!(lifted.next, Next::Continue)) {
+            let length = ir.get(LENGTH);
+            let is_full = ir.compare_imm(Cond::AboveOrEqual, Width::W64, length, FULL as u64);
+            ir.step_if(is_full);
         }
         let (mut out, mut accesses) = (Copier::new(subject, ir, values), Vec::new());
         for &op in &source.ops {
@@ -143,14 +124,12 @@ impl Pass for LogPass {
                 accesses.extend((space != Space::Port).then_some((address, width, matches!(op, Op::Store { .. }))));
             }
         }
-        let has_effect = source.ops.iter().any(|op| matches!(op, Op::Store { .. } | Op::Call { .. }));
-        let mut first = if has_effect { 0 } else { bits::RESTARTS };
         // What is pushed and popped is a thread's own.
         let moves_stack = out.puts.iter().any(|&(register, _)| register == layout.stack_pointer);
         for &(address, width, write) in accesses.iter().filter(|_| logs_accesses && !has_helper) {
             if !(moves_stack && out.base_of(address) == Base::StackPointer) {
                 let (address, flags) = (out.address(address), bits::ACCESS | if write { bits::WRITE } else { 0 });
-                emit(&mut out, flags | std::mem::take(&mut first), width, address, Value::ZERO);
+                emit(&mut out, flags, width, [address, Value::ZERO], Value::ONE);
             }
         }
         let logs_jump = match self {
@@ -159,7 +138,7 @@ impl Pass for LogPass {
             Self::Accesses => is_followed && lifted.kind != Kind::Plain,
         };
         if logs_jump && form != Form::Alone {
-            log_jump(&mut out, first, &accesses);
+            log_jump(&mut out, &accesses);
         }
         out.finish();
     }
@@ -169,14 +148,16 @@ impl Pass for LogPass {
     }
 }
 
-fn log_jump(out: &mut Copier, flags: u64, accesses: &[(Address, Width, bool)]) {
+fn log_jump(out: &mut Copier, accesses: &[(Address, Width, bool)]) {
     let Subject { lifted, layout, .. } = out.subject;
     let Some(kind) = KINDS.iter().position(|&kind| kind == lifted.kind) else { return };
-    let flags = flags | (kind as u64) << bits::KIND_AT;
+    let flags = (kind as u64) << bits::KIND_AT;
     match lifted.next {
         Next::Branch { condition, target, .. } => {
             let (target, condition) = (out.ir.constant(target), out.value(condition));
-            emit(out, flags | bits::CONDITIONAL, Width::W8, target, condition);
+            let is_skipped = out.ir.is_zero(condition);
+            let is_taken = out.ir.is_zero(is_skipped);
+            emit(out, flags, Width::W8, [target, Value::ZERO], is_taken);
         }
         Next::Jump(target) => {
             let (top, width) = match (lifted.kind, accesses) {
@@ -186,16 +167,19 @@ fn log_jump(out: &mut Copier, flags: u64, accesses: &[(Address, Width, bool)]) {
                 _ => (out.ir.get(layout.stack_pointer), Width::W8),
             };
             let target = out.value(target);
-            emit(out, flags, width, target, top);
+            emit(out, flags, width, [target, top], Value::ONE);
         }
         _ => {}
     }
 }
 
-fn emit(out: &mut Copier, flags: u64, width: Width, third: Value, fourth: Value) {
+/// The entry stays if `count` is 1, and not if it is 0.
+fn emit(out: &mut Copier, flags: u64, width: Width, [third, fourth]: [Value; 2], count: Value) {
     let Subject { pc, lifted, .. } = out.subject;
     let head =
         pc << bits::PC_AT | flags | u64::from(width.bytes().ilog2()) << bits::WIDTH_AT | u64::from(lifted.length);
-    let (head, now) = (out.ir.constant(head), out.ir.now());
-    out.ir.call(&LOG, &[head, now, third, fourth]);
+    let (head, now, length) = (out.ir.constant(head), out.ir.now(), out.ir.get(LENGTH));
+    out.ir.log(length, [head, now, third, fourth]);
+    let length = out.ir.add(Width::W64, length, count);
+    out.ir.put(LENGTH, length);
 }

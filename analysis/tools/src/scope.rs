@@ -11,7 +11,7 @@ use sysemu_replay::{Point, Replay, ReplayError, Replayer};
 
 use sysemu_guest::tracker::{Context, ProcessId, Subscription, Threads, Tracker};
 
-use crate::log::{LogPass, read_log};
+use crate::log::LogPass;
 
 /// Why an analysis gave no answer.
 #[derive(Debug, thiserror::Error)]
@@ -148,8 +148,6 @@ impl Pass<'_> {
     }
 
     pub fn start_log(&mut self, pass: LogPass) {
-        // An earlier replay on this thread may have failed.
-        read_log(|_| {});
         self.replayer.set_pass(Arc::new(pass));
     }
 

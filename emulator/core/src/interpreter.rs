@@ -7,6 +7,7 @@ use crate::compiler::Left;
 use crate::context::Context;
 use crate::helper::Helper;
 use crate::memory::Tagged;
+use crate::state::LOG_ENTRIES;
 use crate::trap::{Fault, Trap};
 use crate::walk::Access;
 
@@ -90,6 +91,9 @@ impl Interpreter {
                 }
                 Op::FillTags { start, len, tag } => {
                     context.fill_tags(VirtAddr(self.get(start)), self.get(len) as usize, tag);
+                }
+                Op::Log { index, words } => {
+                    context.state.frame.log[self.get(index) as usize % LOG_ENTRIES] = words.map(|word| self.get(word));
                 }
                 Op::Float { op, args, status } => {
                     let mut flags = context.registers().get(status);

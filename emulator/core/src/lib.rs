@@ -58,7 +58,7 @@ pub use registers::Registers;
 pub use revision::Revision;
 pub use schedule::Schedule;
 pub use section::{RestoreError, Section};
-pub use state::{CpuState, State};
+pub use state::{CpuState, LOG_ENTRIES, State};
 pub use store_log::TaggedStore;
 pub use trap::{Fault, Halt, Trap};
 pub use walk::{Access, Paging, Privilege, TableEntry, Walk};

@@ -11,6 +11,8 @@ pub struct Subject<'a> {
     pub layout: &'a Layout,
     pub pc: u64,
     pub privilege: Privilege,
+    /// Its bytes.
+    pub code: &'a [u8],
     /// Its operations. They have no exits.
     pub ir: &'a Block,
     pub lifted: Lifted,

@@ -23,6 +23,8 @@ const FEW_NOTICES: usize = 16;
 const PARKED_ENTRIES: RangeInclusive<usize> = 256..=16_384;
 const TICKS_PER_PARKED_ENTRY: u64 = 200;
 
+pub const LOG_ENTRIES: usize = 1 << 13;
+
 /// The part of the state that generated code reaches through one base pointer.
 #[derive(Zeroable)]
 #[repr(C)]
@@ -34,6 +36,8 @@ pub struct CpuState {
     pub registers: Registers,
     /// The compiler's own, with room for every value of a block.
     pub scratch: [u128; sysemu_ir::Value::FIRST_CONSTANT],
+    /// See [`Op::Log`](sysemu_ir::Op::Log).
+    pub log: [[u64; 4]; LOG_ENTRIES],
 }
 
 /// A CPU that waits for its turn.
@@ -157,6 +161,18 @@ impl State {
         let entry = &self.frame.tlb[privilege as usize][TlbEntry::index(address)];
         (entry.translates(address, write) && self.memory.notices.is_empty())
             .then(|| PhysAddr(address.0.wrapping_add(entry.addend) - self.memory.host_address()))
+    }
+
+    /// Whether a block could read all of the page at `address`, and would not have to ask.
+    #[inline]
+    pub fn is_page_cached(&self, address: VirtAddr, privilege: Privilege) -> bool {
+        self.frame.tlb[privilege as usize][TlbEntry::index(address)].read_page == address.page_start().0
+    }
+
+    /// What a pass has [logged](sysemu_ir::Op::Log), by index.
+    #[inline]
+    pub fn log(&self) -> &[[u64; 4]; LOG_ENTRIES] {
+        &self.frame.log
     }
 
     /// For generated code.

@@ -156,6 +156,11 @@ pub enum Op {
         len: Value,
         tag: u8,
     },
+    /// Writes an entry of the processor's log, which only a probe reads. The `index` wraps around.
+    Log {
+        index: Value,
+        words: [Value; 4],
+    },
     /// Calls a [`Routine`](crate::Routine) with scalars, for a scalar. It may touch any register, and may fault.
     Call {
         routine: u16,
@@ -214,6 +219,7 @@ impl Op {
                 visit(b);
                 visit(c);
             }
+            Self::Log { index, words } => std::iter::once(index).chain(words).for_each(visit),
             Self::Float { args, .. } => args.iter_mut().for_each(visit),
             Self::Apply { args, .. } | Self::Call { args, .. } => args.iter_mut().for_each(visit),
         }
@@ -234,7 +240,13 @@ impl Op {
     #[inline]
     pub fn has_result(self) -> bool {
         use Op::*;
-        !matches!(self, Put(..) | Store { .. } | FillTags { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. })
+        !(matches!(self, Put(..) | Store { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. }) || self.serves_probe())
+    }
+
+    /// Whether its only effect is one that no guest can see. Only a pass makes such an operation.
+    #[inline]
+    pub fn serves_probe(self) -> bool {
+        matches!(self, Self::FillTags { .. } | Self::Log { .. })
     }
 
     #[inline]

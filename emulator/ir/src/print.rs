@@ -62,6 +62,7 @@ impl Block {
             Op::LoadedTags(_) => "LoadedTags".into(),
             Op::Store { width, space, address, .. } => format!("Store.{} {space:?}{:+}", width.bits(), address.offset),
             Op::FillTags { tag, .. } => format!("FillTags {tag:#x}"),
+            Op::Log { .. } => "Log".into(),
             Op::Call { routine, .. } => format!("Call {}", self.routines[usize::from(routine)].name()),
             Op::FaultIf { vector, .. } => format!("FaultIf #{vector}"),
             Op::StepIf(_) => "StepIf".into(),

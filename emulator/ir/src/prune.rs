@@ -45,7 +45,8 @@ impl Block {
                     live[index] = true;
                 }
                 Op::Get(reg) if live[index] => overwritten.retain(|&mut offset| offset != reg.offset),
-                Op::Float { .. } | Op::FillTags { .. } => live[index] = true,
+                Op::Float { .. } => live[index] = true,
+                _ if op.serves_probe() => live[index] = true,
                 _ if op.may_leave() => {
                     overwritten.clear();
                     live[index] = true;

@@ -26,7 +26,12 @@ impl Settings {
 
     /// What is fastest on this host, for each processor of a machine that has so many.
     pub fn for_machine(processors: usize) -> Self {
-        let has_spare_core = processors == 1 && thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+        Self::for_machines(1, processors)
+    }
+
+    /// The same, while `count` such machines run at once.
+    pub fn for_machines(count: usize, processors: usize) -> Self {
+        let has_spare_core = processors == 1 && thread::available_parallelism().is_ok_and(|cores| cores.get() > count);
         // Compiling a block takes as long as interpreting it some 25 times, and ordering that about a sixth as long.
         match has_spare_core {
             true => Self { in_background: true, ..Self::after(4) },

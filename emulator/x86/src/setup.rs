@@ -114,6 +114,12 @@ pub(crate) fn pack_flags(image: u64) -> u64 {
     (image & rflags::STATUS & 0xff) << 8 | u64::from(image & rflags::OF != 0)
 }
 
+/// Whether the code segment is one of 64 bits.
+#[inline]
+pub fn runs_64_bit_code(registers: &Registers) -> bool {
+    Attributes(registers.get(reg::CS.attributes) as u16).has(Attributes::LONG)
+}
+
 /// RFLAGS as software sees it.
 pub fn rflags(registers: &Registers) -> u64 {
     join_flags(registers.get(reg::FLAGS), registers.get(reg::SYSTEM_FLAGS))

@@ -1,13 +1,11 @@
 //! The System V conventions of x86-64 and i386.
 
 use sysemu_ir::{Reg, Width};
-use sysemu_x86::registers::{CS, FS, GS, R8, R9, RAX, RCX, RDI, RDX, RSI};
+use sysemu_x86::registers::{FS, GS, R8, R9, RAX, RCX, RDI, RDX, RSI};
+use sysemu_x86::setup::runs_64_bit_code;
 
 use super::convention::CallingConvention;
 use super::cpu::{Cpu, Word};
-
-/// The L bit of a code segment's attributes.
-const LONG_CODE: u64 = 1 << 13;
 
 const EAX: Reg = Reg::new(RAX.offset as usize, Width::W32);
 const ECX: Reg = Reg::new(RCX.offset as usize, Width::W32);
@@ -15,7 +13,7 @@ const EDX: Reg = Reg::new(RDX.offset as usize, Width::W32);
 
 /// That of the code that runs.
 pub(super) fn convention(cpu: Cpu) -> &'static dyn CallingConvention {
-    if cpu.state.registers().get(CS.attributes) & LONG_CODE != 0 { &X86_64 } else { &I386 }
+    if runs_64_bit_code(cpu.state.registers()) { &X86_64 } else { &I386 }
 }
 
 struct X86_64;

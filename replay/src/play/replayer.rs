@@ -115,6 +115,11 @@ impl Replayer {
         self.location = Location::Nowhere;
     }
 
+    /// Says that `count` replays run at once, so that it leaves them the host's cores.
+    pub fn run_among(&mut self, count: usize) {
+        self.replay.engine.install_among(count, &mut *self.driver.machine);
+    }
+
     /// Moves tags by `pass` from here on, in place of the rules' own. A seek needs [`share_rules`](Self::share_rules)
     /// first.
     pub fn set_pass(&mut self, pass: Arc<dyn Pass>) {

@@ -59,9 +59,7 @@ pub fn execute(block: &Block, host: &mut dyn Host) -> Result<Expr, Abort> {
                 return Ok(evaluation.get(target));
             }
             Op::FaultIf { condition, .. } if evaluation.holds(condition, host) => return Err(Abort::Fault),
-            Op::ExitIf { .. } | Op::FaultIf { .. } | Op::StepIf(_) | Op::LoadedTags(_) | Op::FillTags { .. } => {
-                Expr::truth(false)
-            }
+            Op::ExitIf { .. } | Op::FaultIf { .. } | Op::StepIf(_) | Op::LoadedTags(_) => Expr::truth(false),
             _ => evaluation.effect(op, host)?,
         };
         evaluation.values.push(result.resize(if op.yields_vector() { 128 } else { 64 }));

@@ -38,16 +38,19 @@ impl Checker {
         let Some(first) = functions().min().filter(|&it| it < FIRST_ALLOCATOR && !target.state.is_alternate) else {
             return;
         };
-        let (cpu, shadow) = (target.cpu(), &self.processes[&self.tracker.threads.memory_owner()].shadow);
-        if let Some(&(name, character_bytes, model)) = FUNCTIONS.get(first) {
-            if let Err(misuse) = model(&Call { shadow, cpu, character_bytes }) {
-                let error = Error { function: Some(name), ..self.error_of(misuse, target) };
-                self.report_here(step, cpu, error);
-            }
-            self.trust(target);
-        } else if COPIERS[first - FUNCTIONS.len()] == "memcpy" {
-            let (code, is_only_memcpy) = (self.tracker.threads.code(cpu.state, step.pc), functions().count() == 1);
+        let code = self.tracker.threads.code(target.state, step.pc);
+        if first < FUNCTIONS.len() {
+            let module = &self.tracker.threads.modules[code.module];
             // A guarded one is checked after its first instruction.
+            if !self.unguarded.contains(&code) && self.strings.add(step, code, module, first) {
+                self.has_new_watches = true;
+            } else if self.strings.at(step.pc).is_none() {
+                self.unguarded.insert(code);
+                self.check_string_call(step, target, first);
+                self.trust(target);
+            }
+        } else if COPIERS[first - FUNCTIONS.len()] == "memcpy" {
+            let is_only_memcpy = functions().count() == 1;
             if self.copiers.add(step, code, is_only_memcpy) {
                 self.has_new_watches = true;
             } else if self.copiers.at(step.pc).is_none() {
@@ -57,11 +60,23 @@ impl Checker {
     }
 
     /// Follows a user instruction that has run alone.
-    pub fn check_guarded_copier(&mut self, step: &Step<'_>, target: &Target) {
-        if let Some((code, is_only_memcpy)) = self.copiers.at(step.pc)
-            && code == self.tracker.threads.code(target.state, step.pc)
-        {
+    pub fn check_guarded_call(&mut self, step: &Step<'_>, target: &Target) {
+        let mut is_here = |code| code == self.tracker.threads.code(target.state, step.pc);
+        if let Some((_, is_only_memcpy)) = self.copiers.at(step.pc).filter(|&(code, _)| is_here(code)) {
             self.check_overlap(step, target, is_only_memcpy);
+        } else if let Some((_, function)) = self.strings.at(step.pc).filter(|&(code, _)| is_here(code)) {
+            self.check_string_call(step, target, function);
+        }
+    }
+
+    fn check_string_call(&mut self, step: &Step<'_>, target: &Target, function: usize) {
+        let ((name, character_bytes, model), cpu) = (FUNCTIONS[function], target.cpu());
+        if let Err(misuse) = model(&Call { shadow: &self.process().shadow, cpu, character_bytes })
+            && self.is_reported()
+        {
+            let error = Error { function: Some(name), ..self.error_of(misuse, target) };
+            let trace = trace_of(&mut self.tracker.threads, step, Kind::Plain, cpu);
+            self.report_at(step, &trace, error);
         }
     }
 

@@ -15,6 +15,7 @@ use sysemu_linux::{EFAULT, KERNEL_ALLOCATORS, Kernel, is_user_address};
 use super::copiers::GuardedCopiers;
 use super::error::Error;
 use super::findings::Findings;
+use super::guarded_strings::GuardedStrings;
 use super::origins::{Origin, Origins};
 use super::shadow::{Shadow, Target};
 use super::tags::tags_of;
@@ -64,6 +65,9 @@ pub(super) struct Checker {
     pub kernel: Arc<Kernel>,
     pub user_accesses: Arc<FxHashSet<u64>>,
     pub copiers: Arc<GuardedCopiers>,
+    pub strings: Arc<GuardedStrings>,
+    /// The string functions that were entered and cannot be guarded.
+    pub unguarded: FxHashSet<Code>,
     /// Whether each call that has reached a copier names `memcpy`.
     pub memcpy_calls: FxHashMap<Code, bool>,
     pub processes: FxHashMap<ProcessId, Process>,
@@ -103,6 +107,8 @@ impl Checker {
             kernel,
             user_accesses,
             copiers: Arc::default(),
+            strings: Arc::default(),
+            unguarded: FxHashSet::default(),
             memcpy_calls: FxHashMap::default(),
             processes,
             threads,
@@ -321,7 +327,7 @@ impl Probe for Checker {
         let watched = self.processes.values().flat_map(|process| process.shadow.watched.iter().cloned());
         let watches = watched.map(|range| Watch { range, physical: false, reads: true, writes: false }).collect();
         let mut interest = Interest { interrupts: true, lone_instructions: true, watches, ..self.tracker.interest() };
-        interest.addresses.retain(|&address| self.copiers.at(address).is_none());
+        interest.addresses.retain(|&address| self.copiers.at(address).is_none() && self.strings.at(address).is_none());
         interest
     }
 
@@ -355,7 +361,7 @@ impl Probe for Checker {
             return self.finish(target);
         };
         if step.privilege == Privilege::User && !target.state.is_alternate {
-            self.check_guarded_copier(step, &target);
+            self.check_guarded_call(step, &target);
         }
         self.check_instruction(step, kind, ir, &mut target);
         let events = self.tracker.after(step, target.state);

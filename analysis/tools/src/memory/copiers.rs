@@ -17,19 +17,9 @@ const LIBRARIES_FROM: u64 = 1 << 40;
 pub(super) struct GuardedCopiers(RwLock<FxHashMap<u64, (Code, bool)>>);
 
 impl GuardedCopiers {
-    /// Adds the copier that `step` enters, if its arguments outlast that instruction. Returns whether it has.
+    /// Adds the copier that `step` enters, if it can. Returns whether it has.
     pub fn add(&self, step: &Step<'_>, code: Code, is_only_memcpy: bool) -> bool {
-        let (Event::Instruction { kind: Kind::Plain, ir, .. }, layout) = (step.event, step.architecture.layout())
-        else {
-            return false;
-        };
-        let kept = || layout.arguments.iter().take(3).chain([&layout.stack_pointer]);
-        let changes = |op: &Op| match op {
-            Op::Put(register, _) => kept().any(|it| it.offset == register.offset),
-            op => matches!(op, Op::Call { .. }),
-        };
-        step.pc >= LIBRARIES_FROM
-            && !ir.ops.iter().any(changes)
+        can_be_guarded(step)
             && self.0.write().unwrap_or_else(PoisonError::into_inner).insert(step.pc, (code, is_only_memcpy)).is_none()
     }
 
@@ -48,4 +38,17 @@ impl GuardedCopiers {
             }
         }
     }
+}
+
+/// Whether `step` enters a library's function, whose arguments outlast that instruction. The probe is shown it afterwards.
+pub(super) fn can_be_guarded(step: &Step<'_>) -> bool {
+    let (Event::Instruction { kind: Kind::Plain, ir, .. }, layout) = (step.event, step.architecture.layout()) else {
+        return false;
+    };
+    let kept = || layout.arguments.iter().take(3).chain([&layout.stack_pointer]);
+    let changes = |op: &Op| match op {
+        Op::Put(register, _) => kept().any(|it| it.offset == register.offset),
+        op => matches!(op, Op::Call { .. } | Op::Store { .. }),
+    };
+    step.pc >= LIBRARIES_FROM && !ir.ops.iter().any(changes)
 }

@@ -32,7 +32,7 @@ impl Checker {
         if !has_tags || !touches_process && self.origins.is_none() {
             return;
         }
-        let is_trusted = is_user && (target.state.is_alternate || self.is_in_loader(step, target));
+        let is_trusted = is_user && (target.state.is_alternate || self.is_in_string_code(step, target));
         let reports = touches_process && !is_trusted && self.is_reported();
         let is_checked = is_user && !is_trusted && self.process().obstacle.is_none();
         let reads = self.check_reads(step, kind, target, touches_process, reports);
@@ -233,9 +233,9 @@ impl Checker {
     }
 
     /// The loader has string functions of its own, without names.
-    fn is_in_loader(&mut self, step: &Step<'_>, target: &Target) -> bool {
-        let module = self.tracker.threads.code(target.state, step.pc).module;
-        self.tracker.threads.modules[module].is_loader()
+    fn is_in_string_code(&mut self, step: &Step<'_>, target: &Target) -> bool {
+        let code = self.tracker.threads.code(target.state, step.pc);
+        self.tracker.threads.modules[code.module].is_loader() || self.strings.holds(code)
     }
 }
 

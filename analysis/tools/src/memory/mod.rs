@@ -10,6 +10,7 @@ mod definedness;
 mod error;
 mod findings;
 mod frames;
+mod guarded_strings;
 mod instructions;
 mod kernel_heap;
 mod leaks;
@@ -20,6 +21,7 @@ mod returns;
 mod rules;
 mod shadow;
 mod stale;
+mod string_instructions;
 pub(crate) mod strings;
 mod suppressions;
 mod tags;
@@ -117,7 +119,9 @@ fn run(
 
     let (user_accesses, from) = (Arc::new(FxHashSet::from_iter(user_accesses)), pass.replayer.moment(0).into());
     let mut checker = Checker::new(tracker, kernel, user_accesses, origins);
+    pass.replayer.run_among(if checker.origins.is_some() { 1 } else { 2 });
     pass.replayer.set_pass(Arc::new(MemoryPass {
+        strings: Arc::clone(&checker.strings),
         user_accesses: Arc::clone(&checker.user_accesses),
         copiers: Arc::clone(&checker.copiers),
         traces_origins: checker.origins.is_some(),

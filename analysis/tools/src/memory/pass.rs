@@ -11,14 +11,16 @@ use sysemu_ir::Width::{W8, W64, W128};
 use sysemu_ir::{Address, Builder, Kind, Next, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
 
 use super::copiers::GuardedCopiers;
+use super::guarded_strings::GuardedStrings;
 use super::tags::{KERNEL_UNDEFINED, UNADDRESSABLE, tags_of};
-use super::{frames, returns};
+use super::{frames, returns, string_instructions};
 use crate::copier::{Base, Copier, hides_accesses};
 
 pub(super) struct MemoryPass {
     /// The kernel's instructions that may touch a process's memory.
     pub user_accesses: Arc<FxHashSet<u64>>,
     pub copiers: Arc<GuardedCopiers>,
+    pub strings: Arc<GuardedStrings>,
     /// Whether moving an undefined value is shown to the probe too, and each new frame is logged.
     pub traces_origins: bool,
     /// Whether the kernel's own frames begin undefined.
@@ -45,6 +47,7 @@ impl Pass for MemoryPass {
         let treatment = match (subject.form, subject.privilege) {
             (Form::Alone, _) => Treatment::Alone,
             (Form::Alternate, _) => Treatment::Trusted,
+            (_, Privilege::User) if self.strings.emit_guard(subject, ir) => Treatment::Trusted,
             (_, Privilege::User) => Treatment::Checked,
             _ if self.user_accesses.contains(&subject.pc) => Treatment::Addressed,
             _ => Treatment::Unchecked,
@@ -79,7 +82,7 @@ struct Rewriter<'a> {
 impl Rewriter<'_> {
     fn rewrite(mut self) {
         let Subject { ir: source, mut lifted, .. } = self.out.subject;
-        if self.treatment == Treatment::Trusted && lifted.kind == Kind::Return {
+        if self.out.subject.form == Form::Alternate && lifted.kind == Kind::Return {
             returns::emit_guard(self.out.subject, self.out.ir);
         }
         for &op in &source.ops {
@@ -174,7 +177,12 @@ impl Rewriter<'_> {
             (Op::Call { .. }, _) => {
                 // It makes its own accesses, and may change any register.
                 let moves = hides_accesses(self.out.subject.ir, op);
-                if moves && (self.traces || matches!(self.treatment, Treatment::Checked | Treatment::Addressed)) {
+                let mut is_shown = || match self.treatment {
+                    _ if self.traces => true,
+                    Treatment::Checked => !string_instructions::emit_guard(self.out.subject, self.out.ir),
+                    treatment => treatment == Treatment::Addressed,
+                };
+                if moves && is_shown() {
                     self.out.ir.step_if(Value::ONE);
                 }
                 self.commit();

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rangemap::{RangeMap, RangeSet};
-use sysemu_core::{Architecture, PAGE_BYTES, PhysAddr, State, VirtAddr, split_at_pages};
+use sysemu_core::{Architecture, PAGE_BYTES, PhysAddr, Privilege, State, VirtAddr, split_at_pages};
 use sysemu_guest::Cpu;
 use sysemu_linux::Remapping;
 
@@ -54,13 +54,27 @@ pub(super) struct Shadow {
     /// What the allocator has taken from the kernel.
     pub heap_areas: RangeSet<u64>,
     program_break: Option<u64>,
-    is_of_taint: bool,
+    view: View,
+}
+
+/// How tags are read.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum View {
+    #[default]
+    Exact,
+    Taint,
+    CachedPages,
 }
 
 impl Shadow {
     /// One for tags that are taint. A tainted byte reads as wholly undefined, and so does one that is not in RAM.
     pub fn of_taint() -> Self {
-        Self { is_of_taint: true, ..Self::default() }
+        Self { view: View::Taint, ..Self::default() }
+    }
+
+    /// One that sees what compiled code does. Any page that the TLB lacks reads as unaddressable.
+    pub fn of_cached_pages() -> Self {
+        Self { view: View::CachedPages, ..Self::default() }
     }
 
     pub fn mark(&mut self, target: &mut Target, range: Range<u64>, tag: u8) {
@@ -95,7 +109,10 @@ impl Shadow {
         let at = |physical| {
             Some(Piece { bytes: memory.read(physical, length)?, tags: memory.read_tags(physical, length)?.into() })
         };
-        if self.is_of_taint {
+        if self.view == View::CachedPages {
+            let known = self.read_own(cpu, part).map(|(bytes, tags)| Piece { bytes, tags: tags.into() });
+            return known.or_else(|| Some(Piece { bytes: &ZEROS[..length], tags: vec![UNADDRESSABLE; length].into() }));
+        } else if self.view == View::Taint {
             let unknown = || Piece { bytes: &ZEROS[..length], tags: vec![UNDEFINED; length].into() };
             let mut piece = cpu.user_physical(part.start, false).and_then(at).unwrap_or_else(unknown);
             piece.tags.to_mut().iter_mut().filter(|tag| **tag != DEFINED).for_each(|tag| *tag = UNDEFINED);
@@ -119,6 +136,9 @@ impl Shadow {
 
     /// The bytes and the tags of `part` as they lie in RAM, unless some may be pending.
     pub fn read_own<'a>(&self, cpu: Cpu<'a>, part: Range<u64>) -> Option<(&'a [u8], &'a [u8])> {
+        if self.view == View::CachedPages && !cpu.state.is_page_cached(VirtAddr(part.start), Privilege::User) {
+            return None;
+        }
         let (start, length) =
             (cpu.user_physical(part.start, !self.pending.is_empty())?, (part.end - part.start) as usize);
         cpu.state.memory.read(start, length).zip(cpu.state.memory.read_tags(start, length))

@@ -9,7 +9,7 @@ use sysemu_ir::{Builder, Kind};
 
 use super::paths::PathCounter;
 use super::work::Work;
-use crate::log::{Logged, interest_with_log, read_log};
+use crate::log::{Logged, clear_log, interest_with_log, read_log};
 use crate::recent::Recent;
 use crate::scope::Tool;
 
@@ -79,21 +79,26 @@ impl Counter {
     pub fn catch_up(&mut self, end: u64, cpu: Cpu) {
         let Some(Uncounted { mut pc, counts, mode }) = self.uncounted else { return };
         let (mut done, owner) = (counts.instructions, self.owner());
-        read_log(|entries| {
-            for &entry in entries {
-                let Logged::Jump(transfer) = entry.logged() else { continue };
-                let after = counts.instructions + (entry.ticks() - counts.ticks) + 1;
-                self.count(owner, pc, after - done, 1, mode, cpu);
-                if transfer.kind != Kind::Plain {
-                    self.tracker.threads.follow_past_transfer(transfer, mode.privilege, after, cpu);
-                }
-                (pc, done) = (transfer.target, after);
+        for entry in read_log(cpu.state) {
+            let Logged::Jump(transfer) = entry.logged() else { continue };
+            let after = counts.instructions + (entry.ticks() - counts.ticks) + 1;
+            self.count(owner, pc, after - done, 1, mode, cpu);
+            if transfer.kind != Kind::Plain {
+                self.tracker.threads.follow_past_transfer(transfer, mode.privilege, after, cpu);
             }
-        });
+            (pc, done) = (transfer.target, after);
+        }
         if end > done {
             self.count(owner, pc, end - done, 1, mode, cpu);
         }
         self.uncounted = Some(Uncounted::at(cpu));
+    }
+
+    fn catch_up_with(&mut self, step: &Step<'_>, state: &mut State) {
+        if self.uncounted.is_some() {
+            self.catch_up(step.counts.instructions, Cpu::at(step, state));
+            clear_log(state);
+        }
     }
 
     /// That of the running code, if it is chosen.
@@ -157,14 +162,14 @@ impl Probe for Counter {
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.catch_up(step.counts.instructions, Cpu::at(step, state));
+        self.catch_up_with(step, state);
         self.tracker.before(step, state);
         Control::Continue
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        self.catch_up_with(step, state);
         let (cpu, cycles) = (Cpu::at(step, state), state.counts.ticks - step.counts.ticks);
-        self.catch_up(step.counts.instructions, cpu);
         let mode = cpu.architecture.mode(state.registers());
         if let Event::Instruction { kind, length, .. } = step.event {
             self.count(self.owner(), step.pc, 1, cycles, mode, cpu);

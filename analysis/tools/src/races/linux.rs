@@ -18,7 +18,7 @@ use super::process::Process;
 use super::report::{Race, RaceKind};
 use super::wakeups::SIGNALS;
 use crate::copier::hides_accesses;
-use crate::log::{Entry, LogPass, Logged, interest_with_log, read_log};
+use crate::log::{Entry, LogPass, Logged, clear_log, interest_with_log, read_log};
 use crate::recent::Recent;
 use crate::scope::{Pass, Stretch, Tool, ToolError, Unchecked};
 use sysemu_guest::tracker::{
@@ -222,25 +222,24 @@ impl ThreadWatch {
 
     /// Follows the code that has run unseen.
     fn catch_up(&mut self, cpu: Cpu) {
-        read_log(|entries| {
-            if self.watched.is_none() {
-                return entries.iter().for_each(|&entry| self.follow_jump(entry, cpu));
-            }
-            self.with_process(cpu, |watch, process, conflicts| {
-                for &entry in entries {
-                    let (at, ticks) = ((entry.pc(), entry.length()), entry.ticks());
-                    match entry.logged() {
-                        Logged::Access { address, bytes, write } => {
-                            let access = Action::Access(address..address.saturating_add(bytes), write);
-                            watch.follow(process, at, ticks, access, cpu, conflicts);
-                        }
-                        Logged::Jump(transfer) => {
-                            watch.follow(process, at, ticks, Action::Jump(transfer.kind, transfer.top), cpu, conflicts);
-                            watch.follow_jump(entry, cpu);
-                        }
+        let entries = read_log(cpu.state);
+        if self.watched.is_none() || entries.len() == 0 {
+            return entries.for_each(|entry| self.follow_jump(entry, cpu));
+        }
+        self.with_process(cpu, |watch, process, conflicts| {
+            for entry in entries {
+                let (at, ticks) = ((entry.pc(), entry.length()), entry.ticks());
+                match entry.logged() {
+                    Logged::Access { address, bytes, write } => {
+                        let access = Action::Access(address..address.saturating_add(bytes), write);
+                        watch.follow(process, at, ticks, access, cpu, conflicts);
+                    }
+                    Logged::Jump(transfer) => {
+                        watch.follow(process, at, ticks, Action::Jump(transfer.kind, transfer.top), cpu, conflicts);
+                        watch.follow_jump(entry, cpu);
                     }
                 }
-            });
+            }
         });
     }
 
@@ -320,8 +319,9 @@ impl Probe for ThreadWatch {
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        self.catch_up(Cpu::at(step, state));
+        clear_log(state);
         let cpu = Cpu::at(step, state);
-        self.catch_up(cpu);
         self.origins.note(step.counts);
         let events = self.tracker.before(step, state);
         self.handle_all(events, step, cpu);
@@ -331,8 +331,9 @@ impl Probe for ThreadWatch {
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
+        self.catch_up(Cpu::at(step, state));
+        clear_log(state);
         let cpu = Cpu::at(step, state);
-        self.catch_up(cpu);
         if let (Event::Instruction { kind, length, ir }, Some(_), Privilege::User) =
             (step.event, self.watched, step.privilege)
         {

@@ -93,7 +93,7 @@ impl Context<'_> {
         let Some(log) = &mut self.log else { return };
         let old = self.state.memory.range(physical, len).filter(|_| write).unwrap_or_default();
         let (old_bytes, old_tags) = (&self.state.memory.bytes()[old.clone()], &self.state.memory.tags()[old]);
-        let [bytes, tags, old_bytes, old_tags] = [bytes, tags, old_bytes, old_tags].map(logged);
+        let (bytes, tags, old_bytes, old_tags) = (logged(bytes), logged(tags), logged(old_bytes), logged(old_tags));
         log.push(MemoryAccess { address, physical, port: false, write, bytes, tags, old_bytes, old_tags });
     }
 

@@ -152,7 +152,7 @@ impl Run<'_> {
         self.accesses.clear();
         match self.architecture.poll(&mut context!(self, origin.mode, alone: true)) {
             Ok(Poll::Run) => self.run_blocks(limit, origin.mode),
-            Ok(Poll::RunOne) => self.step(),
+            Ok(Poll::RunOne) => self.step(origin.mode),
             Ok(Poll::Entered { vector, ticks }) => self.entered(origin, Event::Interrupt(vector), ticks),
             Ok(Poll::Sleep) => self.sleep(limit.ticks),
             Err(halt) => Break(Stop::Halt(halt)),
@@ -192,7 +192,7 @@ impl Run<'_> {
                 Some(Left::Poll) => return Continue(()),
                 None if short_ticks == 0 => self.short_blocks_until = self.state.counts.ticks + ticks,
                 // A fault recurs, where the probe can see it.
-                Some(Left::Trap(_)) | None => return self.step(),
+                Some(Left::Trap(_)) | None => return self.step(mode),
             }
         }
     }
@@ -234,8 +234,8 @@ impl Run<'_> {
     }
 
     /// Runs the next instruction alone.
-    fn step(&mut self) -> ControlFlow<Stop> {
-        let origin = self.origin();
+    fn step(&mut self, mode: Mode) -> ControlFlow<Stop> {
+        let origin = Origin { pc: self.state.registers().get(self.interpreter.pc), mode, counts: self.state.counts };
         self.accesses.clear();
         let mut context = context!(self, origin.mode, alone: true);
         let (block, head) = match self.cache.single(&mut context, origin.mode, VirtAddr(origin.pc)) {

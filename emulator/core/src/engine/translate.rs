@@ -138,7 +138,7 @@ impl Translator {
             Some(pass) => {
                 self.untracked.clear();
                 let lifted = architecture.lift(&mut self.untracked, mode, pc.0, code)?;
-                self.track(&*pass, request, pc, lifted)
+                self.track(&*pass, request, (pc, &code[..code.len().min(lifted.length.into())]), lifted)
             }
         };
         let lookahead = if let Next::Branch { .. } = lifted.next { architecture.layout().lookahead } else { 0 };
@@ -155,7 +155,13 @@ impl Translator {
     }
 
     /// Moves the instruction in `untracked` through the pass and into the block.
-    fn track(&mut self, pass: &dyn Pass, request: &Request<'_>, pc: VirtAddr, mut lifted: Lifted) -> Lifted {
+    fn track(
+        &mut self,
+        pass: &dyn Pass,
+        request: &Request<'_>,
+        (pc, code): (VirtAddr, &[u8]),
+        mut lifted: Lifted,
+    ) -> Lifted {
         let (source, layout) = (self.untracked.block(), request.architecture.layout());
         self.values.clear();
         self.builder.step_on_tagged_stores(request.tagging == Tagging::Guarded);
@@ -164,7 +170,7 @@ impl Translator {
             Tagging::Alternate => Form::Alternate,
             _ => Form::Usual,
         };
-        let subject = Subject { layout, pc: pc.0, privilege: request.mode.privilege, ir: source, lifted, form };
+        let subject = Subject { layout, pc: pc.0, code, privilege: request.mode.privilege, ir: source, lifted, form };
         pass.rewrite(subject, &mut self.builder, &mut self.values);
         lifted.next.map_operand(|value| {
             *value = source.constant(*value).map_or_else(|| self.values[value.slot()], |n| self.builder.constant(n));

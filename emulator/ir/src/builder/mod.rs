@@ -164,6 +164,11 @@ impl Builder {
         self.push(Op::FillTags { start, len, tag });
     }
 
+    /// See [`Op::Log`].
+    pub fn log(&mut self, index: Value, words: [Value; 4]) {
+        self.push(Op::Log { index, words });
+    }
+
     /// Calls a pure function with up to four arguments.
     pub fn apply(&mut self, function: &'static Function, args: &[Value]) -> Value {
         let index = intern(&mut self.block.functions, function, |a, b| std::ptr::eq(a, b));
@@ -220,6 +225,7 @@ impl Builder {
             Op::Call { routine, args } => return self.call(source.routines[usize::from(routine)], &args),
             Op::Put(reg, value) => self.put(reg, value),
             Op::FillTags { start, len, tag } => self.fill_tags(start, len, tag),
+            Op::Log { index, words } => self.log(index, words),
             Op::FaultIf { condition, vector } => self.fault_if(condition, vector),
             Op::StepIf(condition) => self.step_if(condition),
             Op::ExitIf { condition, target, exit } => self.exit_if(condition, target, source.exits[usize::from(exit)]),

@@ -37,6 +37,10 @@ pub fn register(reg: Reg) -> Mem {
     frame(offset_of!(CpuState, registers) + usize::from(reg.offset))
 }
 
+pub fn log() -> Mem {
+    frame(offset_of!(CpuState, log))
+}
+
 /// The field at `offset` of the TLB entry for `address`.
 pub fn tlb_for(privilege: Privilege, offset: usize, address: VirtAddr) -> Mem {
     let entry = privilege as usize * TLB_BYTES + TlbEntry::index(address) * size_of::<TlbEntry>();

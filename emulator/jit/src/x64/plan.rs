@@ -134,7 +134,7 @@ impl Planner<'_> {
                 op,
                 Op::Get(_) | Op::Now | Op::Float { .. } | Op::Apply { .. } | Op::Status(_) | Op::LoadedTags(_)
             );
-            let writes_state = matches!(op, Op::Put(..) | Op::FillTags { .. }) && self.overwritten_by[index].is_none();
+            let writes_state = matches!(op, Op::Put(..)) && self.overwritten_by[index].is_none() || op.serves_probe();
             if reads_state || writes_state || op.may_leave() {
                 self.keep_on_main(index);
             }

@@ -56,6 +56,7 @@ fn compare(seed: u64, mut reference: Processor, mut subject: Processor) {
         }
         assert!(actual.memory.bytes()[..MEMORY_BYTES] == expected.memory.bytes()[..MEMORY_BYTES], "memory: {place}");
         assert!(actual.memory.tags()[..MEMORY_BYTES] == expected.memory.tags()[..MEMORY_BYTES], "tags: {place}");
+        assert!(actual.log() == expected.log(), "log: {place}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! A pass that exercises tracked code: each result has the union of its operands' tags, and stores fill some.
+//! A pass that exercises tracked code: each result has the union of its operands' tags. It also fills tags and logs.
 
 use sysemu_core::{Pass, Subject};
 use sysemu_ir::{Builder, Op, Value, VectorOp, Width};
@@ -23,6 +23,9 @@ impl Pass for UnionPass {
             if let Op::Store { address, value, width, .. } = op {
                 let len = out.and_imm(Width::W64, value, [0, 3, 0x1f, 0xff, 0x1fff][width as usize]);
                 out.fill_tags(address.base, len, 1 << width as u8);
+            }
+            if let Op::Binary { a, b, .. } = op {
+                out.log(a, [b, value, Value::ONE, a]);
             }
             values.push(value);
             tags.push(match op {

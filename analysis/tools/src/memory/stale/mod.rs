@@ -50,6 +50,7 @@ fn run(scope: &Scope, end: Point, suspects: Suspects) -> Result<KeyWatch, ToolEr
     let mut tracker = Tracker::new(&pass.guest, 0, subscription);
     tracker.start(&pass.replayer.machine().processors()[0].state);
     let mut watch = KeyWatch::new(tracker, kernel, suspects);
+    pass.replayer.run_among(2);
     pass.replayer.set_pass(Arc::new(KeyPass));
     pass.replayer.run_to(end, Some(&mut watch))?;
     Ok(watch)

@@ -2,13 +2,13 @@
 
 use std::mem::offset_of;
 
-use sysemu_core::{PAGE_BYTES, TlbEntry, VirtAddr};
+use sysemu_core::{LOG_ENTRIES, PAGE_BYTES, TlbEntry, VirtAddr};
 use sysemu_ir::{Address, Cond, Value, Width};
 
 use super::Emitter;
 use super::operands::Operand;
 use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, Reason, STACK_SPANS};
-use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, XMM0};
+use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rotation, XMM0};
 use crate::x64::misses::load_tlb_index;
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
@@ -50,6 +50,15 @@ impl Emitter<'_> {
         self.move_to(XMM0, Operand::Literal(u128::from_le_bytes([tag; 16])));
         let routine = self.around.routines.fill_tags[self.around.home.mode.privilege as usize];
         self.asm().call(routine);
+    }
+
+    pub(super) fn log(&mut self, index: Value, words: [Value; 4]) {
+        self.move_to(RDX, self.operand(index));
+        self.asm().alu_imm(Alu::And, Width::W32, RDX, LOG_ENTRIES as i32 - 1);
+        self.asm().shift_imm(Rotation::Shl, Width::W32, RDX, size_of::<[u64; 4]>().ilog2());
+        for (offset, word) in (0..).step_by(8).zip(words) {
+            self.store_operand(W64, abi::log().plus(offset).indexed(RDX, 0), self.operand(word));
+        }
     }
 
     /// Returns the host address of an access. It does not involve `rax`.

@@ -122,6 +122,7 @@ impl<'a> Emitter<'a> {
             Op::Load { width, address, .. } => self.load(task, width, address),
             Op::Store { width, address, value, tags, .. } => self.store(task, width, address, value, tags),
             Op::FillTags { start, len, tag } => self.fill_tags(start, len, tag),
+            Op::Log { index, words } => self.log(index, words),
             Op::FaultIf { condition, .. } | Op::StepIf(condition) => self.step_if(task, condition),
             Op::ExitIf { condition, target, exit } => self.exit_if(task, condition, target, exit),
             Op::Literal(_) | Op::Status(_) | Op::LoadedTags(_) => unreachable!("{op:?} is never a task of its own"),

@@ -1,0 +1,128 @@
+//! The C library's string functions are called too often to show the probe each call. Once one has been seen, its own
+//! instructions are trusted wherever they run, and its first asks the [model](super::strings) from compiled code. Only a
+//! call that the model doubts is shown.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl};
+use sysemu_core::{Helper, HelperTags, Step, Subject};
+use sysemu_guest::Cpu;
+use sysemu_guest::tracker::{Code, Module};
+use sysemu_ir::Builder;
+use sysemu_x86::{CpuLevel, X86};
+
+use super::copiers::can_be_guarded;
+use super::shadow::Shadow;
+use super::strings::{Call, FUNCTIONS};
+
+/// More bytes than this between two instructions are another function, and not padding.
+const MAX_PADDING: u64 = 64;
+const MAX_BYTES: usize = 16 << 10;
+
+/// Takes the index of a function.
+static GUARD: Helper = Helper {
+    name: "string_guard",
+    run: |context, [function, ..]| {
+        // Registers and page tables are the same at every level.
+        static CPU: LazyLock<X86> = LazyLock::new(|| X86::new(CpuLevel::default()));
+        static SHADOW: LazyLock<Shadow> = LazyLock::new(Shadow::of_cached_pages);
+        let ((_, character_bytes, model), cpu) =
+            (FUNCTIONS[function as usize], Cpu { architecture: &*CPU, state: context.state });
+        if model(&Call { shadow: &SHADOW, cpu, character_bytes }).is_err() {
+            context.run_alone()?;
+        }
+        Ok(0)
+    },
+    tags: HelperTags::Clean { writes: &[] },
+};
+
+struct Function {
+    entry: Code,
+    /// In [`FUNCTIONS`].
+    index: usize,
+    bytes: Vec<u8>,
+}
+
+/// By the address of each first instruction.
+#[derive(Default)]
+pub(super) struct GuardedStrings {
+    functions: RwLock<BTreeMap<u64, Function>>,
+}
+
+impl GuardedStrings {
+    /// Adds the function that `step` enters, if it is a library's and runs no other code. Returns whether it has.
+    pub fn add(&self, step: &Step<'_>, entry: Code, module: &Module, index: usize) -> bool {
+        let binary = module.binary.as_ref().filter(|_| can_be_guarded(step) && module.has_shared_allocator());
+        let code = binary.and_then(|binary| binary.code_at(step.pc.wrapping_sub(module.bias)));
+        let Some(bytes) = code.and_then(|code| Some(code[..leaf_length(code)?].to_vec())) else { return false };
+        let mut functions = self.functions.write().unwrap_or_else(PoisonError::into_inner);
+        functions.insert(step.pc, Function { entry, index, bytes }).is_none()
+    }
+
+    /// The function that begins at `pc`, and its index.
+    pub fn at(&self, pc: u64) -> Option<(Code, usize)> {
+        self.with_function(pc, |function, offset| (offset == 0).then_some((function.entry, function.index)))
+    }
+
+    /// Whether an instruction is one of theirs.
+    pub fn holds(&self, code: Code) -> bool {
+        self.with_function(code.address, |function, _| (function.entry.module == code.module).then_some(())).is_some()
+    }
+
+    /// Returns whether the instruction is one of theirs. Another process may have other code at the same address.
+    pub fn emit_guard(&self, subject: Subject<'_>, ir: &mut Builder) -> bool {
+        let guard = |function: &Function, offset: usize| {
+            function.bytes[offset..].starts_with(subject.code).then(|| {
+                if offset == 0 {
+                    let index = ir.constant(function.index as u64);
+                    ir.call(&GUARD, &[index]);
+                }
+            })
+        };
+        self.with_function(subject.pc, guard).is_some()
+    }
+
+    fn with_function<T>(&self, pc: u64, ask: impl FnOnce(&Function, usize) -> Option<T>) -> Option<T> {
+        let functions = self.functions.read().unwrap_or_else(PoisonError::into_inner);
+        let (&start, function) = functions.range(..=pc).next_back()?;
+        ask(function, Some((pc - start) as usize).filter(|&offset| offset < function.bytes.len())?)
+    }
+}
+
+/// The length of the function that `code` begins with, if it calls nothing, is in one piece, and never jumps to its start.
+fn leaf_length(code: &[u8]) -> Option<usize> {
+    let (code, mut open, mut seen) = (&code[..code.len().min(MAX_BYTES)], vec![0], BTreeSet::new());
+    while let Some(at) = open.pop() {
+        let instruction = Decoder::with_ip(64, code.get(at as usize..)?, at, DecoderOptions::NONE).decode();
+        let (next, target) = (instruction.next_ip(), Some(instruction.near_branch_target()).filter(|&it| it != 0));
+        if seen.insert((at, next)) {
+            match instruction.flow_control() {
+                FlowControl::Next => open.push(next),
+                FlowControl::ConditionalBranch => open.extend([next, target?]),
+                FlowControl::UnconditionalBranch => open.push(target?),
+                FlowControl::Return => {}
+                _ => return None,
+            }
+        }
+    }
+    let end = seen.into_iter().try_fold(0, |end, (at, next)| (at <= end + MAX_PADDING).then_some(next.max(end)));
+    end.map(|end| end as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_function_that_runs_no_other_code_has_a_length() {
+        let [nop, ret, skip_one_if_zero] = [&[0x90][..], &[0xc3], &[0x74, 1]];
+        assert_eq!(leaf_length(&[nop, skip_one_if_zero, ret, nop, ret, nop, ret].concat()), Some(6));
+        let (call, to_start, to_earlier, indirect) = ([0xe8, 0, 0, 0, 0], [0xeb, 0xfd], [0xeb, 0xf0], [0xff, 0xe0]);
+        let far_away = [&[0xeb, 100][..], &[0xcc; 100]].concat();
+        for leaving in [&call[..], &to_start, &to_earlier, &indirect, &far_away] {
+            assert_eq!(leaf_length(&[nop, leaving, ret].concat()), None, "{leaving:x?}");
+        }
+        assert_eq!(leaf_length(nop), None);
+    }
+}
