@@ -111,6 +111,11 @@ pub trait Board {
 
     /// The CPU runs the instruction at address 0, after a reset or by a jump.
     fn passed_address_zero(&mut self, _now: u64) {}
+
+    /// Whether the chip runs on at full speed if XDIV divides its clock. Otherwise it halts, as that is not modelled.
+    fn ignores_clock_divider(&self) -> bool {
+        false
+    }
 }
 
 /// A chip with nothing attached.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use sysemu_avr::{Avr, map, registers};
 use sysemu_core::{
-    AddressSpace, DeviceBuffer, Limit, PhysAddr, Probe, Processor, Region, RestoreError, Section, Stop, Tagged,
+    AddressSpace, DeviceBuffer, Halt, Limit, PhysAddr, Probe, Processor, Region, RestoreError, Section, Stop, Tagged,
 };
 
 use crate::board::{Board, TwiReply, TwiRequest};
@@ -50,7 +50,7 @@ impl Atmega128 {
 
     /// Runs the chip and its board. An instruction may end up to four cycles past a limit in ticks.
     ///
-    /// [`Halt::Asleep`](sysemu_core::Halt::Asleep) means that the CPU sleeps with interrupts disabled and nothing
+    /// [`Halt::Asleep`] means that the CPU sleeps with interrupts disabled and nothing
     /// can wake it. Time then stands still, unless the board goes on with [`wait`](Self::wait).
     pub fn run(&mut self, board: &mut dyn Board, limit: Limit, probe: Option<&mut (dyn Probe + '_)>) -> Stop {
         if self.sleeps_through(board, limit) {
@@ -58,7 +58,10 @@ impl Atmega128 {
         }
         // A probe may want to see every round of a polling loop.
         let mut bus = Wired::new(&mut self.peripherals, board, probe.is_none().then_some(&mut self.loops));
-        let stop = self.processor.run(&mut bus, limit, probe);
+        let mut stop = self.processor.run(&mut bus, limit, probe);
+        if bus.has_divided_clock {
+            stop = Stop::Halt(Halt::Unsupported { pc: self.processor.pc(), what: "dividing the clock by XDIV".into() });
+        }
         self.peripherals.catch_up(self.now(), board);
         stop
     }
@@ -123,7 +126,7 @@ impl Atmega128 {
         if self.peripherals.cpu == Cpu::Running { self.now() } else { self.peripherals.deadline }
     }
 
-    /// Whether [`run`](Self::run) would give [`Halt::Asleep`](sysemu_core::Halt::Asleep).
+    /// Whether [`run`](Self::run) would give [`Halt::Asleep`].
     pub fn is_halted_for_good(&self) -> bool {
         self.peripherals.is_halted_for_good()
     }

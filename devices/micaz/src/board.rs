@@ -292,6 +292,10 @@ impl chip::Board for Board {
         self.restarts.last_interrupt = Some((now, vector));
     }
 
+    fn ignores_clock_divider(&self) -> bool {
+        self.revision < Revision::Two
+    }
+
     fn passed_address_zero(&mut self, now: u64) {
         if let Some(cause) = self.restarts.cause_of_start(now) {
             self.note_restart(now, cause);

@@ -39,8 +39,11 @@ impl Transfer {
         if port != u64::from(DATA) || self.incoming.len() < 4 {
             return None;
         }
-        let bytes = [(); 4].map(|()| self.incoming.pop().unwrap_or_default());
-        let [value, tags] = [bytes.map(|it| it.value), bytes.map(|it| it.tag)].map(u32::from_le_bytes);
+        let (mut value, mut tags) = (0, 0);
+        for shift in [0, 8, 16, 24] {
+            let byte = self.incoming.pop()?;
+            (value, tags) = (value | u32::from(byte.value) << shift, tags | u32::from(byte.tag) << shift);
+        }
         Some(Tagged { value: value.into(), tags: tags.into() })
     }
 

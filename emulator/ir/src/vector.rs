@@ -119,6 +119,10 @@ impl VectorOp {
             Self::Or => a | b,
             Self::Xor => a ^ b,
             Self::AndNot => !a & b,
+            // Passes apply these to tags at nearly every access.
+            Self::Equal if lane == Width::W8 => by_bytes(a, b, |a, b| if a == b { 0xff } else { 0 }),
+            Self::Add if lane == Width::W8 => by_bytes(a, b, u8::wrapping_add),
+            Self::Sub if lane == Width::W8 => by_bytes(a, b, u8::wrapping_sub),
             Self::Lookup => permute_bytes(a, 0, b & u128::from_le_bytes([ZERO_BYTE | 15; 16])),
             Self::PackSigned | Self::PackUnsigned => self.pack(lane, a) | self.pack(lane, b) << 64,
             _ => from_lanes(lane, |index| self.eval_lane(lane, lane_of(lane, a, index), lane_of(lane, b, index))),
@@ -223,6 +227,14 @@ pub fn sign_mask(lane: Width, vector: u128) -> u64 {
     (0..128 / lane.bits()).fold(0, |mask, index| mask | lane_of(lane, vector, index) >> (lane.bits() - 1) << index)
 }
 
+#[inline]
+fn by_bytes(a: u128, b: u128, op: impl Fn(u8, u8) -> u8) -> u128 {
+    let (mut result, b) = (a.to_le_bytes(), b.to_le_bytes());
+    result.iter_mut().zip(b).for_each(|(a, b)| *a = op(*a, b));
+    u128::from_le_bytes(result)
+}
+
+#[inline]
 fn lane_of(lane: Width, vector: u128, index: u32) -> u64 {
     (vector >> (index * lane.bits())) as u64 & lane.mask()
 }

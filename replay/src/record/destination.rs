@@ -27,41 +27,46 @@ pub struct Destination {
     pub replace: bool,
 }
 
-/// A file that takes another's place when it is complete, and is deleted if it never is.
-pub(super) struct Replacement {
-    partial: TempPath,
+/// A file that is being written, and is synced as it grows.
+pub(super) struct Unfinished {
     /// Open from the start, so that it hears of a failure that another sync has met.
     file: File,
-    old: PathBuf,
-    /// Dropping it ends the thread that syncs the file as it grows.
+    path: PathBuf,
+    /// Where it lies until it is complete, if it replaces another. It is deleted if it never is.
+    partial: Option<TempPath>,
+    /// Dropping it ends the thread that syncs the file.
     _syncing: Sender<()>,
 }
 
 impl Destination {
-    pub(super) fn create(&self) -> Result<(File, Option<Replacement>), ReplayError> {
+    pub(super) fn create(&self) -> Result<(File, Option<Unfinished>), ReplayError> {
         let failed = || StoreError::io("create", &self.path);
-        match self.path.metadata() {
+        let (file, path, partial) = match self.path.metadata() {
             Ok(old) if self.replace && old.is_file() && old.nlink() > 0 => {
                 let old = self.path.canonicalize().map_err(failed())?;
                 let (file, partial) = partial_file(&old, OWNER_ONLY).map_err(failed())?.into_parts();
-                let _syncing = keep_syncing(File::open(&partial).map_err(failed())?);
-                Ok((file.try_clone().map_err(failed())?, Some(Replacement { partial, file, old, _syncing })))
+                (file, old, Some(partial))
             }
             // A device, a pipe or a temporary recording, which has no name.
-            Ok(_) if self.replace => Ok((File::options().write(true).open(&self.path).map_err(failed())?, None)),
+            Ok(_) if self.replace => return Ok((File::options().write(true).open(&self.path).map_err(failed())?, None)),
             _ => match File::options().write(true).create_new(true).mode(OWNER_ONLY).open(&self.path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(ReplayError::Exists(self.path.clone())),
-                created => Ok((created.map_err(failed())?, None)),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    return Err(ReplayError::Exists(self.path.clone()));
+                }
+                created => (created.map_err(failed())?, self.path.clone(), None),
             },
-        }
+        };
+        let _syncing = keep_syncing(File::open(partial.as_deref().unwrap_or(&path)).map_err(failed())?);
+        Ok((file.try_clone().map_err(failed())?, Some(Unfinished { file, path, partial, _syncing })))
     }
 }
 
-impl Replacement {
+impl Unfinished {
     pub fn commit(self) -> Result<(), StoreError> {
         // Some file systems report a full disk only when they are synced.
-        let synced = self.file.sync_data();
-        synced.and_then(|()| Ok(self.partial.persist(&self.old)?)).map_err(StoreError::io("replace", &self.old))
+        self.file.sync_data().map_err(StoreError::io("write", &self.path))?;
+        let persist = |partial: TempPath| Ok(partial.persist(&self.path)?);
+        self.partial.map_or(Ok(()), persist).map_err(StoreError::io("replace", &self.path))
     }
 }
 

@@ -11,7 +11,7 @@ use sysemu_core::{Halt, Input, Machine, Nanos, Output, OwnInput, Probe, Stop, Un
 use sysemu_taint::{Source, Tagger};
 
 use super::background::{Background, Job};
-use super::destination::{Destination, Replacement};
+use super::destination::{Destination, Unfinished};
 use super::spacing::Spacing;
 use crate::description::{Description, Engine};
 use crate::driver::Driver;
@@ -54,7 +54,7 @@ pub struct Recorder {
     spacing: Spacing,
     is_parallel: bool,
     file: Option<Background>,
-    replacement: Option<Replacement>,
+    unfinished: Option<Unfinished>,
     /// It is at work if checkpoints of tags go to a cache.
     write_tracker: Option<WriteTracker>,
     /// The pages that had tags at the start. That cache has yet to hear of them.
@@ -123,7 +123,7 @@ impl Recorder {
             spacing: options.spacing,
             is_parallel: options.is_parallel && !options.rules.tracks(),
             file: None,
-            replacement: None,
+            unfinished: None,
             write_tracker: None,
             uncached_pages: Vec::new(),
             copied_pages: FxHashSet::default(),
@@ -141,8 +141,8 @@ impl Recorder {
         start: impl FnOnce(File, &Path) -> Result<FileWriter, StoreError> + Send + 'static,
     ) -> Result<(), ReplayError> {
         let Some(destination) = &options.destination else { return Ok(()) };
-        let ((file, replacement), path, position) = (destination.create()?, destination.path.clone(), self.position());
-        self.replacement = replacement;
+        let ((file, unfinished), path, position) = (destination.create()?, destination.path.clone(), self.position());
+        self.unfinished = unfinished;
         let identity = Digest(RandomState::new().hash_one(SystemTime::now()));
         let Rules { settings, cuts, .. } = options.rules.clone();
         let cache = options.tag_folder().map(|folder| TagCache::open(Some(folder), identity, &options.rules));
@@ -341,6 +341,6 @@ impl Recorder {
         self.checkpoint_if_moved()?;
         self.send(Job::Close)?;
         self.file.as_mut().map_or(Ok(()), Background::join)?;
-        Ok(self.replacement.take().map_or(Ok(()), Replacement::commit)?)
+        Ok(self.unfinished.take().map_or(Ok(()), Unfinished::commit)?)
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use sysemu_checkpoints::StoreError;
 
-use super::destination::{Destination, Replacement};
+use super::destination::{Destination, Unfinished};
 use crate::error::ReplayError;
 use crate::file::Recording;
 use crate::tags::TagCache;
@@ -32,10 +32,10 @@ impl TemporaryRecording {
 
     /// Copies it to where it lasts.
     pub fn keep_as(&self, destination: &Destination) -> Result<(), ReplayError> {
-        let (mut copy, replacement) = destination.create()?;
+        let (mut copy, unfinished) = destination.create()?;
         let copied = File::open(self.destination().path).and_then(|mut own| std::io::copy(&mut own, &mut copy));
         copied.map_err(StoreError::io("write", &destination.path))?;
-        Ok(replacement.map_or(Ok(()), Replacement::commit)?)
+        Ok(unfinished.map_or(Ok(()), Unfinished::commit)?)
     }
 }
 

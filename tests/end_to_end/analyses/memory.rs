@@ -125,6 +125,14 @@ fn an_undefined_lane_is_an_error_only_where_it_is_used() {
 }
 
 #[test]
+fn each_bit_is_followed_whichever_of_its_neighbours_are_undefined() {
+    let folder = Folder::new();
+    folder.build("gcc -O1 -g -w", "memory/patterns.c", "patterns");
+    let report = check(&folder, "./patterns", "memory", 1);
+    assert_eq!((blamed(&report), list(&report, "findings").len()), (memcheck(&folder, "./patterns"), 4), "{report:#}");
+}
+
+#[test]
 fn the_lost_blocks_of_a_program_that_still_runs_are_not_known() {
     let report = check(&Folder::new(), "/bin/sleep 100 > /dev/null 2>&1 & /bin/sleep 0.1", "memory", 3);
     assert!(matches!(list(&report, "unchecked"), [it] if it["obstacle"] == "still-running"), "{report}");

@@ -122,6 +122,14 @@ fn a_crash_names_its_mote_and_replays() {
 }
 
 #[test]
+fn a_divided_clock_ends_the_run_since_its_times_would_be_wrong() {
+    let folder = built("divider", "");
+    folder.run("run --firmware divider.elf --for 10ms").exits(0);
+    folder.run("record -o run.rec --firmware divider.elf --for 1s").fails_with(&["XDIV", "not supported"]);
+    folder.run("replay --verify").exits(0);
+}
+
+#[test]
 fn a_mistake_in_a_topology_is_named() {
     let folder = Folder::new();
     for (topology, expected) in [

@@ -18,7 +18,7 @@ use super::findings::Findings;
 use super::guarded_strings::GuardedStrings;
 use super::origins::{Origin, Origins};
 use super::shadow::{Shadow, Target};
-use super::tags::tags_of;
+use super::tags::{Encoder, tags_of};
 use super::{frames, returns, strings};
 use crate::scope::{Obstacle, Unchecked};
 
@@ -76,6 +76,7 @@ pub(super) struct Checker {
     pub kernel_calls: FxHashMap<u64, (u64, u64)>,
     pub findings: Findings,
     pub origins: Option<Origins>,
+    pub encoder: Encoder,
     pub unchecked: Vec<Unchecked>,
     pub programs: u64,
     pub allocations: u64,
@@ -100,6 +101,7 @@ impl Checker {
         kernel: Arc<Kernel>,
         user_accesses: Arc<FxHashSet<u64>>,
         origins: Option<Origins>,
+        encoder: Encoder,
     ) -> Self {
         let (processes, threads, findings, unchecked, programs, allocations, possibly_lost_bytes) = Default::default();
         Self {
@@ -115,6 +117,7 @@ impl Checker {
             kernel_calls: FxHashMap::default(),
             findings,
             origins,
+            encoder,
             unchecked,
             programs,
             allocations,

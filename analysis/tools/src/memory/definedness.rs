@@ -7,7 +7,7 @@ use sysemu_ir::{
 };
 
 use super::rules::{self, Bits, all_if, whole_lanes};
-use super::tags::{UNDEFINED, as_tags, tags_of};
+use super::tags::{UNDEFINED, tags_of};
 
 /// Where an instruction has read an undefined value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl<'a> Definedness<'a> {
         (self.results.of(self.ir, base) as u64).wrapping_add_signed(offset.into())
     }
 
-    /// Each register that it writes, the value, and its new tags.
+    /// Each register that it writes, the value, and its undefined bits, which for the flags are a byte each.
     pub fn written_registers(&self) -> impl Iterator<Item = (Reg, Value, u128)> {
         self.ir.ops.iter().filter_map(|&op| match op {
             Op::Put(register, _) if register.holds_tags() || register == self.layout.stack_pointer => None,
@@ -71,7 +71,7 @@ impl<'a> Definedness<'a> {
                 let each = flags::EACH.into_iter().rev().map(|flag| all_if(undefined & flag != 0, UNDEFINED.into()));
                 Some((register, value, each.fold(0, |tags, tag| tags << 8 | tag)))
             }
-            Op::Put(register, value) => Some((register, value, as_tags(self.undefined(value)))),
+            Op::Put(register, value) => Some((register, value, self.undefined(value))),
             _ => None,
         })
     }

@@ -26,6 +26,12 @@ pub(super) struct Seen {
     count: u64,
 }
 
+impl Seen {
+    pub fn uses_undefined_bits(&self) -> bool {
+        matches!(self.error.kind, MemoryKind::UndefinedValue | MemoryKind::UndefinedOutput)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Findings {
     pub seen: Vec<Seen>,

@@ -14,7 +14,7 @@ use super::findings::nearest_block;
 use super::origins::Origin;
 use super::report::{Cause, MemoryKind};
 use super::shadow::Target;
-use super::tags::{DEFINED, KERNEL_UNDEFINED, UNADDRESSABLE, UNDEFINED, as_tags, tags_of};
+use super::tags::{DEFINED, KERNEL_UNDEFINED, UNADDRESSABLE, UNDEFINED, tags_of};
 
 /// The C library's accesses further than this from any block are to its allocator's own data.
 const BESIDE_BLOCK: u64 = 16;
@@ -59,9 +59,9 @@ impl Checker {
                 target.state.registers_mut().set_wide(tags_of(register, flags), 0);
             }
         }
-        values
-            .written_registers()
-            .for_each(|(register, _, tags)| target.state.registers_mut().set_wide(tags_of(register, flags), tags));
+        for (register, _, bits) in values.written_registers() {
+            target.state.registers_mut().set_wide(tags_of(register, flags), self.encoder.tags(bits));
+        }
         self.check_writes(step, kind, &values, target, reports);
     }
 
@@ -119,8 +119,8 @@ impl Checker {
             for &op in &values.ir.ops {
                 let Op::Store { width, address, value, .. } = op else { continue };
                 let first = values.address(address).wrapping_sub(access.address.0);
-                for (offset, tag) in (0..width.bytes() as u64).zip(as_tags(values.bits(value).undefined).to_le_bytes())
-                {
+                let stored = self.encoder.tags(values.bits(value).undefined & width.wide_mask());
+                for (offset, tag) in (0..width.bytes() as u64).zip(stored.to_le_bytes()) {
                     tags.get_mut(first.wrapping_add(offset) as usize).into_iter().for_each(|stored| *stored = tag);
                 }
             }

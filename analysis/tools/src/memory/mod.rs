@@ -34,10 +34,12 @@ use sysemu_guest::tracker::{Subscription, Tracker};
 use sysemu_replay::Point;
 
 use self::checker::Checker;
+use self::findings::Seen;
 use self::origins::Origins;
 use self::pass::MemoryPass;
 pub use self::report::{Cause, HeapBlock, MemoryFinding, MemoryKind, MemoryReport, ValueOrigin};
 pub use self::suppressions::{SuppressionError, Suppressions};
+use self::tags::Encoder;
 use crate::scope::{Obstacle, Scope, Stretch, ToolError};
 
 #[derive(Debug, Default)]
@@ -53,14 +55,11 @@ pub fn check_memory(scope: &Scope, options: &MemoryOptions) -> Result<MemoryRepo
         let stale = threads.spawn(|| stale::find(scope, &options.suppressions));
         (check_tags(scope, options), stale.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
-    let (mut report, (mut findings, suppressed, unchecked)) = (report?, stale?);
+    let (mut report, (findings, suppressed, unchecked)) = (report?, stale?);
     report.suppressed += suppressed;
     report.unchecked.extend(unchecked);
     // A loop that runs on into the next block has crossed the gap between them first.
-    findings.retain(|new| {
-        !report.findings.iter().any(|old| (old.kind, old.cause, &old.stack) == (new.kind, new.cause, &new.stack))
-    });
-    report.findings.extend(findings);
+    add_new(&mut report.findings, findings);
     report.findings.sort_by_key(|it| match it.kind {
         MemoryKind::LostBlock => (Some((it.cause == Cause::Indirect, Reverse(it.bytes))), 0),
         _ => (None, it.at.instructions),
@@ -68,9 +67,31 @@ pub fn check_memory(scope: &Scope, options: &MemoryOptions) -> Result<MemoryRepo
     Ok(report)
 }
 
+fn add_new(findings: &mut Vec<MemoryFinding>, mut more: Vec<MemoryFinding>) {
+    more.retain(|new| !findings.iter().any(|old| (old.kind, old.cause, &old.stack) == (new.kind, new.cause, &new.stack)));
+    findings.extend(more);
+}
+
 /// Finds all but the uses of stale pointers.
 fn check_tags(scope: &Scope, options: &MemoryOptions) -> Result<MemoryReport, ToolError> {
-    let (stretch, mut checker) = run(scope, scope.end, None, true)?;
+    let check = |encoder| run(scope, scope.end, None, encoder, true);
+    let (stretch, checker) = check(Encoder::ADDING)?;
+    if !(checker.encoder.has_flipped && checker.findings.seen.iter().any(Seen::uses_undefined_bits)) {
+        return conclude(scope, options, (stretch, checker));
+    }
+    drop(checker);
+    let [first, second] = Encoder::DROPPING;
+    let mut report = conclude(scope, options, check(first)?)?;
+    add_new(&mut report.findings, conclude(scope, options, check(second)?)?.findings);
+    Ok(report)
+}
+
+/// Names what a replay has found, and traces its undefined values.
+fn conclude(
+    scope: &Scope,
+    options: &MemoryOptions,
+    (stretch, mut checker): (Stretch, Checker),
+) -> Result<MemoryReport, ToolError> {
     if let Some(choice) = scope.process.clone().filter(|_| !checker.tracker.threads.has_run_chosen_process()) {
         return Err(ToolError::NeverRan(choice));
     }
@@ -84,16 +105,15 @@ fn check_tags(scope: &Scope, options: &MemoryOptions) -> Result<MemoryReport, To
         }
         checker.note_unchecked(id);
     }
-    let Checker { tracker, mut findings, unchecked, programs, allocations, possibly_lost_bytes, .. } = checker;
+    let Checker { tracker, mut findings, unchecked, programs, allocations, possibly_lost_bytes, encoder, .. } = checker;
     let suppressed = findings.remove_suppressed(&tracker.threads, &options.suppressions);
 
-    let is_undefined = |kind| matches!(kind, MemoryKind::UndefinedValue | MemoryKind::UndefinedOutput);
-    let uses = findings.seen.iter().filter(|seen| options.origins && is_undefined(seen.error.kind));
+    let uses = findings.seen.iter().filter(|seen| options.origins && seen.uses_undefined_bits());
     let origins = match uses.map(|seen| seen.site.counts.instructions).max() {
         Some(last) => {
             let follows_kernel = findings.seen.iter().any(|seen| seen.error.cause == Cause::Kernel);
             let end = Point::Instruction { processor: 0, count: last + 1 };
-            let (_, traced) = run(scope, end, Some(Origins::default()), follows_kernel)?;
+            let (_, traced) = run(scope, end, Some(Origins::default()), encoder, follows_kernel)?;
             findings.origins_in(&traced.findings, &traced.tracker.threads)
         }
         None => Default::default(),
@@ -106,6 +126,7 @@ fn run(
     scope: &Scope,
     end: Point,
     origins: Option<Origins>,
+    encoder: Encoder,
     follows_kernel: bool,
 ) -> Result<(Stretch, Checker), ToolError> {
     let mut pass = scope.begin()?;
@@ -118,7 +139,7 @@ fn run(
     tracker.start(state);
 
     let (user_accesses, from) = (Arc::new(FxHashSet::from_iter(user_accesses)), pass.replayer.moment(0).into());
-    let mut checker = Checker::new(tracker, kernel, user_accesses, origins);
+    let mut checker = Checker::new(tracker, kernel, user_accesses, origins, encoder);
     pass.replayer.run_among(if checker.origins.is_some() { 1 } else { 2 });
     pass.replayer.set_pass(Arc::new(MemoryPass {
         strings: Arc::clone(&checker.strings),

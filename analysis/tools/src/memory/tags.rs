@@ -9,9 +9,27 @@ pub(super) const UNADDRESSABLE: u8 = 0xa5;
 /// A byte that the kernel has never set. The kernel only moves tags, so the pattern lasts until it reaches a program.
 pub(super) const KERNEL_UNDEFINED: u8 = 0x5a;
 
-/// `bits` as tags. A byte that would look unaddressable has one undefined bit less, since one more is a false alarm.
-pub(super) fn as_tags(bits: u128) -> u128 {
-    u128::from_le_bytes(bits.to_le_bytes().map(|byte| if byte == UNADDRESSABLE { byte & !4 } else { byte }))
+/// Turns undefined bits into tags. A byte that would look unaddressable gets one undefined bit more, or one less.
+#[derive(Clone, Copy)]
+pub(super) struct Encoder {
+    flipped_bit: u8,
+    pub has_flipped: bool,
+}
+
+impl Encoder {
+    /// It misses nothing, but may raise a false alarm.
+    pub const ADDING: Self = Self { flipped_bit: 0x02, has_flipped: false };
+    /// They raise none, and each follows the bit that the other drops.
+    pub const DROPPING: [Self; 2] =
+        [Self { flipped_bit: 0x04, has_flipped: false }, Self { flipped_bit: 0x20, has_flipped: false }];
+
+    pub fn tags(&mut self, bits: u128) -> u128 {
+        let mut bytes = bits.to_le_bytes();
+        for byte in bytes.iter_mut().filter(|byte| **byte == UNADDRESSABLE) {
+            (*byte, self.has_flipped) = (UNADDRESSABLE ^ self.flipped_bit, true);
+        }
+        u128::from_le_bytes(bytes)
+    }
 }
 
 /// Where the tags of `register` are. The `flags` have a byte for each flag.

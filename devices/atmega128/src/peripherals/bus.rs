@@ -14,6 +14,9 @@ use crate::power::Cpu;
 /// The I bit of SREG.
 const INTERRUPTS_ENABLED: u8 = 0x80;
 
+const XDIV: u64 = 0x5c;
+const XDIVEN: u8 = 0x80;
+
 pub struct Wired<'a> {
     chip: &'a mut Peripherals,
     board: &'a mut dyn Board,
@@ -22,11 +25,12 @@ pub struct Wired<'a> {
     steady_read: Option<SteadyRead>,
     /// The port and the cycle of the last read.
     last_read: (u64, u64),
+    pub has_divided_clock: bool,
 }
 
 impl<'a> Wired<'a> {
     pub fn new(chip: &'a mut Peripherals, board: &'a mut dyn Board, loops: Option<&'a mut PollingLoops>) -> Self {
-        Self { chip, board, loops, steady_read: None, last_read: (0, 0) }
+        Self { chip, board, loops, steady_read: None, last_read: (0, 0), has_divided_clock: false }
     }
 
     #[inline(always)]
@@ -65,6 +69,9 @@ impl<'a> Wired<'a> {
                 }
                 let byte = Byte { value: data.value as u8, tag: data.tags as u8 };
                 chip.write(register, byte, now, self.board, memory);
+                if port == XDIV && byte.value & XDIVEN != 0 {
+                    self.has_divided_clock = !self.board.ignores_clock_divider();
+                }
                 if matches!(register, Register::Spdr) {
                     // The loop that waits for the transfer is likely to follow at once.
                     let status =
@@ -155,7 +162,7 @@ impl Bus for Wired<'_> {
     }
 
     fn needs_board(&self) -> bool {
-        self.steady_read.is_some()
+        self.steady_read.is_some() || self.has_divided_clock
     }
 
     fn skip_waiting(&mut self, state: &mut State, limit: Limit) -> bool {
@@ -163,7 +170,7 @@ impl Bus for Wired<'_> {
         if let (Some(read), Some(loops)) = (self.steady_read.take().filter(|_| !is_interrupted), &mut self.loops) {
             loops.skip_rounds(read, state, Limit { ticks: limit.ticks.min(self.chip.deadline), ..limit });
         }
-        true
+        !self.has_divided_clock
     }
 
     fn read_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {

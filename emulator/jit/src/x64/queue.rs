@@ -41,7 +41,7 @@ impl CompileQueue {
             Arc::new(Mutex::new(Consumer { writer: Writer::new(conventions), requests: inbox, results: outbox }));
         let shared = Arc::clone(&consumer);
         let compile_all = move || while shared.lock().is_ok_and(|mut consumer| consumer.compile_next().is_some()) {};
-        let worker = in_background.then(|| WorkerThread::new("compiling", compile_all)).flatten();
+        let worker = in_background.then(|| WorkerThread::unhurried("compiling", compile_all)).flatten();
         Self { requests, results, consumer, worker }
     }
 
