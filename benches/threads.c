@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 2, WORDS = 1 << 16, SORTS = 40, ADDS = 40000000 };
+enum { THREADS = 2, WORDS = 1 << 16, SORTS = 200, ADDS = 40000000 };
 static long total;
 
 static int compare(const void *a, const void *b) { return (*(uint32_t *)a > *(uint32_t *)b) - (*(uint32_t *)a < *(uint32_t *)b); }

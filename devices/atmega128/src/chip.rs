@@ -59,7 +59,7 @@ impl Atmega128 {
         // A probe may want to see every round of a polling loop.
         let mut bus = Wired::new(&mut self.peripherals, board, probe.is_none().then_some(&mut self.loops));
         let mut stop = self.processor.run(&mut bus, limit, probe);
-        if bus.has_divided_clock {
+        if bus.has_divided_clock() {
             stop = Stop::Halt(Halt::Unsupported { pc: self.processor.pc(), what: "dividing the clock by XDIV".into() });
         }
         self.peripherals.catch_up(self.now(), board);

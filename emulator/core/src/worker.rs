@@ -28,7 +28,11 @@ impl WorkerThread {
         Self::start(name, nap_until_woken, work)
     }
 
-    fn start(name: &str, wait: fn(&Receiver<()>) -> Option<()>, mut work: impl FnMut() + Send + 'static) -> Option<Self> {
+    fn start(
+        name: &str,
+        wait: fn(&Receiver<()>) -> Option<()>,
+        mut work: impl FnMut() + Send + 'static,
+    ) -> Option<Self> {
         let (sender, wakes) = mpsc::sync_channel(1);
         let serve = move || std::iter::from_fn(|| wait(&wakes)).for_each(|()| work());
         thread::Builder::new().name(name.into()).spawn(serve).ok().map(|_| Self(sender))

@@ -48,7 +48,9 @@ impl Destination {
                 (file, old, Some(partial))
             }
             // A device, a pipe or a temporary recording, which has no name.
-            Ok(_) if self.replace => return Ok((File::options().write(true).open(&self.path).map_err(failed())?, None)),
+            Ok(_) if self.replace => {
+                return Ok((File::options().write(true).open(&self.path).map_err(failed())?, None));
+            }
             _ => match File::options().write(true).create_new(true).mode(OWNER_ONLY).open(&self.path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                     return Err(ReplayError::Exists(self.path.clone()));

@@ -68,7 +68,9 @@ pub fn check_memory(scope: &Scope, options: &MemoryOptions) -> Result<MemoryRepo
 }
 
 fn add_new(findings: &mut Vec<MemoryFinding>, mut more: Vec<MemoryFinding>) {
-    more.retain(|new| !findings.iter().any(|old| (old.kind, old.cause, &old.stack) == (new.kind, new.cause, &new.stack)));
+    more.retain(|new| {
+        !findings.iter().any(|old| (old.kind, old.cause, &old.stack) == (new.kind, new.cause, &new.stack))
+    });
     findings.extend(more);
 }
 

@@ -4,7 +4,7 @@ use sysemu_avr::{link, registers};
 use sysemu_core::{Bus, BusAccess, Early, EarlyRead, Limit, Memory, State, Tagged, Target};
 
 use super::Peripherals;
-use super::map::{Register, SPSR};
+use super::map::{Register, SPSR, XDIV};
 use crate::board::Board;
 use crate::byte::Byte;
 use crate::pins::{Pins, Port};
@@ -14,7 +14,6 @@ use crate::power::Cpu;
 /// The I bit of SREG.
 const INTERRUPTS_ENABLED: u8 = 0x80;
 
-const XDIV: u64 = 0x5c;
 const XDIVEN: u8 = 0x80;
 
 pub struct Wired<'a> {
@@ -25,12 +24,17 @@ pub struct Wired<'a> {
     steady_read: Option<SteadyRead>,
     /// The port and the cycle of the last read.
     last_read: (u64, u64),
-    pub has_divided_clock: bool,
 }
 
 impl<'a> Wired<'a> {
     pub fn new(chip: &'a mut Peripherals, board: &'a mut dyn Board, loops: Option<&'a mut PollingLoops>) -> Self {
-        Self { chip, board, loops, steady_read: None, last_read: (0, 0), has_divided_clock: false }
+        Self { chip, board, loops, steady_read: None, last_read: (0, 0) }
+    }
+
+    /// Whether XDIV is on, so that the chip cannot go on.
+    #[inline]
+    pub fn has_divided_clock(&self) -> bool {
+        self.chip.inert[XDIV] & XDIVEN != 0 && !self.board.ignores_clock_divider()
     }
 
     #[inline(always)]
@@ -69,9 +73,6 @@ impl<'a> Wired<'a> {
                 }
                 let byte = Byte { value: data.value as u8, tag: data.tags as u8 };
                 chip.write(register, byte, now, self.board, memory);
-                if port == XDIV && byte.value & XDIVEN != 0 {
-                    self.has_divided_clock = !self.board.ignores_clock_divider();
-                }
                 if matches!(register, Register::Spdr) {
                     // The loop that waits for the transfer is likely to follow at once.
                     let status =
@@ -162,7 +163,7 @@ impl Bus for Wired<'_> {
     }
 
     fn needs_board(&self) -> bool {
-        self.steady_read.is_some() || self.has_divided_clock
+        self.steady_read.is_some() || self.has_divided_clock()
     }
 
     fn skip_waiting(&mut self, state: &mut State, limit: Limit) -> bool {
@@ -170,7 +171,7 @@ impl Bus for Wired<'_> {
         if let (Some(read), Some(loops)) = (self.steady_read.take().filter(|_| !is_interrupted), &mut self.loops) {
             loops.skip_rounds(read, state, Limit { ticks: limit.ticks.min(self.chip.deadline), ..limit });
         }
-        !self.has_divided_clock
+        !self.has_divided_clock()
     }
 
     fn read_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {

@@ -5,6 +5,8 @@ use crate::serial::usart;
 use crate::timer::{self, Word};
 
 pub const SPSR: u16 = 0x2e;
+/// Its place among the inert registers.
+pub const XDIV: usize = 1;
 
 #[derive(Clone, Copy)]
 pub enum Register {
@@ -121,7 +123,7 @@ impl Register {
             0x58 => Self::Eifr,
             0x59 => Self::Eimsk,
             0x5a => Self::Eicr(1),
-            0x5c => Self::Inert(1),
+            0x5c => Self::Inert(XDIV),
             0x61 | 0x62 => Self::of_port(Port::F, address - 0x60),
             0x63..=0x65 => Self::of_port(Port::G, address - 0x63),
             0x68 => Self::Spmcsr,
