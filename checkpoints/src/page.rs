@@ -1,6 +1,7 @@
 //! Pages, their names and their hashes.
 
 use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -55,7 +56,7 @@ impl fmt::Display for Digest {
 }
 
 /// Copies of a few pages, on their way from the CPU's thread to a [`PageWriter`](crate::PageWriter).
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct PageBatch {
     ids: Vec<PageId>,
     pages: Vec<Page>,
@@ -68,7 +69,7 @@ impl PageBatch {
     /// Copies the `content` of each of `ids`, of which there are at most [`Self::CAPACITY`].
     pub fn collect<'a>(ids: &[PageId], content: impl Fn(PageId) -> &'a Page) -> Self {
         assert!(ids.len() <= Self::CAPACITY);
-        let mut pages = Vec::with_capacity(ids.len());
+        let mut pages = spare_buffers().pop().unwrap_or_else(|| Vec::with_capacity(Self::CAPACITY));
         ids.iter().for_each(|&id| pages.extend_from_slice(std::slice::from_ref(content(id))));
         Self { ids: ids.to_vec(), pages }
     }
@@ -76,4 +77,17 @@ impl PageBatch {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (PageId, &Page)> {
         self.ids.iter().copied().zip(&self.pages)
     }
+}
+
+impl Drop for PageBatch {
+    fn drop(&mut self) {
+        self.pages.clear();
+        spare_buffers().push(std::mem::take(&mut self.pages));
+    }
+}
+
+/// An allocator gives such buffers back to the host, and each checkpoint would then begin with a fault for each page.
+fn spare_buffers() -> MutexGuard<'static, Vec<Vec<Page>>> {
+    static SPARE: Mutex<Vec<Vec<Page>>> = Mutex::new(Vec::new());
+    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }

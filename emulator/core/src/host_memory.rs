@@ -10,6 +10,11 @@ use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
+use rustc_hash::FxHashSet;
+
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// Linux hands out memory in blocks of two huge pages, upwards or downwards.
+const PREFAULT_REACH: usize = 2;
 
 /// Zeroed bytes that the threads of one machine share.
 pub(crate) struct HostMemory {
@@ -17,18 +22,22 @@ pub(crate) struct HostMemory {
     /// Those of `map`, which every access needs.
     address: usize,
     len: usize,
+    /// The huge pages that have been [reached](Self::reach), and the last of them.
+    reached: FxHashSet<usize>,
+    last_reached: usize,
 }
 
 impl HostMemory {
     pub fn new(len: usize) -> io::Result<Self> {
         let map = MmapRaw::from(MmapOptions::new().len(len).no_reserve_swap().map_anon()?);
-        Ok(Self { address: map.as_mut_ptr().expose_provenance(), len, map: Arc::new(map) })
+        let (address, (reached, last_reached)) = (map.as_mut_ptr().expose_provenance(), Default::default());
+        Ok(Self { map: Arc::new(map), address, len, reached, last_reached })
     }
 
     /// The same bytes, for another thread. While both run, each must keep to the pages that
     /// [`Rights`](crate::rights::Rights) gives it.
     pub fn alias(&self) -> Self {
-        Self { map: Arc::clone(&self.map), ..*self }
+        Self { map: Arc::clone(&self.map), reached: self.reached.clone(), ..*self }
     }
 
     pub fn address(&self) -> u64 {
@@ -39,6 +48,23 @@ impl HostMemory {
     pub fn prefer_huge_pages(&self, len: usize) {
         #[cfg(target_os = "linux")]
         let _ = self.map.advise_range(memmap2::Advice::HugePage, 0, len);
+    }
+
+    /// Notes a first write at `offset`. While those move along, another thread has the host back the memory ahead of
+    /// them, up to `end`. On a virtual machine each huge page takes it a millisecond or two.
+    pub fn reach(&mut self, offset: usize, end: usize) {
+        let page = (self.address + offset) / HUGE_PAGE_BYTES;
+        if !self.reached.insert(page) || page.abs_diff(std::mem::replace(&mut self.last_reached, page)) > 2 * PREFAULT_REACH {
+            return;
+        }
+        let offset_of = |page: usize| (page * HUGE_PAGE_BYTES).saturating_sub(self.address).min(end);
+        let near = (1..=PREFAULT_REACH).flat_map(|distance| [page + distance, page - distance]);
+        let ahead: Vec<_> = near.filter(|it| !self.reached.contains(it)).map(|it| offset_of(it)..offset_of(it + 1)).collect();
+        let map = Arc::clone(&self.map);
+        #[cfg(target_os = "linux")]
+        let _ = std::thread::Builder::new().name("prefaulting".into()).spawn(move || {
+            ahead.into_iter().for_each(|it| _ = map.advise_range(memmap2::Advice::PopulateWrite, it.start, it.len()));
+        });
     }
 }
 

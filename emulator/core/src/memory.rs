@@ -316,6 +316,15 @@ impl Memory {
         self.mark_dirty(page);
     }
 
+    /// The same for an instruction's write, which hints at where the next new pages will be.
+    #[inline]
+    pub(crate) fn touch_by_instruction(&mut self, page: usize) {
+        if !self.pages[page].was_ever_dirty {
+            self.map.reach(page * PAGE_BYTES, self.len);
+        }
+        self.touch(page);
+    }
+
     /// Marks one for a write that outdates no translation and no code.
     #[inline]
     pub(crate) fn mark_dirty(&mut self, page: usize) {

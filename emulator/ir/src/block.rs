@@ -123,6 +123,12 @@ impl Block {
         self.constants.get(value.slot().wrapping_sub(Value::FIRST_CONSTANT)).copied()
     }
 
+    /// A new value for `number`.
+    pub fn add_constant(&mut self, number: u64) -> Value {
+        self.constants.push(number);
+        Value::constant(self.constants.len() - 1)
+    }
+
     /// The bits of `value`, if it is a constant vector.
     #[inline]
     pub fn literal(&self, value: Value) -> Option<u128> {

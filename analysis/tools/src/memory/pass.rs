@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use sysemu_core::{Form, Pass, Privilege, Subject};
 use sysemu_ir::Width::{W8, W64, W128};
-use sysemu_ir::{Address, Builder, Kind, Next, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
+use sysemu_ir::{Address, Builder, Kind, Next, Op, Space, Value, VectorOp, Width};
 
 use super::copiers::GuardedCopiers;
 use super::guarded_strings::GuardedStrings;
@@ -55,10 +55,10 @@ impl Pass for MemoryPass {
         if treatment == Treatment::Checked {
             self.copiers.emit_guard(subject, ir);
         }
-        let (alarm, (stores, known)) = (ir.literal(0), Default::default());
+        let (alarm, stores) = (ir.literal(0), Vec::new());
         let (traces, follows_kernel) = (self.traces_origins, self.follows_kernel);
         let out = Copier::new(subject, ir, values);
-        Rewriter { out, treatment, traces, follows_kernel, alarm, stores, known }.rewrite();
+        Rewriter { out, treatment, traces, follows_kernel, alarm, stores }.rewrite();
     }
 
     fn makes_tags(&self) -> bool {
@@ -75,8 +75,6 @@ struct Rewriter<'a> {
     alarm: Value,
     /// Its effects wait until that has been checked.
     stores: Vec<Op>,
-    /// The low parts of registers that the alarm shows to be defined, so that the rest of the block need not ask.
-    known: Vec<(Reg, Width)>,
 }
 
 impl Rewriter<'_> {
@@ -101,14 +99,6 @@ impl Rewriter<'_> {
             });
             let (old, new) = (self.out.ir.get(self.out.subject.layout.stack_pointer), self.out.value(growth.new_top));
             growth.emit(self.out.ir, old, new, owner);
-        }
-        for (register, width) in self.known {
-            let (tags, rest) = (
-                self.out.ir.get(register.tags()),
-                self.out.ir.literal(register.width.wide_mask() & !width.wide_mask()),
-            );
-            let tags = self.out.ir.vector(VectorOp::And, W8, tags, rest);
-            self.out.ir.put(register.tags(), tags);
         }
         self.out.finish();
     }
@@ -186,7 +176,6 @@ impl Rewriter<'_> {
                     self.out.ir.step_if(Value::ONE);
                 }
                 self.commit();
-                self.known.clear();
                 (self.out.append(copy), clean)
             }
             (Op::FaultIf { .. } | Op::StepIf(_), _) => {
@@ -280,18 +269,6 @@ impl Rewriter<'_> {
         let tags = self.out.tags(value);
         let used = self.out.ir.keep_low(width, tags);
         self.raise(used);
-        let layout = self.out.subject.layout;
-        match self.out.subject.ir.definition(value) {
-            Some(Op::Get(register)) if self.out.ir.maybe_set(used) != 0 && Some(register) != layout.flags => {
-                self.known.push((register, width));
-            }
-            Some(Op::Unary { op: UnaryOp::ZeroExtend, width: kept, a }) if kept <= width => {
-                if let Some(Op::Get(register)) = self.out.subject.ir.definition(a) {
-                    self.known.extend((register != layout.stack_pointer).then_some((register, kept)));
-                }
-            }
-            _ => {}
-        }
     }
 
     fn moved(&mut self, value: Value) -> Value {
@@ -320,9 +297,11 @@ impl Rewriter<'_> {
     }
 
     fn commit(&mut self) {
-        let is_raised =
-            if self.out.ir.maybe_set(self.alarm) == 0 { Value::ZERO } else { self.out.ir.any_bit(self.alarm) };
+        let is_raised = self.out.ir.any_bit(self.alarm);
         self.out.ir.step_if(is_raised);
+        if self.treatment != Treatment::Alone {
+            self.out.ir.assume_zero(self.alarm);
+        }
         self.alarm = self.out.ir.literal(0);
         std::mem::take(&mut self.stores).into_iter().for_each(|store| _ = self.out.append(store));
     }

@@ -127,7 +127,7 @@ impl Context<'_> {
         }
         let clean = Some(clean).filter(|_| !watches(address.page_start(), physical.page_start(), PAGE_BYTES));
         if write {
-            state.memory.touch(page);
+            state.memory.touch_by_instruction(page);
             if !state.guards_tags() {
                 state.memory.touch_tags(page);
             }

@@ -19,6 +19,8 @@ pub struct Builder {
     maybe_set: Vec<u64>,
     /// The value that each register is known to hold.
     registers: Vec<(u16, Value)>,
+    /// The operation that gives each constant vector.
+    literals: Vec<(u128, Value)>,
     step_on_tagged_stores: bool,
 }
 
@@ -28,6 +30,7 @@ impl Default for Builder {
             block: Block::default(),
             maybe_set: Vec::new(),
             registers: Vec::new(),
+            literals: Vec::new(),
             step_on_tagged_stores: false,
         };
         builder.clear();
@@ -50,6 +53,7 @@ impl Builder {
         *ending = Ending::Jump;
         self.maybe_set.clear();
         self.registers.clear();
+        self.literals.clear();
     }
 
     /// The block so far.
@@ -74,6 +78,7 @@ impl Builder {
             self.block.ops.truncate(instruction.first_op.into());
             self.maybe_set.truncate(instruction.first_op.into());
             self.registers.clear();
+            self.literals.clear();
         }
     }
 
@@ -111,8 +116,9 @@ impl Builder {
     /// Sets `reg` to as much of `value` as it holds.
     pub fn put(&mut self, reg: Reg, value: Value) {
         let value = if reg.vector { self.keep_low(reg.width, value) } else { self.zero_extend(reg.width, value) };
+        let is_zero = |value| reg.vector && self.block.maybe_set(&self.maybe_set, value) == 0;
         match self.registers.iter_mut().find(|(offset, _)| *offset == reg.offset) {
-            Some((_, held)) if *held == value => return,
+            Some((_, held)) if *held == value || is_zero(value) && is_zero(*held) => return,
             Some((_, held)) => *held = value,
             None => self.registers.push((reg.offset, value)),
         }

@@ -7,11 +7,37 @@ use crate::op::Op;
 use crate::value::{Reg, Value, Width};
 use crate::vector::{Shift, VectorOp, ZERO_BYTE, permute_bytes};
 
+/// A result from further back is computed again, which is cheaper than keeping it.
+const REUSE_REACH: usize = 24;
+
 impl Builder {
     /// A constant vector.
     pub fn literal(&mut self, bits: u128) -> Value {
-        let op = Op::Literal(intern(&mut self.block.literals, bits, |a, b| a == b));
-        self.block.ops.iter().position(|&other| other == op).map_or_else(|| self.push(op), Value::of_op)
+        if let Some(&(_, value)) = self.literals.iter().find(|&&(known, _)| known == bits) {
+            return value;
+        }
+        let index = intern(&mut self.block.literals, bits, |a, b| a == b);
+        let value = self.push(Op::Literal(index));
+        self.literals.push((bits, value));
+        value
+    }
+
+    /// Notes that `vector` is zero from here on, since the block has been left otherwise.
+    pub fn assume_zero(&mut self, vector: Value) {
+        self.assume_zero_bytes(u64::MAX, vector);
+    }
+
+    fn assume_zero_bytes(&mut self, bytes: u64, vector: Value) {
+        match self.block.ops[vector.slot()] {
+            _ if bytes & self.maybe_set(vector) == 0 => return,
+            Op::Literal(_) => return,
+            Op::Vector { op: VectorOp::Or, a, b, .. } => [a, b].into_iter().for_each(|it| self.assume_zero_bytes(bytes, it)),
+            Op::Vector { op: VectorOp::And, a, b, .. } if let Some(mask) = self.block.literal(b) => {
+                self.assume_zero_bytes(bytes & bytes_where(mask, |byte| byte == 0xff), a);
+            }
+            _ => {}
+        }
+        self.maybe_set[vector.slot()] &= !bytes;
     }
 
     pub fn vector(&mut self, op: VectorOp, lane: Width, a: Value, b: Value) -> Value {
@@ -20,6 +46,7 @@ impl Builder {
         let keeps = |mask: u128, bytes: u64| bytes & !bytes_where(mask, |byte| byte == 0xff) == 0;
         match (op, self.block.literal(a), self.block.literal(b)) {
             (_, Some(a), Some(b)) => self.literal(op.eval(lane, a, b)),
+            (Or | Xor | Add | Sub, ..) if in_a | in_b == 0 => self.literal(0),
             (Or | Xor | Add | Sub, ..) if in_b == 0 => a,
             (Or | Xor | Add, ..) if in_a == 0 => b,
             (Or | And, ..) if a == b => a,
@@ -27,13 +54,21 @@ impl Builder {
             (And, ..) if in_a & in_b == 0 => self.literal(0),
             (And, _, Some(mask)) if keeps(mask, in_a) => a,
             (And, Some(mask), _) if keeps(mask, in_b) => b,
+            (And, _, Some(mask))
+                if a.slot() + REUSE_REACH > self.block.ops.len()
+                    && let Some(Op::Vector { op: And, a, b, .. }) = self.block.definition(a)
+                    && let Some(earlier) = self.block.literal(b) =>
+            {
+                let both = self.literal(mask & earlier);
+                self.vector(And, lane, a, both)
+            }
             (AndNot, ..) if in_a & in_b == 0 => b,
             (AndNot, Some(mask), _) => {
                 let kept = self.literal(!mask);
                 self.vector(And, lane, b, kept)
             }
             (Lookup, ..) if in_a == 0 => self.literal(0),
-            _ => self.push(Op::Vector { op, lane, a, b }),
+            _ => self.push_unless_recent(Op::Vector { op, lane, a, b }),
         }
     }
 
@@ -42,7 +77,7 @@ impl Builder {
         match (self.block.literal(vector), self.block.constant(count)) {
             (Some(0), _) | (_, Some(0)) => vector,
             (Some(vector), Some(count)) => self.literal(op.eval(lane, vector, count)),
-            _ => self.push(Op::VectorShift { op, lane, vector, count }),
+            _ => self.push_unless_recent(Op::VectorShift { op, lane, vector, count }),
         }
     }
 
@@ -79,8 +114,10 @@ impl Builder {
 
     /// Clears all but the low `width` bits of a vector.
     pub fn keep_low(&mut self, width: Width, vector: Value) -> Value {
-        if self.maybe_set(vector) & !low_bytes(width) == 0 {
-            return vector;
+        match self.maybe_set(vector) {
+            0 => return self.literal(0),
+            bytes if bytes & !low_bytes(width) == 0 => return vector,
+            _ => {}
         }
         let mask = self.literal(width.wide_mask());
         self.vector(VectorOp::And, Width::W8, vector, mask)
@@ -115,7 +152,14 @@ impl Builder {
     pub fn any_bit(&mut self, vector: Value) -> Value {
         match self.block.literal(vector) {
             Some(bits) => self.constant((bits != 0).into()),
+            None if self.maybe_set(vector) == 0 => Value::ZERO,
             None => self.push(Op::AnyBit(vector)),
         }
+    }
+
+    fn push_unless_recent(&mut self, op: Op) -> Value {
+        let first = self.block.ops.len().saturating_sub(REUSE_REACH);
+        let found = self.block.ops[first..].iter().rposition(|&other| other == op);
+        found.map_or_else(|| self.push(op), |index| Value::of_op(first + index))
     }
 }

@@ -15,6 +15,7 @@ mod queue;
 mod routines;
 mod sharing;
 mod space;
+mod stack_steps;
 mod writer;
 
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Groups of operations that the host does as one.
 
-use sysemu_ir::{BinaryOp, Block, FlagsOp, Op, UnaryOp, Value, Width};
+use sysemu_ir::{BinaryOp, Block, FlagsOp, Op, UnaryOp, Value, VectorOp, Width};
 
 use super::abi::Pinning;
 
@@ -37,6 +37,15 @@ impl Patterns<'_> {
             }
             _ => None,
         })
+    }
+
+    /// The two vectors whose common bits an `AnyBit` of `vector` tests.
+    #[inline]
+    pub fn tested(self, vector: Value) -> [Value; 2] {
+        match self.block.definition(vector) {
+            Some(Op::Vector { op: VectorOp::And, a, b, .. }) => [a, b],
+            _ => [vector; 2],
+        }
     }
 
     /// Whether computing `op` on the host can also leave the flags of `flags`.
@@ -77,24 +86,30 @@ impl Patterns<'_> {
 
     /// Visits the values that the code for `op` reads. `flags` says how it gets at those of [`Self::flags_read`].
     pub fn for_each_input(self, op: Op, flags: FlagsSource, mut visit: impl FnMut(Value)) {
-        if let Some((base, index, _)) = self.scaled_sum(op) {
-            return [base, index].into_iter().for_each(visit);
-        }
-        let (read, mut is_condition) = (self.flags_read(op), condition(op).is_some());
-        let mut is_first = true;
-        op.for_each_operand(|operand| {
-            let operand = match self.block.definition(operand).filter(|_| std::mem::take(&mut is_condition)) {
-                Some(Op::Test { flags: inner, .. } | Op::AnyBit(inner)) => inner,
-                _ => operand,
-            };
-            is_condition = false;
-            match (flags, self.block.definition(operand).filter(|_| is_first && read == Some(operand))) {
-                (FlagsSource::Host, Some(_)) => {}
-                (FlagsSource::Operands, Some(flags)) => flags.for_each_operand(&mut visit),
-                _ => visit(operand),
+        let mut visit_first = |first: Value| match (flags, self.block.definition(first)) {
+            (FlagsSource::Host, Some(Op::Flags { .. })) => {}
+            (FlagsSource::Operands, Some(Op::Flags { a, b, carry, .. })) => [a, b, carry].into_iter().for_each(&mut visit),
+            _ => visit(first),
+        };
+        match op {
+            Op::Binary { .. } if let Some((base, index, _)) = self.scaled_sum(op) => [base, index].into_iter().for_each(visit),
+            Op::AnyBit(vector) => self.tested(vector).into_iter().for_each(visit),
+            Op::Test { flags, .. } => visit_first(flags),
+            Op::Put(_, flags) if self.flags_read(op).is_some() => visit_first(flags),
+            _ if let Some(condition) = condition(op) => {
+                match self.block.definition(condition) {
+                    Some(Op::Test { flags, .. }) => visit_first(flags),
+                    Some(Op::AnyBit(vector)) => self.tested(vector).into_iter().for_each(&mut visit),
+                    _ => visit(condition),
+                }
+                match op {
+                    Op::Select { then, otherwise, .. } => [then, otherwise].into_iter().for_each(visit),
+                    Op::ExitIf { target, .. } => visit(target),
+                    _ => {}
+                }
             }
-            is_first = false;
-        });
+            _ => op.for_each_operand(visit),
+        }
     }
 }
 
@@ -109,7 +124,8 @@ pub enum FlagsSource {
     Packed,
 }
 
-/// The condition of an operation that has one. It is always the first operand.
+/// The condition of an operation that has one.
+#[inline]
 fn condition(op: Op) -> Option<Value> {
     match op {
         Op::Select { condition, .. } | Op::FaultIf { condition, .. } | Op::ExitIf { condition, .. } => Some(condition),

@@ -41,6 +41,7 @@ pub struct Plan {
 struct Planner<'a> {
     patterns: Patterns<'a>,
     ops: &'a [Op],
+    lookups: &'a [Lookup],
     on_main: Vec<bool>,
     /// For each `Put` that might be sunk, the one that overwrites it.
     overwritten_by: Vec<Option<usize>>,
@@ -50,12 +51,12 @@ impl Plan {
     pub fn new(patterns: Patterns<'_>, lookups: Vec<Lookup>) -> Self {
         let ops = &patterns.block.ops[..];
         let mut planner =
-            Planner { patterns, ops, on_main: vec![false; ops.len()], overwritten_by: vec![None; ops.len()] };
+            Planner { patterns, ops, lookups: &lookups, on_main: vec![false; ops.len()], overwritten_by: vec![None; ops.len()] };
         planner.find_overwritten();
         planner.choose_main_path();
         let (last_use, targets) = (vec![0; 2 * ops.len()], vec![None; 2 * ops.len()]);
-        let mut plan = Self { main: Vec::with_capacity(ops.len()), tails: Vec::new(), lookups, last_use, targets };
-        planner.schedule(&mut plan);
+        let (main, tails) = planner.schedule();
+        let mut plan = Self { main, tails, lookups, last_use, targets };
         plan.find_last_uses(patterns);
         plan.find_targets(patterns);
         plan
@@ -104,7 +105,7 @@ impl Plan {
                         bound.push((value, host));
                     }
                 }
-                _ if op.may_leave() => bound.clear(),
+                _ if self.lookups[task.index].may_leave(op) => bound.clear(),
                 _ => {}
             }
         }
@@ -211,7 +212,9 @@ impl Planner<'_> {
         order
     }
 
-    fn schedule(&self, plan: &mut Plan) {
+    /// The main path and the tails.
+    fn schedule(&self) -> (Vec<Task>, Vec<Task>) {
+        let (mut main, mut tails) = (Vec::with_capacity(self.ops.len()), Vec::new());
         let mut wanted = vec![false; self.ops.len()];
         for (index, &op) in self.ops.iter().enumerate() {
             if let Some(flags) = self.patterns.flags_read(op).filter(|_| self.on_main[index]) {
@@ -231,16 +234,17 @@ impl Planner<'_> {
                     (wanted[other] || self.on_main[other]) && self.patterns.is_twin(op, self.ops[other])
                 });
                 let mut task = self.task(index, twin.map(Value::of_op), &mut host);
-                if op.may_leave() {
+                if self.lookups[index].may_leave(op) {
                     tree.clear();
                     pending.iter().for_each(|&put| self.collect_sunk(put, &mut tree));
-                    let (start, mut host) = (plan.tails.len(), host);
-                    plan.tails.extend(tree.iter().map(|&index| self.task(index, None, &mut host)));
-                    task.tail = start..plan.tails.len();
+                    let (start, mut host) = (tails.len(), host);
+                    tails.extend(tree.iter().map(|&index| self.task(index, None, &mut host)));
+                    task.tail = start..tails.len();
                 }
-                plan.main.push(task);
+                main.push(task);
             }
         }
+        (main, tails)
     }
 
     /// Makes the task for an operation, and follows its effect on the host's flags.

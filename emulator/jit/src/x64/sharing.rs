@@ -35,6 +35,22 @@ pub struct OwnLookup {
     pub writes_later: bool,
 }
 
+impl Lookup {
+    /// Whether the code for its `op` may leave the block. An access that shares a lookup cannot fail.
+    #[inline]
+    pub fn may_leave(&self, op: Op) -> bool {
+        op.may_leave() && !matches!(self, Self::Shared(_))
+    }
+}
+
+impl OwnLookup {
+    /// Its result, which is the next of `results` if it had none.
+    fn share(&mut self, results: &mut usize) -> Value {
+        *results += usize::from(self.result.is_none());
+        *self.result.get_or_insert(Value::of_op(*results - 1))
+    }
+}
+
 /// An access with a lookup of its own.
 struct Leader {
     index: usize,
@@ -47,7 +63,7 @@ struct Leader {
 pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bool) -> Vec<Lookup> {
     let mut lookups = vec![Lookup::None; block.ops.len()];
     let mut leaders: Vec<Leader> = Vec::new();
-    let (mut results, mut last_exit) = (block.ops.len(), 0);
+    let (mut results, mut last_exit, mut last_access) = (block.ops.len(), 0, None);
     for (index, &op) in block.ops.iter().enumerate() {
         let (width, address, write) = match op {
             Op::Load { space: Space::Port, .. } | Op::Store { space: Space::Port, .. } => continue,
@@ -55,6 +71,7 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
             Op::Store { width, address, .. } => (width, address, true),
             Op::Call { .. } => {
                 leaders.clear();
+                last_access = None;
                 continue;
             }
             Op::ExitIf { .. } => {
@@ -64,6 +81,17 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
             _ => continue,
         };
         let ((root, offset), len) = (root_of(block, address), width.bytes() as i64);
+        if let Some((earlier, place)) = last_access.replace((index, (root, offset)))
+            && (write, offset, aligned_from(block, root, len)) == (false, 0, Some(place))
+            && block.instruction_at(earlier) == block.instruction_at(index)
+        {
+            lookups[index] = Lookup::Shared(match &mut lookups[earlier] {
+                Lookup::Own(own) => own.share(&mut results),
+                &mut Lookup::Shared(addend) => addend,
+                Lookup::None => unreachable!("it is an access to memory"),
+            });
+            continue;
+        }
         let is_stack = stack_pointer.is_some_and(|reg| block.definition(root) == Some(Op::Get(reg)));
         let shared = leaders.iter().rev().filter(|leader| leader.root == root).find_map(|leader| {
             let Lookup::Own(own) = &mut lookups[leader.index] else { return None };
@@ -82,8 +110,7 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
                 (own.span, own.write) = (joined, own.write || write);
                 own.is_speculative |= !is_update;
                 own.writes_later |= adds_write;
-                results += usize::from(own.result.is_none());
-                *own.result.get_or_insert(Value::of_op(results - 1))
+                own.share(&mut results)
             })
         });
         lookups[index] = shared.map(Lookup::Shared).unwrap_or_else(|| {
@@ -101,6 +128,12 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
         });
     }
     lookups
+}
+
+/// The address that `value` rounds down to a multiple of `len`. A word there lies in the same page as that.
+fn aligned_from(block: &Block, value: Value, len: i64) -> Option<(Value, i64)> {
+    let Op::Binary { op: BinaryOp::And, width: Width::W64, a, b } = block.definition(value)? else { return None };
+    (block.constant(b) == Some(-len as u64)).then(|| root_of(block, Address { base: a, offset: 0 }))
 }
 
 /// The address as a value plus a constant.

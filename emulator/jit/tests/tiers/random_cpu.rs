@@ -179,6 +179,10 @@ impl ProgramGenerator<'_> {
             self.b.call(&SWITCH, &[page]);
             return Next::PollIf(Value::ONE);
         }
+        if self.rng.below(5) == 0 {
+            self.push_or_pop();
+            return Next::Continue;
+        }
         let longest = self.rng.pick(&[2, 3, 6, 24]);
         (0..=self.rng.below(longest)).for_each(|_| self.compute());
         if self.rng.below(5) == 0 {
@@ -213,6 +217,18 @@ impl ProgramGenerator<'_> {
             self.b.put(POINTER, address);
         }
         next
+    }
+
+    fn push_or_pop(&mut self) {
+        let (top, step) = (self.b.get(POINTER), self.rng.pick(&[-8i64, -8, 8, 8, -24, 24]));
+        let (moved, value) = (self.b.add_imm(W64, top, step as u64), self.scalar());
+        if step < 0 {
+            self.b.store(W64, moved, value);
+        } else {
+            let popped = self.b.load(W64, top);
+            self.b.put(self.rng.pick(&scalar_registers()), popped);
+        }
+        self.b.put(POINTER, moved);
     }
 
     fn compute(&mut self) {

@@ -15,7 +15,7 @@ const ALIGNMENT_BITS: u64 = 0xffff;
 pub(super) static KEYED_ACCESS: Helper =
     Helper { name: "keyed_access", run: |_, _| Ok(0), tags: HelperTags::Clean { writes: &[] } };
 
-/// The allocator runs in the alternate form. Like the kernel, it only moves keys.
+/// The allocator runs in the alternate form. It is not checked, and the kernel only moves keys.
 pub(super) struct KeyPass;
 
 impl Pass for KeyPass {
@@ -59,17 +59,18 @@ impl Rewriter<'_> {
                 (Value::ZERO, None)
             }
             (Op::Load { address, .. }, Op::Load { space, address: copied, .. }) => {
-                self.key_of(address).into_iter().for_each(|key| self.compare(key, space, copied));
+                let key = self.key_of(address, space);
                 let value = self.out.append(copy);
                 let tags = self.out.ir.loaded_tags(value);
+                key.into_iter().for_each(|key| self.compare(key, copied));
                 (value, Some(self.masked(tags, KEY_BITS)))
             }
             (Op::Store { address, value, .. }, Op::Store { width, space, address: copied, value: stored, .. }) => {
                 let mut tags = self.out.tags(value);
-                if let Some(key) = self.key_of(address) {
-                    self.compare(key, Space::MemoryForUpdate, copied);
+                if let Some(key) = self.key_of(address, space) {
                     let old = self.out.append(Op::Load { width, space: Space::MemoryForUpdate, address: copied });
                     let old = self.out.ir.loaded_tags(old);
+                    self.compare(key, copied);
                     let colours = self.masked(old, COLOUR_BITS);
                     tags = self.out.ir.vector(VectorOp::Or, W8, tags, colours);
                 }
@@ -90,7 +91,8 @@ impl Rewriter<'_> {
                 (self.out.append(copy), None)
             }
             _ => {
-                let tags = self.out.moved_tags(op).or_else(|| self.computed(op));
+                let is_user = self.out.subject.privilege == Privilege::User;
+                let tags = self.out.moved_tags(op).or_else(|| is_user.then(|| self.computed(op)).flatten());
                 (self.out.append(copy), tags)
             }
         }
@@ -121,9 +123,9 @@ impl Rewriter<'_> {
     }
 
     /// That of an access which a block must check. One that runs alone is shown instead.
-    fn key_of(&mut self, address: Address) -> Option<Value> {
-        let key = self.out.tags(address.base);
-        if !self.is_checked || self.out.base_of(address) != Base::Other || self.out.ir.maybe_set(key) == 0 {
+    fn key_of(&mut self, address: Address, space: Space) -> Option<Value> {
+        let (key, may_be_heap) = (self.out.tags(address.base), space != Space::Port && self.out.base_of(address) == Base::Other);
+        if !self.is_checked || !may_be_heap || self.out.ir.maybe_set(key) == 0 {
             return None;
         } else if self.out.subject.form != Form::Alone {
             return Some(key);
@@ -139,15 +141,14 @@ impl Rewriter<'_> {
     }
 
     /// Abandons the instruction unless the word that `address` is in has `key`, or that is none.
-    fn compare(&mut self, key: Value, space: Space, Address { base, offset }: Address) {
-        if space == Space::Port || self.compared.replace(base) == Some(base) {
+    /// It follows an access to `address`, and shares the look-up of that.
+    fn compare(&mut self, key: Value, Address { base, offset }: Address) {
+        if self.compared.replace(base) == Some(base) {
             return;
         }
-        // The fields of one structure so share their base, and with it their look-up.
-        let within = offset.rem_euclid(WORD as i32);
-        let base = self.out.ir.add_imm(W64, base, within as u64);
-        let address = Address { base: self.out.ir.and_imm(W64, base, !(WORD - 1)), offset: offset - within };
-        let word = self.out.append(Op::Load { width: W64, space, address });
+        let address = self.out.ir.add_imm(W64, base, i64::from(offset) as u64);
+        let address = Address { base: self.out.ir.and_imm(W64, address, !(WORD - 1)), offset: 0 };
+        let word = self.out.append(Op::Load { width: W64, space: Space::Memory, address });
         let ir = &mut *self.out.ir;
         let (memory, half, first, zero) =
             (ir.loaded_tags(word), ir.constant(4), ir.literal(KEY_BITS.into()), ir.literal(0));

@@ -51,11 +51,26 @@ pub const UNUSED: HostReg = HostReg(0);
 pub struct Assembler {
     pub origin: Position,
     pub bytes: Vec<u8>,
+    /// A bit for each register that may have changed since [`watch`](Self::watch).
+    changed: u32,
 }
 
 impl Assembler {
     pub fn here(&self) -> Position {
         Position(self.origin.0 + self.bytes.len() as u32)
+    }
+
+    /// Begins to note whether `reg` may change. An instruction that changes it unnamed must be [noted](Self::note_change).
+    pub fn watch(&mut self, reg: HostReg) {
+        self.changed &= !(1 << reg.0);
+    }
+
+    pub fn note_change(&mut self, reg: HostReg) {
+        self.changed |= 1 << reg.0;
+    }
+
+    pub fn may_have_changed(&self, reg: HostReg) -> bool {
+        self.changed >> reg.0 & 1 != 0
     }
 
     pub fn raw(&mut self, bytes: &[u8]) {
@@ -103,14 +118,19 @@ impl Assembler {
         } else {
             self.raw(&[0xc4, inverted << 5 | map, u8::from(wide) << 7 | tail, opcode]);
         }
+        self.note_change(first);
         self.mod_rm(reg, rm, imm.len());
         self.raw(imm);
     }
 
     fn mod_rm(&mut self, reg: HostReg, rm: Rm, bytes_after: usize) {
+        self.note_change(reg);
         let reg = (reg.0 & 7) << 3;
         match rm {
-            Rm::Reg(rm) => self.bytes.push(0xc0 | reg | rm.0 & 7),
+            Rm::Reg(rm) => {
+                self.note_change(rm);
+                self.bytes.push(0xc0 | reg | rm.0 & 7);
+            }
             Rm::Relative(target) => {
                 self.bytes.push(reg | 5);
                 self.relative(Position(target.0.wrapping_sub(bytes_after as u32)));
@@ -267,10 +287,12 @@ impl Assembler {
     }
 
     pub fn byte_swap(&mut self, reg: HostReg) {
+        self.note_change(reg);
         self.raw(&[0x48 | reg.0 >> 3, 0x0f, 0xc8 | reg.0 & 7]);
     }
 
     fn with_register(&mut self, rex: u8, opcode: u8, reg: HostReg) {
+        self.note_change(reg);
         if rex | reg.0 >> 3 != 0 {
             self.bytes.push(0x40 | rex | reg.0 >> 3);
         }
@@ -279,12 +301,14 @@ impl Assembler {
 
     /// Returns the position of the displacement.
     pub fn call(&mut self, target: Position) -> Position {
+        self.changed = u32::MAX;
         self.bytes.push(0xe8);
         self.relative(target);
         Position(self.here().0 - 4)
     }
 
     pub fn call_register(&mut self, target: HostReg) {
+        self.changed = u32::MAX;
         self.op(Width::W32, 0xff, HostReg(2), target);
     }
 

@@ -4,7 +4,7 @@ use sysemu_ir::{Cond, FlagsOp, Op, Value, Width, flags};
 
 use super::Emitter;
 use super::operands::Operand;
-use crate::x64::assembler::{Alu, HostReg, RAX, RDX, UNUSED, XMM0, vex};
+use crate::x64::assembler::{Alu, HostReg, RAX, RDX, UNUSED, XMM0, XMM1, vex};
 use crate::x64::patterns::FlagsSource;
 use crate::x64::plan::Task;
 
@@ -73,16 +73,28 @@ impl Emitter<'_> {
                 self.asm().test_imm(Width::W32, flags, cond.reads() as i32);
                 return if cond.eval(0) { Cond::Equal } else { Cond::NotEqual };
             }
-            Some(Op::AnyBit(vector)) => {
-                let vector = self.reg(self.operand(vector), XMM0);
-                self.asm().vex(vex(0x660f_3817), vector, UNUSED, vector);
-            }
+            Some(Op::AnyBit(vector)) => self.test_vector(vector),
             _ => {
                 let reg = self.reg(self.operand(value), RAX);
                 self.asm().test(Width::W64, reg, reg);
             }
         }
         Cond::NotEqual
+    }
+
+    /// Sets the zero flag if no bit of `vector` is set.
+    fn test_vector(&mut self, vector: Value) {
+        let [a, b] = self.patterns.tested(vector).map(|it| self.operand(it));
+        if let Operand::Mem(mem, stored) = a {
+            let is_tested = |width: &Width| b == Operand::Literal(width.wide_mask()) || a == b && *width == stored;
+            let widths = [Width::W8, Width::W16, Width::W32, Width::W64];
+            if let Some(width) = widths.into_iter().find(is_tested) {
+                return self.asm().alu_imm(Alu::Cmp, width.min(stored), mem, 0);
+            }
+        }
+        let first = self.reg(a, XMM0);
+        let second = if a == b { first.into() } else { self.rm(b, Width::W128, XMM1) };
+        self.asm().vex(vex(0x660f_3817), first, UNUSED, second);
     }
 
     /// A condition as the number 0 or 1.

@@ -27,8 +27,10 @@ impl Emitter<'_> {
             let (to, source) = (self.define(tags, None), self.tags_of(source));
             self.asm().load(width, to, source);
         }
-        let to = self.define(result, None);
-        self.asm().load(width, to, source);
+        if self.is_live(result) {
+            let to = self.define(result, None);
+            self.asm().load(width, to, source);
+        }
     }
 
     pub(super) fn store(&mut self, task: &Task, width: Width, address: Address, value: Value, tags: Option<Value>) {
@@ -71,9 +73,16 @@ impl Emitter<'_> {
                     Some(result) => self.keep(result, RDX),
                     None => {}
                 }
-                RDX
+                self.hold_addend(own.result)
             }
-            &Lookup::Shared(addend) => self.reg(self.operand(addend), RDX),
+            &Lookup::Shared(addend) => match self.operand(addend) {
+                Operand::Reg(reg) => reg,
+                _ if self.last_addend == Some(addend) && !self.asm().may_have_changed(RDX) => RDX,
+                operand => {
+                    self.move_to(RDX, operand);
+                    self.hold_addend(Some(addend))
+                }
+            },
             // A port that cannot be accessed in place. What follows is never reached.
             Lookup::None => {
                 self.step_if(task, Value::ONE);
@@ -100,6 +109,12 @@ impl Emitter<'_> {
         };
         self.asm().lea(W64, RDX, Mem::at(base, offset).indexed(addend, 0));
         Mem::at(RDX, 0)
+    }
+
+    fn hold_addend(&mut self, addend: Option<Value>) -> HostReg {
+        self.last_addend = addend;
+        self.asm().watch(RDX);
+        RDX
     }
 
     /// Puts the addend in `rdx`. That for a constant address includes its [`anchor`].

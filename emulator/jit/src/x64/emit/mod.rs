@@ -10,6 +10,8 @@ mod scalar;
 mod standard;
 mod vector;
 
+use std::borrow::Cow;
+
 use sysemu_core::Home;
 use sysemu_ir::{Block, Op, Reg, Space, Value, Width};
 
@@ -21,6 +23,7 @@ use super::places::Places;
 use super::plan::{Plan, Task};
 use super::routines::Routines;
 use super::sharing::plan_lookups;
+use super::stack_steps::merge_stack_steps;
 
 /// What a block's code refers to outside itself.
 pub struct Environment<'a> {
@@ -54,11 +57,15 @@ struct Emitter<'a> {
     progress: Progress<'a>,
     /// What the entry takes from the counter. Each exit settles the difference from its own cost.
     prepaid: sysemu_ir::Cost,
+    /// The shared addend that was last put in `rdx`.
+    last_addend: Option<Value>,
 }
 
 pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
+    let lookups = plan_lookups(block, around.stack_pointer, around.home.fallback.is_some());
+    let block = &*around.stack_pointer.map_or(Cow::Borrowed(block), |it| merge_stack_steps(block, &lookups, it));
     let patterns = Patterns { block, pinning: around.pinning };
-    let plan = Plan::new(patterns, plan_lookups(block, around.stack_pointer, around.home.fallback.is_some()));
+    let plan = Plan::new(patterns, lookups);
     let mut maybe_set = Vec::with_capacity(block.ops.len());
     block.ops.iter().for_each(|&op| maybe_set.push(block.result_maybe_set(&maybe_set, op)));
     let costs = block.exits.iter().map(|exit| exit.cost);
@@ -72,6 +79,7 @@ pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entrie
         maybe_set,
         places: Places::default(),
         progress: Progress::Main(0),
+        last_addend: None,
         prepaid: costs.max_by_key(|cost| (cost.ticks, cost.branches)).unwrap_or_default(),
     };
     let entries = emitter.entries();

@@ -134,6 +134,7 @@ impl Emitter<'_> {
             [RAX, to].into_iter().for_each(|reg| asm.op(W64, 0xf7, HostReg(3), reg));
             asm.land(ordinary);
             asm.raw(&[0x48, 0x99]); // cqo
+            asm.note_change(RDX);
             asm.op(W64, 0xf7, HostReg(7), to);
         } else {
             asm.load_imm(RDX, 0);
