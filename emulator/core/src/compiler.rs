@@ -63,10 +63,13 @@ pub enum Readiness {
     Full,
 }
 
+/// Gives the block to compile, on whichever thread does that.
+pub type BlockSource = Box<dyn FnOnce() -> Arc<Block> + Send>;
+
 /// Turns blocks into host code, for one processor or for several alike.
 pub trait Compiler: Send {
-    /// Starts on a block, and may return before it is done.
-    fn compile(&mut self, block: &Arc<Block>, home: Home) -> Code;
+    /// Starts on the block at `pc`, and may return before it is done.
+    fn compile(&mut self, pc: VirtAddr, source: BlockSource, home: Home) -> Code;
 
     /// Whether `code` can run yet. With `wait`, the answer is never [`Readiness::Pending`].
     fn readiness(&mut self, code: Code, wait: bool) -> Readiness;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use sysemu_ir::Kind;
 
-use crate::address::{PhysAddr, VirtAddr};
+use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::walk::Privilege;
 
 /// The instructions that a probe is shown. Each costs some tens of nanoseconds; all others run at full speed.
@@ -92,6 +92,14 @@ impl Interest {
     pub fn wants_instruction(&self, pc: u64, kind: Kind, privilege: Privilege) -> bool {
         self.addresses.contains(&pc)
             || (self.every_instruction || self.kinds.contains(&kind)) && self.privilege.is_none_or(|p| p == privilege)
+    }
+
+    /// As much of it as decides which instructions are wanted in the page of `pc`.
+    pub(crate) fn within_page(&self, pc: VirtAddr) -> Self {
+        let page = pc.page_start().0..=pc.0 | (PAGE_BYTES as u64 - 1);
+        let Self { every_instruction, privilege, .. } = *self;
+        let (addresses, kinds) = (self.addresses.range(page).copied().collect(), self.kinds.clone());
+        Self { addresses, kinds, every_instruction, privilege, ..Self::default() }
     }
 
     pub fn wants_access(&self, access: &MemoryAccess) -> bool {

@@ -6,9 +6,9 @@ use sysemu_ir::{Block, Builder, Cost, Ending, Exit, Kind, Lifted, Next, Op, Valu
 
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, LiftError, Mode};
+use crate::interest::Interest;
 use crate::mmu::ByteSet;
 use crate::pass::{Form, Pass, Subject};
-use crate::state::State;
 
 const MAX_INSTRUCTIONS: usize = 64;
 const MAX_OPS: usize = 2000;
@@ -45,10 +45,11 @@ pub(super) struct Request<'a> {
     pub architecture: &'a dyn Architecture,
     pub mode: Mode,
     pub pc: VirtAddr,
-    /// Where `pc` is in memory.
-    pub physical: PhysAddr,
-    /// The next page, if the first instruction reaches into it.
-    pub next_page: Option<PhysAddr>,
+    /// Where the page of `pc` is in memory, and its bytes.
+    pub page: (PhysAddr, &'a [u8]),
+    /// The same of the next page, if the first instruction reaches into it.
+    pub next_page: Option<(PhysAddr, &'a [u8])>,
+    pub interest: &'a Interest,
     pub extent: Extent<'a>,
     pub tagging: Tagging,
     pub runs_alone: bool,
@@ -83,14 +84,14 @@ pub(super) struct Translator {
 impl Translator {
     /// Lifts a block, all within one page. Only the first instruction can fail: a later one ends the block, as does one
     /// that the probe wants.
-    pub fn translate(&mut self, state: &State, request: &Request<'_>) -> Result<Translation<'_>, LiftError> {
+    pub fn translate(&mut self, request: &Request<'_>) -> Result<Translation<'_>, LiftError> {
         self.builder.clear();
         self.sources.clear();
         let (mut pc, mut cost, mut head) = (request.pc.0, Cost::default(), None);
         let head = loop {
             self.builder.begin_instruction(pc, cost);
-            let lifted = self.lift(state, request, VirtAddr(pc));
-            let wanted = |lifted: &Lifted| state.interest.wants_instruction(pc, lifted.kind, request.mode.privilege);
+            let lifted = self.lift(request, VirtAddr(pc));
+            let wanted = |lifted: &Lifted| request.interest.wants_instruction(pc, lifted.kind, request.mode.privilege);
             if let Some(head) = head.filter(|_| lifted.as_ref().map_or(true, wanted)) {
                 self.builder.cancel_instruction();
                 self.leave(Value::ONE, pc, cost, false);
@@ -123,14 +124,13 @@ impl Translator {
         Ok(Translation { block, head, sources: &self.sources })
     }
 
-    fn lift(&mut self, state: &State, request: &Request<'_>, pc: VirtAddr) -> Result<Lifted, LiftError> {
+    fn lift(&mut self, request: &Request<'_>, pc: VirtAddr) -> Result<Lifted, LiftError> {
         const REACH: usize = 32;
-        let Request { architecture, mode, next_page, .. } = *request;
-        let physical = request.physical.page_start() + pc.page_offset() as u64;
-        let mut code = &state.memory.page(physical.page_number())[pc.page_offset()..];
+        let Request { architecture, mode, page: (start, bytes), next_page, .. } = *request;
+        let (physical, mut code) = (start + pc.page_offset() as u64, &bytes[pc.page_offset()..]);
         let joined;
-        if let Some(next) = next_page {
-            joined = [code, &state.memory.page(next.page_number())[..REACH]].concat();
+        if let Some((_, next)) = next_page {
+            joined = [code, &next[..REACH]].concat();
             code = &joined;
         }
         let lifted = match self.pass.clone().filter(|_| request.tagging != Tagging::Plain) {
@@ -150,7 +150,7 @@ impl Translator {
             }
             _ => self.sources.push((physical, here)),
         }
-        self.sources.extend(next_page.map(|next| (next, used.saturating_sub(here).max(1))));
+        self.sources.extend(next_page.map(|(next, _)| (next, used.saturating_sub(here).max(1))));
         Ok(lifted)
     }
 

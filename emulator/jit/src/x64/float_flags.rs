@@ -18,10 +18,13 @@ const DEFAULT: u32 = 0x1f80;
 pub struct FloatFlags(Option<Reg>);
 
 impl FloatFlags {
-    /// Notes the register that a block names, if any.
-    pub fn adopt(&mut self, block: &Block) {
-        let named = |op: &Op| if let Op::Float { status, .. } = *op { Some(status) } else { None };
-        self.0 = self.0.or_else(|| block.ops.iter().find_map(named));
+    /// The register that a block names, if any.
+    pub fn of(block: &Block) -> Self {
+        Self(block.ops.iter().find_map(|op| if let Op::Float { status, .. } = *op { Some(status) } else { None }))
+    }
+
+    pub fn adopt(&mut self, other: Self) {
+        self.0 = self.0.or(other.0);
     }
 
     pub fn is_in_use(self) -> bool {

@@ -18,11 +18,8 @@ mod space;
 mod stack_steps;
 mod writer;
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
-use sysemu_core::{Code, CodePage, Compiler, Context, Home, Layout, Left, Readiness, Trap};
-use sysemu_ir::Block;
+use sysemu_core::{BlockSource, Code, CodePage, Compiler, Context, Home, Layout, Left, Readiness, Trap, VirtAddr};
 
 use abi::{Counter, Pinning, Reason};
 use assembler::{Assembler, Position, displacement};
@@ -131,6 +128,7 @@ impl Jit {
     fn install(&mut self, compiled: HostCode) {
         compiled.parts().for_each(|(at, bytes)| self.space.write(at, bytes));
         self.sites.extend(compiled.sites);
+        self.float_flags.adopt(compiled.float_flags);
         let block = &mut self.blocks[self.ready];
         (block.entries, self.ready) = (compiled.entries, self.ready + 1);
     }
@@ -160,8 +158,8 @@ impl Jit {
 }
 
 impl Compiler for Jit {
-    fn compile(&mut self, block: &Arc<Block>, home: Home) -> Code {
-        let (pc, family, index) = (block.instructions[0].address, Family::of(home, home.variant), self.blocks.len());
+    fn compile(&mut self, VirtAddr(pc): VirtAddr, source: BlockSource, home: Home) -> Code {
+        let (family, index) = (Family::of(home, home.variant), self.blocks.len());
         if let Some(earlier) = index.checked_sub(MAX_PENDING) {
             self.readiness(Code(earlier as u32), true);
         }
@@ -170,8 +168,7 @@ impl Compiler for Jit {
         if !self.is_full {
             let next_table = Position((ROUTINE_BYTES + tables * JUMP_TABLE_BYTES) as u32);
             let jump_table = *self.jump_tables.entry(Family::of(home, home.successors)).or_insert(next_table);
-            self.float_flags.adopt(block);
-            self.queue.submit(Request { block: Arc::clone(block), home, jump_table });
+            self.queue.submit(Request { source, home, jump_table });
             let (entries, is_in_table) = (Entries::default(), home.variant == home.successors);
             self.blocks.push(Compiled { pc, family, page: home.page, entries, jump_table, is_in_table });
         }

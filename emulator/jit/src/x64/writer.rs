@@ -1,13 +1,12 @@
 //! Writes the code of one block after another, for places in the code space that it hands out in order.
 
-use std::sync::Arc;
-
-use sysemu_core::Home;
-use sysemu_ir::{Block, Reg};
+use sysemu_core::{BlockSource, Home};
+use sysemu_ir::Reg;
 
 use super::abi::{Counter, Pinning};
 use super::assembler::Position;
 use super::emit::{self, Environment};
+use super::float_flags::FloatFlags;
 use super::output::{Entries, Output, Site};
 use super::routines::Routines;
 
@@ -25,7 +24,7 @@ pub struct Conventions {
 
 /// A block to compile. See [`Environment`] for the rest.
 pub struct Request {
-    pub block: Arc<Block>,
+    pub source: BlockSource,
     pub home: Home,
     pub jump_table: Position,
 }
@@ -38,6 +37,7 @@ pub struct HostCode {
     parts: [(Position, usize); 4],
     pub entries: Entries,
     pub sites: Vec<Site>,
+    pub float_flags: FloatFlags,
 }
 
 impl HostCode {
@@ -61,7 +61,7 @@ impl Writer {
     }
 
     /// Returns `None` once the code space is full.
-    pub fn write(&mut self, Request { block, home, jump_table }: Request) -> Option<HostCode> {
+    pub fn write(&mut self, Request { source, home, jump_table }: Request) -> Option<HostCode> {
         let (Conventions { bounds, calling, counter, stack_pointer }, out) = (&self.conventions, &mut self.out);
         let is_full = |out: &Output| out.sections.iter().zip(&bounds[1..]).any(|(asm, end)| asm.here().0 > end.0);
         if is_full(out) {
@@ -70,6 +70,7 @@ impl Writer {
         let (pinning, routines) = &calling[usize::from(home.tracked)];
         let around =
             Environment { home, counter: *counter, pinning, routines, jump_table, stack_pointer: *stack_pointer };
+        let block = source();
         let entries = emit::emit(&block, &around, out);
         if is_full(out) {
             return None;
@@ -82,6 +83,6 @@ impl Writer {
             part
         });
         out.earlier_sites += out.sites.len();
-        Some(HostCode { bytes, parts, entries, sites: std::mem::take(&mut out.sites) })
+        Some(HostCode { bytes, parts, entries, sites: std::mem::take(&mut out.sites), float_flags: FloatFlags::of(&block) })
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use sysemu_ir::Op;
 
 use super::Cache;
-use super::page::{Body, Entry, MAX_COUNTED_RUNS, Page, Variant};
+use super::deferred::Snapshot;
+use super::page::{Body, Entry, MAX_COUNTED_RUNS, Order, Page, Variant};
 use super::shared::SharedPages;
 use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{LiftError, Mode};
-use crate::compiler::{Code, CodePage, Home, Readiness};
+use crate::compiler::{CodePage, Home, Readiness};
 use crate::context::Context;
 use crate::engine::translate::{Extent, Request, Tagging, Translation};
 use crate::state::State;
@@ -47,7 +48,7 @@ impl Cache {
         state.mapping().fill_code(address, privilege, physical, id);
         if id == new_id {
             self.pages.resize_with(id as usize + 1, || None);
-            let (entries, weight, blocks, usually_taken) = Default::default();
+            let (entries, weight, blocks, usually_taken, covered) = Default::default();
             self.pages[id as usize] = Some(Box::new(Page {
                 address: address.page_start(),
                 physical,
@@ -55,6 +56,7 @@ impl Cache {
                 weight,
                 blocks,
                 usually_taken,
+                covered,
             }));
             self.weight += size_of::<Page>() + self.shared.as_ref().map_or(0, |_| SharedPages::PAGE_WEIGHT);
         }
@@ -80,12 +82,12 @@ impl Cache {
         if self.pages[id as usize].is_none() {
             return Ok(());
         }
-        let home = CodePage { address: pc.page_start(), id };
-        let entry = match self.build(context, mode, pc, variant, (home, None), hot) {
+        let own = CodePage { address: pc.page_start(), id };
+        let entry = match self.build(context, mode, pc, variant, (own, None), hot) {
             Err(LiftError::Truncated) => {
                 let address = pc.page_start() + PAGE_BYTES as u64;
                 let next = CodePage { address, id: self.fetch(context, address)? };
-                self.build(context, mode, pc, variant, (home, Some(next)), hot)
+                self.build(context, mode, pc, variant, (own, Some(next)), hot)
             }
             built => built,
         };
@@ -105,21 +107,54 @@ impl Cache {
         Ok(())
     }
 
-    /// Replaces a block with its `code` if that is ready, or clears the cache if it never will be. Returns whether it
-    /// did either.
-    pub(super) fn take_delivery(
+    /// Orders the trace that begins with a basic block, if the compiler can lift that itself. Returns whether it has.
+    pub(super) fn defer_trace(
         &mut self,
-        state: &mut State,
-        (id, index): (u32, usize),
-        code: Code,
-        runs: u32,
+        state: &State,
+        (mode, pc, variant): (Mode, VirtAddr, Variant),
+        id: u32,
+        index: usize,
     ) -> bool {
+        let is_plain_trace = matches!(variant, Variant::Long(Tagging::Plain) | Variant::Fallback(Tagging::Plain));
+        let (Some(compiler), Some(page)) = (&mut self.compiler, &mut self.pages[id as usize]) else { return false };
+        if !is_plain_trace || self.shared.is_some() || self.lacks_clock {
+            return false;
+        }
+        let snapshot = Snapshot {
+            architecture: Arc::clone(&self.architecture),
+            mode,
+            pc,
+            physical: page.physical,
+            bytes: *state.memory.page(page.physical.page_number()).as_array().expect("it is a page"),
+            usually_taken: page.usually_taken.clone(),
+            interest: state.interest.within_page(pc),
+        };
+        let ((source, summary), code_page) = (snapshot.defer(), CodePage { address: page.address, id });
+        let code = compiler.compile(pc, source, home(state, mode, variant, code_page, None));
+        if let Body::Interpreted { runs, ordered, .. } = &mut page.blocks[index].body {
+            (*runs, *ordered) = (0, Some(Order { code, summary: Some(summary) }));
+        }
+        true
+    }
+
+    /// Replaces a block with the code that was ordered for it, if that is ready. If it never will be, or has been outdated,
+    /// blocks are discarded instead. Returns whether it did either.
+    pub(super) fn take_delivery(&mut self, state: &mut State, id: u32, index: usize) -> bool {
+        let page = self.pages[id as usize].as_mut().expect("the page was just fetched");
+        let entry = &mut page.blocks[index];
+        let Body::Interpreted { runs, ordered: Some(Order { code, ref summary }), .. } = entry.body else { return false };
         match self.compiler.as_mut().expect("it took the order").readiness(code, runs >= MAX_COUNTED_RUNS) {
             Readiness::Pending => return false,
             Readiness::Full => self.clear(state),
             Readiness::Ready => {
-                let page = self.page(id);
-                let entry = &mut page.blocks[index];
+                if let Some(summary) = summary.as_ref().map(|it| it.get().expect("it has been lifted")) {
+                    if !summary.is_current(&state.memory) {
+                        state.mapping().retire_code(page.physical.page_number());
+                        return true;
+                    }
+                    summary.sources.iter().for_each(|&(start, len)| state.mapping().watch_code(start, len));
+                    entry.max_ticks = summary.max_ticks;
+                }
                 let before = entry.weight();
                 entry.body = Body::Compiled(code);
                 let freed = before - entry.weight();
@@ -141,27 +176,27 @@ impl Cache {
         hot: bool,
     ) -> Result<Option<Entry>, LiftError> {
         let find = |page: CodePage| self.pages[page.id as usize].as_deref().expect("the page was just fetched");
+        let State { memory, interest, .. } = &*context.state;
+        let content = |page: CodePage| (find(page).physical, memory.page(find(page).physical.page_number()));
         let request = Request {
             architecture: &*self.architecture,
             mode,
             pc,
-            physical: find(page).physical + pc.page_offset() as u64,
-            next_page: next_page.map(|next| find(next).physical),
+            page: content(page),
+            next_page: next_page.map(content),
+            interest,
             extent: match variant {
                 Variant::Single | Variant::Short(_) => Extent::Single,
                 _ if hot => Extent::Trace(&find(page).usually_taken),
                 _ => Extent::Basic,
             },
-            tagging: match variant {
-                Variant::Long(tagging) | Variant::Short(tagging) | Variant::Fallback(tagging) => tagging,
-                Variant::Single => Tagging::Tracked,
-            },
+            tagging: variant.tagging(),
             will_be_replaced: self.compiler.is_some(),
             runs_alone: variant == Variant::Single,
         };
-        let Translation { block, head, sources } = self.translator.translate(context.state, &request)?;
+        let Translation { block, head, sources } = self.translator.translate(&request)?;
         for &(start, len) in sources {
-            let is_home = start.page_start() == request.physical.page_start();
+            let is_home = start.page_start() == find(page).physical;
             let (id, bytes) =
                 (next_page.filter(|_| !is_home).unwrap_or(page).id, start.page_offset()..start.page_offset() + len);
             if self.shared.as_mut().is_some_and(|shared| !shared.claim(id, start.page_start(), bytes)) {
@@ -175,14 +210,19 @@ impl Cache {
         {
             Body::Probed
         } else {
-            let (tracked, tag_distance) = (request.tagging != Tagging::Plain, context.state.memory.tag_distance());
-            let (successors, fallback) = (variant.successor().number(), variant.fallback().map(Variant::number));
-            let home =
-                Home { mode, tracked, variant: variant.number(), successors, fallback, page, next_page, tag_distance };
             let block = Arc::new(block.clone());
-            let ordered = self.compiler.as_mut().filter(|_| hot).map(|compiler| compiler.compile(&block, home));
+            let ordered = self.compiler.as_mut().filter(|_| hot).map(|compiler| {
+                let (block, home) = (Arc::clone(&block), home(context.state, mode, variant, page, next_page));
+                Order { code: compiler.compile(pc, Box::new(|| block), home), summary: None }
+            });
             Body::Interpreted { block, runs: 0, taken: 0, ordered }
         };
         Ok(Some(Entry { body, head, max_ticks: block.max_ticks(), next_page }))
     }
+}
+
+fn home(state: &State, mode: Mode, variant: Variant, page: CodePage, next_page: Option<CodePage>) -> Home {
+    let (tracked, tag_distance) = (variant.tagging() != Tagging::Plain, state.memory.tag_distance());
+    let (successors, fallback) = (variant.successor().number(), variant.fallback().map(Variant::number));
+    Home { mode, tracked, variant: variant.number(), successors, fallback, page, next_page, tag_distance }
 }

@@ -1,5 +1,6 @@
 //! Finds the block for an address, lifting or compiling it when that is due.
 
+mod deferred;
 mod fill;
 mod page;
 mod shared;
@@ -132,28 +133,28 @@ impl Cache {
             let mut hot = threshold == 0;
             if let Some(&index) = page.entries.get(&key) {
                 let entry = &page.blocks[index as usize];
-                let outgrown = matches!(entry.body, Body::Interpreted { runs, ordered: None, .. } if runs >= threshold);
-                let awaited = match entry.body {
-                    Body::Interpreted { runs, ordered: Some(code), .. } => Some((code, runs)),
-                    _ => None,
-                };
+                let outgrown = matches!(entry.body, Body::Interpreted { runs, ordered: None, .. } if runs >= threshold)
+                    && page.covered != Some(pc.0);
+                let is_awaited = matches!(entry.body, Body::Interpreted { ordered: Some(_), .. });
                 hot |= outgrown;
                 if let &Entry { body: Body::Compiled(code), max_ticks, next_page: None, .. } = entry {
                     self.recent.resize(RECENT, Recent::default());
                     self.recent[recent_slot(pc, variant)] = Recent { key, pc, id, code, max_ticks };
                     return Ok((self.page(id), index as usize));
                 }
+                let is_in_one_page = entry.next_page.is_none();
                 let current = match entry.next_page {
                     Some(next) => self.fetch(context, next.address)? == next.id,
                     None => true,
                 };
                 if current && !outgrown {
-                    if awaited
-                        .is_some_and(|(code, runs)| self.take_delivery(context.state, (id, index as usize), code, runs))
-                    {
+                    if is_awaited && self.take_delivery(context.state, id, index as usize) {
                         continue;
                     }
                     return Ok((self.page(id), index as usize));
+                }
+                if is_in_one_page && self.defer_trace(context.state, (mode, pc, variant), id, index as usize) {
+                    continue;
                 }
             }
             self.make(context, mode, pc, variant, (id, key), hot)?;

@@ -1,10 +1,11 @@
 //! The blocks of one page of code.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
-use sysemu_ir::Block;
+use sysemu_ir::{Block, Ending, Op};
 
+use super::deferred::Summary;
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::Mode;
 use crate::compiler::{Code, CodePage, Left};
@@ -40,6 +41,13 @@ impl Variant {
         }
     }
 
+    pub(super) fn tagging(self) -> Tagging {
+        match self {
+            Self::Long(tagging) | Self::Short(tagging) | Self::Fallback(tagging) => tagging,
+            Self::Single => Tagging::Tracked,
+        }
+    }
+
     /// The variant of the blocks that follow one of this.
     pub(super) fn successor(self) -> Self {
         if let Self::Fallback(tagging) = self { Self::Long(tagging) } else { self }
@@ -57,11 +65,17 @@ pub(in crate::engine) enum Body {
         /// How many of those ended in a branch that was taken.
         taken: u32,
         /// What will replace it, once the compiler is done.
-        ordered: Option<Code>,
+        ordered: Option<Order>,
     },
     Compiled(Code),
     /// The probe wants the first instruction, or the block needs a clock that this thread lacks.
     Probed,
+}
+
+pub(in crate::engine) struct Order {
+    pub code: Code,
+    /// That of a trace which the compiler lifts itself.
+    pub summary: Option<Arc<OnceLock<Summary>>>,
 }
 
 pub(in crate::engine) struct Entry {
@@ -91,6 +105,8 @@ pub(in crate::engine) struct Page {
     pub blocks: Vec<Entry>,
     /// The branches that the interpreter has mostly seen taken, by their first bytes.
     pub(super) usually_taken: ByteSet,
+    /// Where the last block has led, if a trace that is being lifted is likely to go on there. That needs none of its own.
+    pub(super) covered: Option<u64>,
 }
 
 impl Page {
@@ -99,18 +115,31 @@ impl Page {
         let Body::Interpreted { block, runs, taken, ordered } = &mut self.blocks[index].body else {
             unreachable!("the caller checked")
         };
-        let branches = context.state.counts.branches;
+        let (start, branches) = (block.instructions[0].address, context.state.counts.branches);
         let left = interpreter.run(block, context);
+        let (next, is_taken) = (context.registers().get(interpreter.pc), context.state.counts.branches != branches);
+        let branch = final_branch(block).filter(|_| left == Left::Jump);
+        let is_traced = self.covered.take() == Some(start) || ordered.as_ref().is_some_and(|it| it.summary.is_some());
+        if is_traced && left == Left::Jump && next > start && is_direct(block) {
+            let is_usual = branch.is_none_or(|at| self.usually_taken.overlaps(at..at + 1) == is_taken);
+            self.covered = is_usual.then_some(next);
+        }
         if *runs < MAX_COUNTED_RUNS {
             *runs += 1;
-            if let Some(at) = final_branch(block).filter(|_| ordered.is_none() && left == Left::Jump) {
-                *taken += u32::from(context.state.counts.branches != branches);
+            if let Some(at) = branch.filter(|_| ordered.is_none()) {
+                *taken += u32::from(is_taken);
                 let note = if 2 * *taken > *runs { ByteSet::insert } else { ByteSet::remove };
                 note(&mut self.usually_taken, at..at + 1);
             }
         }
         left
     }
+}
+
+/// Whether a trace can go on past the end of a basic block.
+fn is_direct(block: &Block) -> bool {
+    let is_fixed = matches!(block.ops.last(), Some(&Op::ExitIf { target, .. }) if block.constant(target).is_some());
+    is_fixed && block.ending == Ending::Jump
 }
 
 /// Where in its page the conditional branch is that ends a basic block.
