@@ -54,12 +54,15 @@ impl HostMemory {
     /// them, up to `end`. On a virtual machine each huge page takes it a millisecond or two.
     pub fn reach(&mut self, offset: usize, end: usize) {
         let page = (self.address + offset) / HUGE_PAGE_BYTES;
-        if !self.reached.insert(page) || page.abs_diff(std::mem::replace(&mut self.last_reached, page)) > 2 * PREFAULT_REACH {
+        if !self.reached.insert(page)
+            || page.abs_diff(std::mem::replace(&mut self.last_reached, page)) > 2 * PREFAULT_REACH
+        {
             return;
         }
         let offset_of = |page: usize| (page * HUGE_PAGE_BYTES).saturating_sub(self.address).min(end);
         let near = (1..=PREFAULT_REACH).flat_map(|distance| [page + distance, page - distance]);
-        let ahead: Vec<_> = near.filter(|it| !self.reached.contains(it)).map(|it| offset_of(it)..offset_of(it + 1)).collect();
+        let ahead: Vec<_> =
+            near.filter(|it| !self.reached.contains(it)).map(|it| offset_of(it)..offset_of(it + 1)).collect();
         let map = Arc::clone(&self.map);
         #[cfg(target_os = "linux")]
         let _ = std::thread::Builder::new().name("prefaulting".into()).spawn(move || {

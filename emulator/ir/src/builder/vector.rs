@@ -31,7 +31,9 @@ impl Builder {
         match self.block.ops[vector.slot()] {
             _ if bytes & self.maybe_set(vector) == 0 => return,
             Op::Literal(_) => return,
-            Op::Vector { op: VectorOp::Or, a, b, .. } => [a, b].into_iter().for_each(|it| self.assume_zero_bytes(bytes, it)),
+            Op::Vector { op: VectorOp::Or, a, b, .. } => {
+                [a, b].into_iter().for_each(|it| self.assume_zero_bytes(bytes, it))
+            }
             Op::Vector { op: VectorOp::And, a, b, .. } if let Some(mask) = self.block.literal(b) => {
                 self.assume_zero_bytes(bytes & bytes_where(mask, |byte| byte == 0xff), a);
             }

@@ -88,11 +88,15 @@ impl Patterns<'_> {
     pub fn for_each_input(self, op: Op, flags: FlagsSource, mut visit: impl FnMut(Value)) {
         let mut visit_first = |first: Value| match (flags, self.block.definition(first)) {
             (FlagsSource::Host, Some(Op::Flags { .. })) => {}
-            (FlagsSource::Operands, Some(Op::Flags { a, b, carry, .. })) => [a, b, carry].into_iter().for_each(&mut visit),
+            (FlagsSource::Operands, Some(Op::Flags { a, b, carry, .. })) => {
+                [a, b, carry].into_iter().for_each(&mut visit)
+            }
             _ => visit(first),
         };
         match op {
-            Op::Binary { .. } if let Some((base, index, _)) = self.scaled_sum(op) => [base, index].into_iter().for_each(visit),
+            Op::Binary { .. } if let Some((base, index, _)) = self.scaled_sum(op) => {
+                [base, index].into_iter().for_each(visit)
+            }
             Op::AnyBit(vector) => self.tested(vector).into_iter().for_each(visit),
             Op::Test { flags, .. } => visit_first(flags),
             Op::Put(_, flags) if self.flags_read(op).is_some() => visit_first(flags),

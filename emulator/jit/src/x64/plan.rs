@@ -50,8 +50,13 @@ struct Planner<'a> {
 impl Plan {
     pub fn new(patterns: Patterns<'_>, lookups: Vec<Lookup>) -> Self {
         let ops = &patterns.block.ops[..];
-        let mut planner =
-            Planner { patterns, ops, lookups: &lookups, on_main: vec![false; ops.len()], overwritten_by: vec![None; ops.len()] };
+        let mut planner = Planner {
+            patterns,
+            ops,
+            lookups: &lookups,
+            on_main: vec![false; ops.len()],
+            overwritten_by: vec![None; ops.len()],
+        };
         planner.find_overwritten();
         planner.choose_main_path();
         let (last_use, targets) = (vec![0; 2 * ops.len()], vec![None; 2 * ops.len()]);

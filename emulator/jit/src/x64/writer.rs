@@ -83,6 +83,12 @@ impl Writer {
             part
         });
         out.earlier_sites += out.sites.len();
-        Some(HostCode { bytes, parts, entries, sites: std::mem::take(&mut out.sites), float_flags: FloatFlags::of(&block) })
+        Some(HostCode {
+            bytes,
+            parts,
+            entries,
+            sites: std::mem::take(&mut out.sites),
+            float_flags: FloatFlags::of(&block),
+        })
     }
 }

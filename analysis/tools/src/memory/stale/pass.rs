@@ -124,7 +124,8 @@ impl Rewriter<'_> {
 
     /// That of an access which a block must check. One that runs alone is shown instead.
     fn key_of(&mut self, address: Address, space: Space) -> Option<Value> {
-        let (key, may_be_heap) = (self.out.tags(address.base), space != Space::Port && self.out.base_of(address) == Base::Other);
+        let (key, may_be_heap) =
+            (self.out.tags(address.base), space != Space::Port && self.out.base_of(address) == Base::Other);
         if !self.is_checked || !may_be_heap || self.out.ir.maybe_set(key) == 0 {
             return None;
         } else if self.out.subject.form != Form::Alone {

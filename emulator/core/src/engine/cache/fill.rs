@@ -6,7 +6,7 @@ use sysemu_ir::Op;
 
 use super::Cache;
 use super::deferred::Snapshot;
-use super::page::{Body, Entry, MAX_COUNTED_RUNS, Order, Page, Variant};
+use super::page::{Body, End, Entry, MAX_COUNTED_RUNS, Order, Page, Variant};
 use super::shared::SharedPages;
 use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{LiftError, Mode};
@@ -142,7 +142,9 @@ impl Cache {
     pub(super) fn take_delivery(&mut self, state: &mut State, id: u32, index: usize) -> bool {
         let page = self.pages[id as usize].as_mut().expect("the page was just fetched");
         let entry = &mut page.blocks[index];
-        let Body::Interpreted { runs, ordered: Some(Order { code, ref summary }), .. } = entry.body else { return false };
+        let Body::Interpreted { runs, ordered: Some(Order { code, ref summary }), .. } = entry.body else {
+            return false;
+        };
         match self.compiler.as_mut().expect("it took the order").readiness(code, runs >= MAX_COUNTED_RUNS) {
             Readiness::Pending => return false,
             Readiness::Full => self.clear(state),
@@ -215,7 +217,7 @@ impl Cache {
                 let (block, home) = (Arc::clone(&block), home(context.state, mode, variant, page, next_page));
                 Order { code: compiler.compile(pc, Box::new(|| block), home), summary: None }
             });
-            Body::Interpreted { block, runs: 0, taken: 0, ordered }
+            Body::Interpreted { end: End::of(&block), block, runs: 0, taken: 0, ordered }
         };
         Ok(Some(Entry { body, head, max_ticks: block.max_ticks(), next_page }))
     }

@@ -61,6 +61,7 @@ impl Variant {
 pub(in crate::engine) enum Body {
     Interpreted {
         block: Arc<Block>,
+        end: End,
         runs: u32,
         /// How many of those ended in a branch that was taken.
         taken: u32,
@@ -112,15 +113,15 @@ pub(in crate::engine) struct Page {
 impl Page {
     /// Runs a block that is not compiled yet, and notes which way it went.
     pub fn interpret(&mut self, index: usize, interpreter: &mut Interpreter, context: &mut Context<'_>) -> Left {
-        let Body::Interpreted { block, runs, taken, ordered } = &mut self.blocks[index].body else {
+        let Body::Interpreted { block, end, runs, taken, ordered } = &mut self.blocks[index].body else {
             unreachable!("the caller checked")
         };
-        let (start, branches) = (block.instructions[0].address, context.state.counts.branches);
+        let (start, branches) = (context.registers().get(interpreter.pc), context.state.counts.branches);
         let left = interpreter.run(block, context);
         let (next, is_taken) = (context.registers().get(interpreter.pc), context.state.counts.branches != branches);
-        let branch = final_branch(block).filter(|_| left == Left::Jump);
+        let branch = end.branch.map(usize::from).filter(|_| left == Left::Jump);
         let is_traced = self.covered.take() == Some(start) || ordered.as_ref().is_some_and(|it| it.summary.is_some());
-        if is_traced && left == Left::Jump && next > start && is_direct(block) {
+        if is_traced && left == Left::Jump && next > start && end.is_direct {
             let is_usual = branch.is_none_or(|at| self.usually_taken.overlaps(at..at + 1) == is_taken);
             self.covered = is_usual.then_some(next);
         }
@@ -136,17 +137,24 @@ impl Page {
     }
 }
 
-/// Whether a trace can go on past the end of a basic block.
-fn is_direct(block: &Block) -> bool {
-    let is_fixed = matches!(block.ops.last(), Some(&Op::ExitIf { target, .. }) if block.constant(target).is_some());
-    is_fixed && block.ending == Ending::Jump
+/// How a basic block ends.
+#[derive(Clone, Copy)]
+pub(in crate::engine) struct End {
+    /// Where in its page the conditional branch is, if it has one.
+    branch: Option<u16>,
+    /// Whether a trace can go on past it.
+    is_direct: bool,
 }
 
-/// Where in its page the conditional branch is that ends a basic block.
-fn final_branch(block: &Block) -> Option<usize> {
-    let [.., taken, not_taken] = block.exits[..] else { return None };
-    let last = block.instructions.last().filter(|_| taken.cost.branches != not_taken.cost.branches)?;
-    Some(VirtAddr(last.address).page_offset())
+impl End {
+    pub(super) fn of(block: &Block) -> Self {
+        let is_branch =
+            matches!(block.exits[..], [.., taken, not_taken] if taken.cost.branches != not_taken.cost.branches);
+        let branch =
+            block.instructions.last().filter(|_| is_branch).map(|last| VirtAddr(last.address).page_offset() as u16);
+        let is_fixed = matches!(block.ops.last(), Some(&Op::ExitIf { target, .. }) if block.constant(target).is_some());
+        Self { branch, is_direct: is_fixed && block.ending == Ending::Jump }
+    }
 }
 
 /// Tells apart the blocks of one page.
