@@ -21,7 +21,7 @@ fn processor(seed: u64, tagged: bool, memory_bytes: usize) -> Processor {
     processor.state.memory.write(PhysAddr(0), &bytes).unwrap();
     processor.state.registers_mut().set(POINTER, 0x3ff0);
     if tagged {
-        processor.set_pass(Some(Arc::new(UnionPass)));
+        processor.set_pass(Some(Arc::new(UnionPass { makes_tags: seed % 7 < 3 })));
         for _ in 0..=seed % 40 {
             let tags = [(); 48].map(|()| 1 << rng.below(8));
             processor.state.memory.write_tags(PhysAddr(CODE_BYTES + rng.below(0x3000)), &tags).unwrap();

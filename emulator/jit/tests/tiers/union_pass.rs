@@ -1,9 +1,12 @@
-//! A pass that exercises tracked code: each result has the union of its operands' tags. It also fills tags and logs.
+//! A pass that exercises tracked code: each result has the union of its operands' tags.
 
 use sysemu_core::{Pass, Subject};
 use sysemu_ir::{Builder, Op, Value, VectorOp, Width};
 
-pub struct UnionPass;
+pub struct UnionPass {
+    /// Whether it also fills tags and logs.
+    pub makes_tags: bool,
+}
 
 impl Pass for UnionPass {
     fn rewrite(&self, Subject { ir: instruction, .. }: Subject<'_>, out: &mut Builder, values: &mut Vec<Value>) {
@@ -20,11 +23,12 @@ impl Pass for UnionPass {
                 *tags = Some(union);
             }
             let value = out.append(instruction, op);
-            if let Op::Store { address, value, width, .. } = op {
-                let len = out.and_imm(Width::W64, value, [0, 3, 0x1f, 0xff, 0x1fff][width as usize]);
+            if self.makes_tags && let Op::Store { address, value, width, .. } = op {
+                let scalar = if width == Width::W128 { address.base } else { value };
+                let len = out.and_imm(Width::W64, scalar, [0, 3, 0x1f, 0xff, 0x1fff][width as usize]);
                 out.fill_tags(address.base, len, 1 << width as u8);
             }
-            if let Op::Binary { a, b, .. } = op {
+            if self.makes_tags && let Op::Binary { a, b, .. } = op {
                 out.log(a, [b, value, Value::ONE, a]);
             }
             values.push(value);
@@ -38,5 +42,9 @@ impl Pass for UnionPass {
                 _ => union,
             });
         }
+    }
+
+    fn makes_tags(&self) -> bool {
+        self.makes_tags
     }
 }
