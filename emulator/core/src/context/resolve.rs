@@ -90,9 +90,9 @@ impl Context<'_> {
             PhysAddr(address.0.wrapping_add(entry.addend) - state.memory.host_address())
         } else {
             let walk = self.addressing.walk(state.registers(), &state.memory, address, access, self.privilege)?;
-            // The rest of the block, or this instruction if it were abandoned later, would no longer be what was lifted.
+            // A mark may change the block's code, or what this instruction has read and would read again if abandoned.
             if state.is_parallel && !state.mapping().may_adopt_in_parallel(&walk)
-                || !self.alone && state.mapping().would_mark_code(&walk)
+                || !self.alone && walk.entries.iter().any(|entry| entry.lacks_mark(&state.memory))
             {
                 return Err(Trap::Step);
             }

@@ -110,15 +110,6 @@ impl Mapping<'_> {
             .all(|entry| self.mmu.claim(entry.address.page_number(), false) && !entry.lacks_mark(self.memory))
     }
 
-    /// Whether [`adopt`](Self::adopt) would set a mark in a table entry that is also code.
-    #[inline]
-    pub fn would_mark_code(&self, walk: &Walk) -> bool {
-        walk.entries.iter().any(|entry| {
-            let offset = entry.address.page_offset();
-            entry.lacks_mark(self.memory) && self.holds_code(entry.address.page_number(), offset..offset + 1)
-        })
-    }
-
     /// Sets the marks that the access leaves in the tables, and watches the entries that it came through.
     pub fn adopt(&mut self, address: VirtAddr, walk: &Walk) {
         if self.mmu.filled.overgrown() {
@@ -279,12 +270,9 @@ impl Mapping<'_> {
         self.mmu.code_pages.clear();
     }
 
-    fn holds_code(&self, page: usize, bytes: Range<usize>) -> bool {
-        self.mmu.watched[page].as_ref().and_then(|page| page.code.as_ref()).is_some_and(|code| code.overlaps(bytes))
-    }
-
     fn overwrite_code(&mut self, page: usize, bytes: Range<usize>) {
-        if self.holds_code(page, bytes) {
+        let code = self.mmu.watched[page].as_ref().and_then(|page| page.code.as_ref());
+        if code.is_some_and(|code| code.overlaps(bytes)) {
             self.retire_code(page);
         }
     }

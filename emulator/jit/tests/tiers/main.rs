@@ -74,11 +74,13 @@ fn interpreted_blocks_equal_single_instructions() {
 }
 
 #[test]
-fn a_walk_that_marks_running_code_takes_effect_after_its_instruction() {
-    // With this seed, a page table lies in the code that accesses memory through it.
-    let make = || processor(76, false, MEMORY_BYTES);
-    compare(76, make(), make());
-    compare(76, make(), compiled(make(), 0, false));
+fn a_walk_that_sets_a_mark_takes_effect_after_its_instruction() {
+    // With these, a page table lies in the code that accesses memory through it, or is read by an instruction that marks it.
+    for seed in [76, 787] {
+        let make = || processor(seed, false, MEMORY_BYTES);
+        compare(seed, make(), make());
+        (0..2).for_each(|threshold| compare(seed, make(), compiled(make(), threshold, false)));
+    }
 }
 
 #[test]

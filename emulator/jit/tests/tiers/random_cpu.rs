@@ -85,7 +85,10 @@ static SWITCH: Helper = Helper {
     tags: HelperTags::Moves,
 };
 
-pub struct RandomCpu(Layout);
+pub struct RandomCpu {
+    layout: Layout,
+    has_stack: bool,
+}
 
 impl RandomCpu {
     pub fn new(seed: u64) -> Self {
@@ -94,7 +97,7 @@ impl RandomCpu {
         let registers = all.map(|reg| NamedRegister::new(reg.to_string(), reg)).collect();
         let (stack_pointer, mut hot) = (POINTER, scalar_registers());
         hot.splice(..0, one_tick_each.then_some(POINTER));
-        Self(Layout {
+        let layout = Layout {
             pc: PC,
             stack_pointer,
             flags: None,
@@ -105,7 +108,8 @@ impl RandomCpu {
             lookahead: 0,
             one_tick_each,
             runs_long,
-        })
+        };
+        Self { layout, has_stack: seed % 8 != 4 }
     }
 }
 
@@ -137,7 +141,7 @@ impl Addressing for RandomCpu {
 
 impl Architecture for RandomCpu {
     fn layout(&self) -> &Layout {
-        &self.0
+        &self.layout
     }
 
     fn mode(&self, _: &Registers) -> Mode {
@@ -147,8 +151,8 @@ impl Architecture for RandomCpu {
     fn lift(&self, b: &mut Builder, _: Mode, pc: u64, code: &[u8]) -> Result<Lifted, LiftError> {
         let seed = u32::from_le_bytes(*code.first_chunk().ok_or(LiftError::Truncated)?);
         let mut maker = ProgramGenerator { b, rng: Rng(seed.into()), scalars: vec![], vectors: vec![] };
-        let next = maker.instruction(pc);
-        let ticks = if self.0.one_tick_each { 1 } else { 1 + maker.rng.below(3) as u16 };
+        let next = maker.instruction(pc, self.has_stack);
+        let ticks = if self.layout.one_tick_each { 1 } else { 1 + maker.rng.below(3) as u16 };
         let kinds =
             if let Next::Jump(_) = next { &[Kind::Plain, Kind::Call, Kind::Return][..] } else { &[Kind::Plain] };
         Ok(Lifted { length: 4, ticks, kind: maker.rng.pick(kinds), next })
@@ -173,13 +177,13 @@ struct ProgramGenerator<'a> {
 }
 
 impl ProgramGenerator<'_> {
-    fn instruction(&mut self, pc: u64) -> Next {
+    fn instruction(&mut self, pc: u64, has_stack: bool) -> Next {
         if self.rng.below(60) == 0 {
             let page = self.b.constant(self.rng.below(3));
             self.b.call(&SWITCH, &[page]);
             return Next::PollIf(Value::ONE);
         }
-        if self.rng.below(5) == 0 {
+        if has_stack && self.rng.below(5) == 0 {
             self.push_or_pop();
             return Next::Continue;
         }

@@ -23,12 +23,16 @@ impl Pass for UnionPass {
                 *tags = Some(union);
             }
             let value = out.append(instruction, op);
-            if self.makes_tags && let Op::Store { address, value, width, .. } = op {
+            if self.makes_tags
+                && let Op::Store { address, value, width, .. } = op
+            {
                 let scalar = if width == Width::W128 { address.base } else { value };
                 let len = out.and_imm(Width::W64, scalar, [0, 3, 0x1f, 0xff, 0x1fff][width as usize]);
                 out.fill_tags(address.base, len, 1 << width as u8);
             }
-            if self.makes_tags && let Op::Binary { a, b, .. } = op {
+            if self.makes_tags
+                && let Op::Binary { a, b, .. } = op
+            {
                 out.log(a, [b, value, Value::ONE, a]);
             }
             values.push(value);
