@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Beside the bit of the one holder that may write.
 const EXCLUSIVE: u32 = 1 << 31;
@@ -38,6 +38,8 @@ pub(crate) struct Claims {
     own: u32,
     /// The pages that it could not get, and whether it wants to write them.
     pub wanted: FxHashMap<usize, bool>,
+    /// The pages that it has used without a right, between parallel runs. It may have run any thread's CPU then.
+    pub borrowed: FxHashSet<usize>,
     /// The pages from which it has begun to derive translations or code.
     pub newly_watched: Option<Vec<usize>>,
 }
@@ -45,14 +47,21 @@ pub(crate) struct Claims {
 impl Claims {
     /// Thread 0 also runs the machine between parallel runs, and must hear what the others watch.
     pub fn new(rights: &Arc<Rights>, thread: usize) -> Self {
-        let newly_watched = (thread > 0).then(Vec::new);
-        Self { rights: Arc::clone(rights), own: 1 << thread, wanted: FxHashMap::default(), newly_watched }
+        let (newly_watched, (wanted, borrowed)) = ((thread > 0).then(Vec::new), Default::default());
+        Self { rights: Arc::clone(rights), own: 1 << thread, wanted, borrowed, newly_watched }
+    }
+
+    pub fn borrow(&mut self, page: usize, write: bool) {
+        let needed = self.needed(write);
+        if self.rights.0[page].load(Relaxed) & needed != needed {
+            self.borrowed.insert(page);
+        }
     }
 
     /// Takes a right unless another thread's is in the way. A page outside memory needs none.
     pub fn claim(&mut self, page: usize, write: bool) -> bool {
         let Some(holders) = self.rights.0.get(page) else { return true };
-        let needed = self.own | if write { EXCLUSIVE } else { 0 };
+        let needed = self.needed(write);
         let is_free = |old: u32| old & !(self.own | EXCLUSIVE) == 0 || !write && old & EXCLUSIVE == 0;
         let is_granted = holders.load(Relaxed) & needed == needed
             || holders.fetch_update(Relaxed, Relaxed, |old| is_free(old).then_some(old | needed)).is_ok();
@@ -60,6 +69,10 @@ impl Claims {
             *self.wanted.entry(page).or_default() |= write;
         }
         is_granted
+    }
+
+    fn needed(&self, write: bool) -> u32 {
+        self.own | if write { EXCLUSIVE } else { 0 }
     }
 }
 

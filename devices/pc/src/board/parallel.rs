@@ -15,12 +15,14 @@ const SHORTEST_RUN: u64 = 50_000;
 const MAX_OVERRUN: u64 = 10_000_000;
 /// Beginning and ending a run costs about as much as this many instructions.
 const RUN_COST: i64 = 25_000;
-/// Runs go on until they have lost this much, and what they have gained counts up to as much.
-const MAX_BALANCE: i64 = 40 * RUN_COST;
+/// Runs go on until they have lost 8 times that. What they have gained counts against it, up to a point.
+const BALANCE: RangeInclusive<i64> = -8 * RUN_COST..=72 * RUN_COST;
 /// The guest time for which one thread then does all the work. It doubles while that keeps happening.
 const BACKOFF: RangeInclusive<u64> = 2_000_000..=256_000_000;
-/// The machine's own thread is never late, so its CPU gets ahead. After this many instructions, another has it.
-const MAX_LEAD: i64 = 24_000_000;
+/// A busy host may leave a thread asleep, and its CPU would starve. After this many instructions without it, the CPUs
+/// take turns for a while. That while does not grow, since trying again costs little.
+const MAX_UNATTENDED: u64 = 2 * Schedule::USUAL_TURN as u64;
+const UNATTENDED_BACKOFF: u64 = 10 * MAX_UNATTENDED;
 
 pub(super) struct Parallel {
     /// How many threads are worth having, besides the machine's own.
@@ -32,15 +34,12 @@ pub(super) struct Parallel {
     backoff: u64,
     /// How long the next run may be for all CPUs together, whatever the deadline.
     overrun: u64,
-    /// Whether every thread came in time for the last run. A busy host may leave one asleep.
-    is_attended: bool,
+    /// The instructions that have run since every thread last came in time.
+    unattended: u64,
     /// A bit for each CPU that was handed the turn since the last run, to get through the kernel.
     hurried: u32,
     /// By CPU, the tick at which it last took part.
     last_run: Vec<u64>,
-    lead: i64,
-    /// How often the CPUs have changed threads for that.
-    rotations: usize,
 }
 
 impl Parallel {
@@ -53,11 +52,9 @@ impl Parallel {
             balance: 0,
             backoff: *BACKOFF.start(),
             overrun: 0,
-            is_attended: false,
+            unattended: 0,
             hurried: 0,
             last_run: vec![0; cpus.into()],
-            lead: 0,
-            rotations: 0,
         }
     }
 
@@ -82,14 +79,10 @@ impl Parallel {
         ready.truncate(self.wanted_threads + 1);
         // A CPU that keeps its thread finds its pages and its code there.
         ready.sort_unstable();
-        let first = self.rotations % ready.len().max(1);
-        ready.rotate_left(first);
         let share = |end: u64| end.saturating_sub(counts.ticks + 1) / ready.len() as u64;
         let deadline = chipset.advance(counts.ticks, &mut processor.state.memory);
-        let longest = if self.is_attended { u32::MAX } else { Schedule::USUAL_TURN };
-        let ticks = share(deadline.max(counts.ticks + self.overrun))
-            .clamp(SHORTEST_RUN, longest.into())
-            .min(share(limit).saturating_sub(1));
+        let until_deadline = share(deadline).clamp(SHORTEST_RUN, Schedule::USUAL_TURN.into());
+        let ticks = until_deadline.max(share(counts.ticks + self.overrun)).min(share(limit).saturating_sub(1));
         if ready.len() < 2 || ticks < SHORTEST_RUN {
             self.next_try = limit.min(chipset.scheduler.end_of_turn(counts.ticks + 1, false)) + 1;
             return None;
@@ -119,25 +112,22 @@ impl Parallel {
 
     fn weigh(&mut self, stints: &[Stint], now: u64) {
         let ticks = || stints.iter().map(|stint| stint.counts.ticks as i64);
-        self.is_attended = stints.iter().all(|stint| stint.has_begun);
-        // A CPU whose thread stays away would starve, so running without it counts as a loss. Turns are fair.
-        let gain = match self.is_attended {
-            true => ticks().sum::<i64>() - ticks().max().unwrap_or(0),
-            false => -(stints[0].counts.ticks as i64),
-        };
-        self.balance = (self.balance + gain - RUN_COST).min(MAX_BALANCE);
-        self.lead += stints[0].counts.ticks as i64 - ticks().skip(1).min().unwrap_or(0);
-        self.lead = self.lead.max(-MAX_LEAD);
-        if self.lead > MAX_LEAD {
-            (self.lead, self.rotations) = (-MAX_LEAD, self.rotations + 1);
-        }
+        let gain = ticks().sum::<i64>() - ticks().max().unwrap_or(0);
+        self.balance = (self.balance + gain - RUN_COST).min(*BALANCE.end());
         // The CPU that is blocked must get past its instruction first.
         let is_blocked = stints.iter().any(|stint| stint.is_blocked);
         self.next_try = now + u64::from(is_blocked);
         self.overrun = if is_blocked { self.overrun / 2 } else { (2 * self.overrun + SHORTEST_RUN).min(MAX_OVERRUN) };
-        if self.balance == MAX_BALANCE {
+        if stints.iter().all(|stint| stint.has_begun) {
+            self.unattended = 0;
+        } else {
+            (self.unattended, self.overrun) = (self.unattended + stints[0].counts.ticks, 0);
+        }
+        if self.unattended >= MAX_UNATTENDED {
+            (self.next_try, self.unattended) = (now + UNATTENDED_BACKOFF, 0);
+        } else if self.balance == *BALANCE.end() {
             self.backoff = *BACKOFF.start();
-        } else if self.balance < -MAX_BALANCE {
+        } else if self.balance < *BALANCE.start() {
             (self.next_try, self.balance) = (now + self.backoff, 0);
             self.backoff = (2 * self.backoff).min(*BACKOFF.end());
         }

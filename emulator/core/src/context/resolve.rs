@@ -110,11 +110,11 @@ impl Context<'_> {
     fn admit(&mut self, Piece { address, physical, len }: Piece, write: bool) -> bool {
         let (state, page) = (&mut *self.state, physical.page_number());
         let Some(range) = state.memory.range(physical, len) else { return false };
-        // Between parallel runs a right that is lacking is only noted, and is taken before the next.
-        if self.privilege == Privilege::User
-            && (!state.mmu.claim(page, write) && state.is_parallel || state.is_trapped(physical))
-        {
-            return false;
+        if self.privilege == Privilege::User {
+            if state.is_parallel && !state.mmu.claim(page, write) || state.is_trapped(physical) {
+                return false;
+            }
+            state.mmu.claims.iter_mut().for_each(|claims| claims.borrow(page, write));
         }
         let clean = if state.guards_tags() { state.memory.clean_start(page) } else { PAGE_BYTES };
         let has_tags = physical.page_offset() + len > clean && !all_zero(&state.memory.tags()[range]);

@@ -15,6 +15,8 @@ use crate::worker::WorkerThread;
 
 /// A thread is waited for so many times without giving up the core. It is about to stop unless it has lost its own.
 const SPINS: u32 = 2000;
+/// Each is a search of the TLB. Filling that again is cheaper than more of them.
+const MAX_WITHDRAWALS: usize = 16;
 
 /// What one CPU has done in a parallel run.
 #[derive(Clone, Copy, Debug)]
@@ -78,6 +80,7 @@ impl CpuThreads {
             worker.catch_up(&processor.state, &outdated, is_cleaned);
             others.get(index).into_iter().for_each(|&cpu| worker.take_over(&processor.state, cpu, ticks));
         }
+        give_back_borrowed(&mut processor.state);
         let states = workers.iter_mut().map(|worker| &mut worker.processor.state);
         self.grant_wanted(&mut [&mut processor.state].into_iter().chain(states).collect::<Vec<_>>());
         self.is_over.store(false, Ordering::Relaxed);
@@ -109,6 +112,16 @@ impl CpuThreads {
                 }
             }
         }
+    }
+}
+
+/// Takes the pages that it has no right to out of the TLB.
+fn give_back_borrowed(state: &mut State) {
+    let borrowed = state.mmu.claims.as_mut().map(|claims| std::mem::take(&mut claims.borrowed)).unwrap_or_default();
+    if borrowed.len() > MAX_WITHDRAWALS {
+        state.flush_tlb();
+    } else {
+        borrowed.into_iter().for_each(|page| state.mapping().withdraw(page));
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) struct Mmu {
     pub watches_begun: u64,
     /// Code pages that were overwritten, for the code cache to discard.
     pub retired_code: Vec<u32>,
-    /// Once CPUs have run in parallel, it needs a right to each page that it watches or lets user code reach.
+    /// Once CPUs have run in parallel, it needs a right to each page that it watches, or that user code reaches then.
     pub claims: Option<Claims>,
 }
 
