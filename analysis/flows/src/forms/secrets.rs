@@ -35,6 +35,10 @@ impl Secrets {
             if length > 0 {
                 wholes.push(text.len()..text.len() + length);
             }
+            // One random key in 128 ends like a line.
+            if str::from_utf8(line).is_err() {
+                wholes.push(text.len()..text.len() + line.len());
+            }
             text.extend_from_slice(line);
         }
         wholes.sort_by_key(|range| &text[range.clone()]);
@@ -54,7 +58,7 @@ impl Secrets {
         self.spellings.get_or_init(|| Spellings::new(self.iter()))
     }
 
-    /// Each whole secret, without its line end.
+    /// Each whole secret, without its line end. One that is not text comes with it too.
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         self.wholes.iter().map(|range| &self.text[range.clone()])
     }
@@ -103,5 +107,13 @@ mod tests {
         assert_eq!(secrets.whole_at_start(b"pas"), None);
         assert_eq!(secrets.longest_match(b"ssage\na\nc".iter().copied()), 8);
         assert_eq!(secrets.longest_match(b"zzz".iter().copied()), 0);
+    }
+
+    #[test]
+    fn the_last_byte_of_a_binary_key_may_be_that_of_a_line() {
+        for key in [b"\x9c\xe1\x07\xff\n", b"\x9c\xe1\x07\xff\r"] {
+            let secrets = Secrets::new(&[], &[key.to_vec()]);
+            assert_eq!([&key[..], &key[..4]].map(|copy| secrets.whole_at_start(copy)), [Some(5), Some(4)]);
+        }
     }
 }
