@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::clock::{Clock, ThreadIndex};
-use super::history::History;
+use super::history::{History, Summary};
 
 /// What counts as a race.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -246,6 +246,17 @@ impl<T: Place> Detector<T> {
         self.objects.extract_if(range.start..range.end.max(range.start), |_, _| true).for_each(drop);
     }
 
+    pub fn segment(&self, thread: ThreadIndex) -> u64 {
+        self.threads[thread].segment
+    }
+
+    /// Whether `segment` is known to have made such an access, within one word.
+    #[inline(always)]
+    pub fn repeats(&self, segment: u64, address: u64, bytes: u64, write: bool) -> bool {
+        let covers = |summary: Summary| summary.covers(segment, byte_mask(address, bytes), write);
+        address % WORD + bytes <= WORD && self.history.recent_summary(address / WORD).is_some_and(covers)
+    }
+
     /// Records an access, and returns an earlier one that it races with.
     #[inline(always)]
     pub fn access(
@@ -258,7 +269,7 @@ impl<T: Place> Detector<T> {
         let (mut found, mut start) = (None, range.start);
         while start < range.end {
             let (word, end) = (start / WORD, range.end.min((start | (WORD - 1)).saturating_add(1)));
-            let bytes = (((1_u16 << (end - start)) - 1) << (start % WORD)) as u8;
+            let bytes = byte_mask(start, end - start);
             let (segment, summary) = (self.threads[thread].segment, self.history.summary(word));
             if !summary.covers(segment, bytes, write) {
                 summary.add(segment, bytes, write);
@@ -353,4 +364,10 @@ impl<T: Place> Detector<T> {
         history.push(new);
         conflict
     }
+}
+
+/// The bits of a word's bytes from `start` on.
+#[inline(always)]
+fn byte_mask(start: u64, bytes: u64) -> u8 {
+    (((1_u16 << bytes) - 1) << (start % WORD)) as u8
 }

@@ -60,6 +60,12 @@ impl<T> History<T> {
         &mut self.summaries[index as usize][(word % CHUNK_WORDS) as usize]
     }
 
+    #[inline(always)]
+    pub fn recent_summary(&self, word: u64) -> Option<Summary> {
+        let number = word / CHUNK_WORDS;
+        Some(self.summaries[self.recent.get(number, number)? as usize][(word % CHUNK_WORDS) as usize])
+    }
+
     #[inline(never)]
     fn index_of(&mut self, number: u64) -> u32 {
         let index = *self.indexes.entry(number).or_insert_with(|| {

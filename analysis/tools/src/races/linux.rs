@@ -9,6 +9,7 @@ use sysemu_ir::Kind;
 use sysemu_replay::Recording;
 
 use super::clock::ThreadIndex;
+use super::code_set::CodeSet;
 use super::detector::{Conflict, Edge, RaceMode};
 use super::findings::{Findings, Names};
 use super::instructions::{Classifier, InstructionInfo};
@@ -16,10 +17,10 @@ use super::library::{Hook, Role};
 use super::origins::{CodeIndex, Origin, Origins};
 use super::process::Process;
 use super::report::{Race, RaceKind};
+use super::source::Atomicity;
 use super::wakeups::SIGNALS;
 use crate::copier::hides_accesses;
 use crate::log::{Entry, LogPass, Logged, clear_log, interest_with_log, read_log};
-use crate::recent::Recent;
 use crate::scope::{Pass, Stretch, Tool, ToolError, Unchecked};
 use sysemu_guest::tracker::{
     Call, CodeGeneration, Function, GuestEvent, HeapTracking, ModuleId, ProcessId, Subscription, Threads, Tracker,
@@ -41,9 +42,10 @@ pub(super) struct ThreadWatch {
     processes: FxHashMap<ProcessId, Process>,
     /// The files whose atomic variables a process knows of.
     scanned: FxHashSet<(ProcessId, ModuleId)>,
-    /// That of the current process.
-    generation: CodeGeneration,
-    recent: Recent<(ProcessId, CodeGeneration, u64), (InstructionInfo, CodeIndex)>,
+    /// The process that was last watched, and the generation of its code.
+    code: Option<(ProcessId, CodeGeneration)>,
+    /// Instructions of that code which are the program's own, and not atomic.
+    ordinary: CodeSet,
     origins: Origins,
     /// Whether jumps are read from the log. If not, every instruction is shown.
     reads_jumps: bool,
@@ -72,7 +74,7 @@ impl ThreadWatch {
 
     fn new(tracker: Tracker, mode: RaceMode, recording: Recording, reads_jumps: bool) -> Self {
         let (classifier, processes, scanned, origins) = Default::default();
-        let (generation, recent, watched, is_in_allocator) = Default::default();
+        let (code, ordinary, watched, is_in_allocator) = Default::default();
         let hooks = Hook::all().into_iter().map(|(_, hook)| hook).collect();
         Self {
             tracker,
@@ -81,8 +83,8 @@ impl ThreadWatch {
             classifier,
             processes,
             scanned,
-            generation,
-            recent,
+            code,
+            ordinary,
             origins,
             reads_jumps,
             watched,
@@ -127,7 +129,7 @@ impl ThreadWatch {
             atomics.into_iter().flatten().for_each(|address| process.atomics.insert(address.wrapping_add(bias)));
         }
         let index = self.origins.index(code);
-        process.classified.insert(pc, (self.generation, info, index));
+        process.classified.insert(pc, (self.tracker.threads.code_generation(), info, index));
         (info, index)
     }
 
@@ -222,12 +224,12 @@ impl ThreadWatch {
 
     /// Follows the code that has run unseen.
     fn catch_up(&mut self, cpu: Cpu) {
-        let entries = read_log(cpu.state);
-        if self.watched.is_none() || entries.len() == 0 {
+        let mut entries = read_log(cpu.state);
+        let Some(thread) = self.watched.filter(|_| entries.len() > 0) else {
             return entries.for_each(|entry| self.follow_jump(entry, cpu));
-        }
+        };
         self.with_process(cpu, |watch, process, conflicts| {
-            for entry in entries {
+            while let Some(entry) = watch.follow_ordinary(process, thread, &mut entries, cpu) {
                 let (at, ticks) = ((entry.pc(), entry.length()), entry.ticks());
                 match entry.logged() {
                     Logged::Access { address, bytes, write } => {
@@ -243,6 +245,37 @@ impl ThreadWatch {
         });
     }
 
+    /// Follows the program's own jumps, and its accesses that only repeat earlier ones. Returns the first other entry.
+    #[inline(always)]
+    fn follow_ordinary(
+        &mut self,
+        process: &mut Process,
+        thread: ThreadIndex,
+        entries: &mut impl Iterator<Item = Entry>,
+        cpu: Cpu,
+    ) -> Option<Entry> {
+        if !process.threads[thread].is_in_program() {
+            return entries.next();
+        }
+        let (segment, mut may_enter) = (process.detector.segment(thread), process.threads[thread].came_from.1);
+        let other = entries.find(|&entry| {
+            if !self.ordinary.contains(entry.pc()) {
+                return true;
+            }
+            may_enter = match entry.logged() {
+                Logged::Access { address, bytes, write } if process.repeats(segment, address, bytes, write) => true,
+                Logged::Access { .. } => return true,
+                Logged::Jump(transfer) => {
+                    self.follow_jump(entry, cpu);
+                    transfer.kind != Kind::Return
+                }
+            };
+            false
+        });
+        process.threads[thread].came_from.1 = may_enter;
+        other
+    }
+
     #[inline]
     fn follow_jump(&mut self, entry: Entry, cpu: Cpu) {
         if let Logged::Jump(transfer) = entry.logged() {
@@ -255,7 +288,10 @@ impl ThreadWatch {
     fn with_process(&mut self, cpu: Cpu, work: impl FnOnce(&mut Self, &mut Process, &mut Vec<Conflict<Origin>>)) {
         let (id, mut conflicts) = (self.tracker.threads.current.process, Vec::new());
         let Some(mut process) = self.processes.remove(&id) else { return };
-        self.generation = self.tracker.threads.code_generation();
+        let code = (id, self.tracker.threads.code_generation());
+        if self.code.replace(code) != Some(code) {
+            self.ordinary.clear();
+        }
         work(self, &mut process, &mut conflicts);
         self.processes.insert(id, process);
         conflicts.into_iter().for_each(|conflict| self.report(cpu.state, RaceKind::Race, conflict));
@@ -272,15 +308,13 @@ impl ThreadWatch {
         cpu: Cpu,
         conflicts: &mut Vec<Conflict<Origin>>,
     ) {
-        let key = (self.tracker.threads.current.process, self.generation, pc);
-        let (info, code) = self.recent.get(pc, key).unwrap_or_else(|| {
-            let found = match process.classified.get(&pc) {
-                Some(&(then, info, code)) if then == self.generation => (info, code),
-                _ => self.classify(process, cpu, pc, length),
-            };
-            self.recent.put(pc, key, found);
-            found
-        });
+        let (info, code) = match process.classified.get(&pc) {
+            Some(&(then, info, code)) if then == self.tracker.threads.code_generation() => (info, code),
+            _ => self.classify(process, cpu, pc, length),
+        };
+        if info.role == Role::Program && info.atomicity == Atomicity::default() {
+            self.ordinary.insert(pc);
+        }
         let Some(thread) = self.watched.filter(|_| info.role != Role::Stub) else { return };
         match action {
             Action::Access(range, write) => {

@@ -2,6 +2,7 @@
 
 mod atomics;
 mod clock;
+mod code_set;
 mod confirm;
 mod detector;
 mod findings;

@@ -41,6 +41,12 @@ pub(super) struct Thread {
 }
 
 impl Thread {
+    /// Whether its last instruction was the program's own, outside any hooked call.
+    #[inline]
+    pub fn is_in_program(&self) -> bool {
+        self.came_from.0 == Role::Program && self.calls.is_empty()
+    }
+
     /// Follows an instruction. Of those that neither jump nor access memory, any may be left out. Returns whether its
     /// accesses can race.
     #[inline(always)]
@@ -194,6 +200,12 @@ impl Process {
                 self.detector.acquire(index, barrier);
             }
         }
+    }
+
+    /// Whether an ordinary access is sure to change nothing.
+    #[inline(always)]
+    pub fn repeats(&self, segment: u64, address: u64, bytes: u64, write: bool) -> bool {
+        self.detector.repeats(segment, address, bytes, write) && !self.atomics.contains(address)
     }
 
     /// An access without an `origin` can order others, but cannot race. `order` is asked only about an atomic one.
