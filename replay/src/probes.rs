@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use sysemu_core::{Control, Event, Interest, Probe, State, Step};
+use sysemu_core::{Architecture, Control, Event, Interest, Probe, State, Step};
 
 /// Shows each of two probes what it asked for, the first one first.
 pub struct Both<'a> {
@@ -56,6 +56,14 @@ impl Probe for Both<'_> {
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         let wanted = self.wanted(step, true);
         self.show(wanted, |probe| probe.after(step, state))
+    }
+
+    fn end_turn(&mut self, processor: usize, architecture: &dyn Architecture, state: &mut State) {
+        self.probes.iter_mut().for_each(|probe| probe.end_turn(processor, architecture, state));
+    }
+
+    fn begin_turn(&mut self, processor: usize, architecture: &dyn Architecture, state: &mut State) {
+        self.probes.iter_mut().for_each(|probe| probe.begin_turn(processor, architecture, state));
     }
 }
 

@@ -27,6 +27,20 @@ fn a_check_that_is_overtaken_is_caught_and_its_seed_repeats_it() {
         .remarks("`sysemu debug sysemu-1.rec`");
 }
 
+#[test]
+fn a_profile_counts_each_instruction_once_across_stalls_and_turns() {
+    let folder = built("check-then-use", "");
+    for options in ["--seed 3", "--seed 4", "--seed 4 --cpus 3"] {
+        folder.run(&format!("record -o run.rec --force --chaos {options} -- ./check-then-use"));
+        let profile = folder.run("analyze profile run.rec --machine --json").exits(0).json();
+        let [from, to] = ["from", "to"].map(|end| profile[end]["instructions"].as_u64().unwrap());
+        // A change of CPUs is a moment, but no code.
+        let switches = (to - from).checked_sub(profile["instructions"].as_u64().unwrap()).unwrap();
+        assert!(if options.contains("--cpus") { switches < (to - from) / 100 } else { switches == 0 }, "{options}");
+    }
+    folder.run("analyze races run.rec").exits(1).prints("Race on shared");
+}
+
 quick_and_long!(classic_bugs_are_caught_and_their_fixed_twins_pass);
 fn classic_bugs_are_caught_and_their_fixed_twins_pass(suite: Suite) {
     let (buggy, fixed) = (built("bugs", ""), built("bugs", "-DFIXED"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use sysemu_core::{Control, Interest, Probe, State, Step};
+use sysemu_core::{Architecture, Control, Interest, Probe, State, Step};
 use sysemu_guest::{Cpu, Guest, Instant, OpaqueRuntime};
 use sysemu_linux::ProcessChoice;
 use sysemu_replay::{Point, Replay, ReplayError, Replayer};
@@ -141,10 +141,9 @@ impl Scope {
 }
 
 impl Pass<'_> {
-    /// Whether the probe can read jumps from a [log](crate::log). If not, it must be shown every instruction. The log
-    /// does not say where one CPU's turn ends.
+    /// Whether the probe can read jumps from a [log](crate::log). If not, it must be shown every instruction.
     pub fn can_log(&self) -> bool {
-        self.guest.kernel().is_some() && self.replayer.machine().processors()[0].state.cpu_count() == 1
+        self.guest.kernel().is_some()
     }
 
     pub fn start_log(&mut self, pass: LogPass) {
@@ -192,5 +191,13 @@ impl<T: Probe> Probe for ByProcessor<T> {
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         self.0[step.processor].as_mut().map_or(Control::Continue, |tool| tool.after(step, state))
+    }
+
+    fn end_turn(&mut self, processor: usize, architecture: &dyn Architecture, state: &mut State) {
+        self.0[processor].iter_mut().for_each(|tool| tool.end_turn(processor, architecture, state));
+    }
+
+    fn begin_turn(&mut self, processor: usize, architecture: &dyn Architecture, state: &mut State) {
+        self.0[processor].iter_mut().for_each(|tool| tool.begin_turn(processor, architecture, state));
     }
 }

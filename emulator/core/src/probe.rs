@@ -27,6 +27,12 @@ pub trait Probe {
     fn after(&mut self, _step: &Step<'_>, _state: &mut State) -> Control {
         Control::Continue
     }
+
+    /// Called between two instructions, before another CPU takes over or time passes while none can run.
+    fn end_turn(&mut self, _processor: usize, _architecture: &dyn Architecture, _state: &mut State) {}
+
+    /// Called after that, with the registers of the CPU that goes on.
+    fn begin_turn(&mut self, _processor: usize, _architecture: &dyn Architecture, _state: &mut State) {}
 }
 
 /// What a probe wants to happen next, from the mildest to the most drastic.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use sysemu_core::{Control, Counts, Event, Interest, Mode, Probe, State, Step, split_at_pages};
+use sysemu_core::{Architecture, Control, Counts, Event, Interest, Mode, Probe, State, Step, split_at_pages};
 use sysemu_guest::Cpu;
 use sysemu_guest::tracker::{Code, CodeGeneration, Node, ProcessId, Threads, Tracker};
 use sysemu_ir::{Builder, Kind};
@@ -183,6 +183,18 @@ impl Probe for Counter {
             self.count(self.owner(), cpu.pc(), 0, cycles, mode, cpu);
         }
         Control::Continue
+    }
+
+    fn end_turn(&mut self, _: usize, architecture: &dyn Architecture, state: &mut State) {
+        if self.uncounted.is_some() {
+            self.catch_up(state.counts.instructions, Cpu { architecture, state });
+            clear_log(state);
+        }
+    }
+
+    fn begin_turn(&mut self, _: usize, architecture: &dyn Architecture, state: &mut State) {
+        self.tracker.follow_cpu(state);
+        self.uncounted = self.uncounted.map(|_| Uncounted::at(Cpu { architecture, state }));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sysemu_core::{Control, Event, Interest, Privilege, Probe, State, Step};
+use sysemu_core::{Architecture, Control, Event, Interest, Privilege, Probe, State, Step};
 use sysemu_guest::Cpu;
 use sysemu_ir::Kind;
 use sysemu_replay::Recording;
@@ -47,8 +47,6 @@ pub(super) struct ThreadWatch {
     /// Instructions of that code which are the program's own, and not atomic.
     ordinary: CodeSet,
     origins: Origins,
-    /// Whether jumps are read from the log. If not, every instruction is shown.
-    reads_jumps: bool,
     /// The thread whose code runs, if it is watched: it is chosen, and its process has had another.
     watched: Option<ThreadIndex>,
     is_in_allocator: bool,
@@ -57,9 +55,9 @@ pub(super) struct ThreadWatch {
 
 impl ThreadWatch {
     pub fn run(pass: &mut Pass, mode: RaceMode) -> Result<(Stretch, Vec<Self>), ToolError> {
-        let (recording, reads_jumps) = (pass.scope.replay.recording(), pass.can_log());
+        let recording = pass.scope.replay.recording();
         pass.start_log(LogPass::Accesses);
-        let make = |tracker, _: &_, _, _: Cpu| Self::new(tracker, mode, recording.clone(), reads_jumps);
+        let make = |tracker, _: &_, _, _: Cpu| Self::new(tracker, mode, recording.clone());
         let (stretch, mut watches) = pass.run(Self::subscription(), make)?;
         watches.iter_mut().for_each(|watch| watch.catch_up(Cpu::of(pass.replayer.machine().processors()[0])));
         Ok((stretch, watches))
@@ -72,7 +70,7 @@ impl ThreadWatch {
         Subscription { functions, heap: HeapTracking::Blocks, system_calls: true, ..Subscription::default() }
     }
 
-    fn new(tracker: Tracker, mode: RaceMode, recording: Recording, reads_jumps: bool) -> Self {
+    fn new(tracker: Tracker, mode: RaceMode, recording: Recording) -> Self {
         let (classifier, processes, scanned, origins) = Default::default();
         let (code, ordinary, watched, is_in_allocator) = Default::default();
         let hooks = Hook::all().into_iter().map(|(_, hook)| hook).collect();
@@ -86,7 +84,6 @@ impl ThreadWatch {
             code,
             ordinary,
             origins,
-            reads_jumps,
             watched,
             is_in_allocator,
             findings: Findings::new(recording),
@@ -202,8 +199,8 @@ impl ThreadWatch {
     }
 
     /// Decides what counts of the code that runs next. What a lone thread does comes before all that its children will.
-    fn resume(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        let cpu = Cpu::at(step, state);
+    fn resume(&mut self, architecture: &dyn Architecture, state: &mut State) {
+        let cpu = Cpu { architecture, state };
         self.watched = None;
         if cpu.privilege() == Privilege::User && self.tracker.threads.is_chosen() {
             let id = self.tracker.threads.current.id;
@@ -219,7 +216,6 @@ impl ThreadWatch {
         }
         self.origins.note(state.counts);
         state.is_alternate = self.watched.is_some();
-        self.tracker.control()
     }
 
     /// Follows the code that has run unseen.
@@ -348,8 +344,7 @@ impl ThreadWatch {
 
 impl Probe for ThreadWatch {
     fn interest(&self, _: usize) -> Interest {
-        let privilege = (!self.reads_jumps).then_some(Privilege::User);
-        Interest { every_instruction: !self.reads_jumps, privilege, ..interest_with_log(self.tracker.interest()) }
+        interest_with_log(self.tracker.interest())
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
@@ -359,9 +354,10 @@ impl Probe for ThreadWatch {
         self.origins.note(step.counts);
         let events = self.tracker.before(step, state);
         self.handle_all(events, step, cpu);
-        let (stack_top, control) = (cpu.stack_top(), self.resume(step, state));
+        let stack_top = cpu.stack_top();
+        self.resume(step.architecture, state);
         self.watched.into_iter().for_each(|thread| self.process().unwind(thread, stack_top));
-        control
+        self.tracker.control()
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
@@ -388,7 +384,18 @@ impl Probe for ThreadWatch {
         }
         let events = self.tracker.after(step, state);
         self.handle_all(events, step, cpu);
-        self.resume(step, state)
+        self.resume(step.architecture, state);
+        self.tracker.control()
+    }
+
+    fn end_turn(&mut self, _: usize, architecture: &dyn Architecture, state: &mut State) {
+        self.catch_up(Cpu { architecture, state });
+        clear_log(state);
+    }
+
+    fn begin_turn(&mut self, _: usize, architecture: &dyn Architecture, state: &mut State) {
+        self.tracker.follow_cpu(state);
+        self.resume(architecture, state);
     }
 }
 

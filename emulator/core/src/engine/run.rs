@@ -135,12 +135,15 @@ impl Run<'_> {
             match turn {
                 Turn::Until(end) => deadline = deadline.min(end),
                 Turn::IdleUntil(end) => {
-                    return self.sleep(limit.ticks.min(deadline.min(end).max(self.state.counts.ticks + 1)));
+                    let until = limit.ticks.min(deadline.min(end).max(self.state.counts.ticks + 1));
+                    return self.between_turns(|run| run.sleep(until));
                 }
                 Turn::PassTo(cpu) => {
-                    switch(self.state, self.architecture, cpu);
-                    self.state.counts.add(Cost { ticks: 1, instructions: 1, branches: 1 });
-                    self.bus.begin_turn(self.state);
+                    self.between_turns(|run| {
+                        switch(run.state, run.architecture, cpu);
+                        run.state.counts.add(Cost { ticks: 1, instructions: 1, branches: 1 });
+                        run.bus.begin_turn(run.state);
+                    });
                     self.review_tracking(true);
                     return Continue(());
                 }
@@ -157,6 +160,13 @@ impl Run<'_> {
             Ok(Poll::Sleep) => self.sleep(limit.ticks),
             Err(halt) => Break(Stop::Halt(halt)),
         }
+    }
+
+    fn between_turns<T>(&mut self, change: impl FnOnce(&mut Self) -> T) -> T {
+        self.probe.iter_mut().for_each(|probe| probe.end_turn(self.processor, self.architecture, self.state));
+        let result = change(self);
+        self.probe.iter_mut().for_each(|probe| probe.begin_turn(self.processor, self.architecture, self.state));
+        result
     }
 
     fn sleep(&mut self, until: u64) -> ControlFlow<Stop> {
