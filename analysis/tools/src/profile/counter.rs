@@ -94,9 +94,9 @@ impl Counter {
         self.uncounted = Some(Uncounted::at(cpu));
     }
 
-    fn catch_up_with(&mut self, step: &Step<'_>, state: &mut State) {
+    fn drain_log(&mut self, end: u64, architecture: &dyn Architecture, state: &mut State) {
         if self.uncounted.is_some() {
-            self.catch_up(step.counts.instructions, Cpu::at(step, state));
+            self.catch_up(end, Cpu { architecture, state });
             clear_log(state);
         }
     }
@@ -162,13 +162,13 @@ impl Probe for Counter {
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.catch_up_with(step, state);
+        self.drain_log(step.counts.instructions, step.architecture, state);
         self.tracker.before(step, state);
         Control::Continue
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.catch_up_with(step, state);
+        self.drain_log(step.counts.instructions, step.architecture, state);
         let (cpu, cycles) = (Cpu::at(step, state), state.counts.ticks - step.counts.ticks);
         let mode = cpu.architecture.mode(state.registers());
         if let Event::Instruction { kind, length, .. } = step.event {
@@ -186,10 +186,7 @@ impl Probe for Counter {
     }
 
     fn end_turn(&mut self, _: usize, architecture: &dyn Architecture, state: &mut State) {
-        if self.uncounted.is_some() {
-            self.catch_up(state.counts.instructions, Cpu { architecture, state });
-            clear_log(state);
-        }
+        self.drain_log(state.counts.instructions, architecture, state);
     }
 
     fn begin_turn(&mut self, _: usize, architecture: &dyn Architecture, state: &mut State) {

@@ -218,6 +218,11 @@ impl ThreadWatch {
         state.is_alternate = self.watched.is_some();
     }
 
+    fn drain_log(&mut self, architecture: &dyn Architecture, state: &mut State) {
+        self.catch_up(Cpu { architecture, state });
+        clear_log(state);
+    }
+
     /// Follows the code that has run unseen.
     fn catch_up(&mut self, cpu: Cpu) {
         let mut entries = read_log(cpu.state);
@@ -348,8 +353,7 @@ impl Probe for ThreadWatch {
     }
 
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.catch_up(Cpu::at(step, state));
-        clear_log(state);
+        self.drain_log(step.architecture, state);
         let cpu = Cpu::at(step, state);
         self.origins.note(step.counts);
         let events = self.tracker.before(step, state);
@@ -361,8 +365,7 @@ impl Probe for ThreadWatch {
     }
 
     fn after(&mut self, step: &Step<'_>, state: &mut State) -> Control {
-        self.catch_up(Cpu::at(step, state));
-        clear_log(state);
+        self.drain_log(step.architecture, state);
         let cpu = Cpu::at(step, state);
         if let (Event::Instruction { kind, length, ir }, Some(_), Privilege::User) =
             (step.event, self.watched, step.privilege)
@@ -389,8 +392,7 @@ impl Probe for ThreadWatch {
     }
 
     fn end_turn(&mut self, _: usize, architecture: &dyn Architecture, state: &mut State) {
-        self.catch_up(Cpu { architecture, state });
-        clear_log(state);
+        self.drain_log(architecture, state);
     }
 
     fn begin_turn(&mut self, _: usize, architecture: &dyn Architecture, state: &mut State) {
