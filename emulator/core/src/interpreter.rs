@@ -1,6 +1,9 @@
 //! Runs a block one operation at a time. It is the reference for what the IR means.
 
-use sysemu_ir::{Block, Op, Reg, Space, Value, Width, insert_bytes, permute_bytes, sign_mask};
+use sysemu_ir::{
+    Address, Block, Exit, Function, Instruction, Op, Reg, Routine, Space, Value, Width, insert_bytes, permute_bytes,
+    sign_mask,
+};
 
 use crate::address::VirtAddr;
 use crate::compiler::Left;
@@ -21,6 +24,28 @@ pub(crate) struct Interpreter {
     pub pc: Reg,
 }
 
+/// The parts of a [`Block`], wherever they are kept.
+pub(crate) struct Tables<'a> {
+    pub ops: &'a [Op],
+    pub constants: &'a [u64],
+    pub literals: &'a [u128],
+    pub functions: &'a [&'static Function],
+    pub routines: &'a [&'static dyn Routine],
+    pub instructions: &'a [Instruction],
+    pub exits: &'a [Exit],
+}
+
+impl<'a> Tables<'a> {
+    #[inline]
+    pub fn of(Block { ops, constants, literals, functions, routines, instructions, exits, .. }: &'a Block) -> Self {
+        Self { ops, constants, literals, functions, routines, instructions, exits }
+    }
+
+    fn instruction_at(&self, index: usize) -> Instruction {
+        Instruction::holding(self.instructions, index)
+    }
+}
+
 /// What the operations of an instruction gave, once it has run alone.
 #[derive(Clone, Copy)]
 pub struct Results<'a>(pub(crate) &'a Interpreter);
@@ -38,8 +63,10 @@ impl Interpreter {
     }
 
     /// Runs `block` to an exit or a trap, and updates the program counter and the counters.
-    pub fn run(&mut self, block: &Block, context: &mut Context<'_>) -> Left {
-        self.low[Value::FIRST_CONSTANT..][..block.constants.len()].copy_from_slice(&block.constants);
+    pub fn run(&mut self, block: &Tables<'_>, context: &mut Context<'_>) -> Left {
+        // Asking for them now lets the host wait for all at once.
+        std::hint::black_box((block.ops[0], block.ops[block.ops.len() - 1], block.exits[0]));
+        self.low[Value::FIRST_CONSTANT..][..block.constants.len()].copy_from_slice(block.constants);
         let mut index = 0;
         let (pc, cost, left) = match self.run_ops(block, context, &mut index) {
             Ok((target, exit)) => {
@@ -57,14 +84,16 @@ impl Interpreter {
     }
 
     /// Returns the target and index of the exit taken. On a trap, `at` is the operation that raised it.
-    fn run_ops(&mut self, block: &Block, context: &mut Context<'_>, at: &mut usize) -> Result<(u64, u16), Trap> {
+    fn run_ops(&mut self, block: &Tables<'_>, context: &mut Context<'_>, at: &mut usize) -> Result<(u64, u16), Trap> {
         for (index, op) in block.ops.iter().enumerate() {
             let slot = Value::of_op(index).slot();
             match *op {
-                Op::Get(reg) if reg.vector => self.set_wide(slot, context.registers().get_wide(reg)),
-                Op::Get(reg) => self.low[slot] = context.registers().get(reg),
-                Op::Put(reg, value) if !reg.vector => context.registers_mut().merge(reg, self.get(value)),
+                Op::Get(reg) => self.set_wide(slot, context.registers().get_any(reg)),
+                Op::Put(reg, value) if reg.width < Width::W128 => context.registers_mut().merge(reg, self.get(value)),
                 Op::Put(reg, value) => context.registers_mut().set_wide(reg, self.wide(value)),
+                Op::Literal(index) => self.set_wide(slot, block.literals[usize::from(index)]),
+                Op::Vector { op, lane, a, b } => self.set_wide(slot, op.eval(lane, self.wide(a), self.wide(b))),
+                Op::AnyBit(vector) => self.low[slot] = (self.wide(vector) != 0).into(),
                 Op::Now => {
                     self.low[slot] = context.state.counts.ticks + u64::from(block.instruction_at(index).before.ticks)
                 }
@@ -85,9 +114,36 @@ impl Interpreter {
                         return Ok((self.get(target), exit));
                     }
                 }
-                Op::Load { .. } | Op::Store { .. } | Op::Call { .. } | Op::FaultIf { .. } | Op::StepIf(_) => {
+                Op::Load { width, space, address } => {
                     *at = index;
-                    self.run_effect(block, *op, slot, context)?;
+                    let data = self.load(width, space, address, context)?;
+                    self.set_wide(slot, data.value);
+                    self.set_wide(slot + 1, data.tags);
+                }
+                Op::Store { width, space, address, value, tags } => {
+                    *at = index;
+                    let data = Tagged { value: self.wide(value), tags: tags.map_or(0, |tags| self.wide(tags)) };
+                    match space {
+                        Space::Port => context.write_port(self.address(address), width, data)?,
+                        _ => context.store(VirtAddr(self.address(address)), width, data)?,
+                    }
+                }
+                Op::Call { routine, args } => {
+                    *at = index;
+                    let helper = Helper::of(block.routines[usize::from(routine)]);
+                    self.low[slot] = context.call(helper, args.map(|arg| self.get(arg)))?;
+                }
+                Op::FaultIf { condition, vector } => {
+                    if self.get(condition) != 0 {
+                        *at = index;
+                        return Err(Fault { vector, ..Fault::default() }.into());
+                    }
+                }
+                Op::StepIf(condition) => {
+                    if self.get(condition) != 0 {
+                        *at = index;
+                        context.run_alone()?;
+                    }
                 }
                 Op::FillTags { start, len, tag } => {
                     context.fill_tags(VirtAddr(self.get(start)), self.get(len) as usize, tag);
@@ -109,46 +165,25 @@ impl Interpreter {
     }
 
     #[inline(always)]
-    fn run_effect(&mut self, block: &Block, op: Op, slot: usize, context: &mut Context<'_>) -> Result<(), Trap> {
-        match op {
-            Op::Load { width, space, address } => {
-                let address = self.get(address.base).wrapping_add_signed(address.offset.into());
-                let data = match space {
-                    Space::Port => context.read_port(address, width)?,
-                    _ => {
-                        let access = if space == Space::Memory { Access::Read } else { Access::Write };
-                        context.load_for(access, VirtAddr(address), width)?
-                    }
-                };
-                self.set_wide(slot, data.value);
-                self.set_wide(slot + 1, data.tags);
+    fn load(&self, width: Width, space: Space, address: Address, context: &mut Context<'_>) -> Result<Tagged, Trap> {
+        match space {
+            Space::Port => context.read_port(self.address(address), width),
+            _ => {
+                let access = if space == Space::Memory { Access::Read } else { Access::Write };
+                context.load_for(access, VirtAddr(self.address(address)), width)
             }
-            Op::Store { width, space, address, value, tags } => {
-                let address = self.get(address.base).wrapping_add_signed(address.offset.into());
-                let data = Tagged { value: self.wide(value), tags: tags.map_or(0, |tags| self.wide(tags)) };
-                match space {
-                    Space::Port => context.write_port(address, width, data)?,
-                    _ => context.store(VirtAddr(address), width, data)?,
-                }
-            }
-            Op::Call { routine, args } => {
-                let helper = Helper::of(block.routines[usize::from(routine)]);
-                self.low[slot] = context.call(helper, args.map(|arg| self.get(arg)))?;
-            }
-            Op::FaultIf { condition, vector } if self.get(condition) != 0 => {
-                return Err(Fault { vector, ..Fault::default() }.into());
-            }
-            Op::StepIf(condition) if self.get(condition) != 0 => context.run_alone()?,
-            _ => {}
         }
-        Ok(())
     }
 
-    fn run_wide(&mut self, block: &Block, op: Op, slot: usize) {
+    #[inline(always)]
+    fn address(&self, Address { base, offset }: Address) -> u64 {
+        self.get(base).wrapping_add_signed(offset.into())
+    }
+
+    #[inline(never)]
+    fn run_wide(&mut self, block: &Tables<'_>, op: Op, slot: usize) {
         let literal = |index: u16| block.literals[usize::from(index)];
         let result = match op {
-            Op::Literal(index) => literal(index),
-            Op::Vector { op, lane, a, b } => op.eval(lane, self.wide(a), self.wide(b)),
             Op::VectorShift { op, lane, vector, count } => op.eval(lane, self.wide(vector), self.get(count)),
             Op::Permute { a, b, pattern } => permute_bytes(self.wide(a), self.wide(b), literal(pattern)),
             Op::Pair { low, high } => u128::from(self.get(low)) | u128::from(self.get(high)) << 64,
@@ -159,9 +194,9 @@ impl Interpreter {
                 insert_bytes(lane, index * lane.bytes() as u8, self.wide(vector), self.get(part))
             }
             Op::SignMask { lane, vector } => sign_mask(lane, self.wide(vector)).into(),
-            Op::AnyBit(vector) => (self.wide(vector) != 0).into(),
             Op::Apply { function, result, args } => {
-                let class = |arg| if block.is_vector(arg) { Width::W128 } else { Width::W64 };
+                let is_vector = |arg: Value| block.ops.get(arg.slot()).is_some_and(|op| op.yields_vector());
+                let class = |arg| if is_vector(arg) { Width::W128 } else { Width::W64 };
                 let args = args.map(|arg| self.wide(arg) & class(arg).wide_mask());
                 let (value, status) = (block.functions[usize::from(function)].eval)(&args);
                 self.low[slot + 1] = status;

@@ -3,6 +3,8 @@
 use std::io;
 use std::ops::Range;
 
+use sysemu_ir::Width;
+
 use crate::address::{PAGE_BYTES, PhysAddr};
 use crate::bytes::{all_zero, first_nonzero, from_little_endian};
 use crate::host_memory::HostMemory;
@@ -138,6 +140,7 @@ impl Memory {
         Some(&self.map[self.range(address, len)?])
     }
 
+    #[inline]
     pub fn read_tags(&self, address: PhysAddr, len: usize) -> Option<&[u8]> {
         Some(&self.tags()[self.range(address, len)?])
     }
@@ -146,6 +149,16 @@ impl Memory {
     #[inline]
     pub fn read_number(&self, address: PhysAddr, len: usize) -> Option<u64> {
         Some(from_little_endian(self.read(address, len)?) as u64)
+    }
+
+    /// The bytes or tags at `index` of the whole mapping, for a width that the host could not predict.
+    #[inline(always)]
+    pub(crate) fn read_any(&self, index: usize, width: Width) -> u128 {
+        // Another thread may be writing to the next page.
+        match index % PAGE_BYTES <= PAGE_BYTES - 16 {
+            true => from_little_endian(&self.map[index..][..16]) & width.wide_mask(),
+            false => from_little_endian(&self.map[index..][..width.bytes()]),
+        }
     }
 
     /// Writes clean bytes. Like every write, it does nothing and returns `None` unless all of them are in memory.
@@ -180,6 +193,17 @@ impl Memory {
     /// Writes tags, and leaves the bytes as they are.
     pub fn write_tags(&mut self, address: PhysAddr, tags: &[u8]) -> Option<()> {
         self.set_tags(address, tags, true)
+    }
+
+    /// The tags of `len` bytes within one page, to change in place.
+    #[inline]
+    pub fn tags_mut(&mut self, address: PhysAddr, len: usize) -> Option<&mut [u8]> {
+        let (range, page) = (self.range(address, len)?, address.page_number());
+        (1..=PAGE_BYTES - address.page_offset()).contains(&len).then_some(())?;
+        self.pages[page].deposited = true;
+        self.prepare_tags(page, Some(range.start));
+        self.note_outside_write(&range);
+        Some(self.raw_tags(range))
     }
 
     /// Gives `len` bytes the same tag.
@@ -219,6 +243,7 @@ impl Memory {
 
     /// Comes before tags are written to a page, of which the one at index `first` is the first that is not clean.
     /// Returns whether writing them could change anything.
+    #[inline]
     fn prepare_tags(&mut self, number: usize, first: Option<usize>) -> bool {
         let page = &mut self.pages[number];
         match first.map(|index| (index % PAGE_BYTES) as u16) {

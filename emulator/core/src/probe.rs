@@ -17,6 +17,13 @@ pub trait Probe {
     /// What to show of processor `index`. Asked when a run starts, and after [`Control::Reconsider`].
     fn interest(&self, index: usize) -> Interest;
 
+    /// Called first for an instruction that is about to run alone, if the probe wants
+    /// [`lone_instructions`](Interest::lone_instructions). With `true`, the probe has done all that it must, and the
+    /// instruction runs in a block after all, which is much quicker. It is still shown if that block gives up on it.
+    fn intercept(&mut self, _step: &Step<'_>, _state: &mut State) -> bool {
+        false
+    }
+
     /// Called before an instruction that is wanted for its address or kind. The instruction may then fault, and be
     /// shown again. If this stops the run, it is called again when the run resumes.
     fn before(&mut self, _step: &Step<'_>, _state: &mut State) -> Control {

@@ -34,6 +34,12 @@ impl Registers {
         from_little_endian(&self.0[usize::from(reg.offset)..][..reg.width.bytes()])
     }
 
+    /// Like [`get_wide`](Self::get_wide), for a width that the host could not predict.
+    #[inline(always)]
+    pub(crate) fn get_any(&self, reg: Reg) -> u128 {
+        from_little_endian(&self.0[usize::from(reg.offset)..][..16]) & reg.width.wide_mask()
+    }
+
     /// Sets a register's value, and leaves its tags as they are.
     #[inline(always)]
     pub fn set(&mut self, reg: Reg, value: u64) {

@@ -62,6 +62,8 @@ pub struct State {
     pub(crate) tracking: bool,
     /// Accesses that could not be made in a block because their bytes have tags.
     pub(crate) tag_misses: u64,
+    /// Whether compiled code has just given up on an access that is ordinary all the same.
+    pub(crate) needs_interpreter: bool,
     /// The tick at which the page tables were last switched.
     switched_at: u64,
     pub(crate) early: EarlyLog,
@@ -89,6 +91,7 @@ impl State {
             interest: Interest::default(),
             tracking: false,
             tag_misses: 0,
+            needs_interpreter: false,
             switched_at: 0,
             early: EarlyLog::default(),
             store_log: StoreLog::default(),

@@ -77,6 +77,14 @@ pub struct Instruction {
     pub before: Cost,
 }
 
+impl Instruction {
+    /// The one of a block's `instructions` that the operation at `index` belongs to.
+    #[inline]
+    pub fn holding(instructions: &[Self], index: usize) -> Self {
+        instructions[instructions.partition_point(|instruction| usize::from(instruction.first_op) <= index) - 1]
+    }
+}
+
 /// A way out of a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exit {
@@ -146,8 +154,7 @@ impl Block {
     /// The guest instruction that the operation at `index` belongs to.
     #[inline]
     pub fn instruction_at(&self, index: usize) -> Instruction {
-        let after = self.instructions.partition_point(|instruction| usize::from(instruction.first_op) <= index);
-        self.instructions[after - 1]
+        Instruction::holding(&self.instructions, index)
     }
 
     /// The most ticks that any path through the block takes.

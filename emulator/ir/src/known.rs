@@ -19,6 +19,7 @@ impl Block {
     }
 
     /// The same mask for the result of `op`.
+    #[inline(always)]
     pub fn result_maybe_set(&self, earlier: &[u64], op: Op) -> u64 {
         let of = |value| self.maybe_set(earlier, value);
         match op {
@@ -42,7 +43,7 @@ impl Block {
             Op::Flags { .. } => flags::ALL,
             Op::Test { .. } | Op::AnyBit(_) => 1,
             Op::Select { then, otherwise, .. } => of(then) | of(otherwise),
-            Op::Literal(index) => bytes_where(self.literals[usize::from(index)], |byte| byte != 0),
+            Op::Literal(index) => nonzero_bytes(self.literals[usize::from(index)]),
             Op::Vector { op, lane, a, b } => match op {
                 VectorOp::And => of(a) & of(b),
                 VectorOp::AndNot => of(b),
@@ -55,7 +56,7 @@ impl Block {
                 let sources = of(a) | of(b) << 16;
                 bytes_where(self.literals[usize::from(pattern)], |index| sources.unbounded_shr(index.into()) & 1 == 1)
             }
-            Op::Pair { low, high } => bytes_where(u128::from(of(low)) | u128::from(of(high)) << 64, |byte| byte != 0),
+            Op::Pair { low, high } => nonzero_bytes(u128::from(of(low)) | u128::from(of(high)) << 64),
             Op::ExtractLane { lane, .. } => lane.mask(),
             Op::InsertLane { lane, index, vector, .. } => {
                 of(vector) | low_bytes(lane) << (usize::from(index) * lane.bytes())
@@ -81,11 +82,28 @@ pub(crate) fn low_bytes(width: Width) -> u64 {
     (1 << width.bytes()) - 1
 }
 
-pub(crate) fn bytes_where(vector: u128, test: impl Fn(u8) -> bool) -> u64 {
+/// A bit for each byte that is not zero.
+#[inline]
+fn nonzero_bytes(vector: u128) -> u64 {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    // The product gathers the top bit of each byte in its highest byte.
+    let of =
+        |half: u64| ((((half & LOW_BITS) + LOW_BITS) | half) & !LOW_BITS).wrapping_mul(0x0002_0408_1020_4081) >> 56;
+    of(vector as u64) | of((vector >> 64) as u64) << 8
+}
+
+/// A bit for each byte that has all its bits set.
+#[inline]
+pub(crate) fn full_bytes(vector: u128) -> u64 {
+    nonzero_bytes(!vector) ^ EVERY_BYTE
+}
+
+fn bytes_where(vector: u128, test: impl Fn(u8) -> bool) -> u64 {
     vector.to_le_bytes().into_iter().rev().fold(0, |mask, byte| mask << 1 | u64::from(test(byte)))
 }
 
 fn whole_lanes(lane: Width, bytes: u64) -> u64 {
-    let lanes = (0..16).step_by(lane.bytes()).map(|first| low_bytes(lane) << first);
-    lanes.filter(|lane| lane & bytes != 0).sum()
+    let spread = (0..lane as u32).fold(bytes & EVERY_BYTE, |bytes, step| bytes | bytes >> (1 << step));
+    let firsts = [0xffff, 0x5555, 0x1111, 0x0101, 0x0001][lane as usize];
+    (spread & firsts) * low_bytes(lane)
 }

@@ -112,15 +112,23 @@ impl VectorOp {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eval(self, lane: Width, a: u128, b: u128) -> u128 {
+        // These four are the commonest, and come in no order that the host could predict.
+        const TRUTH: [[u64; 3]; 4] = [[!0, 0, 0], [!0, !0, !0], [0, !0, !0], [0, 0, !0]];
+        match TRUTH.get(self as usize).map(|row| row.map(|it| i128::from(it as i64) as u128)) {
+            Some([both, only_a, only_b]) => a & b & both | a & !b & only_a | !a & b & only_b,
+            None => self.eval_lanes(lane, a, b),
+        }
+    }
+
+    fn eval_lanes(self, lane: Width, a: u128, b: u128) -> u128 {
         match self {
-            Self::And => a & b,
-            Self::Or => a | b,
-            Self::Xor => a ^ b,
-            Self::AndNot => !a & b,
             // Passes apply these to tags at nearly every access.
             Self::Equal if lane == Width::W8 => by_bytes(a, b, |a, b| if a == b { 0xff } else { 0 }),
+            Self::Equal if lane == Width::W64 => {
+                from_lanes(Width::W64, |at| u64::from(lane_of(Width::W64, a ^ b, at) == 0).wrapping_neg())
+            }
             Self::Add if lane == Width::W8 => by_bytes(a, b, u8::wrapping_add),
             Self::Sub if lane == Width::W8 => by_bytes(a, b, u8::wrapping_sub),
             Self::Lookup => permute_bytes(a, 0, b & u128::from_le_bytes([ZERO_BYTE | 15; 16])),
@@ -200,6 +208,10 @@ impl Shift {
 
     #[inline]
     pub fn eval(self, lane: Width, vector: u128, count: u64) -> u128 {
+        if lane == Width::W64 {
+            let [low, high] = [0, 64].map(|at| self.eval_lane(Width::W64, (vector >> at) as u64, count));
+            return u128::from(low) | u128::from(high) << 64;
+        }
         from_lanes(lane, |index| self.eval_lane(lane, lane_of(lane, vector, index), count))
     }
 

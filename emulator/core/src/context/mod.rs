@@ -10,7 +10,7 @@ use sysemu_ir::{Reg, Width};
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::addressing::Addressing;
 use crate::bus::Bus;
-use crate::bytes::{all_zero, from_little_endian, to_little_endian};
+use crate::bytes::{all_zero, to_little_endian};
 use crate::interest::MemoryAccess;
 use crate::memory::Tagged;
 use crate::registers::Registers;
@@ -73,12 +73,13 @@ impl Context<'_> {
     }
 
     /// Loads, faulting as `access` would.
-    #[inline]
+    #[inline(always)]
     pub fn load_for(&mut self, access: Access, address: VirtAddr, width: Width) -> Result<Tagged, Trap> {
         if let Some(range) = self.tlb_hit(address, width.bytes(), access) {
             let memory = &self.state.memory;
-            let tags = if self.state.tracking { from_little_endian(&memory.tags()[range.clone()]) } else { 0 };
-            return Ok(Tagged { value: from_little_endian(&memory.bytes()[range]), tags });
+            let tags =
+                if self.state.tracking { memory.read_any(range.start + memory.tag_distance(), width) } else { 0 };
+            return Ok(Tagged { value: memory.read_any(range.start, width), tags });
         }
         let (mut bytes, mut tags) = ([0; 16], [0; 16]);
         self.read_for(access, address, &mut bytes[..width.bytes()], &mut tags[..width.bytes()])?;

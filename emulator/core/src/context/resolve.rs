@@ -27,11 +27,15 @@ impl Context<'_> {
         } else {
             match self.pieces(address, len, access).ok()?[..] {
                 [first, second] if first.physical + first.len as u64 == second.physical => first.physical,
-                _ => return None,
+                _ => {
+                    self.state.needs_interpreter = true;
+                    return None;
+                }
             }
         };
         // The block may still hold a pointer for writing to a page that has just turned out to be a page table.
-        (self.state.mmu.watches_begun == watches).then_some(physical)
+        self.state.needs_interpreter = self.state.mmu.watches_begun != watches;
+        (!self.state.needs_interpreter).then_some(physical)
     }
 
     /// Whether a write could be prepared without the guest seeing it, should it never be made.

@@ -4,12 +4,12 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use sysemu_ir::{Cost, Op};
+use sysemu_ir::Cost;
 
 use super::cache::{Body, Cache, Entry, Variant};
 use super::cpus::switch;
 use super::tracking::Tracking;
-use super::translate::Tagging;
+use super::translate::{Head, Tagging};
 use crate::address::VirtAddr;
 use crate::architecture::{Architecture, Mode, Poll};
 use crate::bus::{Bus, Turn};
@@ -17,7 +17,7 @@ use crate::clock::{Counts, Limit};
 use crate::compiler::Left;
 use crate::context::Context;
 use crate::interest::{Interest, MemoryAccess};
-use crate::interpreter::{Interpreter, Results};
+use crate::interpreter::{Interpreter, Results, Tables};
 use crate::probe::{Control, Event, Probe, Step};
 use crate::state::State;
 use crate::trap::{Halt, Trap};
@@ -93,31 +93,14 @@ impl Run<'_> {
         let (mode, end) = (self.origin().mode, self.state.counts.ticks + ticks);
         while !is_over.load(Ordering::Relaxed) {
             let ticks = (end - self.state.counts.ticks).min(PARALLEL_STRIDE);
-            let left = match self.run_block(mode, Variant::Long(Tagging::Plain), ticks) {
-                Some(Left::Trap(_)) if self.state.counts.ticks < end => self.interpret_in_parallel(mode),
-                Some(Left::Trap(_)) | None => break,
-                Some(left) => left,
-            };
-            if left != Left::Jump {
-                return true;
+            match self.run_block(mode, Variant::Long(Tagging::Plain), ticks) {
+                Some(Left::Jump) => {}
+                Some(Left::Trap(_)) if self.state.counts.ticks == end => break,
+                Some(_) => return true,
+                None => break,
             }
         }
         false
-    }
-
-    /// Compiled code gives up on some accesses that are ordinary all the same, such as one across two pages.
-    fn interpret_in_parallel(&mut self, mode: Mode) -> Left {
-        let (pc, lacks_clock) = (self.origin().pc, self.cache.lacks_clock);
-        let mut context = context!(self, mode, alone: false);
-        match self.cache.single(&mut context, mode, VirtAddr(pc)) {
-            Ok((block, head))
-                if !(context.state.interest.wants_instruction(pc, head.kind, mode.privilege)
-                    || lacks_clock && block.ops.contains(&Op::Now)) =>
-            {
-                self.interpreter.run(block, &mut context)
-            }
-            _ => Left::Trap(Trap::Step),
-        }
     }
 
     fn poll_and_run(&mut self, limit: Limit, is_scheduled: bool) -> ControlFlow<Stop> {
@@ -179,6 +162,7 @@ impl Run<'_> {
 
     /// Runs blocks until something calls for a poll.
     fn run_blocks(&mut self, limit: Limit, mode: Mode) -> ControlFlow<Stop> {
+        let mut intercepted_at = None;
         loop {
             self.review_tracking(false);
             let ticks = limit.ticks_left(self.state.counts);
@@ -192,15 +176,18 @@ impl Run<'_> {
                 true if self.state.is_alternate && mode.privilege == Privilege::User => Tagging::Alternate,
                 true => Tagging::Tracked,
             };
-            let (variant, ticks) = if short_ticks == 0 {
-                (Variant::Long(tagging), ticks)
-            } else {
-                (Variant::Short(tagging), ticks.min(short_ticks))
+            let (variant, ticks) = match short_ticks {
+                0 if intercepted_at == Some(self.state.counts.ticks) => (Variant::Fallback(tagging), ticks),
+                0 => (Variant::Long(tagging), ticks),
+                _ => (Variant::Short(tagging), ticks.min(short_ticks)),
             };
             match self.run_block(mode, variant, ticks) {
                 Some(Left::Jump | Left::Fallback) => {}
                 Some(Left::Poll) => return Continue(()),
                 None if short_ticks == 0 => self.short_blocks_until = self.state.counts.ticks + ticks,
+                Some(Left::Trap(_)) if intercepted_at != Some(self.state.counts.ticks) && self.intercept(mode) => {
+                    intercepted_at = Some(self.state.counts.ticks);
+                }
                 // A fault recurs, where the probe can see it.
                 Some(Left::Trap(_)) | None => return self.step(mode),
             }
@@ -213,14 +200,18 @@ impl Run<'_> {
         let end = self.state.counts.ticks + ticks;
         let mut left = self.enter(mode, variant, ticks)?;
         while left == Left::Fallback {
-            left = self.fall_back(mode, variant, end - self.state.counts.ticks);
+            left = self.go_on(mode, Variant::Fallback(variant.tagging()), end);
+        }
+        if std::mem::take(&mut self.state.needs_interpreter) && left == Left::Trap(Trap::Step) {
+            left = self.go_on(mode, Variant::Interpreted(variant.tagging()), end);
         }
         Some(left)
     }
 
+    /// Runs another `variant` of the instruction that a block has given up on, if that is over by tick `end`.
     #[cold]
-    fn fall_back(&mut self, mode: Mode, variant: Variant, ticks: u64) -> Left {
-        variant.fallback().and_then(|fallback| self.enter(mode, fallback, ticks)).unwrap_or(Left::Trap(Trap::Step))
+    fn go_on(&mut self, mode: Mode, variant: Variant, end: u64) -> Left {
+        self.enter(mode, variant, end - self.state.counts.ticks).unwrap_or(Left::Trap(Trap::Step))
     }
 
     #[inline(always)]
@@ -230,7 +221,7 @@ impl Run<'_> {
         Some(if let Some(code) = self.cache.recall(&context, mode, pc, variant, ticks) {
             self.cache.run(code, &mut context, ticks)
         } else {
-            let Ok((page, index)) = self.cache.find(&mut context, mode, pc, variant) else {
+            let Ok((page, index, pool)) = self.cache.find(&mut context, mode, pc, variant) else {
                 return Some(Left::Trap(Trap::Step));
             };
             let Entry { body, max_ticks, .. } = &page.blocks[index];
@@ -238,9 +229,27 @@ impl Run<'_> {
                 Body::Probed => return Some(Left::Trap(Trap::Step)),
                 _ if u64::from(*max_ticks) > ticks => return None,
                 Body::Compiled(code) => self.cache.run(code, &mut context, ticks),
-                Body::Interpreted { .. } => page.interpret(index, self.interpreter, &mut context),
+                Body::Interpreted { .. } => page.interpret(index, pool, self.interpreter, &mut context),
             }
         })
+    }
+
+    /// Offers the probe the next instruction. Returns whether that need not run alone.
+    fn intercept(&mut self, mode: Mode) -> bool {
+        if !self.state.interest.lone_instructions {
+            return false;
+        }
+        let pc = self.state.registers().get(self.interpreter.pc);
+        let found = self.cache.single(&mut context!(self, mode, alone: false), mode, VirtAddr(pc));
+        let (Some(probe), Ok((ir, Head { kind, length }))) = (&mut self.probe, found) else { return false };
+        let (processor, architecture, privilege, counts) =
+            (self.processor, self.architecture, mode.privilege, self.state.counts);
+        let (event, results) = (Event::Instruction { kind, length, ir }, Results(self.interpreter));
+        let step = Step { processor, architecture, pc, privilege, counts, event, accesses: &[], results };
+        let is_done = probe.intercept(&step, self.state);
+        self.state.follow_memory();
+        self.review_tracking(true);
+        is_done
     }
 
     /// Runs the next instruction alone.
@@ -253,7 +262,7 @@ impl Run<'_> {
             Err(trap) => return self.trapped(origin, trap),
         };
         if context.log.is_none() {
-            let left = self.interpreter.run(block, &mut context);
+            let left = self.interpreter.run(&Tables::of(block), &mut context);
             self.review_tracking(true);
             return if let Left::Trap(trap) = left { self.trapped(origin, trap) } else { Continue(()) };
         }
@@ -264,7 +273,7 @@ impl Run<'_> {
         if wanted {
             self.show(origin, event, |probe, step, state| probe.before(step, state))?;
         }
-        let left = self.interpreter.run(&block, &mut context!(self, origin.mode, alone: true));
+        let left = self.interpreter.run(&Tables::of(&block), &mut context!(self, origin.mode, alone: true));
         self.review_tracking(true);
         match left {
             Left::Trap(trap) => self.trapped(origin, trap),

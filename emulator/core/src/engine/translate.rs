@@ -133,13 +133,12 @@ impl Translator {
             joined = [code, &next[..REACH]].concat();
             code = &joined;
         }
-        let lifted = match self.pass.clone().filter(|_| request.tagging != Tagging::Plain) {
-            None => architecture.lift(&mut self.builder, mode, pc.0, code)?,
-            Some(pass) => {
-                self.untracked.clear();
-                let lifted = architecture.lift(&mut self.untracked, mode, pc.0, code)?;
-                self.track(&*pass, request, (pc, &code[..code.len().min(lifted.length.into())]), lifted)
-            }
+        let lifted = if self.pass.is_none() || request.tagging == Tagging::Plain {
+            architecture.lift(&mut self.builder, mode, pc.0, code)?
+        } else {
+            self.untracked.clear();
+            let lifted = architecture.lift(&mut self.untracked, mode, pc.0, code)?;
+            self.track(request, (pc, &code[..code.len().min(lifted.length.into())]), lifted)
         };
         let lookahead = if let Next::Branch { .. } = lifted.next { architecture.layout().lookahead } else { 0 };
         let used = usize::from(lifted.length) + lookahead;
@@ -155,13 +154,7 @@ impl Translator {
     }
 
     /// Moves the instruction in `untracked` through the pass and into the block.
-    fn track(
-        &mut self,
-        pass: &dyn Pass,
-        request: &Request<'_>,
-        (pc, code): (VirtAddr, &[u8]),
-        mut lifted: Lifted,
-    ) -> Lifted {
+    fn track(&mut self, request: &Request<'_>, (pc, code): (VirtAddr, &[u8]), mut lifted: Lifted) -> Lifted {
         let (source, layout) = (self.untracked.block(), request.architecture.layout());
         self.values.clear();
         self.builder.step_on_tagged_stores(request.tagging == Tagging::Guarded);
@@ -171,6 +164,7 @@ impl Translator {
             _ => Form::Usual,
         };
         let subject = Subject { layout, pc: pc.0, code, privilege: request.mode.privilege, ir: source, lifted, form };
+        let pass = self.pass.as_ref().expect("only then is code tracked");
         pass.rewrite(subject, &mut self.builder, &mut self.values);
         lifted.next.map_operand(|value| {
             *value = source.constant(*value).map_or_else(|| self.values[value.slot()], |n| self.builder.constant(n));

@@ -57,6 +57,7 @@ impl Builder {
     }
 
     /// The block so far.
+    #[inline]
     pub fn block(&self) -> &Block {
         &self.block
     }
@@ -100,6 +101,7 @@ impl Builder {
         self.step_on_tagged_stores = enabled;
     }
 
+    #[inline]
     pub fn constant(&mut self, number: u64) -> Value {
         Value::constant(intern(&mut self.block.constants, number, |a, b| a == b).into())
     }
@@ -248,6 +250,7 @@ impl Builder {
     }
 
     /// What may be set in `value`: a mask of its bits for a scalar, of its bytes for a vector.
+    #[inline]
     pub fn maybe_set(&self, value: Value) -> u64 {
         self.block.maybe_set(&self.maybe_set, value)
     }
@@ -263,6 +266,8 @@ impl Builder {
         Address { base: address, offset: 0 }
     }
 
+    /// Inlined where the kind of `op` is known, so that the host need not guess it.
+    #[inline(always)]
     fn push(&mut self, op: Op) -> Value {
         self.maybe_set.push(self.block.result_maybe_set(&self.maybe_set, op));
         self.block.ops.push(op);

@@ -2,7 +2,7 @@
 
 use super::{Builder, intern};
 use crate::float::FloatOp;
-use crate::known::{bytes_where, low_bytes};
+use crate::known::{full_bytes, low_bytes};
 use crate::op::Op;
 use crate::value::{Reg, Value, Width};
 use crate::vector::{Shift, VectorOp, ZERO_BYTE, permute_bytes};
@@ -12,10 +12,15 @@ const REUSE_REACH: usize = 24;
 
 impl Builder {
     /// A constant vector.
+    #[inline]
     pub fn literal(&mut self, bits: u128) -> Value {
-        if let Some(&(_, value)) = self.literals.iter().find(|&&(known, _)| known == bits) {
-            return value;
+        match self.literals.iter().find(|&&(known, _)| known == bits) {
+            Some(&(_, value)) => value,
+            None => self.new_literal(bits),
         }
+    }
+
+    fn new_literal(&mut self, bits: u128) -> Value {
         let index = intern(&mut self.block.literals, bits, |a, b| a == b);
         let value = self.push(Op::Literal(index));
         self.literals.push((bits, value));
@@ -35,7 +40,7 @@ impl Builder {
                 [a, b].into_iter().for_each(|it| self.assume_zero_bytes(bytes, it))
             }
             Op::Vector { op: VectorOp::And, a, b, .. } if let Some(mask) = self.block.literal(b) => {
-                self.assume_zero_bytes(bytes & bytes_where(mask, |byte| byte == 0xff), a);
+                self.assume_zero_bytes(bytes & full_bytes(mask), a);
             }
             _ => {}
         }
@@ -45,13 +50,14 @@ impl Builder {
     pub fn vector(&mut self, op: VectorOp, lane: Width, a: Value, b: Value) -> Value {
         use VectorOp::*;
         let (in_a, in_b) = (self.maybe_set(a), self.maybe_set(b));
-        let keeps = |mask: u128, bytes: u64| bytes & !bytes_where(mask, |byte| byte == 0xff) == 0;
+        let keeps = |mask: u128, bytes: u64| bytes & !full_bytes(mask) == 0;
         match (op, self.block.literal(a), self.block.literal(b)) {
             (_, Some(a), Some(b)) => self.literal(op.eval(lane, a, b)),
             (Or | Xor | Add | Sub, ..) if in_a | in_b == 0 => self.literal(0),
             (Or | Xor | Add | Sub, ..) if in_b == 0 => a,
             (Or | Xor | Add, ..) if in_a == 0 => b,
             (Or | And, ..) if a == b => a,
+            (Or, ..) if self.includes(a, b) => a,
             (Xor | AndNot | Sub | Greater | Equal, ..) if a == b => self.literal(op.eval(lane, 0, 0)),
             (And, ..) if in_a & in_b == 0 => self.literal(0),
             (And, _, Some(mask)) if keeps(mask, in_a) => a,
@@ -70,7 +76,7 @@ impl Builder {
                 self.vector(And, lane, b, kept)
             }
             (Lookup, ..) if in_a == 0 => self.literal(0),
-            _ => self.push_unless_recent(Op::Vector { op, lane, a, b }),
+            _ => self.push_unless_recent(Op::Vector { op, lane, a, b }, a.slot().max(b.slot())),
         }
     }
 
@@ -79,7 +85,7 @@ impl Builder {
         match (self.block.literal(vector), self.block.constant(count)) {
             (Some(0), _) | (_, Some(0)) => vector,
             (Some(vector), Some(count)) => self.literal(op.eval(lane, vector, count)),
-            _ => self.push_unless_recent(Op::VectorShift { op, lane, vector, count }),
+            _ => self.push_unless_recent(Op::VectorShift { op, lane, vector, count }, vector.slot()),
         }
     }
 
@@ -159,8 +165,17 @@ impl Builder {
         }
     }
 
-    fn push_unless_recent(&mut self, op: Op) -> Value {
-        let first = self.block.ops.len().saturating_sub(REUSE_REACH);
+    /// Whether `union` has just been made by `Or` from `part` and others.
+    fn includes(&self, union: Value, part: Value) -> bool {
+        union.slot() + REUSE_REACH > self.block.ops.len()
+            && matches!(self.block.ops[union.slot()],
+                Op::Vector { op: VectorOp::Or, a, b, .. } if a == part || b == part || self.includes(a, part))
+    }
+
+    /// No operation before `last_operand` can be the same.
+    #[inline(always)]
+    fn push_unless_recent(&mut self, op: Op, last_operand: usize) -> Value {
+        let first = self.block.ops.len().saturating_sub(REUSE_REACH).max(last_operand + 1);
         let found = self.block.ops[first..].iter().rposition(|&other| other == op);
         found.map_or_else(|| self.push(op), |index| Value::of_op(first + index))
     }

@@ -103,7 +103,10 @@ pub fn scratch(field: Scratch, index: usize) -> Mem {
 #[derive(Clone)]
 pub struct Pinning {
     pub pinned: Vec<(Reg, HostReg)>,
+    /// Those for scalars come first.
     pub temporaries: Vec<HostReg>,
+    /// `pinned`, by the register's offset.
+    by_offset: Vec<Option<HostReg>>,
 }
 
 impl Pinning {
@@ -114,11 +117,18 @@ impl Pinning {
         }
         let unpinned = PINNED.into_iter().chain((2..16).map(HostReg::xmm));
         let unpinned = unpinned.filter(|&host| pinned.iter().all(|&(_, taken)| taken != host));
-        Self { temporaries: TEMPORARIES.into_iter().chain(unpinned).collect(), pinned }
+        let mut by_offset = vec![None; pinned.iter().map(|(reg, _)| usize::from(reg.offset) + 1).max().unwrap_or(0)];
+        pinned.iter().for_each(|&(reg, host)| by_offset[usize::from(reg.offset)] = Some(host));
+        Self { temporaries: TEMPORARIES.into_iter().chain(unpinned).collect(), pinned, by_offset }
     }
 
     pub fn host(&self, reg: Reg) -> Option<HostReg> {
-        self.pinned.iter().find(|(pinned, _)| pinned.offset == reg.offset).map(|&(_, host)| host)
+        *self.by_offset.get(usize::from(reg.offset))?
+    }
+
+    pub fn temporaries_for(&self, vector: bool) -> &[HostReg] {
+        let (scalars, vectors) = self.temporaries.split_at(self.temporaries.partition_point(|reg| !reg.is_vector()));
+        if vector { vectors } else { scalars }
     }
 }
 

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use sysemu_core::{PAGE_BYTES, Privilege, TlbEntry};
 use sysemu_ir::Cond;
-use sysemu_ir::Width::{self, W8, W32, W64, W128};
+use sysemu_ir::Width::{W8, W32, W64};
 
 use super::abi::{self, Scratch};
 use super::assembler::{Alu, Assembler, Mem, Position, RAX, RCX, RDX, RSI, XMM0};
@@ -30,25 +30,30 @@ pub fn emit(asm: &mut Assembler, privilege: Privilege, ask_engine: Position) -> 
     asm.alu(Alu::Add, W64, RAX, field(offset_of!(TlbEntry, addend)));
     asm.alu(Alu::Add, W64, RAX, abi::scratch(Scratch::TagDistance, 0));
     give_back(asm);
-    for (width, count) in [(W128, 4), (W64, 1), (W8, 1)] {
-        fill_in_steps(asm, width, count);
+    asm.alu_imm(Alu::Cmp, W32, RDX, 64);
+    let is_short = asm.jump_ahead(Cond::Below);
+    asm.raw(&[0xc4, 0xe3, 0x7d, 0x18, 0xc0, 0x01]); // vinsertf128 ymm0, ymm0, xmm0, 1
+    fill_in_steps(asm, 64, |asm, to| [0, 32].into_iter().for_each(|at| asm.store_ymm(to.plus(at), XMM0)));
+    asm.raw(&[0xc5, 0xf8, 0x77]); // vzeroupper
+    asm.ret();
+    asm.land(is_short);
+    for width in [W64, W8] {
+        asm.alu_imm(Alu::Cmp, W32, RDX, width.bytes() as i32);
+        let is_shorter = asm.jump_ahead(Cond::Below);
+        fill_in_steps(asm, width.bytes() as i32, |asm, to| asm.store(width, to, XMM0));
+        asm.ret();
+        asm.land(is_shorter);
     }
     asm.ret();
     start
 }
 
-/// Returns once it has filled all `rdx` bytes, unless they are fewer than one step of `count` stores.
-fn fill_in_steps(asm: &mut Assembler, width: Width, count: i32) {
-    let (size, step) = (width.bytes() as i32, width.bytes() as i32 * count);
-    let store = |asm: &mut Assembler, to: Mem| (0..count).for_each(|at| asm.store(width, to.plus(at * size), XMM0));
-    asm.alu_imm(Alu::Cmp, W32, RDX, step);
-    let is_shorter = asm.jump_ahead(Cond::Below);
+/// Fills `rdx` bytes, which are at least the `step` that one `store` covers.
+fn fill_in_steps(asm: &mut Assembler, step: i32, store: impl Fn(&mut Assembler, Mem)) {
     let again = asm.here();
     store(asm, Mem::at(RAX, -step).indexed(RDX, 0));
     asm.alu_imm(Alu::Sub, W32, RDX, step);
     asm.alu_imm(Alu::Cmp, W32, RDX, step);
     asm.jump(Some(Cond::Above), again);
     store(asm, Mem::at(RAX, 0));
-    asm.ret();
-    asm.land(is_shorter);
 }

@@ -38,8 +38,6 @@ const JUMP_TABLE_BYTES: usize = 8 << 16;
 const MIN_CAPACITY: usize = 4 << 20;
 /// Each [`Section`](output::Section)'s share of the capacity, in 64ths.
 const SHARES: [usize; 4] = [22, 8, 33, 1];
-/// So much of the main section stays in small pages, since a network has a code space for each mote.
-const SMALL_GUEST_BYTES: u32 = 1 << 20;
 /// So many blocks may be queued. Beyond that, the guest waits.
 const MAX_PENDING: usize = 4096;
 
@@ -93,7 +91,10 @@ impl Jit {
             bounds[section + 1] = Position(bounds[section].0.checked_add((share * unit).try_into().ok()?)?);
         }
         let mut space = CodeSpace::new(bounds[4].0 as usize)?;
-        space.prefer_huge_pages(bounds[0].0 + SMALL_GUEST_BYTES..bounds[1].0);
+        // A network has a code space for each mote, and little code in it.
+        if layout.runs_long {
+            space.prefer_huge_pages(bounds[0].0..bounds[3].0);
+        }
         let mut asm = Assembler::default();
         let calling = [false, true].map(|tracked| {
             let pinning = Pinning::new(layout, tracked);

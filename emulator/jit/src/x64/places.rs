@@ -44,10 +44,13 @@ impl Default for Places {
 }
 
 impl Places {
+    #[inline]
     pub fn holder(&self, value: Value) -> Option<HostReg> {
-        let matches =
-            self.held.iter().rev().fold(0u32, |mask, &held| mask << 1 | u32::from(held == value.slot() as u16));
-        (matches != 0).then(|| HostReg(matches.trailing_zeros() as u8))
+        let mut matches = [0; 32];
+        matches.iter_mut().zip(self.held).for_each(|(is, held)| *is = u8::from(held == value.slot() as u16));
+        let [scalars, vectors] = bytemuck::cast::<_, [u128; 2]>(matches);
+        let bits = if scalars != 0 { scalars.trailing_zeros() } else { 128 + vectors.trailing_zeros() };
+        (bits < 256).then_some(HostReg((bits / 8) as u8))
     }
 
     pub fn content(&self, reg: HostReg) -> Option<Value> {
@@ -84,12 +87,14 @@ impl Places {
     }
 
     pub fn forget(&mut self, value: Value) {
-        self.held = self.held.map(|held| if held == value.slot() as u16 { EMPTY } else { held });
-        self.backed.retain(|(backed, _)| *backed != value);
+        self.held.iter_mut().for_each(|held| *held |= EMPTY * u16::from(*held == value.slot() as u16));
+        if self.backed.iter().any(|(backed, _)| *backed == value) {
+            self.backed.retain(|(backed, _)| *backed != value);
+        }
     }
 
     pub fn retain(&mut self, keep: impl Fn(Value) -> bool) {
-        self.held = self.held.map(|held| if value_in(held).is_some_and(&keep) { held } else { EMPTY });
+        self.held.iter_mut().filter(|held| value_in(**held).is_some_and(|it| !keep(it))).for_each(|held| *held = EMPTY);
         self.backed.retain(|(value, _)| keep(*value));
     }
 }

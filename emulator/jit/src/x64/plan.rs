@@ -6,7 +6,8 @@
 
 use std::ops::Range;
 
-use sysemu_ir::{Op, Value};
+use smallvec::SmallVec;
+use sysemu_ir::{BinaryOp, Op, Value};
 
 use super::assembler::HostReg;
 use super::patterns::{FlagsSource, Patterns};
@@ -17,6 +18,9 @@ const MAX_SUNK_OPS: usize = 20;
 /// How far from an operation its twin `Flags` is looked for.
 const TWIN_REACH: usize = 12;
 
+/// The results of other operations that one needs.
+type Inputs = SmallVec<[Value; 8]>;
+
 /// One operation to emit.
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -26,6 +30,8 @@ pub struct Task {
     pub twin: Option<Value>,
     /// What to do before leaving here, within [`Plan::tails`].
     pub tail: Range<usize>,
+    /// Those of its tail do not count.
+    pub inputs: Inputs,
 }
 
 pub struct Plan {
@@ -42,6 +48,8 @@ struct Planner<'a> {
     patterns: Patterns<'a>,
     ops: &'a [Op],
     lookups: &'a [Lookup],
+    /// For each operation, [`Patterns::flags_read`], and its inputs if it computes those flags again.
+    reads: Vec<(Option<Value>, Inputs)>,
     on_main: Vec<bool>,
     /// For each `Put` that might be sunk, the one that overwrites it.
     overwritten_by: Vec<Option<usize>>,
@@ -54,6 +62,10 @@ impl Plan {
             patterns,
             ops,
             lookups: &lookups,
+            reads: ops
+                .iter()
+                .map(|&op| (patterns.flags_read(op), inputs(patterns, op, FlagsSource::Operands)))
+                .collect(),
             on_main: vec![false; ops.len()],
             overwritten_by: vec![None; ops.len()],
         };
@@ -62,34 +74,17 @@ impl Plan {
         let (last_use, targets) = (vec![0; 2 * ops.len()], vec![None; 2 * ops.len()]);
         let (main, tails) = planner.schedule();
         let mut plan = Self { main, tails, lookups, last_use, targets };
-        plan.find_last_uses(patterns);
+        plan.find_last_uses();
         plan.find_targets(patterns);
         plan
     }
 
-    /// Visits the values that a task reads, not counting its tail.
-    pub fn for_each_input(&self, patterns: Patterns<'_>, task: &Task, mut visit: impl FnMut(Value)) {
-        if let Lookup::Shared(addend) = self.lookups[task.index] {
-            visit(addend);
-        }
-        match patterns.block.ops[task.twin.map_or(task.index, Value::slot)] {
-            Op::Flags { .. } if task.flags == FlagsSource::Host => {}
-            op => patterns.for_each_input(op, task.flags, visit),
-        }
-    }
-
-    fn find_last_uses(&mut self, patterns: Patterns<'_>) {
-        let mut last_use = std::mem::take(&mut self.last_use);
+    fn find_last_uses(&mut self) {
         for (place, task) in self.main.iter().enumerate() {
             for task in self.tails[task.tail.clone()].iter().chain([task]) {
-                self.for_each_input(patterns, task, |input| {
-                    if let Some(index) = input.op_index() {
-                        last_use[index] = place;
-                    }
-                });
+                task.inputs.iter().for_each(|input| self.last_use[input.slot()] = place);
             }
         }
-        self.last_use = last_use;
     }
 
     /// A value can go straight to its register if nothing can see that register between the two.
@@ -135,14 +130,15 @@ impl Planner<'_> {
     }
 
     fn choose_main_path(&mut self) {
-        for (index, &op) in self.ops.iter().enumerate() {
+        for (index, &op) in self.ops.iter().enumerate().rev() {
             let reads_state = matches!(
                 op,
                 Op::Get(_) | Op::Now | Op::Float { .. } | Op::Apply { .. } | Op::Status(_) | Op::LoadedTags(_)
             );
             let writes_state = matches!(op, Op::Put(..)) && self.overwritten_by[index].is_none() || op.serves_probe();
-            if reads_state || writes_state || op.may_leave() {
-                self.keep_on_main(index);
+            if reads_state || writes_state || op.may_leave() || self.on_main[index] {
+                self.on_main[index] = !matches!(op, Op::Literal(_));
+                self.reads[index].1.iter().for_each(|input| self.on_main[input.slot()] = true);
             }
         }
         let mut tree = Vec::new();
@@ -161,26 +157,31 @@ impl Planner<'_> {
 
     fn keep_on_main(&mut self, index: usize) {
         if !matches!(self.ops[index], Op::Literal(_)) && !std::mem::replace(&mut self.on_main[index], true) {
-            let patterns = self.patterns;
-            patterns.for_each_input(self.ops[index], FlagsSource::Operands, |input| {
-                input.op_index().into_iter().for_each(|input| self.keep_on_main(input));
-            });
+            self.reads[index].1.clone().into_iter().for_each(|input| self.keep_on_main(input.slot()));
         }
     }
 
     /// Adds `index` and what it needs that is not on the main path, each after its inputs.
     fn collect_sunk(&self, index: usize, tree: &mut Vec<usize>) {
         if !self.on_main[index] && !matches!(self.ops[index], Op::Literal(_)) && !tree.contains(&index) {
-            self.patterns.for_each_input(self.ops[index], self.flags_source(self.ops[index], None), |input| {
-                input.op_index().into_iter().for_each(|input| self.collect_sunk(input, tree));
-            });
+            let inputs = self.inputs(index, self.flags_source(index, None));
+            inputs.into_iter().for_each(|input| self.collect_sunk(input.slot(), tree));
             tree.push(index);
         }
     }
 
-    fn flags_source(&self, op: Op, host: Option<Value>) -> FlagsSource {
-        match self.patterns.flags_read(op) {
-            Some(flags) if self.on_main[flags.slot()] && matches!(op, Op::Put(..)) => FlagsSource::Packed,
+    #[inline]
+    fn inputs(&self, index: usize, flags: FlagsSource) -> Inputs {
+        match &self.reads[index] {
+            (Some(_), _) if flags != FlagsSource::Operands => inputs(self.patterns, self.ops[index], flags),
+            (_, inputs) => Inputs::from_slice(inputs),
+        }
+    }
+
+    #[inline]
+    fn flags_source(&self, index: usize, host: Option<Value>) -> FlagsSource {
+        match self.reads[index].0 {
+            Some(flags) if self.on_main[flags.slot()] && matches!(self.ops[index], Op::Put(..)) => FlagsSource::Packed,
             Some(flags) if host == Some(flags) => FlagsSource::Host,
             Some(flags) if !self.on_main[flags.slot()] => FlagsSource::Operands,
             _ => FlagsSource::Packed,
@@ -205,11 +206,11 @@ impl Planner<'_> {
                 order[place..].rotate_left(1);
             }
             sunk.clear();
-            self.collect_sunk(index, &mut sunk);
+            if !self.on_main[index] {
+                self.collect_sunk(index, &mut sunk);
+            }
             for &user in sunk.iter().chain([&index]) {
-                self.patterns.for_each_input(self.ops[user], FlagsSource::Operands, |input| {
-                    input.op_index().into_iter().for_each(|input| used[input] = true);
-                });
+                self.reads[user].1.iter().for_each(|input| used[input.slot()] = true);
             }
             last_leave = if op.may_leave() { index } else { last_leave };
             order.push(index);
@@ -221,11 +222,12 @@ impl Planner<'_> {
     fn schedule(&self) -> (Vec<Task>, Vec<Task>) {
         let (mut main, mut tails) = (Vec::with_capacity(self.ops.len()), Vec::new());
         let mut wanted = vec![false; self.ops.len()];
-        for (index, &op) in self.ops.iter().enumerate() {
-            if let Some(flags) = self.patterns.flags_read(op).filter(|_| self.on_main[index]) {
-                wanted[flags.slot()] = true;
-            }
+        for ((flags, _), _) in self.reads.iter().zip(&self.on_main).filter(|&(_, &is_on_main)| is_on_main) {
+            flags.iter().for_each(|flags| wanted[flags.slot()] = true);
         }
+        let is_needed = |index: usize| wanted[index] || self.on_main[index];
+        let all_flags = (0..self.ops.len()).filter(|&it| matches!(self.ops[it], Op::Flags { .. }) && is_needed(it));
+        let all_flags: Vec<_> = all_flags.collect();
         let (mut host, mut pending, mut tree) = (None, Vec::new(), Vec::new());
         for index in self.main_order() {
             let op = self.ops[index];
@@ -233,12 +235,14 @@ impl Planner<'_> {
             if !self.on_main[index] {
                 pending.push(index);
             } else if !matches!(op, Op::Status(_) | Op::LoadedTags(_)) {
-                let nearby = index.saturating_sub(TWIN_REACH)..self.ops.len().min(index + TWIN_REACH);
-                let may_have_twin = matches!(op, Op::Binary { .. }) && self.patterns.scaled_sum(op).is_none();
-                let twin = nearby.take_while(|_| may_have_twin).find(|&other| {
-                    (wanted[other] || self.on_main[other]) && self.patterns.is_twin(op, self.ops[other])
+                let may_have_twin = matches!(op, Op::Binary { op: BinaryOp::Add | BinaryOp::Sub, .. })
+                    && self.patterns.scaled_sum(op).is_none();
+                let twin = may_have_twin.then(|| {
+                    let later = &all_flags[all_flags.partition_point(|&it| it + TWIN_REACH < index)..];
+                    let mut nearby = later.iter().copied().take_while(|&it| it < index + TWIN_REACH);
+                    nearby.find(|&other| self.patterns.is_twin(op, self.ops[other]))
                 });
-                let mut task = self.task(index, twin.map(Value::of_op), &mut host);
+                let mut task = self.task(index, twin.flatten().map(Value::of_op), &mut host);
                 if self.lookups[index].may_leave(op) {
                     tree.clear();
                     pending.iter().for_each(|&put| self.collect_sunk(put, &mut tree));
@@ -255,15 +259,34 @@ impl Planner<'_> {
     /// Makes the task for an operation, and follows its effect on the host's flags.
     fn task(&self, index: usize, twin: Option<Value>, host: &mut Option<Value>) -> Task {
         let op = self.ops[index];
-        let mut flags = self.flags_source(op, *host);
+        let mut flags = self.flags_source(index, *host);
         if let Op::Flags { .. } = op {
             flags = if *host == Some(Value::of_op(index)) { FlagsSource::Host } else { FlagsSource::Operands };
             *host = Some(Value::of_op(index));
         } else if flags != FlagsSource::Packed {
-            *host = self.patterns.flags_read(op);
+            *host = self.reads[index].0;
         } else if twin.is_some() || !self.patterns.keeps_host_flags(op) {
             *host = twin;
         }
-        Task { index, flags, twin, tail: 0..0 }
+        let source = twin.map_or(index, Value::slot);
+        let mut inputs = match self.ops[source] {
+            Op::Flags { .. } if flags == FlagsSource::Host => Inputs::new(),
+            _ => self.inputs(source, flags),
+        };
+        if let Lookup::Shared(addend) = self.lookups[index] {
+            inputs.push(addend);
+        }
+        Task { index, flags, twin, tail: 0..0, inputs }
     }
+}
+
+#[inline]
+fn inputs(patterns: Patterns<'_>, op: Op, flags: FlagsSource) -> Inputs {
+    let mut inputs = Inputs::new();
+    patterns.for_each_input(op, flags, |input| {
+        if input.op_index().is_some() {
+            inputs.push(input);
+        }
+    });
+    inputs
 }

@@ -6,7 +6,8 @@ use sysemu_ir::Op;
 
 use super::Cache;
 use super::deferred::Snapshot;
-use super::page::{Body, End, Entry, MAX_COUNTED_RUNS, Order, Page, Variant};
+use super::page::{Body, End, Entry, Ir, MAX_COUNTED_RUNS, Order, Page, Variant, key};
+use super::pool::Pool;
 use super::shared::SharedPages;
 use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{LiftError, Mode};
@@ -17,11 +18,12 @@ use crate::state::State;
 use crate::trap::{Halt, Trap};
 use crate::walk::Access;
 
-/// About how many bytes of blocks are kept before the cache starts afresh.
+/// About how many bytes of blocks are kept.
 const MAX_WEIGHT: usize = 128 << 20;
 
 impl Cache {
     /// Finds or starts the page of code at `address`, puts it in the TLB, and returns its id.
+    #[inline(never)]
     pub(super) fn map(&mut self, context: &mut Context<'_>, address: VirtAddr) -> Result<u32, Trap> {
         let (state, privilege) = (&mut *context.state, context.privilege);
         let walk = self.architecture.walk(state.registers(), &state.memory, address, Access::Fetch, privilege)?;
@@ -48,22 +50,13 @@ impl Cache {
         state.mapping().fill_code(address, privilege, physical, id);
         if id == new_id {
             self.pages.resize_with(id as usize + 1, || None);
-            let (entries, weight, blocks, usually_taken, covered) = Default::default();
-            self.pages[id as usize] = Some(Box::new(Page {
-                address: address.page_start(),
-                physical,
-                entries,
-                weight,
-                blocks,
-                usually_taken,
-                covered,
-            }));
+            self.pages[id as usize] = Some(Box::new(Page::new(address.page_start(), physical)));
             self.weight += size_of::<Page>() + self.shared.as_ref().map_or(0, |_| SharedPages::PAGE_WEIGHT);
         }
         Ok(id)
     }
 
-    /// Adds a block to its page, unless the cache turns out to be full and is cleared instead.
+    /// Adds a block to its page, unless the cache turns out to be full and makes room instead.
     #[cold]
     pub(super) fn make(
         &mut self,
@@ -71,7 +64,7 @@ impl Cache {
         mode: Mode,
         pc: VirtAddr,
         variant: Variant,
-        (id, key): (u32, u64),
+        id: u32,
         hot: bool,
     ) -> Result<(), Trap> {
         // A page that is shared outlives one processor's use of it.
@@ -93,21 +86,36 @@ impl Cache {
         };
         let unsupported = |what| Err(Halt::Unsupported { pc: pc.0, what }.into());
         match entry {
-            Ok(Some(entry)) if self.weight < MAX_WEIGHT => {
-                self.weight += entry.weight();
+            Ok(Some(entry)) if self.weight + self.pool.weight() < MAX_WEIGHT => {
                 let page = self.page(id);
-                page.weight += entry.weight();
-                let index = *page.entries.entry(key).or_insert(page.blocks.len() as u32) as usize;
-                if index == page.blocks.len() { page.blocks.push(entry) } else { page.blocks[index] = entry }
+                let before = page.weight;
+                page.insert(entry);
+                let after = page.weight;
+                self.weight = self.weight + after - before;
             }
-            Ok(_) => self.clear(context.state),
+            Ok(Some(_)) => self.make_room(context.state),
+            Ok(None) => self.clear(context.state),
             Err(LiftError::Unsupported(what)) => return unsupported(what),
             Err(LiftError::Truncated) => return unsupported("an endless instruction".into()),
         }
         Ok(())
     }
 
+    /// Compiled blocks cost the most to make again and take little room here, so they are kept if that frees enough.
+    fn make_room(&mut self, state: &mut State) {
+        for page in self.pages.iter_mut().flatten() {
+            self.weight -= page.weight;
+            page.drop_interpreted();
+            self.weight += page.weight;
+        }
+        self.pool = Pool::default();
+        if self.weight > MAX_WEIGHT / 2 {
+            self.clear(state);
+        }
+    }
+
     /// Orders the trace that begins with a basic block, if the compiler can lift that itself. Returns whether it has.
+    #[inline(never)]
     pub(super) fn defer_trace(
         &mut self,
         state: &State,
@@ -139,6 +147,7 @@ impl Cache {
 
     /// Replaces a block with the code that was ordered for it, if that is ready. If it never will be, or has been outdated,
     /// blocks are discarded instead. Returns whether it did either.
+    #[inline(never)]
     pub(super) fn take_delivery(&mut self, state: &mut State, id: u32, index: usize) -> bool {
         let page = self.pages[id as usize].as_mut().expect("the page was just fetched");
         let entry = &mut page.blocks[index];
@@ -188,7 +197,7 @@ impl Cache {
             next_page: next_page.map(content),
             interest,
             extent: match variant {
-                Variant::Single | Variant::Short(_) => Extent::Single,
+                Variant::Single | Variant::Short(_) | Variant::Interpreted(_) => Extent::Single,
                 _ if hot => Extent::Trace(&find(page).usually_taken),
                 _ => Extent::Basic,
             },
@@ -206,20 +215,20 @@ impl Cache {
             }
             context.state.mapping().watch_code(start, len);
         }
-        let body = if variant != Variant::Single
-            && (context.state.interest.wants_instruction(pc.0, head.kind, mode.privilege)
-                || self.lacks_clock && block.ops.contains(&Op::Now))
-        {
+        let is_wanted = !matches!(variant, Variant::Fallback(_) | Variant::Single)
+            && context.state.interest.wants_instruction(pc.0, head.kind, mode.privilege);
+        let body = if is_wanted || variant != Variant::Single && self.lacks_clock && block.ops.contains(&Op::Now) {
             Body::Probed
         } else {
-            let block = Arc::new(block.clone());
-            let ordered = self.compiler.as_mut().filter(|_| hot).map(|compiler| {
-                let (block, home) = (Arc::clone(&block), home(context.state, mode, variant, page, next_page));
+            let shared = (hot || variant == Variant::Single).then(|| Arc::new(block.clone()));
+            let ordered = self.compiler.as_mut().zip(shared.clone()).filter(|_| hot).map(|(compiler, block)| {
+                let home = home(context.state, mode, variant, page, next_page);
                 Order { code: compiler.compile(pc, Box::new(|| block), home), summary: None }
             });
-            Body::Interpreted { end: End::of(&block), block, runs: 0, taken: 0, ordered }
+            let ir = shared.map_or_else(|| Ir::Pooled(self.pool.add(block)), Ir::Shared);
+            Body::Interpreted { end: End::of(block), block: ir, runs: 0, taken: 0, ordered }
         };
-        Ok(Some(Entry { body, head, max_ticks: block.max_ticks(), next_page }))
+        Ok(Some(Entry { key: key(mode, pc, variant), body, head, max_ticks: block.max_ticks(), next_page }))
     }
 }
 

@@ -3,6 +3,7 @@
 mod deferred;
 mod fill;
 mod page;
+mod pool;
 mod shared;
 
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use std::sync::Arc;
 use sysemu_ir::Block;
 
 pub(super) use self::page::{Body, Entry, Variant};
-use self::page::{Page, key};
+use self::page::{Ir, Page, key};
+use self::pool::Pool;
 use self::shared::SharedPages;
 use super::translate::{Head, Translator};
 use crate::address::VirtAddr;
@@ -22,8 +24,6 @@ use crate::state::State;
 use crate::trap::Trap;
 
 const RECENT: usize = 4096;
-/// Freeing more bytes of blocks than this takes longer than starting a thread for it.
-const MUCH_TO_FREE: usize = 1 << 20;
 
 pub(super) struct Cache {
     architecture: Arc<dyn Architecture>,
@@ -32,7 +32,9 @@ pub(super) struct Cache {
     pub threshold: u32,
     /// By id.
     pages: Vec<Option<Box<Page>>>,
+    /// That of the pages.
     weight: usize,
+    pool: Pool,
     /// Compiled blocks that were found lately, by a hash of their key. It is empty or has [`RECENT`] slots.
     recent: Vec<Recent>,
     /// It has these if several processors use it.
@@ -57,8 +59,20 @@ struct Recent {
 impl Cache {
     pub fn new(architecture: Arc<dyn Architecture>) -> Self {
         let (translator, compiler, threshold, pages, weight, recent, shared, generation) = Default::default();
-        let lacks_clock = false;
-        Self { architecture, translator, compiler, threshold, pages, weight, recent, shared, generation, lacks_clock }
+        let (pool, lacks_clock) = Default::default();
+        Self {
+            architecture,
+            translator,
+            compiler,
+            threshold,
+            pages,
+            weight,
+            pool,
+            recent,
+            shared,
+            generation,
+            lacks_clock,
+        }
     }
 
     /// Makes it fit for several processors. It must be empty.
@@ -68,20 +82,12 @@ impl Cache {
 
     pub fn clear(&mut self, state: &mut State) {
         state.mapping().forget_code();
-        self.drop_pages();
+        (self.pages, self.weight, self.pool) = Default::default();
         self.recent.clear();
         self.shared.iter_mut().for_each(SharedPages::forget_pages);
         self.generation += 1;
         if let Some(compiler) = &mut self.compiler {
             compiler.clear();
-        }
-    }
-
-    fn drop_pages(&mut self) {
-        let pages = std::mem::take(&mut self.pages);
-        if std::mem::take(&mut self.weight) > MUCH_TO_FREE {
-            // A thread that cannot be started drops them here.
-            _ = std::thread::Builder::new().name("freeing".into()).spawn(|| drop(pages));
         }
     }
 
@@ -115,7 +121,7 @@ impl Cache {
         if used_ports && matches!(left, Left::Jump | Left::Fallback) { Left::Poll } else { left }
     }
 
-    /// The block at `pc`, as its page and its index there.
+    /// The block at `pc`, as its page and its index there, with the pool that may hold it.
     #[inline]
     pub fn find(
         &mut self,
@@ -123,16 +129,16 @@ impl Cache {
         mode: Mode,
         pc: VirtAddr,
         variant: Variant,
-    ) -> Result<(&mut Page, usize), Trap> {
+    ) -> Result<(&mut Page, usize, &Pool), Trap> {
         let key = key(mode, pc, variant);
-        loop {
+        let (id, index) = loop {
             let id = self.fetch(context, pc)?;
             let threshold =
-                if self.compiler.is_some() && variant != Variant::Single { self.threshold } else { u32::MAX };
+                if self.compiler.is_some() && variant.is_ever_compiled() { self.threshold } else { u32::MAX };
             let page = self.page(id);
             let mut hot = threshold == 0;
-            if let Some(&index) = page.entries.get(&key) {
-                let entry = &page.blocks[index as usize];
+            if let Some(index) = page.index_of(key) {
+                let entry = &page.blocks[index];
                 let outgrown = matches!(entry.body, Body::Interpreted { runs, ordered: None, .. } if runs >= threshold)
                     && page.covered != Some(pc.0);
                 let is_awaited = matches!(entry.body, Body::Interpreted { ordered: Some(_), .. });
@@ -140,7 +146,7 @@ impl Cache {
                 if let &Entry { body: Body::Compiled(code), max_ticks, next_page: None, .. } = entry {
                     self.recent.resize(RECENT, Recent::default());
                     self.recent[recent_slot(pc, variant)] = Recent { key, pc, id, code, max_ticks };
-                    return Ok((self.page(id), index as usize));
+                    break (id, index);
                 }
                 let is_in_one_page = entry.next_page.is_none();
                 let current = match entry.next_page {
@@ -148,25 +154,26 @@ impl Cache {
                     None => true,
                 };
                 if current && !outgrown {
-                    if is_awaited && self.take_delivery(context.state, id, index as usize) {
+                    if is_awaited && self.take_delivery(context.state, id, index) {
                         continue;
                     }
-                    return Ok((self.page(id), index as usize));
+                    break (id, index);
                 }
-                if is_in_one_page && self.defer_trace(context.state, (mode, pc, variant), id, index as usize) {
+                if is_in_one_page && self.defer_trace(context.state, (mode, pc, variant), id, index) {
                     continue;
                 }
             }
-            self.make(context, mode, pc, variant, (id, key), hot)?;
-        }
+            self.make(context, mode, pc, variant, id, hot)?;
+        };
+        Ok((self.pages[id as usize].as_mut().expect("the TLB holds only live code"), index, &self.pool))
     }
 
     /// The one instruction at `pc`.
     #[inline]
     pub fn single(&mut self, context: &mut Context<'_>, mode: Mode, pc: VirtAddr) -> Result<(&Arc<Block>, Head), Trap> {
-        let (page, index) = self.find(context, mode, pc, Variant::Single)?;
+        let (page, index, _) = self.find(context, mode, pc, Variant::Single)?;
         match &page.blocks[index] {
-            Entry { body: Body::Interpreted { block, .. }, head, .. } => Ok((block, *head)),
+            Entry { body: Body::Interpreted { block: Ir::Shared(block), .. }, head, .. } => Ok((block, *head)),
             _ => unreachable!("single instructions are interpreted"),
         }
     }
@@ -177,19 +184,13 @@ impl Cache {
     }
 
     /// The id of the code that is mapped at `address`.
-    #[inline]
+    #[inline(always)]
     fn fetch(&mut self, context: &mut Context<'_>, address: VirtAddr) -> Result<u32, Trap> {
         let id = mapped_id(context, address);
         match self.pages.get(id as usize) {
             Some(Some(page)) if page.address == address.page_start() => Ok(id),
             _ => self.map(context, address),
         }
-    }
-}
-
-impl Drop for Cache {
-    fn drop(&mut self) {
-        self.drop_pages();
     }
 }
 

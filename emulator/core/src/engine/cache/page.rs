@@ -6,16 +6,19 @@ use rustc_hash::FxHashMap;
 use sysemu_ir::{Block, Ending, Op};
 
 use super::deferred::Summary;
-use crate::address::{PhysAddr, VirtAddr};
+use super::pool::{Pool, Pooled};
+use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::architecture::Mode;
 use crate::compiler::{Code, CodePage, Left};
 use crate::context::Context;
 use crate::engine::translate::{Head, Tagging};
-use crate::interpreter::Interpreter;
+use crate::interpreter::{Interpreter, Tables};
 use crate::mmu::ByteSet;
 
 /// A block that has run this often while it is being compiled waits for that: the compiler is short of a core.
 pub(super) const MAX_COUNTED_RUNS: u32 = 256;
+/// So many bytes of code share a hint.
+const HINT_BYTES: usize = 4;
 
 /// Which of the blocks at one address is meant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,29 +26,39 @@ pub(in crate::engine) enum Variant {
     Long(Tagging),
     /// One instruction, for where a longer block would pass a deadline.
     Short(Tagging),
-    /// Where a long block has made a guess that failed. It makes none, and leads back to long ones.
+    /// Where a long block has made a guess that failed, or the probe has intercepted an instruction. It makes no guess,
+    /// hides its first instruction from the probe, and leads back to long ones.
     Fallback(Tagging),
+    /// One instruction with an ordinary access that compiled code has given up on, such as one across two pages.
+    Interpreted(Tagging),
     /// One instruction to run alone. It is tracked if there is a pass, and never compiled.
     Single,
 }
 
 impl Variant {
-    /// Different for each, and below sixteen.
+    /// Different for each, and below 32.
     #[inline]
     pub(super) fn number(self) -> u8 {
         match self {
             Self::Long(tagging) => tagging as u8,
             Self::Short(tagging) => 4 + tagging as u8,
             Self::Fallback(tagging) => 8 + tagging as u8,
-            Self::Single => 12,
+            Self::Interpreted(tagging) => 12 + tagging as u8,
+            Self::Single => 16,
         }
     }
 
-    pub(super) fn tagging(self) -> Tagging {
+    pub(in crate::engine) fn tagging(self) -> Tagging {
         match self {
-            Self::Long(tagging) | Self::Short(tagging) | Self::Fallback(tagging) => tagging,
+            Self::Long(tagging) | Self::Short(tagging) | Self::Fallback(tagging) | Self::Interpreted(tagging) => {
+                tagging
+            }
             Self::Single => Tagging::Tracked,
         }
+    }
+
+    pub(super) fn is_ever_compiled(self) -> bool {
+        !matches!(self, Self::Interpreted(_) | Self::Single)
     }
 
     /// The variant of the blocks that follow one of this.
@@ -53,14 +66,14 @@ impl Variant {
         if let Self::Fallback(tagging) = self { Self::Long(tagging) } else { self }
     }
 
-    pub(in crate::engine) fn fallback(self) -> Option<Self> {
+    pub(super) fn fallback(self) -> Option<Self> {
         if let Self::Long(tagging) = self { Some(Self::Fallback(tagging)) } else { None }
     }
 }
 
 pub(in crate::engine) enum Body {
     Interpreted {
-        block: Arc<Block>,
+        block: Ir,
         end: End,
         runs: u32,
         /// How many of those ended in a branch that was taken.
@@ -73,6 +86,12 @@ pub(in crate::engine) enum Body {
     Probed,
 }
 
+pub(in crate::engine) enum Ir {
+    Pooled(Pooled),
+    /// With the compiler, or with a probe.
+    Shared(Arc<Block>),
+}
+
 pub(in crate::engine) struct Order {
     pub code: Code,
     /// That of a trace which the compiler lifts itself.
@@ -80,6 +99,7 @@ pub(in crate::engine) struct Order {
 }
 
 pub(in crate::engine) struct Entry {
+    pub(super) key: u64,
     pub body: Body,
     pub head: Head,
     pub max_ticks: u16,
@@ -87,10 +107,10 @@ pub(in crate::engine) struct Entry {
 }
 
 impl Entry {
-    /// About how many bytes it takes.
+    /// About how many bytes it takes outside the pool.
     pub(super) fn weight(&self) -> usize {
         let ir = match &self.body {
-            Body::Interpreted { block, .. } => size_of::<Block>() + size_of_val(&block.ops[..]) * 2,
+            Body::Interpreted { block: Ir::Shared(block), .. } => size_of::<Block>() + size_of_val(&block.ops[..]) * 2,
             _ => 0,
         };
         2 * size_of::<Self>() + ir
@@ -101,7 +121,10 @@ impl Entry {
 pub(in crate::engine) struct Page {
     pub(super) address: VirtAddr,
     pub(super) physical: PhysAddr,
-    pub(super) entries: FxHashMap<u64, u32>,
+    /// Each block's index, by its key.
+    indexes: FxHashMap<u64, u32>,
+    /// By place in the page, the index that was last found there. Reading one costs a cache miss less than the map.
+    hints: [u16; PAGE_BYTES / HINT_BYTES],
     pub(super) weight: usize,
     pub blocks: Vec<Entry>,
     /// The branches that the interpreter has mostly seen taken, by their first bytes.
@@ -111,13 +134,56 @@ pub(in crate::engine) struct Page {
 }
 
 impl Page {
+    pub(super) fn new(address: VirtAddr, physical: PhysAddr) -> Self {
+        let (indexes, weight, blocks, usually_taken, covered) = Default::default();
+        Self { address, physical, indexes, hints: [0; _], weight, blocks, usually_taken, covered }
+    }
+
+    #[inline]
+    pub(super) fn index_of(&mut self, key: u64) -> Option<usize> {
+        let hint = &mut self.hints[key as usize % PAGE_BYTES / HINT_BYTES];
+        if self.blocks.get(usize::from(*hint)).is_some_and(|entry| entry.key == key) {
+            return Some(usize::from(*hint));
+        }
+        let index = *self.indexes.get(&key)?;
+        *hint = index as u16;
+        Some(index as usize)
+    }
+
+    /// Replaces any block with the same key.
+    pub(super) fn insert(&mut self, entry: Entry) {
+        self.weight += entry.weight();
+        let index = *self.indexes.entry(entry.key).or_insert(self.blocks.len() as u32) as usize;
+        match self.blocks.get_mut(index) {
+            Some(old) => self.weight -= std::mem::replace(old, entry).weight(),
+            None => self.blocks.push(entry),
+        }
+    }
+
+    pub(super) fn drop_interpreted(&mut self) {
+        (self.indexes, self.weight) = Default::default();
+        let kept =
+            std::mem::take(&mut self.blocks).into_iter().filter(|it| !matches!(it.body, Body::Interpreted { .. }));
+        kept.for_each(|entry| self.insert(entry));
+    }
+
     /// Runs a block that is not compiled yet, and notes which way it went.
-    pub fn interpret(&mut self, index: usize, interpreter: &mut Interpreter, context: &mut Context<'_>) -> Left {
+    pub fn interpret(
+        &mut self,
+        index: usize,
+        pool: &Pool,
+        interpreter: &mut Interpreter,
+        context: &mut Context<'_>,
+    ) -> Left {
         let Body::Interpreted { block, end, runs, taken, ordered } = &mut self.blocks[index].body else {
             unreachable!("the caller checked")
         };
         let (start, branches) = (context.registers().get(interpreter.pc), context.state.counts.branches);
-        let left = interpreter.run(block, context);
+        let tables = match block {
+            Ir::Pooled(block) => pool.tables(block),
+            Ir::Shared(block) => Tables::of(block),
+        };
+        let left = interpreter.run(&tables, context);
         let (next, is_taken) = (context.registers().get(interpreter.pc), context.state.counts.branches != branches);
         let branch = end.branch.map(usize::from).filter(|_| left == Left::Jump);
         let is_traced = self.covered.take() == Some(start) || ordered.as_ref().is_some_and(|it| it.summary.is_some());
@@ -160,7 +226,7 @@ impl End {
 /// Tells apart the blocks of one page.
 #[inline]
 pub(super) fn key(mode: Mode, pc: VirtAddr, variant: Variant) -> u64 {
-    u64::from(mode.bits) << 17
+    u64::from(mode.bits) << 18
         | u64::from(variant.number()) << 13
         | (mode.privilege as u64) << 12
         | pc.page_offset() as u64

@@ -73,6 +73,7 @@ impl Assembler {
         self.changed >> reg.0 & 1 != 0
     }
 
+    #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
     }
@@ -108,6 +109,12 @@ impl Assembler {
         self.vex_with(opcode, reg, first, rm.into(), &[imm]);
     }
 
+    /// Stores all 256 bits of a vector register. Nothing else uses the upper halves.
+    pub fn store_ymm(&mut self, to: Mem, from: HostReg) {
+        self.raw(&[0xc4, (!extension_bits(from, to.into()) & 7) << 5 | 1, 0x7e, 0x7f]);
+        self.mod_rm(from, to.into(), 0);
+    }
+
     fn vex_with(&mut self, Vex { bytes, wide }: Vex, reg: HostReg, first: HostReg, rm: Rm, imm: &[u8]) {
         let [prefix, _, escape, opcode] = bytes.to_be_bytes();
         let prefix = [0, 0x66, 0xf3, 0xf2].iter().position(|&known| known == prefix).unwrap_or(0) as u8;
@@ -120,7 +127,7 @@ impl Assembler {
         }
         self.note_change(first);
         self.mod_rm(reg, rm, imm.len());
-        self.raw(imm);
+        imm.iter().for_each(|&byte| self.bytes.push(byte));
     }
 
     fn mod_rm(&mut self, reg: HostReg, rm: Rm, bytes_after: usize) {
@@ -147,7 +154,7 @@ impl Assembler {
                     None if base == 4 => self.raw(&[mode | reg | 4, 0x24]),
                     None => self.bytes.push(mode | reg | base),
                 }
-                self.raw(&offset.to_le_bytes()[..len]);
+                self.low_bytes(offset, len);
             }
         }
     }
@@ -157,7 +164,14 @@ impl Assembler {
     }
 
     fn imm(&mut self, width: Width, imm: i32) {
-        self.raw(&imm.to_le_bytes()[..width.bytes().min(4)]);
+        self.low_bytes(imm, width.bytes().min(4));
+    }
+
+    /// Copying all four needs no call of `memcpy`.
+    #[inline(always)]
+    fn low_bytes(&mut self, number: i32, len: usize) {
+        self.raw(&number.to_le_bytes());
+        self.bytes.truncate(self.bytes.len() - 4 + len);
     }
 
     /// Loads `width` bits into a register of either kind, clearing the rest of it.

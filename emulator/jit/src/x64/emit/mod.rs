@@ -54,6 +54,7 @@ struct Emitter<'a> {
     section: Section,
     maybe_set: Vec<u64>,
     places: Places,
+    places_before_tail: Option<Box<Places>>,
     progress: Progress<'a>,
     /// What the entry takes from the counter. Each exit settles the difference from its own cost.
     prepaid: sysemu_ir::Cost,
@@ -78,6 +79,7 @@ pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entrie
         section: Section::Main,
         maybe_set,
         places: Places::default(),
+        places_before_tail: None,
         progress: Progress::Main(0),
         last_addend: None,
         prepaid: costs.max_by_key(|cost| (cost.ticks, cost.branches)).unwrap_or_default(),
@@ -137,37 +139,36 @@ impl<'a> Emitter<'a> {
         }
         let plan = self.plan;
         for task in plan.tails[task.tail.clone()].iter().chain([task]) {
-            plan.for_each_input(self.patterns, task, |input| self.release(input));
+            task.inputs.iter().for_each(|&input| self.release(input));
         }
         self.release(result);
     }
 
+    #[inline]
     fn release(&mut self, value: Value) {
-        if value.op_index().is_some() && !self.is_live(value) {
+        if !self.is_live(value) {
             self.places.forget(value);
         }
     }
 
     /// Whether a task after the present one needs `value`.
+    #[inline]
     fn is_live(&self, value: Value) -> bool {
         match self.progress {
             Progress::Main(place) => self.plan.last_use[value.slot()] > place,
-            Progress::Tail(tasks, target) => {
-                let mut found = value == target;
-                tasks
-                    .iter()
-                    .for_each(|task| self.plan.for_each_input(self.patterns, task, |input| found |= input == value));
-                found
-            }
+            Progress::Tail(tasks, target) => value == target || tasks.iter().any(|task| task.inputs.contains(&value)),
         }
     }
 
-    /// Emits `body` in another section, as a path that does not come back.
+    /// Emits `body` in another section, as a path that does not come back. Only its [tail](Self::tail) may move values.
     fn aside(&mut self, section: Section, body: impl FnOnce(&mut Self)) -> Position {
-        let saved = (std::mem::replace(&mut self.section, section), self.places.clone(), self.progress);
-        let start = self.asm().here();
+        let saved = (std::mem::replace(&mut self.section, section), self.progress);
+        let (outer, start) = (self.places_before_tail.take(), self.asm().here());
         body(self);
-        (self.section, self.places, self.progress) = saved;
+        (self.section, self.progress) = saved;
+        if let Some(places) = std::mem::replace(&mut self.places_before_tail, outer) {
+            self.places = *places;
+        }
         start
     }
 
@@ -177,10 +178,9 @@ impl<'a> Emitter<'a> {
         if tasks.is_empty() {
             return;
         }
+        self.places_before_tail = Some(Box::new(self.places.clone()));
         self.progress = Progress::Tail(tasks, target);
-        let mut needed = smallvec::SmallVec::<[Value; 32]>::from_elem(target, 1);
-        tasks.iter().for_each(|task| self.plan.for_each_input(self.patterns, task, |input| needed.push(input)));
-        self.places.retain(|value| needed.contains(&value));
+        self.places.retain(|value| value == target || tasks.iter().any(|task| task.inputs.contains(&value)));
         for (done, task) in tasks.iter().enumerate() {
             self.progress = Progress::Tail(&tasks[done + 1..], target);
             self.task(task);

@@ -4,6 +4,8 @@
 //! [`define`](Emitter::define) never changes a register that holds an operand, so an operation finds its operands
 //! first and then defines its result. The result may share a register with any of them.
 
+use std::cmp::Reverse;
+
 use sysemu_ir::{Reg, Value, Width};
 
 use super::Emitter;
@@ -135,20 +137,16 @@ impl Emitter<'_> {
 
     /// The temporary that is cheapest to take.
     fn temporary(&self, vector: bool, near: Option<Operand>) -> HostReg {
-        let price = |&reg: &HostReg| match self.places.content(reg) {
-            Some(value) if self.is_live(value) => {
-                let has_copy = self.places.backing(value).is_some() || self.places.holder(value) != Some(reg);
-                (if has_copy { 3 } else { 4 }, usize::MAX - self.plan.last_use[value.slot()])
-            }
-            Some(_) if near == Some(Operand::Reg(reg)) => (0, 0),
-            None => (1, 0),
-            Some(_) => (2, 0),
+        let all = self.around.pinning.temporaries_for(vector);
+        let is_spent = |reg: &HostReg| self.places.content(*reg).is_some_and(|value| !self.is_live(value));
+        let near = all.iter().find(|&&reg| near == Some(Operand::Reg(reg))).filter(|reg| is_spent(reg));
+        let free = near.or_else(|| all.iter().find(|&&reg| self.places.content(reg).is_none()));
+        let price = |&&reg: &&HostReg| {
+            let value = self.places.content(reg).filter(|&value| self.is_live(value))?;
+            let has_copy = self.places.backing(value).is_some() || self.places.holder(value) != Some(reg);
+            Some((!has_copy, Reverse(self.plan.last_use[value.slot()])))
         };
-        self.temporaries(vector).min_by_key(price).expect("each kind has temporaries")
-    }
-
-    fn temporaries(&self, vector: bool) -> impl Iterator<Item = HostReg> {
-        self.around.pinning.temporaries.iter().copied().filter(move |reg| reg.is_vector() == vector)
+        *free.or_else(|| all.iter().min_by_key(price)).expect("each kind has temporaries")
     }
 
     /// Saves what `reg` holds, if it is live and has no other copy. The register itself is not changed.
@@ -168,7 +166,7 @@ impl Emitter<'_> {
     /// Moves a value whose only copy is about to be overwritten to a free temporary, or else to a spill slot.
     fn rescue(&mut self, value: Value, from: Operand) {
         let is_free = |&reg: &HostReg| self.places.content(reg).is_none() && from != Operand::Reg(reg);
-        let free = self.temporaries(self.block.is_vector(value)).find(is_free);
+        let free = self.around.pinning.temporaries_for(self.block.is_vector(value)).iter().copied().find(is_free);
         match free {
             Some(free) => {
                 self.move_to(free, from);

@@ -33,7 +33,9 @@ impl Emitter<'_> {
             }
             UnaryOp::ByteSwap => {
                 asm.byte_swap(to);
-                asm.shift_imm(Rotation::Shr, W64, to, unused);
+                if unused != 0 {
+                    asm.shift_imm(Rotation::Shr, W64, to, unused);
+                }
             }
         }
     }
