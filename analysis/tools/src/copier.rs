@@ -1,5 +1,6 @@
 //! What the analyses' IR passes share: copying an instruction, and moving its values' tags with them.
 
+use smallvec::SmallVec;
 use sysemu_core::{Helper, HelperTags, Results, Subject};
 use sysemu_ir::Width::{W8, W64};
 use sysemu_ir::{Address, BinaryOp, Block, Builder, Op, Reg, UnaryOp, Value, VectorOp, Width};
@@ -9,9 +10,9 @@ pub(crate) struct Copier<'a> {
     pub ir: &'a mut Builder,
     /// The copy of each operation so far, and its tags.
     values: &'a mut Vec<Value>,
-    tags: Vec<Value>,
+    tags: SmallVec<[Value; 64]>,
     /// They wait for whatever may still abandon the instruction.
-    pub puts: Vec<(Reg, Value)>,
+    pub puts: SmallVec<[(Reg, Value); 16]>,
 }
 
 /// What an address is a fixed distance from.
@@ -24,7 +25,7 @@ pub(crate) enum Base {
 
 impl<'a> Copier<'a> {
     pub fn new(subject: Subject<'a>, ir: &'a mut Builder, values: &'a mut Vec<Value>) -> Self {
-        Self { subject, ir, values, tags: Vec::new(), puts: Vec::new() }
+        Self { subject, ir, values, tags: SmallVec::new(), puts: SmallVec::new() }
     }
 
     /// Notes what the next operation has become, and its tags unless it has none.
@@ -33,16 +34,18 @@ impl<'a> Copier<'a> {
         self.tags.push(tags.into().unwrap_or(Value::ZERO));
     }
 
-    pub fn finish(self) {
-        self.puts.into_iter().for_each(|(register, value)| self.ir.put(register, value));
+    pub fn finish(&mut self) {
+        self.puts.iter().for_each(|&(register, value)| self.ir.put(register, value));
     }
 
     /// `op`, with the copies of its operands.
+    #[inline(always)]
     pub fn translated(&mut self, mut op: Op) -> Op {
         op.map_operands(|operand| *operand = self.value(*operand));
         op
     }
 
+    #[inline]
     pub fn value(&mut self, value: Value) -> Value {
         self.subject.ir.constant(value).map_or_else(|| self.values[value.slot()], |number| self.ir.constant(number))
     }

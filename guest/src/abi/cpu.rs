@@ -205,6 +205,10 @@ impl<'a> Cpu<'a> {
 }
 
 /// The first eight of `bytes` as a number.
+#[inline]
 pub fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+    match bytes.first_chunk() {
+        Some(&word) => u64::from_le_bytes(word),
+        None => bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)),
+    }
 }

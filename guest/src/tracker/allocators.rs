@@ -93,6 +93,12 @@ pub(super) fn functions_in(table: &SymbolTable, tracking: HeapTracking) -> Vec<(
     functions.map(|(symbol, function, family)| (symbol.address, function, family)).collect()
 }
 
+/// Where `std::get_new_handler` is. `operator new` calls it when it has no memory, and then runs the program's code or throws.
+pub(super) fn failure_hooks_in(table: &SymbolTable, tracking: HeapTracking) -> Vec<u64> {
+    let all = table.all_named("_ZSt15get_new_handlerv").filter(|_| tracking >= HeapTracking::Blocks);
+    all.map(|symbol| symbol.address).collect()
+}
+
 /// How many bytes of the block at `start` its owner may use. The word before it holds its size and three flags.
 pub(super) fn glibc_block_size(cpu: Cpu, start: u64) -> Option<u64> {
     const FLAGS: u64 = 7;

@@ -56,9 +56,9 @@ impl CallTree {
 
     /// The stack with these call `sites`, innermost first. It takes one look-up, and shares no calls with others.
     pub(super) fn intern(&mut self, sites: &[Code]) -> Node {
-        let mut hash = FxBuildHasher.hash_one(sites);
+        let mut hash = FxBuildHasher.hash_one(sites.iter().fold(0u64, |all, site| all.rotate_left(11) ^ site.address));
         while let Some(&node) = self.whole.get(&hash) {
-            if self.calls(node).map(|call| call.site).eq(sites.iter().copied()) {
+            if self.is_whole(node, sites) {
                 return node;
             }
             hash = hash.wrapping_add(1);
@@ -72,6 +72,15 @@ impl CallTree {
         });
         self.whole.insert(hash, node);
         node
+    }
+
+    /// Whether a stack that was added whole has these `sites`. Its calls lie in a row, outermost first.
+    fn is_whole(&self, Node(end): Node, sites: &[Code]) -> bool {
+        let Some(start) = (end as usize).checked_sub(sites.len()) else { return false };
+        let calls = &self.calls[start..end as usize];
+        calls.first().map_or(end == 0, |outermost| outermost.outer == Node::ROOT)
+            && calls.iter().skip(1).all(|call| call.outer != Node::ROOT)
+            && calls.iter().rev().map(|call| &call.site).eq(sites)
     }
 
     /// The calls of a stack, innermost first.

@@ -1,17 +1,64 @@
 //! What happens at a breakpoint: followed functions are entered and left.
 
 use smallvec::SmallVec;
-use sysemu_core::Privilege;
+use sysemu_core::{Event, Privilege, State, Step};
+use sysemu_ir::Kind;
 
 use super::allocators::HeapFunction;
 use super::dispatch::Tracker;
+use super::heap::HeapCall;
 use super::modules::Code;
 use super::open_calls::Callee;
-use super::subscription::{Call, Family, GuestEvent, HeapTracking};
+use super::subscription::{Call, Family, GuestEvent, HeapTracking, Subscription};
 use super::symbols::{Breakpoints, Entry};
 use crate::abi::Cpu;
 
+/// What an instruction means to the allocator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AllocatorStep {
+    Enter,
+    /// It is the first of a function that the allocator has called itself.
+    Inner,
+    Return,
+}
+
 impl Tracker {
+    /// Takes the place of [`before`](Self::before) and [`after`](Self::after), under [`HeapTracking::Checked`], for an
+    /// instruction that does nothing but enter the allocator or leave it. For any other it does nothing.
+    pub fn intercept(&mut self, step: &Step<'_>, state: &State, events: &mut Vec<GuestEvent>) -> Option<AllocatorStep> {
+        let (cpu, Event::Instruction { kind, .. }) = (Cpu::at(step, state), step.event) else { return None };
+        self.follow_cpu(state);
+        let Subscription { heap: HeapTracking::Checked, stacks: false, .. } = self.subscription else { return None };
+        let breakpoints = &self.threads.process().breakpoints;
+        if step.privilege != Privilege::User
+            || !self.is_in_user_code()
+            || self.threads.current.entering.is_some()
+            || breakpoints.return_addresses.contains(&step.pc)
+        {
+            return None;
+        }
+        match (kind, breakpoints.entries.get(&step.pc).map(Vec::as_slice)) {
+            (Kind::Return, None) => {
+                let return_address = cpu.convention().return_address(cpu)?;
+                let call = self.threads.current.calls.leave_allocator(cpu.stack_top(), return_address)?;
+                self.leave(call, cpu, events);
+                Some(AllocatorStep::Return)
+            }
+            (Kind::Plain | Kind::Call | Kind::IndirectJump, Some(entries @ &[Entry::Heap(function, family), ..]))
+                if entries.iter().all(|entry| matches!(entry, Entry::Heap(..))) =>
+            {
+                if self.is_in_allocator(cpu) {
+                    return Some(AllocatorStep::Inner);
+                }
+                let return_address = cpu.convention().return_address(cpu)?;
+                let call = Callee::Allocator(self.begin_heap_call((function, family), cpu, events));
+                self.threads.current.calls.open(cpu.stack_top(), return_address, call, |_| false);
+                Some(AllocatorStep::Enter)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether a followed function, or an inlined copy of one, begins at `pc` for the current thread.
     pub fn is_function_entry(&self, pc: u64, privilege: Privilege) -> bool {
         let entries = self.breakpoints(privilege).entries.get(&pc);
@@ -53,6 +100,11 @@ impl Tracker {
             match entry {
                 Entry::Function(function) => self.enter_function(function, cpu, events),
                 Entry::Resolver => _ = self.open(cpu, Callee::Resolver(pc), |_| false),
+                Entry::NewHasFailed => {
+                    if self.is_in_allocator(cpu) && self.threads.current.calls.fail_new(stack_top) {
+                        events.push(GuestEvent::NewHasFailed);
+                    }
+                }
                 Entry::Heap(function, family) => self.enter_allocator((function, family), cpu, events),
             }
         }
@@ -81,6 +133,22 @@ impl Tracker {
         if is_paired && self.is_in_allocator(cpu) {
             return;
         }
+        let call = self.begin_heap_call(function, cpu, events);
+        if tracking == HeapTracking::Checked {
+            let Some(return_address) = cpu.convention().return_address(cpu) else { return };
+            self.threads.current.calls.open(cpu.stack_top(), return_address, Callee::Allocator(call), |_| false);
+        } else if is_paired {
+            self.open(cpu, Callee::Allocator(call), |_| false);
+        }
+    }
+
+    fn begin_heap_call(
+        &mut self,
+        function: (HeapFunction, Family),
+        cpu: Cpu,
+        events: &mut Vec<GuestEvent>,
+    ) -> HeapCall {
+        let tracking = self.subscription.heap;
         let made_by = match tracking {
             HeapTracking::Checked if !self.subscription.skips_heap_stacks => {
                 let trace = self.threads.trace(cpu);
@@ -89,13 +157,17 @@ impl Tracker {
             HeapTracking::Blocks => (self.threads.code(cpu.state, cpu.pc()), self.threads.current.stack.node()),
             _ => (Code::unknown(cpu.pc()), self.threads.current.stack.node()),
         };
-        let call = self.threads.heap_mut().enter(function, tracking, made_by, cpu, events);
-        if tracking == HeapTracking::Checked {
-            let Some(return_address) = cpu.convention().return_address(cpu) else { return };
-            self.threads.current.calls.open(cpu.stack_top(), return_address, Callee::Allocator(call), |_| false);
-        } else if is_paired {
-            self.open(cpu, Callee::Allocator(call), |_| false);
-        }
+        let function = self.as_retried(function, cpu);
+        self.threads.heap_mut().enter(function, tracking, made_by, cpu, events)
+    }
+
+    /// The `malloc` with which a failed `operator new` tries again makes a block of that one's family.
+    fn as_retried(&self, (function, family): (HeapFunction, Family), cpu: Cpu) -> (HeapFunction, Family) {
+        let retried = self.threads.current.calls.retried_at(cpu.stack_top()).filter(|&(_, top, return_address)| {
+            matches!((function, family), (HeapFunction::Allocate(_) | HeapFunction::AllocateInto, Family::Malloc))
+                && cpu.read(top, cpu.convention().word_bytes()) == Some(return_address)
+        });
+        (function, retried.map_or(family, |(family, ..)| family))
     }
 
     /// Awaits the return of the function that is being entered, unless that is done. Returns whether it is new.
@@ -111,6 +183,7 @@ impl Tracker {
         match callee {
             Callee::Function(call) => events.push(GuestEvent::Return(call)),
             Callee::Awaited(stack_top) => events.push(GuestEvent::AwaitedReturn { stack_top }),
+            Callee::FailedNew(..) => {}
             Callee::Resolver(resolver) => {
                 let target = cpu.convention().result(cpu);
                 if self.threads.process_mut().breakpoints.resolved.insert(resolver, target) != Some(target) {

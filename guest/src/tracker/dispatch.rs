@@ -287,6 +287,10 @@ impl Tracker {
         self.threads.current.system_call.map(GuestEvent::SystemCall)
     }
 
+    pub(super) fn is_in_user_code(&self) -> bool {
+        self.phase == Phase::InUserCode
+    }
+
     fn leave_user_code(&mut self) {
         if self.phase == Phase::InUserCode {
             self.phase = Phase::InKernel;

@@ -32,7 +32,7 @@ pub struct Block {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct HeapCall {
     function: HeapFunction,
-    family: Family,
+    pub family: Family,
     arguments: [u64; 4],
     /// The block that it frees or resizes.
     old: Option<Range<u64>>,

@@ -4,6 +4,7 @@ mod allocators;
 mod call_tree;
 mod calls;
 mod dispatch;
+mod frame_rules;
 mod heap;
 mod ifunc;
 mod modules;
@@ -16,6 +17,7 @@ mod transfers;
 mod unwinder;
 
 pub use call_tree::{CallEdge, CallTree, Node};
+pub use calls::AllocatorStep;
 pub use dispatch::Tracker;
 pub use heap::{Block, Heap};
 pub use modules::{Code, Module, ModuleId, Modules};

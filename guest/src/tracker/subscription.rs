@@ -116,6 +116,8 @@ pub enum GuestEvent {
     Resize(Range<u64>),
     /// That is done. `new` is empty if the block was freed.
     Resized { old: Range<u64>, new: Range<u64> },
+    /// Its `operator new` has found no memory. The handler or the exception that follows is not the allocator's code.
+    NewHasFailed,
     /// The kernel is about to free these pages.
     FreePages(Vec<PhysAddr>),
     /// The kernel is about to pass these bytes on.

@@ -20,6 +20,8 @@ pub(super) enum Entry {
     /// The resolver of an indirect function, which returns the address of the real one.
     Resolver,
     Heap(HeapFunction, Family),
+    /// What `operator new` calls when it has failed.
+    NewHasFailed,
 }
 
 /// The addresses that matter in one address space.
@@ -59,6 +61,7 @@ impl Breakpoints {
         for &(address, function, family) in &file.heap {
             self.add(address.wrapping_add(bias), Entry::Heap(function, family));
         }
+        file.failure_hooks.iter().for_each(|address| self.add(address.wrapping_add(bias), Entry::NewHasFailed));
         self.variables.extend(file.variables.iter().map(|it| it.start.wrapping_add(bias)..it.end.wrapping_add(bias)));
     }
 }
@@ -71,6 +74,7 @@ struct FileSymbols {
     functions: Vec<FunctionCode>,
     variables: Vec<Range<u64>>,
     heap: Vec<(u64, HeapFunction, Family)>,
+    failure_hooks: Vec<u64>,
 }
 
 /// Every file seen so far. Looking through DWARF is slow, so each is asked once.
@@ -108,7 +112,8 @@ impl Symbols {
             let find = |it: &Function| (it.in_kernel || kernel.is_none()).then(|| find(table, binary.as_deref(), it));
             let functions = subscription.functions.iter().map(|it| find(it).unwrap_or_default()).collect();
             let variables = variables(table, subscription.variable.as_ref());
-            let file = FileSymbols { name: None, binary, functions, variables, heap: Vec::new() };
+            let file =
+                FileSymbols { name: None, binary, functions, variables, heap: Vec::new(), failure_hooks: Vec::new() };
             breakpoints.add_file(&file, 0, subscription);
             self.files.push(file);
         }
@@ -154,6 +159,7 @@ impl Symbols {
                 functions: subscription.functions.iter().map(|function| find(table, Some(binary), function)).collect(),
                 variables: variables(table, subscription.variable.as_ref()),
                 heap: allocators::functions_in(table, subscription.heap),
+                failure_hooks: allocators::failure_hooks_in(table, subscription.heap),
             });
             self.files.len() - 1
         });

@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use sysemu_core::{Privilege, State, VirtAddr};
 use sysemu_linux::{Frame, Kernel, Process, ProcessChoice, SystemCall, Thread, is_user_address};
-use sysemu_symbols::{Binary, FrameRule};
+use sysemu_symbols::Binary;
 
 use super::call_tree::{CallTree, Node};
+use super::frame_rules::FrameRules;
 use super::heap::Heap;
 use super::modules::{Code, ModuleId, Modules};
 use super::open_calls::OpenCalls;
@@ -45,7 +46,7 @@ pub(super) struct ProcessState {
     pages: FxHashMap<VirtAddr, ModuleId>,
     /// Likewise, how to step out of the frame at each address.
     #[serde(skip)]
-    pub frames: FxHashMap<u64, (Code, Option<FrameRule>)>,
+    pub frames: FrameRules,
     generation: CodeGeneration,
     pub breakpoints: Breakpoints,
     heap: Heap,
@@ -321,7 +322,7 @@ impl Threads {
         process.pages.retain(|page, _| !addresses.contains(&page.0));
         if process.pages.len() < known {
             process.generation.0 += 1;
-            process.frames.clear();
+            process.frames = FrameRules::default();
         }
         process.breakpoints.resolved.retain(|resolver, _| !addresses.contains(resolver));
     }

@@ -4,11 +4,12 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
 use smallvec::SmallVec;
-use sysemu_core::{PAGE_BYTES, PhysAddr, VirtAddr};
+use sysemu_core::{PAGE_BYTES, VirtAddr};
 use sysemu_symbols::{FrameRegisters, FrameRule};
 use sysemu_x86::registers::{GENERAL, RBP, RSP};
 
 use super::call_tree::Node;
+use super::frame_rules::KnownFrame;
 use super::modules::{Code, ModuleId};
 use super::threads::Threads;
 use crate::abi::Cpu;
@@ -53,19 +54,24 @@ impl FramePosition {
 struct StackReader<'a> {
     cpu: Cpu<'a>,
     word_bytes: usize,
-    page: Option<(VirtAddr, PhysAddr)>,
+    /// The page that was read last, and its address.
+    page: &'a [u8],
+    start: u64,
 }
 
 impl StackReader<'_> {
+    #[inline(always)]
     fn word(&mut self, address: u64) -> Option<u64> {
-        let (start, offset) = (VirtAddr(address).page_start(), VirtAddr(address).page_offset());
-        if offset + self.word_bytes > PAGE_BYTES {
-            return self.cpu.read(address, self.word_bytes);
+        match self.page.get(address.wrapping_sub(self.start) as usize..).and_then(<[u8]>::first_chunk) {
+            Some(&bytes) => Some(u64::from_le_bytes(bytes) & u64::MAX >> (64 - 8 * self.word_bytes)),
+            None => self.word_elsewhere(address),
         }
-        if self.page.is_none_or(|(known, _)| known != start) {
-            self.page = Some((start, self.cpu.physical(start.0)?));
-        }
-        self.cpu.state.memory.read_number(self.page?.1 + offset as u64, self.word_bytes)
+    }
+
+    fn word_elsewhere(&mut self, address: u64) -> Option<u64> {
+        let start = VirtAddr(address).page_start().0;
+        (self.page, self.start) = (self.cpu.state.memory.read(self.cpu.physical(start)?, PAGE_BYTES)?, start);
+        self.cpu.read(address, self.word_bytes)
     }
 }
 
@@ -101,7 +107,7 @@ impl Threads {
     /// Shows `goes_on` the instruction and the stack's top in each frame, innermost first.
     fn walk(&mut self, cpu: Cpu, position: FramePosition, most: usize, mut goes_on: impl FnMut(Code, u64) -> bool) {
         let FramePosition { mut pc, mut top, mut frame, word_bytes } = position;
-        let (mut stack, mut is_return_address) = (StackReader { cpu, word_bytes, page: None }, false);
+        let (mut stack, mut is_return_address) = (StackReader { cpu, word_bytes, page: &[], start: 0 }, false);
         for depth in 0..most {
             let (code, rule) = self.frame_at(cpu, pc.wrapping_sub(is_return_address.into()));
             if !goes_on(code, top) {
@@ -126,7 +132,7 @@ impl Threads {
                             let (caller, frame) = (unwound.caller, unwound.caller.frame_pointer().unwrap_or(0));
                             caller.instruction_pointer().zip(caller.stack_pointer()).map(|(pc, top)| (pc, top, frame))
                         }
-                        None => step_out(guessed_rule(code, word_bytes as i64), top, frame, &mut stack),
+                        None => step_out(guessed_rule(code, word_bytes as i32), top, frame, &mut stack),
                     }
                 }
             };
@@ -160,28 +166,35 @@ impl Threads {
         false
     }
 
+    #[inline(always)]
     fn frame_at(&mut self, cpu: Cpu, address: u64) -> (Code, Option<FrameRule>) {
-        if let Some(&known) = self.process().frames.get(&address) {
-            return known;
-        }
+        let known = self.process_mut().frames.get(address);
+        let (module, rule) = known.unwrap_or_else(|| self.learn_frame(cpu, address));
+        (Code { module, address }, rule)
+    }
+
+    #[cold]
+    fn learn_frame(&mut self, cpu: Cpu, address: u64) -> KnownFrame {
         let code = self.code(cpu.state, address);
         let module = &self.modules[code.module];
         let rule = module.binary.as_ref().and_then(|binary| binary.frame_rule(address.wrapping_sub(module.bias)));
-        self.process_mut().frames.insert(address, (code, rule));
-        (code, rule)
+        self.process_mut().frames.insert(address, (code.module, rule));
+        (code.module, rule)
     }
 }
 
 /// The caller's instruction, stack and frame pointers.
+#[inline(always)]
 fn step_out(rule: FrameRule, top: u64, frame: u64, stack: &mut StackReader) -> Option<(u64, u64, u64)> {
-    let above = if rule.uses_frame_pointer { frame } else { top }.wrapping_add_signed(rule.size);
+    let above = if rule.uses_frame_pointer { frame } else { top }.wrapping_add_signed(rule.size.into());
     let pc = stack.word(above.wrapping_sub(stack.word_bytes as u64)).filter(|_| !rule.is_outermost)?;
-    let frame = rule.saved_frame_pointer.map_or(Some(frame), |offset| stack.word(above.wrapping_add_signed(offset)))?;
+    let frame =
+        rule.saved_frame_pointer.map_or(Some(frame), |offset| stack.word(above.wrapping_add_signed(offset.into())))?;
     Some((pc, above, frame))
 }
 
 /// Code without call frame information is taken to keep a frame pointer, and a wild address to have just been called.
-fn guessed_rule(code: Code, word: i64) -> FrameRule {
+fn guessed_rule(code: Code, word: i32) -> FrameRule {
     let uses_frame_pointer = code.module != ModuleId::UNKNOWN;
     let (size, saved_frame_pointer) = if uses_frame_pointer { (2 * word, Some(-2 * word)) } else { (word, None) };
     FrameRule { uses_frame_pointer, size, saved_frame_pointer, is_outermost: false }

@@ -78,8 +78,12 @@ fn errors_that_end_a_process_or_cross_to_another_are_found() {
     let folder = Folder::new();
     folder.build("gcc -O1 -g -pthread -w", "memory/errors.c", "errors");
     folder.build("g++ -std=c++17 -O1 -g -w", "memory/families.cpp", "families");
-    let report =
-        check(&folder, "for it in twice reused middle nowhere between; do ./errors $it; done; ./families", "memory", 1);
+    let report = check(
+        &folder,
+        "for it in twice reused middle nowhere between; do ./errors $it; done; EXHAUST=1 ./families",
+        "memory",
+        1,
+    );
     let mut expected = memcheck(&folder, "./families");
     assert_eq!(expected.len(), 4, "{expected:?}");
     let in_c = ["free_twice", "free_the_middle", "write_to_nowhere", "output_to_a_pipe", "value_from_a_pipe"];
@@ -103,6 +107,14 @@ fn a_pointer_knows_its_block_however_often_the_memory_is_reused() {
         let overrun = finding(&report, "write_into_the_next_block");
         assert!(holds(overrun, &json!({"cause": "no-block", "block": {"size": 328}})), "{overrun}");
     }
+}
+
+#[test]
+fn string_instructions_move_identities_and_are_checked_against_them() {
+    let folder = Folder::new();
+    folder.build("gcc -O1 -g -w", "memory/repeats.c", "repeats");
+    let (report, expected) = (check(&folder, "./repeats", "memory", 1), memcheck(&folder, "./repeats"));
+    assert_eq!((blamed(&report), expected.len()), (expected, 4), "{report:#}");
 }
 
 #[test]

@@ -14,6 +14,7 @@ use super::error::Error;
 use super::instructions::trace_of;
 use super::leaks::{self, Reach};
 use super::report::{Cause, MemoryKind};
+use super::returns;
 use super::shadow::Target;
 use super::strings::{Call, FUNCTIONS, Misuse};
 use super::tags::{DEFINED, UNADDRESSABLE, UNDEFINED};
@@ -25,10 +26,10 @@ const LINK_BYTES: u64 = 32;
 impl Checker {
     /// The function that is being entered runs unchecked, with all that it calls.
     pub fn trust(&mut self, target: &mut Target) {
-        let thread = self.thread();
-        (thread.trusted_from, thread.has_inner_call) = (Some(target.cpu().stack_top()), false);
+        let (thread, top) = (self.thread(), target.cpu().stack_top());
+        (thread.trusted_from, thread.has_inner_call) = (Some(top), false);
         target.state.is_alternate = true;
-        self.choose_returns(target.state);
+        returns::show_from(target.state, top);
     }
 
     /// One address may be that of several functions.
@@ -84,11 +85,15 @@ impl Checker {
     fn check_overlap(&mut self, step: &Step<'_>, target: &Target, is_only_memcpy: bool) {
         let (cpu, shadow) = (target.cpu(), &self.process().shadow);
         let Some(address) = (Call { shadow, cpu, character_bytes: 1 }).overlap() else { return };
-        let (trace, threads) = (trace_of(&mut self.tracker.threads, step, Kind::Plain, cpu), &self.tracker.threads);
-        let calls_memcpy = |&site| *self.memcpy_calls.entry(site).or_insert_with(|| threads.is_call_to(site, "memcpy"));
-        let is_memcpy = is_only_memcpy || trace.get(1).is_some_and(calls_memcpy);
+        let threads = &mut self.tracker.threads;
+        let is_memcpy = is_only_memcpy
+            || cpu.convention().return_address(cpu).is_some_and(|after| {
+                let site = threads.code(cpu.state, after.wrapping_sub(1));
+                *self.memcpy_calls.entry(site).or_insert_with(|| threads.is_call_to(site, "memcpy"))
+            });
         if is_memcpy && self.is_reported() {
             let error = Error { function: Some("memcpy"), ..self.error_of(Misuse::Overlap(address), target) };
+            let trace = trace_of(&mut self.tracker.threads, step, Kind::Plain, cpu);
             self.report_at(step, &trace, error);
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sysemu_core::{Control, Event, Interest, PAGE_BYTES, Privilege, Probe, State, Step, VirtAddr, Watch};
 use sysemu_guest::tracker::{
-    Code, FramePosition, Function, GuestEvent, HeapTracking, Node, ProcessId, Subscription, Tracker,
+    AllocatorStep, Code, FramePosition, Function, GuestEvent, HeapTracking, Node, ProcessId, Subscription, Tracker,
 };
 use sysemu_guest::{Cpu, MemoryFault, Site};
 use sysemu_ir::{Kind, Reg};
@@ -82,6 +82,8 @@ pub(super) struct Checker {
     pub allocations: u64,
     pub possibly_lost_bytes: u64,
     pub has_new_watches: bool,
+    /// Empty between calls. It spares each call of the allocator an allocation.
+    heap_events: Vec<GuestEvent>,
 }
 
 impl Checker {
@@ -123,6 +125,7 @@ impl Checker {
             allocations,
             possibly_lost_bytes,
             has_new_watches: false,
+            heap_events: Vec::new(),
         }
     }
 
@@ -188,6 +191,7 @@ impl Checker {
                         Process { shadow: Shadow::default(), obstacle: None, is_new: true, has_run: false };
                     self.processes.retain(|&id, _| self.tracker.threads.is_live(id));
                 }
+                GuestEvent::NewHasFailed => (self.thread().trusted_from, target.state.is_alternate) = (None, false),
                 GuestEvent::Exit(exit) => self.exit(&exit, step, target),
                 GuestEvent::SystemCall(call) => self.enter_system_call(call, step, target),
                 GuestEvent::SystemCallReturn(call, result) => {
@@ -289,10 +293,14 @@ impl Checker {
         returns::show_from(state, thread.trusted_from.filter(|_| !thread.has_inner_call).unwrap_or(0));
     }
 
+    fn show_inner_returns(&mut self, state: &mut State) {
+        self.thread().has_inner_call = true;
+        self.choose_returns(state);
+    }
+
     /// Trust ends with the function that it began with.
-    fn leave_function(&mut self, target: &mut Target) {
-        let top = target.cpu().stack_top();
-        if self.thread().trusted_from.take_if(|&mut from| top > from).is_some() {
+    fn leave_function(&mut self, target: &mut Target, new_top: u64) {
+        if self.thread().trusted_from.take_if(|&mut from| new_top > from).is_some() {
             target.state.is_alternate = false;
             let result = target.cpu().convention().result_registers()[0];
             target.state.registers_mut().set_wide(result.tags(), 0);
@@ -307,10 +315,15 @@ impl Checker {
         }
     }
 
-    fn finish(&mut self, target: Target) -> Control {
+    /// Bytes that have been given new tags lose their origins.
+    fn follow_marks(&mut self, target: Target) {
         if let Some(origins) = &mut self.origins {
             target.marked.into_iter().flatten().for_each(|range| origins.set_physical(range, None));
         }
+    }
+
+    fn finish(&mut self, target: Target) -> Control {
+        self.follow_marks(target);
         let control = if std::mem::take(&mut self.has_new_watches) { Control::Reconsider } else { Control::Continue };
         control.max(self.tracker.control())
     }
@@ -334,13 +347,34 @@ impl Probe for Checker {
         interest
     }
 
+    fn intercept(&mut self, step: &Step<'_>, state: &mut State) -> bool {
+        let Some(call) = self.tracker.intercept(step, state, &mut self.heap_events) else { return false };
+        self.follow_frames(Cpu::at(step, state));
+        let (mut events, mut target) = (std::mem::take(&mut self.heap_events), self.target(step, state));
+        if !events.is_empty() && self.process().obstacle.is_none() {
+            self.follow_heap(&events, step, &mut target);
+        }
+        events.clear();
+        self.heap_events = events;
+        match call {
+            AllocatorStep::Return => {
+                let top = target.cpu().stack_top();
+                self.leave_function(&mut target, top + 1);
+            }
+            _ if !target.state.is_alternate => self.trust(&mut target),
+            AllocatorStep::Enter => self.show_inner_returns(target.state),
+            AllocatorStep::Inner => {}
+        }
+        self.follow_marks(target);
+        true
+    }
+
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         self.tracker.follow_cpu(state);
         self.follow_frames(Cpu::at(step, state));
         let (events, mut target) = (self.tracker.before(step, state), self.target(step, state));
         if step.privilege == Privilege::User && target.state.is_alternate {
-            self.thread().has_inner_call = true;
-            self.choose_returns(target.state);
+            self.show_inner_returns(target.state);
         }
         self.handle(events, step, &mut target);
         if matches!(step.event, Event::Instruction { kind: Kind::SystemCall, .. }) && self.is_reported() {
@@ -373,7 +407,8 @@ impl Probe for Checker {
         }
         self.handle(events, step, &mut target);
         if kind == Kind::Return && step.privilege == Privilege::User {
-            self.leave_function(&mut target);
+            let top = target.cpu().stack_top();
+            self.leave_function(&mut target, top);
         }
         self.finish(target)
     }

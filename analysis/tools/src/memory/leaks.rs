@@ -30,6 +30,8 @@ struct Search<'a> {
     word_bytes: usize,
     /// By address.
     blocks: Vec<(u64, Block, Reach)>,
+    /// Their addresses once more, close together for a search.
+    starts: Vec<u64>,
     /// The indexes of those whose pointers have yet to be followed.
     open: Vec<usize>,
 }
@@ -42,9 +44,9 @@ pub(super) fn classify(
     shadow: &Shadow,
     cpu: Cpu,
 ) -> Vec<(u64, Block, Reach)> {
-    let blocks = heap.in_use().map(|(start, block)| (start, *block, Reach::Lost)).collect();
+    let (starts, blocks) = heap.in_use().map(|(start, block)| (start, (start, *block, Reach::Lost))).unzip();
     let word_bytes = if guest.is_32_bit(process) { 4 } else { 8 };
-    let mut search = Search { shadow, cpu, word_bytes, blocks, open: Vec::new() };
+    let mut search = Search { shadow, cpu, word_bytes, blocks, starts, open: Vec::new() };
     let contexts: Vec<_> = guest.threads(process).iter().filter_map(|thread| guest.user_context(thread)).collect();
     contexts.iter().flat_map(|it| it.general).for_each(|pointer| search.reach(pointer, Reach::Reachable, false));
 
@@ -105,11 +107,13 @@ impl Search<'_> {
         }
     }
 
+    #[inline]
     fn reach(&mut self, pointer: u64, from: Reach, is_allocators: bool) {
-        if self.blocks.first().is_none_or(|&(first, ..)| pointer < first) {
+        let ends = self.starts.first().zip(self.blocks.last());
+        if ends.is_none_or(|(&first, (last, block, _))| !(first..=last + block.size).contains(&pointer)) {
             return;
         }
-        let index = self.blocks.partition_point(|&(start, ..)| start <= pointer) - 1;
+        let index = self.starts.partition_point(|&start| start <= pointer) - 1;
         let (start, block, known) = &mut self.blocks[index];
         let reach = match pointer - *start {
             0 => from,

@@ -3,9 +3,11 @@
 //! Programs copy undefined bytes all the time, and seldom compute with them. So an instruction that would compute with
 //! one, or touch an unaddressable byte, is abandoned. It runs alone, and the probe works out its result exactly.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 use sysemu_core::{Form, Pass, Privilege, Subject};
 use sysemu_ir::Width::{W8, W64, W128};
 use sysemu_ir::{Address, Builder, Kind, Next, Op, Space, Value, VectorOp, Width};
@@ -55,10 +57,11 @@ impl Pass for MemoryPass {
         if treatment == Treatment::Checked {
             self.copiers.emit_guard(subject, ir);
         }
-        let (alarm, stores) = (ir.literal(0), Vec::new());
+        // Nothing may come between a function and its status, and so no first use of this.
+        let (clean, (required, accessed, stores)) = (ir.literal(0), Default::default());
         let (traces, follows_kernel) = (self.traces_origins, self.follows_kernel);
         let out = Copier::new(subject, ir, values);
-        Rewriter { out, treatment, traces, follows_kernel, alarm, stores }.rewrite();
+        Rewriter { out, treatment, traces, follows_kernel, clean, required, accessed, stores }.rewrite();
     }
 
     fn makes_tags(&self) -> bool {
@@ -71,14 +74,17 @@ struct Rewriter<'a> {
     treatment: Treatment,
     traces: bool,
     follows_kernel: bool,
-    /// A vector that must be zero for the instruction to go on.
-    alarm: Value,
-    /// Its effects wait until that has been checked.
-    stores: Vec<Op>,
+    clean: Value,
+    /// Vectors whose low bits must be zero for the instruction to go on.
+    required: SmallVec<[(Width, Value); 8]>,
+    /// The tags of memory, none of which may be unaddressable.
+    accessed: SmallVec<[Value; 4]>,
+    /// Its effects wait until those have been checked.
+    stores: SmallVec<[Op; 2]>,
 }
 
 impl Rewriter<'_> {
-    fn rewrite(mut self) {
+    fn rewrite(&mut self) {
         let Subject { ir: source, mut lifted, .. } = self.out.subject;
         if self.out.subject.form == Form::Alternate && lifted.kind == Kind::Return {
             returns::emit_guard(self.out.subject, self.out.ir);
@@ -105,7 +111,7 @@ impl Rewriter<'_> {
 
     /// The value and the tags of `op`.
     fn copy(&mut self, op: Op) -> (Value, Value) {
-        let (copy, clean, layout) = (self.out.translated(op), self.out.ir.literal(0), self.out.subject.layout);
+        let (copy, clean, layout) = (self.out.translated(op), self.clean, self.out.subject.layout);
         match (op, copy) {
             (Op::Get(register), _) if register == layout.stack_pointer => (self.out.append(copy), clean),
             (Op::Get(register), _) => {
@@ -136,9 +142,8 @@ impl Rewriter<'_> {
                 let value = self.out.append(copy);
                 let mut tags = self.out.ir.loaded_tags(value);
                 self.keep(tags);
-                if let Some(outside) = self.may_be_outside(address, space).then(|| self.bytes_with(UNADDRESSABLE, tags))
-                {
-                    tags = self.unless_outside(outside, tags);
+                if self.may_be_outside(address, space) {
+                    tags = self.unless_outside(tags, tags);
                 }
                 (value, tags)
             }
@@ -147,15 +152,14 @@ impl Rewriter<'_> {
                 let mut tags = self.moved(value);
                 if self.treatment == Treatment::Addressed {
                     let leaked = self.bytes_with(KERNEL_UNDEFINED, tags);
-                    let leaked = self.out.ir.keep_low(width, leaked);
-                    self.raise(leaked);
+                    self.raise_low(width, leaked);
                 }
                 if self.may_be_outside(address, space) {
                     let old = self.out.append(Op::Load { width, space: Space::MemoryForUpdate, address: copied });
                     let old = self.out.ir.loaded_tags(old);
-                    let outside = self.bytes_with(UNADDRESSABLE, old);
-                    tags = self.unless_outside(outside, tags);
+                    tags = self.unless_outside(old, tags);
                     if self.treatment == Treatment::Trusted {
+                        let outside = self.bytes_with(UNADDRESSABLE, old);
                         let kept = self.out.ir.vector(VectorOp::And, W8, outside, old);
                         tags = self.out.ir.vector(VectorOp::Or, W8, tags, kept);
                     }
@@ -200,8 +204,11 @@ impl Rewriter<'_> {
         }
         if let Some(tags) = (self.treatment == Treatment::Checked && !self.traces).then(|| self.of_lanes(op)).flatten()
         {
-            let looks_outside = self.bytes_with(UNADDRESSABLE, tags);
-            self.raise(looks_outside);
+            // Each lane of a sum is wholly defined or wholly undefined.
+            if !matches!(op, Op::Vector { op: VectorOp::Add | VectorOp::Sub, .. }) {
+                let looks_outside = self.bytes_with(UNADDRESSABLE, tags);
+                self.raise(looks_outside);
+            }
             return tags;
         }
         match op {
@@ -216,7 +223,7 @@ impl Rewriter<'_> {
             }
             _ => op.for_each_operand(|operand| self.require(operand, W128)),
         }
-        self.out.ir.literal(0)
+        self.clean
     }
 
     /// Vector code computes with lanes that it never uses. These rules give what the probe's would, or raise the alarm.
@@ -267,8 +274,7 @@ impl Rewriter<'_> {
             return;
         }
         let tags = self.out.tags(value);
-        let used = self.out.ir.keep_low(width, tags);
-        self.raise(used);
+        self.raise_low(width, tags);
     }
 
     fn moved(&mut self, value: Value) -> Value {
@@ -286,7 +292,38 @@ impl Rewriter<'_> {
     }
 
     fn raise(&mut self, tags: Value) {
-        self.alarm = self.out.ir.vector(VectorOp::Or, W8, self.alarm, tags);
+        self.raise_low(W128, tags);
+    }
+
+    fn raise_low(&mut self, width: Width, tags: Value) {
+        let bytes = self.out.ir.maybe_set(tags);
+        let entry = (if bytes >> width.bytes() == 0 { W128 } else { width }, tags);
+        if bytes.trailing_zeros() < width.bytes() as u32 && !self.required.contains(&entry) {
+            self.required.push(entry);
+        }
+    }
+
+    /// A vector that is zero if the instruction may go on. Tags that need the same mask are joined first.
+    fn take_alarm(&mut self) -> Value {
+        while let Some(tags) = self.accessed.pop() {
+            if !self.required.contains(&(W128, tags)) {
+                let outside = self.bytes_with(UNADDRESSABLE, tags);
+                self.raise(outside);
+            }
+        }
+        let (ir, mut alarm) = (&mut *self.out.ir, self.clean);
+        self.required.sort_unstable_by_key(|&(width, _)| Reverse(width));
+        while let Some((width, mut union)) = self.required.pop() {
+            let is_covered = |ir: &Builder, tags| ir.maybe_set(tags) >> width.bytes() == 0;
+            self.required.retain(|&mut (other, tags)| {
+                let joins = other == width || other == W128 && is_covered(ir, tags);
+                union = if joins { ir.vector(VectorOp::Or, W8, union, tags) } else { union };
+                !joins
+            });
+            let low = ir.keep_low(width, union);
+            alarm = ir.vector(VectorOp::Or, W8, alarm, low);
+        }
+        alarm
     }
 
     /// Keeps the order of stores and of whatever else can fault.
@@ -297,13 +334,16 @@ impl Rewriter<'_> {
     }
 
     fn commit(&mut self) {
-        let is_raised = self.out.ir.any_bit(self.alarm);
-        self.out.ir.step_if(is_raised);
-        if self.treatment != Treatment::Alone {
-            self.out.ir.assume_zero(self.alarm);
+        if !(self.required.is_empty() && self.accessed.is_empty()) {
+            let alarm = self.take_alarm();
+            let is_raised = self.out.ir.any_bit(alarm);
+            self.out.ir.step_if(is_raised);
+            if self.treatment != Treatment::Alone {
+                self.out.ir.assume_zero(alarm);
+            }
         }
-        self.alarm = self.out.ir.literal(0);
-        std::mem::take(&mut self.stores).into_iter().for_each(|store| _ = self.out.append(store));
+        self.stores.iter().for_each(|&store| _ = self.out.append(store));
+        self.stores.clear();
     }
 
     /// Whether an access must be compared with the heap. One to a variable or a frame cannot miss.
@@ -318,12 +358,13 @@ impl Rewriter<'_> {
         self.out.ir.vector(VectorOp::Equal, W8, tags, pattern)
     }
 
-    /// Only trusted code goes on if any byte is `outside`.
-    fn unless_outside(&mut self, outside: Value, tags: Value) -> Value {
+    /// Only trusted code goes on if any tag of `memory` is unaddressable, and `tags` are then defined there.
+    fn unless_outside(&mut self, memory: Value, tags: Value) -> Value {
         if self.treatment == Treatment::Trusted {
+            let outside = self.bytes_with(UNADDRESSABLE, memory);
             return self.out.ir.vector(VectorOp::AndNot, W8, outside, tags);
         }
-        self.raise(outside);
+        self.accessed.push(memory);
         tags
     }
 }

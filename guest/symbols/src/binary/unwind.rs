@@ -34,9 +34,9 @@ pub struct FrameRule {
     /// Whether `size` counts from the frame pointer, and not from the stack pointer.
     pub uses_frame_pointer: bool,
     /// How far above that the caller's stack pointer is. The return address lies just below it.
-    pub size: i64,
+    pub size: i32,
     /// Where the caller's frame pointer is, from its stack pointer, unless it is still in its register.
-    pub saved_frame_pointer: Option<i64>,
+    pub saved_frame_pointer: Option<i32>,
     pub is_outermost: bool,
 }
 
@@ -125,7 +125,7 @@ impl<Section: UnwindSection<Reader>> Table<Section> {
         let row = entry.unwind_info_for_address(&self.section, &self.bases, &mut context, address).ok()?;
         let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
         let saved_frame_pointer = match row.register(frame_pointer) {
-            RegisterRule::Offset(offset) => Some(offset),
+            RegisterRule::Offset(offset) => Some(offset.try_into().ok()?),
             RegisterRule::Undefined | RegisterRule::SameValue => None,
             _ => return None,
         };
@@ -137,7 +137,7 @@ impl<Section: UnwindSection<Reader>> Table<Section> {
         let uses_frame_pointer = register == frame_pointer;
         (uses_frame_pointer || register == stack_pointer).then_some(FrameRule {
             uses_frame_pointer,
-            size: offset,
+            size: offset.try_into().ok()?,
             saved_frame_pointer,
             is_outermost,
         })

@@ -30,11 +30,6 @@ impl Key {
         self.0 as u8 & KEY_BITS != 0
     }
 
-    /// The high halves of the tags of each word of its block.
-    pub fn colours(self) -> [u8; WORD as usize] {
-        (self.0 << 4).to_le_bytes()
-    }
-
     fn new(serial: u64, word_bytes: usize) -> Self {
         let digits = (serial as u32).wrapping_mul(SPREAD[0]);
         let tag = |index: usize| u64::from(digits >> (4 * (index - 1)) & 15) << (8 * index);

@@ -4,6 +4,7 @@
 //! [key](keys). It takes no call stacks and remembers no freed block. If a dead key is used, another replay does both,
 //! for those keys alone.
 
+mod colours;
 mod keys;
 mod pass;
 mod places;

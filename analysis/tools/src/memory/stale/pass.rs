@@ -3,10 +3,12 @@
 use sysemu_core::{Form, Helper, HelperTags, Pass, Privilege, Subject};
 use sysemu_ir::Width::{W8, W32, W64};
 use sysemu_ir::{Address, BinaryOp, Builder, Kind, Op, Reg, Shift, Space, UnaryOp, Value, VectorOp, Width};
+use sysemu_x86::registers::RDI;
 
+use super::colours;
 use super::keys::{COLOUR_BITS, KEY_BITS, WORD};
 use crate::copier::{Base, Copier, hides_accesses};
-use crate::memory::returns;
+use crate::memory::{returns, string_instructions};
 
 /// Aligning a pointer, or keeping flags in it, changes no higher bits than these.
 const ALIGNMENT_BITS: u64 = 0xffff;
@@ -76,6 +78,18 @@ impl Rewriter<'_> {
                 }
                 let tags = Some(tags).filter(|&tags| self.out.ir.maybe_set(tags) != 0);
                 (self.out.append(Op::Store { width, space, address: copied, value: stored, tags }), None)
+            }
+            _ if self.is_checked
+                && !is_alone
+                && hides_accesses(self.out.subject.ir, op)
+                && let Some(form) = string_instructions::form_of(self.out.subject, self.out.ir) =>
+            {
+                let (start, key) = (self.out.ir.get(RDI), self.out.ir.get(RDI.tags()));
+                let key = self.out.ir.extract_lane(W64, 0, key);
+                let has_keys = self.out.ir.call(&colours::GUARD, &form);
+                let result = self.out.append(copy);
+                self.out.ir.call(&colours::REPAINT, &[has_keys, start, key]);
+                (result, None)
             }
             _ if self.is_checked && hides_accesses(self.out.subject.ir, op) => {
                 // A string instruction takes its pointers in the registers of the first two arguments.

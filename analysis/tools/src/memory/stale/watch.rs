@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 use sysemu_core::{
     Control, Event, Interest, MemoryAccess, PAGE_BYTES, PhysAddr, Privilege, Probe, State, Step, VirtAddr,
     split_at_pages,
 };
-use sysemu_guest::tracker::{Block, GuestEvent, ProcessId, Trace, Tracker};
+use sysemu_guest::tracker::{AllocatorStep, Block, GuestEvent, ProcessId, Trace, Tracker};
 use sysemu_guest::{Cpu, Site};
 use sysemu_ir::Kind;
 use sysemu_linux::Kernel;
 
+use super::colours::{has_colours, paint};
 use super::keys::{COLOUR_BITS, KEY_BITS, Key, Keys, OVERRUN_REACH, WORD};
 use super::pass::KEYED_ACCESS;
 use super::pointers;
@@ -52,12 +52,14 @@ pub(super) struct KeyWatch {
     arguments: FxHashMap<u32, (u64, u64)>,
     /// Taken just before a system call, while its caller's stack is at hand.
     system_call_trace: Option<Trace>,
+    /// Empty between calls. It spares each call of the allocator an allocation.
+    heap_events: Vec<GuestEvent>,
 }
 
 impl KeyWatch {
     pub fn new(tracker: Tracker, kernel: Arc<Kernel>, suspects: Suspects) -> Self {
-        let (findings, unchecked, processes, arguments, system_call_trace) = Default::default();
-        Self { tracker, suspects, findings, unchecked, kernel, processes, arguments, system_call_trace }
+        let (findings, unchecked, processes, arguments, system_call_trace, heap_events) = Default::default();
+        Self { tracker, suspects, findings, unchecked, kernel, processes, arguments, system_call_trace, heap_events }
     }
 
     fn process(&mut self) -> &mut Process {
@@ -142,7 +144,7 @@ impl KeyWatch {
         let Some(access) = accesses().next() else { return };
         let is_write = accesses().any(|access| access.write);
         let word = state.memory.read_tags(PhysAddr(access.physical.0 & !(WORD - 1)), WORD as usize);
-        if word.is_none_or(|tags| tags.iter().map(|tag| tag & COLOUR_BITS).eq(key.colours())) {
+        if word.is_none_or(|tags| has_colours(tags, 0, key)) {
             return;
         }
         let Some((start, size)) = self.block_in_use(address) else { return };
@@ -212,6 +214,14 @@ impl KeyWatch {
         Some(Error { block: Some((start, block)), ..Error::new(kind, Cause::NoBlock, Some(address)) })
     }
 
+    fn enter_allocator(&mut self, step: &Step<'_>, state: &mut State) {
+        let cpu = Cpu::at(step, state);
+        let call = (cpu.convention().argument_value(cpu, 0), cpu.stack_top());
+        self.arguments.insert(self.tracker.threads.current.id, call);
+        state.is_alternate = true;
+        returns::show_from(state, call.1);
+    }
+
     fn finish(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         let cpu = Cpu::at(step, state);
         if cpu.privilege() == Privilege::User {
@@ -232,31 +242,32 @@ fn keep_colours(state: &mut State, access: &MemoryAccess) {
     }
 }
 
-/// Gives bytes within one page the colours of `key`, beside the `kept` bits of their tags.
-fn paint(state: &mut State, start: PhysAddr, length: usize, key: Key, kept: u8) {
-    let mut tags = SmallVec::<[u8; 128]>::from_slice(state.memory.read_tags(start, length).unwrap_or_default());
-    let mut colours = key.colours();
-    colours.rotate_left((start.0 % WORD) as usize);
-    let (words, rest) = tags.as_chunks_mut();
-    let [all_kept, all_colours] = [[kept; WORD as usize], colours].map(u64::from_le_bytes);
-    words.iter_mut().for_each(|word| *word = (u64::from_le_bytes(*word) & all_kept | all_colours).to_le_bytes());
-    rest.iter_mut().zip(colours).for_each(|(tag, colour)| *tag = *tag & kept | colour);
-    state.memory.write_tags(start, &tags);
-}
-
 impl Probe for KeyWatch {
     fn interest(&self, _: usize) -> Interest {
         Interest { lone_instructions: true, ..self.tracker.interest() }
     }
 
+    fn intercept(&mut self, step: &Step<'_>, state: &mut State) -> bool {
+        let Some(call) = self.tracker.intercept(step, state, &mut self.heap_events) else { return false };
+        let mut events = std::mem::take(&mut self.heap_events);
+        self.handle(&events, step, state);
+        events.clear();
+        self.heap_events = events;
+        match call {
+            AllocatorStep::Return => state.is_alternate = false,
+            AllocatorStep::Enter => self.enter_allocator(step, state),
+            AllocatorStep::Inner if !state.is_alternate => self.enter_allocator(step, state),
+            AllocatorStep::Inner => {}
+        }
+        true
+    }
+
     fn before(&mut self, step: &Step<'_>, state: &mut State) -> Control {
         let (events, was_in_allocator) = (self.tracker.before(step, state), state.is_alternate);
         self.handle(&events, step, state);
-        let (control, cpu) = (self.finish(step, state), Cpu::at(step, state));
+        let control = self.finish(step, state);
         if state.is_alternate && !was_in_allocator {
-            let call = (cpu.convention().argument_value(cpu, 0), cpu.stack_top());
-            self.arguments.insert(self.tracker.threads.current.id, call);
-            returns::show_from(state, call.1);
+            self.enter_allocator(step, state);
         }
         if let (Event::Instruction { kind: Kind::SystemCall, .. }, Some(_)) = (step.event, self.suspects.last_use) {
             self.system_call_trace = Some(self.tracker.threads.trace(Cpu::at(step, state)));
