@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashSet;
 use sysemu_checkpoints::{Digest, PageId, PageIndex, StoreError};
-use sysemu_core::{Halt, Input, Machine, Nanos, Output, OwnInput, Probe, Stop, Until};
+use sysemu_core::{Halt, Input, Machine, Nanos, Output, OwnInput, Probe, Schedule, Stop, Until};
 use sysemu_taint::{Source, Tagger};
 
 use super::background::{Background, Job};
@@ -53,6 +53,8 @@ pub struct Recorder {
     driver: Driver,
     spacing: Spacing,
     is_parallel: bool,
+    /// The instructions of parallel runs since the last checkpoint.
+    in_parallel: u64,
     file: Option<Background>,
     unfinished: Option<Unfinished>,
     /// It is at work if checkpoints of tags go to a cache.
@@ -122,6 +124,7 @@ impl Recorder {
             driver,
             spacing: options.spacing,
             is_parallel: options.is_parallel && !options.rules.tracks(),
+            in_parallel: 0,
             file: None,
             unfinished: None,
             write_tracker: None,
@@ -191,7 +194,6 @@ impl Recorder {
             if let Some(halt) = &self.halt {
                 return Ok(Stop::Halt(halt.clone()));
             }
-            let cpus = self.machine().processors()[0].state.cpu_count();
             let review = self.spacing.next_review(&self.last_checkpoint, self.machine().now());
             let stop = self.run_machine(until.min(review), probe.as_deref_mut())?;
             self.note(&stop);
@@ -203,7 +205,7 @@ impl Recorder {
             let dirty = || self.machine().memories().iter().map(|memory| memory.dirty_pages().len()).sum();
             let due = position.time >= review
                 && self.file.is_some()
-                && self.spacing.is_due([&self.last_checkpoint, &position], cpus, dirty(), repeats);
+                && self.spacing.is_due([&self.last_checkpoint, &position], self.in_parallel, dirty(), repeats);
             if self.settled && due {
                 self.checkpoint()?;
             } else if let Some(file) = self.file.as_mut().filter(|_| self.settled) {
@@ -225,6 +227,9 @@ impl Recorder {
             let (branches, instructions, time) = (counts.branches, counts.instructions, Nanos(counts.ticks));
             let moment = Moment { processor, branches, pc, instructions, time };
             self.entries += 1;
+            if let Some(Schedule::Order(stints)) = Schedule::from_bytes(&bytes) {
+                self.in_parallel += stints.iter().map(|&(_, instructions)| u64::from(instructions)).sum::<u64>();
+            }
             self.send(Job::Entry(Entry { moment, action: Action::Input { channel, bytes, source: None } }))?;
         }
         Ok(stop)
@@ -302,7 +307,7 @@ impl Recorder {
     pub fn checkpoint(&mut self) -> Result<(), ReplayError> {
         self.settle();
         self.note_touches();
-        self.last_checkpoint = self.position();
+        (self.last_checkpoint, self.in_parallel) = (self.position(), 0);
         let Some(file) = &mut self.file else { return Ok(()) };
         file.advance(self.last_checkpoint.clone())?;
         let machine = &mut *self.driver.machine;

@@ -21,8 +21,8 @@ const INSTRUCTIONS: RangeInclusive<u64> = 60_000_000..=250_000_000;
 const MOST_AT_FIRST: u64 = 70_000_000;
 const RUN_PER_STRETCH: u64 = 8;
 
-/// With several CPUs the gaps are this many times as long, since no core of the host is left to compress on.
-const GAP_FOR_SEVERAL_CPUS: u64 = 3;
+/// While CPUs run in parallel the gaps are this many times as long, since no core of the host is left to compress on.
+const GAP_IN_PARALLEL: u64 = 3;
 
 /// So many pages that were never stored fill the queue to the file. More would make the guest wait for it.
 const MAX_NEW_PAGES: usize = 6_000;
@@ -59,11 +59,11 @@ impl Spacing {
     }
 
     /// Whether to follow the checkpoint at `last` with one at `now`, which would copy `dirty` pages. `repeats` counts
-    /// those that an earlier one has copied too.
+    /// those that an earlier one has copied too. `in_parallel` of the instructions between them ran beside others.
     pub(super) fn is_due(
         self,
         [last, now]: [&Position; 2],
-        cpus: usize,
+        in_parallel: u64,
         dirty: usize,
         repeats: impl Fn() -> usize,
     ) -> bool {
@@ -71,7 +71,7 @@ impl Spacing {
             Self::Automatic => {
                 let (then, now) = (last.total().instructions, now.total().instructions);
                 let most = (then / RUN_PER_STRETCH).clamp(MOST_AT_FIRST, *INSTRUCTIONS.end());
-                let gap = (now - then) / if cpus > 1 { GAP_FOR_SEVERAL_CPUS } else { 1 };
+                let gap = (now - then) / if 2 * in_parallel > now - then { GAP_IN_PARALLEL } else { 1 };
                 gap >= *INSTRUCTIONS.start() && gap >= most.min(repeats() as u64 * INSTRUCTIONS_PER_PAGE)
                     || dirty >= MAX_NEW_PAGES && dirty - repeats() >= MAX_NEW_PAGES
             }
@@ -93,10 +93,12 @@ mod tests {
             ..Position::default()
         };
         let longest = |start| {
-            (0..).find(|length| Spacing::Automatic.is_due([&at(start), &at(start + length)], 1, 1 << 20, || 1 << 20))
+            (0..).find(|length| Spacing::Automatic.is_due([&at(start), &at(start + length)], 0, 1 << 20, || 1 << 20))
         };
         assert_eq!([0, 560, 800, 2000, 90_000].map(longest), [70, 70, 100, 250, 250].map(Some));
-        let is_due = |repeats| Spacing::Automatic.is_due([&at(0), &at(10)], 1, 7_000, || repeats);
+        let is_due = |repeats| Spacing::Automatic.is_due([&at(0), &at(10)], 0, 7_000, || repeats);
         assert_eq!([0, 2_000].map(is_due), [true, false], "many new pages are stored at once");
+        let is_due = |in_parallel| Spacing::Automatic.is_due([&at(0), &at(100)], in_parallel, 0, || 0);
+        assert_eq!([10_000_000, 90_000_000].map(is_due), [true, false], "only parallel runs take the second core");
     }
 }

@@ -32,6 +32,10 @@ pub(super) struct Chipset {
     pub scheduler: Scheduler,
     /// From this tick on, the run returns to the board when CPUs could run in parallel. It is no part of the state.
     pub seeks_parallel_from: Option<u64>,
+    /// Whether the run stops at that very tick.
+    pub seeks_promptly: bool,
+    /// How often the scheduler has been asked, which it is at each entry to the kernel and each return. No guest sees it.
+    pub polls: u64,
     pub pit: Pit,
     pub rtc: Rtc,
     pub keyboard: Controller,
@@ -57,6 +61,8 @@ impl Chipset {
             interrupts: Interrupts::new(config.cpus),
             scheduler: Scheduler::new(config.cpus, config.seed),
             seeks_parallel_from: None,
+            seeks_promptly: false,
+            polls: 0,
             pit: Pit::new(),
             rtc: Rtc::new(config.date),
             keyboard: Controller::new(),
@@ -295,12 +301,13 @@ impl Bus for Chipset {
 
     fn schedule(&mut self, state: &mut State) -> Turn {
         let now = state.counts.ticks;
+        self.polls += 1;
         if self.seeks_parallel_from.is_some_and(|from| from <= now) && self.could_run_in_parallel(state) {
             self.seeks_parallel_from = None;
             return Turn::ToBoard;
         }
         match (self.scheduler.decide(state, &mut self.interrupts), self.seeks_parallel_from) {
-            (Turn::Until(end), Some(from)) if from > now => Turn::Until(end.min(from)),
+            (Turn::Until(end), Some(from)) if from > now && self.seeks_promptly => Turn::Until(end.min(from)),
             (turn, _) => turn,
         }
     }

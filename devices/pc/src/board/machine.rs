@@ -148,7 +148,7 @@ impl Machine for Pc {
     ) -> Stop {
         loop {
             let from = self.parallel.next_try().filter(|_| self.processor.may_run_in_parallel());
-            self.chipset.seeks_parallel_from = from;
+            (self.chipset.seeks_parallel_from, self.chipset.seeks_promptly) = (from, !self.parallel.is_unhurried());
             let stop = self.run(Until::time(time), probe.as_deref_mut());
             if self.chipset.seeks_parallel_from.take() == from {
                 return stop;

@@ -19,6 +19,10 @@ const RUN_COST: i64 = 25_000;
 const BALANCE: RangeInclusive<i64> = -8 * RUN_COST..=72 * RUN_COST;
 /// The guest time for which one thread then does all the work. It doubles while that keeps happening.
 const BACKOFF: RangeInclusive<u64> = 2_000_000..=256_000_000;
+/// With fewer instructions than this between two polls, the kernel would end runs before they had repaid their cost.
+const CALM: u64 = RUN_COST as u64 / 2;
+/// That rate is taken over about so many instructions, in which CPUs that run different programs have each had a turn.
+const RECENT: u64 = 32_000_000;
 /// A busy host may leave a thread asleep, and its CPU would starve. After this many instructions without it, the CPUs
 /// take turns for a while. That while does not grow, since trying again costs little.
 const MAX_UNATTENDED: u64 = 2 * Schedule::USUAL_TURN as u64;
@@ -29,6 +33,8 @@ pub(super) struct Parallel {
     wanted_threads: usize,
     threads: Option<CpuThreads>,
     next_try: u64,
+    /// Whether that may wait for a poll. Stopping at an exact tick costs blocks of one instruction.
+    is_unhurried: bool,
     /// The instructions that other threads have run, less what the runs have cost.
     balance: i64,
     backoff: u64,
@@ -40,6 +46,9 @@ pub(super) struct Parallel {
     hurried: u32,
     /// By CPU, the tick at which it last took part.
     last_run: Vec<u64>,
+    /// The tick and the count of polls when their rate was last taken.
+    sampled: (u64, u64),
+    recent_polls: u64,
 }
 
 impl Parallel {
@@ -49,12 +58,15 @@ impl Parallel {
             wanted_threads: if cpus > 1 { cores().min(cpus.into()) - 1 } else { 0 },
             threads: None,
             next_try: 0,
+            is_unhurried: false,
             balance: 0,
             backoff: *BACKOFF.start(),
             overrun: 0,
             unattended: 0,
             hurried: 0,
             last_run: vec![0; cpus.into()],
+            sampled: (0, 0),
+            recent_polls: 0,
         }
     }
 
@@ -63,9 +75,18 @@ impl Parallel {
         (self.wanted_threads > 0).then_some(self.next_try)
     }
 
+    pub fn is_unhurried(&self) -> bool {
+        self.is_unhurried
+    }
+
     /// Comes when the CPU that runs is in user code, and another can run too. It goes no further than tick `limit`.
     pub fn run(&mut self, processor: &mut Processor, chipset: &mut Chipset, limit: u64) -> Option<OwnInput> {
         let (state, counts, pc) = (&processor.state, processor.state.counts, processor.pc());
+        self.is_unhurried = self.needs_kernel_often(counts.ticks, chipset.polls) && self.backoff > *BACKOFF.start();
+        if self.is_unhurried {
+            self.next_try = counts.ticks + *BACKOFF.start();
+            return None;
+        }
         let runnable = (0..state.cpu_count()).filter(|&cpu| chipset.scheduler.can_run(cpu, state, &chipset.interrupts));
         let (mut ready, in_kernel): (Vec<_>, Vec<_>) = runnable.partition(|&cpu| chipset.is_in_user_code(cpu, state));
         if let Some(cpu) = in_kernel.into_iter().find(|cpu| self.hurried >> cpu & 1 == 0) {
@@ -110,6 +131,16 @@ impl Parallel {
         Some(OwnInput { counts, pc, input: Schedule::Order(order).to_input() })
     }
 
+    /// Even a run that is given up at once costs the TLB, so runs that have lost are not tried again in such a stretch.
+    fn needs_kernel_often(&mut self, now: u64, polls: u64) -> bool {
+        let (ticks, new_polls) = (now.abs_diff(self.sampled.0), polls.abs_diff(self.sampled.1));
+        if ticks >= *BACKOFF.start() {
+            let kept = self.recent_polls * RECENT.saturating_sub(ticks) / RECENT;
+            (self.recent_polls, self.sampled) = (kept + new_polls / ticks.div_ceil(RECENT), (now, polls));
+        }
+        self.recent_polls > RECENT / CALM
+    }
+
     fn weigh(&mut self, stints: &[Stint], now: u64) {
         let ticks = || stints.iter().map(|stint| stint.counts.ticks as i64);
         let gain = ticks().sum::<i64>() - ticks().max().unwrap_or(0);
@@ -151,4 +182,21 @@ fn join(processor: &mut Processor, stints: &[Stint]) -> Vec<(u8, u32)> {
     }
     processor.switch_cpu(next);
     order
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_calm_stretch_does_not_hide_a_busy_kernel_but_many_do() {
+        let (mut parallel, step, mut polls) = (Parallel::new(2), *BACKOFF.start(), 0);
+        let verdicts: Vec<_> = (1..=100)
+            .map(|index| {
+                polls += if index <= 40 { step / 4_000 } else { step / 200_000 };
+                parallel.needs_kernel_often(index * step, polls)
+            })
+            .collect();
+        assert_eq!([39, 40, 44, 70, 99].map(|index| verdicts[index]), [true, true, true, false, false]);
+    }
 }
