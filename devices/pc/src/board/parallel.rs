@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use sysemu_core::{Bus, Counts, CpuThreads, OwnInput, Processor, Schedule, Stint};
 
 use super::chipset::Chipset;
+use super::scheduler::is_separate;
 
 /// A switch of CPUs, as the engine counts it.
 const SWITCH: Counts = Counts { ticks: 1, instructions: 1, branches: 1 };
@@ -21,6 +22,8 @@ const BALANCE: RangeInclusive<i64> = -8 * RUN_COST..=72 * RUN_COST;
 const BACKOFF: RangeInclusive<u64> = 2_000_000..=256_000_000;
 /// With fewer instructions than this between two polls, the kernel would end runs before they had repaid their cost.
 const CALM: u64 = RUN_COST as u64 / 2;
+/// Between different programs, each visit to the kernel for another thread's CPU also swaps the TLB twice.
+const CALM_IF_SEPARATE: u64 = 4 * CALM;
 /// That rate is taken over about so many instructions, in which CPUs that run different programs have each had a turn.
 const RECENT: u64 = 32_000_000;
 /// A busy host may leave a thread asleep, and its CPU would starve. After this many instructions without it, the CPUs
@@ -66,7 +69,7 @@ impl Parallel {
             hurried: 0,
             last_run: vec![0; cpus.into()],
             sampled: (0, 0),
-            recent_polls: 0,
+            recent_polls: RECENT / CALM,
         }
     }
 
@@ -82,13 +85,19 @@ impl Parallel {
     /// Comes when the CPU that runs is in user code, and another can run too. It goes no further than tick `limit`.
     pub fn run(&mut self, processor: &mut Processor, chipset: &mut Chipset, limit: u64) -> Option<OwnInput> {
         let (state, counts, pc) = (&processor.state, processor.state.counts, processor.pc());
-        self.is_unhurried = self.needs_kernel_often(counts.ticks, chipset.polls) && self.backoff > *BACKOFF.start();
+        let runnable =
+            || (0..state.cpu_count()).filter(|&it| chipset.scheduler.can_run(it, state, &chipset.interrupts));
+        // Even a run that is given up at once costs the TLB, so only the first tries between threads need no good signs.
+        let between_polls = self.between_polls(counts.ticks, chipset.polls);
+        self.is_unhurried = match runnable().all(|cpu| cpu == state.cpu() || is_separate(cpu, state)) {
+            true => between_polls < CALM_IF_SEPARATE,
+            false => between_polls < CALM && self.backoff > *BACKOFF.start(),
+        };
         if self.is_unhurried {
             self.next_try = counts.ticks + *BACKOFF.start();
             return None;
         }
-        let runnable = (0..state.cpu_count()).filter(|&cpu| chipset.scheduler.can_run(cpu, state, &chipset.interrupts));
-        let (mut ready, in_kernel): (Vec<_>, Vec<_>) = runnable.partition(|&cpu| chipset.is_in_user_code(cpu, state));
+        let (mut ready, in_kernel): (Vec<_>, Vec<_>) = runnable().partition(|&cpu| chipset.is_in_user_code(cpu, state));
         if let Some(cpu) = in_kernel.into_iter().find(|cpu| self.hurried >> cpu & 1 == 0) {
             self.hurried |= 1 << cpu;
             let schedule = Schedule::Order(vec![(cpu as u8, 0)]);
@@ -131,14 +140,15 @@ impl Parallel {
         Some(OwnInput { counts, pc, input: Schedule::Order(order).to_input() })
     }
 
-    /// Even a run that is given up at once costs the TLB, so runs that have lost are not tried again in such a stretch.
-    fn needs_kernel_often(&mut self, now: u64, polls: u64) -> bool {
+    /// How many ticks have lately passed between two polls. One stretch says little, however long, and so weighs a quarter at most.
+    fn between_polls(&mut self, now: u64, polls: u64) -> u64 {
         let (ticks, new_polls) = (now.abs_diff(self.sampled.0), polls.abs_diff(self.sampled.1));
         if ticks >= *BACKOFF.start() {
-            let kept = self.recent_polls * RECENT.saturating_sub(ticks) / RECENT;
-            (self.recent_polls, self.sampled) = (kept + new_polls / ticks.div_ceil(RECENT), (now, polls));
+            let weight = ticks.min(RECENT / 4);
+            self.recent_polls = self.recent_polls * (RECENT - weight) / RECENT + new_polls / ticks.div_ceil(weight);
+            self.sampled = (now, polls);
         }
-        self.recent_polls > RECENT / CALM
+        RECENT / self.recent_polls.max(1)
     }
 
     fn weigh(&mut self, stints: &[Stint], now: u64) {
@@ -194,7 +204,7 @@ mod tests {
         let verdicts: Vec<_> = (1..=100)
             .map(|index| {
                 polls += if index <= 40 { step / 4_000 } else { step / 200_000 };
-                parallel.needs_kernel_often(index * step, polls)
+                parallel.between_polls(index * step, polls) < CALM
             })
             .collect();
         assert_eq!([39, 40, 44, 70, 99].map(|index| verdicts[index]), [true, true, true, false, false]);

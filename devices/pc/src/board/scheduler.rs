@@ -106,11 +106,7 @@ impl Scheduler {
         let can_run = |cpu| self.can_run(cpu, state, interrupts);
         let next = (running + 1..self.cpus()).chain(0..running).find(|&cpu| can_run(cpu));
         let wake = self.stalled_until.iter().copied().filter(|&until| until > now).min().unwrap_or(u64::MAX);
-        let is_separate = |cpu| {
-            let registers = state.registers_of(cpu);
-            registers.get(CR3) != state.registers().get(CR3) && !turns::is_halted(registers)
-        };
-        let are_separate = || (0..self.cpus()).all(|cpu| cpu == running || !can_run(cpu) || is_separate(cpu));
+        let are_separate = || (0..self.cpus()).all(|cpu| cpu == running || !can_run(cpu) || is_separate(cpu, state));
         match (can_run(running), next) {
             (true, _) if startup != Startup::Running => pass_to(running, state, interrupts),
             (true, None) => Turn::Until(wake),
@@ -149,6 +145,12 @@ impl Scheduler {
         let within = |index: u64| index * span + xxh3_64_with_seed(&index.to_le_bytes(), self.seed) % span;
         Some(within(now / span)).filter(|&end| end >= now).unwrap_or_else(|| within(now / span + 1))
     }
+}
+
+/// Whether `cpu` runs another program than the CPU whose turn it is.
+pub(super) fn is_separate(cpu: usize, state: &State) -> bool {
+    let registers = state.registers_of(cpu);
+    registers.get(CR3) != state.registers().get(CR3) && !turns::is_halted(registers)
 }
 
 fn pass_to(cpu: usize, state: &mut State, interrupts: &mut Interrupts) -> Turn {
