@@ -67,11 +67,8 @@ impl Tracker {
 
     /// Whether the current thread runs its allocator's own code.
     pub fn is_in_allocator(&self, cpu: Cpu) -> bool {
-        let Some((top, return_address)) = self.threads.current.calls.allocator_above(cpu.stack_top()) else {
-            return false;
-        };
-        // An exception may have skipped the return.
-        cpu.read(top, cpu.convention().word_bytes()) == Some(return_address)
+        let call = self.threads.current.calls.allocator_above(cpu.stack_top());
+        call.is_some_and(|(top, return_address)| is_under_way(cpu, top, return_address))
     }
 
     /// Reports the return of a call that is under way in the current thread's user code. Its `return_address` lies at
@@ -165,7 +162,7 @@ impl Tracker {
     fn as_retried(&self, (function, family): (HeapFunction, Family), cpu: Cpu) -> (HeapFunction, Family) {
         let retried = self.threads.current.calls.retried_at(cpu.stack_top()).filter(|&(_, top, return_address)| {
             matches!((function, family), (HeapFunction::Allocate(_) | HeapFunction::AllocateInto, Family::Malloc))
-                && cpu.read(top, cpu.convention().word_bytes()) == Some(return_address)
+                && is_under_way(cpu, top, return_address)
         });
         (function, retried.map_or(family, |(family, ..)| family))
     }
@@ -196,4 +193,9 @@ impl Tracker {
             }
         }
     }
+}
+
+/// Whether a call still has its return address at `top`. An exception may have skipped the return.
+fn is_under_way(cpu: Cpu, top: u64, return_address: u64) -> bool {
+    cpu.read(top, cpu.convention().word_bytes()) == Some(return_address)
 }

@@ -74,8 +74,7 @@ impl OpenCalls {
         let (nearest, outer) = self.0[..self.above(stack_top)].split_last()?;
         let is_only = (nearest.stack_top, nearest.return_address) == (stack_top, return_address)
             && outer.last().is_none_or(|call| call.stack_top > stack_top);
-        let index = (is_only && matches!(nearest.callee, Callee::Allocator(_))).then_some(outer.len())?;
-        if index + 1 == self.0.len() { self.0.pop() } else { Some(self.0.remove(index)) }.map(|call| call.callee)
+        if is_only && matches!(nearest.callee, Callee::Allocator(_)) { self.leave(stack_top) } else { None }
     }
 
     /// Takes the `operator new` that `stack_top` lies within for code like any other from now on. Returns whether there is one.

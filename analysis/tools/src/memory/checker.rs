@@ -288,7 +288,7 @@ impl Checker {
         }
     }
 
-    pub fn choose_returns(&mut self, state: &mut State) {
+    fn choose_returns(&mut self, state: &mut State) {
         let thread = self.thread();
         returns::show_from(state, thread.trusted_from.filter(|_| !thread.has_inner_call).unwrap_or(0));
     }
