@@ -1,9 +1,9 @@
 //! What the analyses' IR passes share: copying an instruction, and moving its values' tags with them.
 
 use smallvec::SmallVec;
-use sysemu_core::{Helper, HelperTags, Results, Subject};
-use sysemu_ir::Width::{W8, W64};
-use sysemu_ir::{Address, BinaryOp, Block, Builder, Op, Reg, UnaryOp, Value, VectorOp, Width};
+use sysemu_core::{Form, Helper, HelperTags, Results, Subject};
+use sysemu_ir::Width::{W8, W16, W32, W64};
+use sysemu_ir::{Address, BinaryOp, Block, Builder, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
 
 pub(crate) struct Copier<'a> {
     pub subject: Subject<'a>,
@@ -36,6 +36,20 @@ impl<'a> Copier<'a> {
 
     pub fn finish(&mut self) {
         self.puts.iter().for_each(|&(register, value)| self.ir.put(register, value));
+    }
+
+    /// Whether this form may take `register` to have no tags, and must give it none.
+    #[inline]
+    pub fn is_untagged(&self, register: Reg) -> bool {
+        self.subject.form == Form::Untagged && usize::from(register.offset) < self.subject.layout.general_bytes
+    }
+
+    /// The form of a copied `load` that guesses that it reads no tags, if it should.
+    pub fn untagged_load(&self, load: Op) -> Option<Op> {
+        let Op::Load { width: width @ (W8 | W16 | W32 | W64), space: Space::Memory, address } = load else {
+            return None;
+        };
+        (self.subject.form == Form::Untagged).then_some(Op::Load { width, space: Space::UntaggedMemory, address })
     }
 
     /// `op`, with the copies of its operands.

@@ -99,6 +99,7 @@ pub(crate) fn layout() -> Layout {
         // A skip needs the length of the next instruction.
         lookahead: 2,
         one_tick_each: false,
+        general_bytes: 32,
         runs_long: false,
     }
 }

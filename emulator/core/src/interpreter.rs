@@ -169,8 +169,12 @@ impl Interpreter {
         match space {
             Space::Port => context.read_port(self.address(address), width),
             _ => {
-                let access = if space == Space::Memory { Access::Read } else { Access::Write };
-                context.load_for(access, VirtAddr(self.address(address)), width)
+                let access = if space == Space::MemoryForUpdate { Access::Write } else { Access::Read };
+                let data = context.load_for(access, VirtAddr(self.address(address)), width)?;
+                if data.tags != 0 && space == Space::UntaggedMemory {
+                    context.run_alone()?;
+                }
+                Ok(data)
             }
         }
     }

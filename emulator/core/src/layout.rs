@@ -12,6 +12,8 @@ pub struct Layout {
     /// The register with packed [`flags`](sysemu_ir::flags), if there is one. It is named together with the six bytes
     /// after it, which stay zero and make room for a tag for each flag.
     pub flags: Option<Reg>,
+    /// So many bytes at the start of the file hold the general registers, and any packed flags.
+    pub general_bytes: usize,
     /// Where the usual calling convention passes arguments, in order.
     pub arguments: Vec<Reg>,
     /// Where it returns results.

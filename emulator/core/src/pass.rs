@@ -23,6 +23,9 @@ pub struct Subject<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Usual,
+    /// The usual one, for while no [general register](Layout::general_bytes) has a tag. It must give them none, and may
+    /// abandon an instruction for any reason. That then runs in the usual form.
+    Untagged,
     /// For user code while a probe has set [`State::is_alternate`](crate::State::is_alternate).
     Alternate,
     /// For running alone, where a `StepIf` does nothing and every access has its effects.
@@ -39,6 +42,11 @@ pub trait Pass: Send + Sync {
     /// Whether clean inputs can give tagged outputs. If not, the engine runs the plain form while no register is tagged
     /// and no tagged byte is touched.
     fn makes_tags(&self) -> bool {
+        false
+    }
+
+    /// Whether code of this privilege has a [`Form::Untagged`].
+    fn has_untagged_form(&self, _: Privilege) -> bool {
         false
     }
 }

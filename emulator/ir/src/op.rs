@@ -13,6 +13,9 @@ pub enum Space {
     Memory,
     /// Virtual memory, for the read of a read-modify-write: it faults as a write would.
     MemoryForUpdate,
+    /// Virtual memory, for a read that abandons its instruction if any of its bytes has a tag. It is only for tracked
+    /// code, and for scalars.
+    UntaggedMemory,
     /// I/O ports.
     Port,
 }

@@ -37,7 +37,7 @@ impl Block {
             }
             Op::SignMask { lane, .. } => matches!(lane, Width::W8 | Width::W32 | Width::W64),
             Op::Load { width, space, .. } | Op::Store { width, space, .. } => {
-                space != Space::Port || width < Width::W128
+                matches!(space, Space::Memory | Space::MemoryForUpdate) || width < Width::W128
             }
             Op::Float { op, .. } => op.exists(),
             Op::Status(apply) => matches!(follows(apply), Some(Op::Apply { .. })),

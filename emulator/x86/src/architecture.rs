@@ -33,6 +33,7 @@ impl X86 {
             flags: Some(FLAGS),
             arguments: vec![RDI, RSI, RDX, RCX, R8, R9],
             results: vec![RAX, RDX],
+            general_bytes: usize::from(TAGGED_FLAGS.offset) + TAGGED_FLAGS.width.bytes(),
             hot: vec![RAX, RSP, RDX, RDI, RBX, RSI, RCX, RBP, R12, R8, R13, R14, R15, R9, R10, R11],
             registers: named_registers(),
             lookahead: 0,

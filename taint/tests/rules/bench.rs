@@ -89,6 +89,7 @@ impl Bench {
             registers: registers.map(|reg| NamedRegister::new(format!("r{}", reg.offset), reg)).collect(),
             lookahead: 0,
             one_tick_each: true,
+            general_bytes: 0,
             runs_long: true,
         };
         let architecture = Arc::new(OneInstruction { layout, build });

@@ -203,6 +203,7 @@ fn processor() -> (Processor, usize) {
         registers: registers.map(|it| NamedRegister::new(format!("r{}", it.offset), it)).collect(),
         lookahead: 0,
         one_tick_each: true,
+        general_bytes: 0,
         runs_long: true,
     };
     let subject = Subject { layout, catalogue: catalogue() };

@@ -58,13 +58,17 @@ impl Pass for MemoryPass {
             self.copiers.emit_guard(subject, ir);
         }
         // Nothing may come between a function and its status, and so no first use of this.
-        let (clean, (required, accessed, stores)) = (ir.literal(0), Default::default());
+        let (clean, (required, accessed, updated, stores)) = (ir.literal(0), Default::default());
         let (traces, follows_kernel) = (self.traces_origins, self.follows_kernel);
         let out = Copier::new(subject, ir, values);
-        Rewriter { out, treatment, traces, follows_kernel, clean, required, accessed, stores }.rewrite();
+        Rewriter { out, treatment, traces, follows_kernel, clean, required, accessed, updated, stores }.rewrite();
     }
 
     fn makes_tags(&self) -> bool {
+        true
+    }
+
+    fn has_untagged_form(&self, _: Privilege) -> bool {
         true
     }
 }
@@ -79,6 +83,8 @@ struct Rewriter<'a> {
     required: SmallVec<[(Width, Value); 8]>,
     /// The tags of memory, none of which may be unaddressable.
     accessed: SmallVec<[Value; 4]>,
+    /// The last load, if it was for an update, and its tags.
+    updated: Option<(Op, Value)>,
     /// Its effects wait until those have been checked.
     stores: SmallVec<[Op; 2]>,
 }
@@ -113,7 +119,9 @@ impl Rewriter<'_> {
     fn copy(&mut self, op: Op) -> (Value, Value) {
         let (copy, clean, layout) = (self.out.translated(op), self.clean, self.out.subject.layout);
         match (op, copy) {
-            (Op::Get(register), _) if register == layout.stack_pointer => (self.out.append(copy), clean),
+            (Op::Get(register), _) if register == layout.stack_pointer || self.out.is_untagged(register) => {
+                (self.out.append(copy), clean)
+            }
             (Op::Get(register), _) => {
                 let (value, tags) = (self.out.append(copy), self.out.ir.get(tags_of(register, layout.flags)));
                 self.keep(tags);
@@ -127,20 +135,28 @@ impl Rewriter<'_> {
             }
             (Op::Put(register, value), Op::Put(_, copied)) => {
                 self.out.puts.push((register, copied));
-                if Some(register) == layout.flags {
+                let tags = if Some(register) == layout.flags {
                     self.require(value, register.width);
-                    self.out.puts.push((tags_of(register, layout.flags), clean));
-                } else if register != layout.stack_pointer {
-                    let tags = self.moved(value);
-                    self.out.puts.push((register.tags(), tags));
+                    Some(clean)
+                } else {
+                    (register != layout.stack_pointer).then(|| self.moved(value))
+                };
+                match tags {
+                    Some(tags) if self.out.is_untagged(register) => self.raise(tags),
+                    Some(tags) => self.out.puts.push((tags_of(register, layout.flags), tags)),
+                    None => {}
                 }
                 (Value::ZERO, clean)
             }
             (Op::Load { address, space, .. }, _) => {
                 self.require(address.base, W64);
                 self.before_leaving();
+                if let Some(load) = self.out.untagged_load(copy) {
+                    return (self.out.append(load), clean);
+                }
                 let value = self.out.append(copy);
                 let mut tags = self.out.ir.loaded_tags(value);
+                self.updated = (space == Space::MemoryForUpdate).then_some((copy, tags));
                 self.keep(tags);
                 if self.may_be_outside(address, space) {
                     tags = self.unless_outside(tags, tags);
@@ -155,8 +171,7 @@ impl Rewriter<'_> {
                     self.raise_low(width, leaked);
                 }
                 if self.may_be_outside(address, space) {
-                    let old = self.out.append(Op::Load { width, space: Space::MemoryForUpdate, address: copied });
-                    let old = self.out.ir.loaded_tags(old);
+                    let old = self.old_tags(Op::Load { width, space: Space::MemoryForUpdate, address: copied });
                     tags = self.unless_outside(old, tags);
                     if self.treatment == Treatment::Trusted {
                         let outside = self.bytes_with(UNADDRESSABLE, old);
@@ -176,7 +191,7 @@ impl Rewriter<'_> {
                     Treatment::Checked => !string_instructions::emit_guard(self.out.subject, self.out.ir),
                     treatment => treatment == Treatment::Addressed,
                 };
-                if moves && is_shown() {
+                if moves && (is_shown() || string_instructions::may_tag_registers(self.out.subject)) {
                     self.out.ir.step_if(Value::ONE);
                 }
                 self.commit();
@@ -192,6 +207,17 @@ impl Rewriter<'_> {
                 (self.out.append(copy), tags)
             }
         }
+    }
+
+    /// The tags of the bytes that `load` would read. An update has read them already.
+    fn old_tags(&mut self, load: Op) -> Value {
+        self.updated.take().filter(|&(earlier, _)| earlier == load).map_or_else(
+            || {
+                let old = self.out.append(load);
+                self.out.ir.loaded_tags(old)
+            },
+            |(_, tags)| tags,
+        )
     }
 
     /// An operation that does more than rearrange bytes needs defined operands.
@@ -364,7 +390,9 @@ impl Rewriter<'_> {
             let outside = self.bytes_with(UNADDRESSABLE, memory);
             return self.out.ir.vector(VectorOp::AndNot, W8, outside, tags);
         }
-        self.accessed.push(memory);
+        if !self.accessed.contains(&memory) {
+            self.accessed.push(memory);
+        }
         tags
     }
 }

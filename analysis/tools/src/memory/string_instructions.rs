@@ -1,7 +1,7 @@
 //! Lets `movs` and `stos` stay in their blocks while they touch no unaddressable byte. They move tags themselves.
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
-use sysemu_core::{Context, Helper, HelperTags, Privilege, Subject, VirtAddr};
+use sysemu_core::{Context, Form, Helper, HelperTags, Privilege, Subject, VirtAddr};
 use sysemu_ir::{Builder, Reg, Value};
 use sysemu_x86::bits::rflags;
 use sysemu_x86::registers::{RCX, RDI, RSI, SYSTEM_FLAGS};
@@ -21,9 +21,18 @@ static GUARD: Helper = Helper {
     tags: HelperTags::Clean { writes: &[] },
 };
 
-/// The arguments for a guard of a user's `movs` or `stos`: the size of an element, whether it repeats, and whether it
-/// has a source.
+/// The arguments for a guard of a user's `movs` or `stos`.
 pub(super) fn form_of(subject: Subject<'_>, ir: &mut Builder) -> Option<[Value; 3]> {
+    decode(subject).map(|form| form.map(|argument| ir.constant(argument)))
+}
+
+/// Whether the untagged form must give up on an instruction whose helper moves tags. `movs` and `stos` tag no register.
+pub(super) fn may_tag_registers(subject: Subject<'_>) -> bool {
+    subject.form == Form::Untagged && decode(subject).is_none()
+}
+
+/// The size of an element of `movs` or `stos`, whether it repeats, and whether it has a source.
+fn decode(subject: Subject<'_>) -> Option<[u64; 3]> {
     use Mnemonic::{Movsb, Movsd, Movsq, Movsw, Stosb, Stosd, Stosq, Stosw};
     let instruction = Decoder::new(64, subject.code, DecoderOptions::NONE).decode();
     let has_source = matches!(instruction.mnemonic(), Movsb | Movsw | Movsd | Movsq);
@@ -31,8 +40,7 @@ pub(super) fn form_of(subject: Subject<'_>, ir: &mut Builder) -> Option<[Value; 
         && instruction.op0_kind() == OpKind::MemoryESRDI
         && !instruction.has_segment_prefix();
     let repeats = instruction.has_rep_prefix() || instruction.has_repne_prefix();
-    let arguments = [instruction.memory_size().size() as u64, repeats.into(), has_source.into()];
-    is_guarded.then(|| arguments.map(|argument| ir.constant(argument)))
+    is_guarded.then(|| [instruction.memory_size().size() as u64, repeats.into(), has_source.into()])
 }
 
 /// The registers that an instruction of this form accesses memory through.

@@ -2,6 +2,7 @@
 
 mod cache;
 mod cpus;
+mod guessing;
 mod parallel;
 mod run;
 mod saved;
@@ -24,6 +25,7 @@ use crate::pass::Pass;
 use crate::probe::Probe;
 use crate::state::State;
 use crate::store_log::{StoreLog, TaggedStore};
+use crate::walk::Privilege;
 use cache::Cache;
 use run::Run;
 use tracking::Tracking;
@@ -135,6 +137,8 @@ impl Processor {
             self.stop_sharing();
         }
         self.tracking.is_permanent = pass.as_ref().is_some_and(|pass| pass.makes_tags());
+        self.tracking.has_untagged_form = [Privilege::Supervisor, Privilege::User]
+            .map(|privilege| pass.as_ref().is_some_and(|pass| pass.has_untagged_form(privilege)));
         self.state.memory.prefer_huge_pages(self.tracking.is_permanent);
         (self.own.cache.translator.pass, self.state.is_alternate) = (pass, false);
         self.state.parked.iter_mut().for_each(|cpu| cpu.is_alternate = false);

@@ -170,28 +170,50 @@ impl Run<'_> {
                 return Continue(());
             }
             let short_ticks = self.short_blocks_until.saturating_sub(self.state.counts.ticks);
-            let tagging = match self.state.tracking {
-                false => Tagging::Plain,
-                true if self.state.guards_tagged_stores() => Tagging::Guarded,
-                true if self.state.is_alternate && mode.privilege == Privilege::User => Tagging::Alternate,
-                true => Tagging::Tracked,
-            };
-            let (variant, ticks) = match short_ticks {
-                0 if intercepted_at == Some(self.state.counts.ticks) => (Variant::Fallback(tagging), ticks),
-                0 => (Variant::Long(tagging), ticks),
+            let (tagging, stay) = self.choose_tagging(mode);
+            let (variant, allowed) = match short_ticks {
+                0 if intercepted_at == Some(self.state.counts.ticks) => (Variant::Fallback(tagging), ticks.min(stay)),
+                0 => (Variant::Long(tagging), ticks.min(stay)),
                 _ => (Variant::Short(tagging), ticks.min(short_ticks)),
             };
-            match self.run_block(mode, variant, ticks) {
+            let end = self.state.counts.ticks + ticks;
+            match self.run_block(mode, variant, allowed) {
                 Some(Left::Jump | Left::Fallback) => {}
                 Some(Left::Poll) => return Continue(()),
-                None if short_ticks == 0 => self.short_blocks_until = self.state.counts.ticks + ticks,
+                None if short_ticks == 0 => self.short_blocks_until = self.state.counts.ticks + allowed,
                 Some(Left::Trap(_)) if intercepted_at != Some(self.state.counts.ticks) && self.intercept(mode) => {
                     intercepted_at = Some(self.state.counts.ticks);
+                }
+                Some(Left::Trap(Trap::Step)) if tagging == Tagging::Untagged => {
+                    let left = self.go_on(mode, Variant::Interpreted(Tagging::Tracked), end);
+                    if let Left::Trap(_) = left {
+                        return self.step(mode);
+                    }
+                    self.tracking.guessing.fail(self.state.counts.ticks);
+                    if left == Left::Poll {
+                        return Continue(());
+                    }
                 }
                 // A fault recurs, where the probe can see it.
                 Some(Left::Trap(_)) | None => return self.step(mode),
             }
         }
+    }
+
+    /// What the next blocks do about tags, and after how many ticks to ask again.
+    #[inline(always)]
+    fn choose_tagging(&mut self, mode: Mode) -> (Tagging, u64) {
+        let tagging = match self.state.tracking {
+            false => Tagging::Plain,
+            true if self.state.guards_tagged_stores() => Tagging::Guarded,
+            true if self.state.is_alternate && mode.privilege == Privilege::User => Tagging::Alternate,
+            true if !self.tracking.has_untagged_form[mode.privilege as usize] => Tagging::Tracked,
+            true => match self.tracking.guessing.usual_ticks(self.state, self.architecture.layout().general_bytes) {
+                Some(stay) => return (Tagging::Tracked, stay),
+                None => Tagging::Untagged,
+            },
+        };
+        (tagging, u64::MAX)
     }
 
     /// Runs the next block, and any that are linked to it. Returns `None` if it could take more than `ticks`.

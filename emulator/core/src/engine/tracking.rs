@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::guessing::Guessing;
 use crate::state::State;
 
 /// The shortest and longest stays in tracked code, in instructions.
@@ -22,11 +23,15 @@ pub(super) struct Tracking {
     stay: u64,
     /// Whether the pass must see all code.
     pub is_permanent: bool,
+    /// By privilege, whether the pass has an untagged form.
+    pub has_untagged_form: [bool; 2],
+    pub guessing: Guessing,
 }
 
 impl Tracking {
     pub fn new(registers: Range<usize>) -> Self {
-        Self { registers, since: 0, stay: STAY.start, is_permanent: false }
+        let (is_permanent, has_untagged_form, guessing) = Default::default();
+        Self { registers, since: 0, stay: STAY.start, is_permanent, has_untagged_form, guessing }
     }
 
     /// Switches if it is time. `exposed` says whether anything but a block has had the chance to tag a register.

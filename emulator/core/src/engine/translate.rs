@@ -39,6 +39,8 @@ pub(super) enum Tagging {
     Guarded,
     /// Tracked, in the pass's [`Form::Alternate`].
     Alternate,
+    /// Tracked, in the pass's [`Form::Untagged`].
+    Untagged,
 }
 
 pub(super) struct Request<'a> {
@@ -161,6 +163,7 @@ impl Translator {
         let form = match request.tagging {
             _ if request.runs_alone => Form::Alone,
             Tagging::Alternate => Form::Alternate,
+            Tagging::Untagged => Form::Untagged,
             _ => Form::Usual,
         };
         let subject = Subject { layout, pc: pc.0, code, privilege: request.mode.privilege, ir: source, lifted, form };

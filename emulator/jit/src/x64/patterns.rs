@@ -48,6 +48,17 @@ impl Patterns<'_> {
         }
     }
 
+    /// The vectors of a `StepIf` that needs a bit in each of two. The second is tested only if the first has one.
+    #[inline]
+    pub fn both_tested(self, op: Op) -> Option<[Value; 2]> {
+        let Op::StepIf(condition) = op else { return None };
+        let Op::Binary { op: BinaryOp::And, a, b, .. } = self.block.definition(condition)? else { return None };
+        let [Op::AnyBit(a), Op::AnyBit(b)] = [self.block.definition(a)?, self.block.definition(b)?] else {
+            return None;
+        };
+        Some([a, b])
+    }
+
     /// Whether computing `op` on the host can also leave the flags of `flags`.
     pub fn is_twin(self, op: Op, flags: Op) -> bool {
         let (Op::Binary { op, width, a, b }, Op::Flags { op: kind, width: w, a: x, b: y, carry: Value::ZERO }) =
@@ -98,6 +109,9 @@ impl Patterns<'_> {
                 [base, index].into_iter().for_each(visit)
             }
             Op::AnyBit(vector) => self.tested(vector).into_iter().for_each(visit),
+            Op::StepIf(_) if let Some(both) = self.both_tested(op) => {
+                both.into_iter().flat_map(|vector| self.tested(vector)).for_each(visit)
+            }
             Op::Test { flags, .. } => visit_first(flags),
             Op::Put(_, flags) if self.flags_read(op).is_some() => visit_first(flags),
             _ if let Some(condition) = condition(op) => {

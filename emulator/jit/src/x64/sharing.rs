@@ -36,10 +36,11 @@ pub struct OwnLookup {
 }
 
 impl Lookup {
-    /// Whether the code for its `op` may leave the block. An access that shares a lookup cannot fail.
+    /// Whether the code for its `op` may leave the block. An access that shares a lookup cannot miss.
     #[inline]
     pub fn may_leave(&self, op: Op) -> bool {
         op.may_leave() && !matches!(self, Self::Shared(_))
+            || matches!(op, Op::Load { space: Space::UntaggedMemory, .. })
     }
 }
 

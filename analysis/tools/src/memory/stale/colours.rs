@@ -56,7 +56,7 @@ pub(super) fn has_colours(tags: &[u8], address: u64, key: Key) -> bool {
         && rest.iter().zip(colours.to_le_bytes()).all(|(tag, colour)| tag & COLOUR_BITS == colour)
 }
 
-/// The high halves of the tags of a word at `address`, which need not be aligned.
+/// The low halves of the tags of a word at `address`, which need not be aligned.
 fn colours_from(address: u64, Key(key): Key) -> u64 {
-    (key << 4 & u64::from_le_bytes([COLOUR_BITS; _])).rotate_right(8 * (address % WORD) as u32)
+    (key >> 4 & u64::from_le_bytes([COLOUR_BITS; _])).rotate_right(8 * (address % WORD) as u32)
 }

@@ -1,6 +1,6 @@
 //! Which block a pointer was made for.
 //!
-//! The low halves of a pointer's tags spell its block's key. The high halves of the tags of each aligned word in the
+//! The high halves of a pointer's tags spell its block's key. The low halves of the tags of each aligned word in the
 //! block spell it too, and compiled code compares the two. Keys add and subtract with their pointers, digit by digit, so
 //! `new + (pointer - old)` has the new block's.
 
@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::places::{Places, Pointers};
 
-pub(super) const KEY_BITS: u8 = 0x0f;
-pub(super) const COLOUR_BITS: u8 = 0xf0;
+pub(super) const KEY_BITS: u8 = 0xf0;
+pub(super) const COLOUR_BITS: u8 = 0x0f;
 /// So many bytes of a block hold its key once.
 pub(super) const WORD: u64 = 8;
 /// Further from its block, a pointer is taken to have been made from a distance that has lost its keys.
@@ -33,12 +33,12 @@ impl Key {
     fn new(serial: u64, word_bytes: usize) -> Self {
         let digits = (serial as u32).wrapping_mul(SPREAD[0]);
         let tag = |index: usize| u64::from(digits >> (4 * (index - 1)) & 15) << (8 * index);
-        Self((1..word_bytes).map(tag).fold(serial % FIRST_DIGITS + 1, |all, tag| all | tag))
+        Self((1..word_bytes).map(tag).fold(serial % FIRST_DIGITS + 1, |all, tag| all | tag) << 4)
     }
 
     /// The first serial number that has it.
     fn serial(self, word_bytes: usize) -> Option<u64> {
-        let digits = (1..word_bytes).rev().fold(0, |all, index| all << 4 | (self.0 >> (8 * index)) as u32 & 15);
+        let digits = (1..word_bytes).rev().fold(0, |all, index| all << 4 | (self.0 >> (8 * index + 4)) as u32 & 15);
         let period = period(word_bytes) / FIRST_DIGITS;
         let low = u64::from(digits.wrapping_mul(SPREAD[1])) % period;
         (0..FIRST_DIGITS).map(|high| high * period + low).find(|&serial| Self::new(serial, word_bytes) == self)

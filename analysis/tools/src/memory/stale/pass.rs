@@ -39,6 +39,11 @@ impl Pass for KeyPass {
     fn makes_tags(&self) -> bool {
         true
     }
+
+    /// A program's registers hold pointers all the time.
+    fn has_untagged_form(&self, privilege: Privilege) -> bool {
+        privilege == Privilege::Supervisor
+    }
 }
 
 struct Rewriter<'a> {
@@ -52,13 +57,34 @@ impl Rewriter<'_> {
     fn copy(&mut self, op: Op) -> (Value, Option<Value>) {
         let (copy, is_alone) = (self.out.translated(op), self.out.subject.form == Form::Alone);
         match (op, copy) {
+            (Op::Get(register), _) if self.out.is_untagged(register) => (self.out.append(copy), None),
             (Op::Get(register), _) => {
                 (self.out.append(copy), self.has_key(register).then(|| self.out.ir.get(register.tags())))
+            }
+            (Op::Put(register, value), Op::Put(_, copied)) if self.out.is_untagged(register) => {
+                let tags = self.out.tags(value);
+                self.step_if_any(tags);
+                self.out.puts.push((register, copied));
+                (Value::ZERO, None)
             }
             (Op::Put(register, value), Op::Put(_, copied)) => {
                 let tags = self.has_key(register).then(|| (register.tags(), self.out.tags(value)));
                 self.out.puts.extend([(register, copied)].into_iter().chain(tags));
                 (Value::ZERO, None)
+            }
+            (Op::Load { .. }, _) if let Some(load) = self.out.untagged_load(copy) => (self.out.append(load), None),
+            // By the time of an update's `Put`, its store has been made.
+            (Op::Load { .. }, _) if self.out.subject.form == Form::Untagged => {
+                let value = self.out.append(copy);
+                let tags = self.out.ir.loaded_tags(value);
+                self.step_if_any(tags);
+                (value, None)
+            }
+            _ if hides_accesses(self.out.subject.ir, op)
+                && string_instructions::may_tag_registers(self.out.subject) =>
+            {
+                self.out.ir.step_if(Value::ONE);
+                (self.out.append(copy), None)
             }
             (Op::Load { address, .. }, Op::Load { space, address: copied, .. }) => {
                 let key = self.key_of(address, space);
@@ -98,8 +124,7 @@ impl Rewriter<'_> {
                     if is_alone {
                         self.show(address, key);
                     } else {
-                        let has_key = self.out.ir.any_bit(key);
-                        self.out.ir.step_if(has_key);
+                        self.step_if_any(key);
                     }
                 }
                 (self.out.append(copy), None)
@@ -131,9 +156,9 @@ impl Rewriter<'_> {
             _ => return None,
         };
         let (a, b) = (self.out.tags(a), self.out.tags(b));
+        // A digit's carry falls off the top of its tag.
         let sum = self.out.ir.vector(how, W8, a, b);
-        let digits = if sum == a || sum == b { sum } else { self.masked(sum, KEY_BITS) };
-        Some(self.out.ir.keep_low(width, digits))
+        Some(self.out.ir.keep_low(width, sum))
     }
 
     /// That of an access which a block must check. One that runs alone is shown instead.
@@ -164,18 +189,21 @@ impl Rewriter<'_> {
         let address = self.out.ir.add_imm(W64, base, i64::from(offset) as u64);
         let address = Address { base: self.out.ir.and_imm(W64, address, !(WORD - 1)), offset: 0 };
         let word = self.out.append(Op::Load { width: W64, space: Space::Memory, address });
-        let ir = &mut *self.out.ir;
-        let (memory, half, first, zero) =
-            (ir.loaded_tags(word), ir.constant(4), ir.literal(KEY_BITS.into()), ir.literal(0));
-        let colours = ir.vector_shift(Shift::Right, W64, memory, half);
-        let difference = ir.vector(VectorOp::Xor, W8, colours, key);
-        let (first_digit, digits) =
-            (ir.vector(VectorOp::And, W8, key, first), ir.literal(u64::from_le_bytes([KEY_BITS; 8]).into()));
-        let has_no_key = ir.vector(VectorOp::Equal, W64, first_digit, zero);
-        let compared = ir.vector(VectorOp::AndNot, W8, has_no_key, digits);
-        let alarm = ir.vector(VectorOp::And, W8, difference, compared);
-        let alarm = ir.any_bit(alarm);
-        ir.step_if(alarm);
+        let (memory, half) = (self.out.ir.loaded_tags(word), self.out.ir.constant(4));
+        let colours = self.out.ir.vector_shift(Shift::Left, W64, memory, half);
+        let difference = self.out.ir.vector(VectorOp::Xor, W8, colours, key);
+        let [differs, has_key] =
+            [(difference, u64::from_le_bytes([KEY_BITS; 8])), (key, KEY_BITS.into())].map(|(tags, digits)| {
+                let digits = self.out.masked(tags, digits.into());
+                self.out.ir.any_bit(digits)
+            });
+        let alarm = self.out.ir.and(W64, differs, has_key);
+        self.out.ir.step_if(alarm);
+    }
+
+    fn step_if_any(&mut self, tags: Value) {
+        let is_tagged = self.out.ir.any_bit(tags);
+        self.out.ir.step_if(is_tagged);
     }
 
     fn masked(&mut self, tags: Value, bits: u8) -> Value {

@@ -41,10 +41,10 @@ impl Variant {
     pub(super) fn number(self) -> u8 {
         match self {
             Self::Long(tagging) => tagging as u8,
-            Self::Short(tagging) => 4 + tagging as u8,
-            Self::Fallback(tagging) => 8 + tagging as u8,
-            Self::Interpreted(tagging) => 12 + tagging as u8,
-            Self::Single => 16,
+            Self::Short(tagging) => 5 + tagging as u8,
+            Self::Fallback(tagging) => 10 + tagging as u8,
+            Self::Interpreted(tagging) => 15 + tagging as u8,
+            Self::Single => 20,
         }
     }
 

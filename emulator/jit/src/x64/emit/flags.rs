@@ -83,7 +83,7 @@ impl Emitter<'_> {
     }
 
     /// Sets the zero flag if no bit of `vector` is set.
-    fn test_vector(&mut self, vector: Value) {
+    pub(super) fn test_vector(&mut self, vector: Value) {
         let [a, b] = self.patterns.tested(vector).map(|it| self.operand(it));
         if let Operand::Mem(mem, stored) = a {
             let is_tested = |width: &Width| b == Operand::Literal(width.wide_mask()) || a == b && *width == stored;

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use sysemu_core::{LOG_ENTRIES, PAGE_BYTES, TlbEntry, VirtAddr};
-use sysemu_ir::{Address, Cond, Value, Width};
+use sysemu_ir::{Address, Cond, Space, Value, Width};
 
 use super::Emitter;
 use super::operands::Operand;
@@ -20,9 +20,14 @@ use Width::W64;
 const REACH: u64 = 1 << 29;
 
 impl Emitter<'_> {
-    pub(super) fn load(&mut self, task: &Task, width: Width, address: Address) {
+    pub(super) fn load(&mut self, task: &Task, width: Width, space: Space, address: Address) {
         let result = Value::of_op(task.index);
         let source = self.translate(task, address);
+        if space == Space::UntaggedMemory {
+            let tags = self.tags_of(source);
+            self.asm().alu_imm(Alu::Cmp, width, tags, 0);
+            self.step_on(task, Cond::NotEqual);
+        }
         if let Some(tags) = self.second_result(result) {
             let (to, source) = (self.define(tags, None), self.tags_of(source));
             self.asm().load(width, to, source);

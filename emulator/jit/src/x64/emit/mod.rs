@@ -129,10 +129,11 @@ impl<'a> Emitter<'a> {
             {
                 self.port(task, port, Some(value));
             }
-            Op::Load { width, address, .. } => self.load(task, width, address),
+            Op::Load { width, space, address } => self.load(task, width, space, address),
             Op::Store { width, address, value, tags, .. } => self.store(task, width, address, value, tags),
             Op::FillTags { start, len, tag } => self.fill_tags(start, len, tag),
             Op::Log { index, words } => self.log(index, words),
+            Op::StepIf(_) if let Some(both) = self.patterns.both_tested(op) => self.step_if_both(task, both),
             Op::FaultIf { condition, .. } | Op::StepIf(condition) => self.step_if(task, condition),
             Op::ExitIf { condition, target, exit } => self.exit_if(task, condition, target, exit),
             Op::Literal(_) | Op::Status(_) | Op::LoadedTags(_) => unreachable!("{op:?} is never a task of its own"),
