@@ -62,6 +62,15 @@ impl Fifo {
         self.0.drain(..count.min(self.0.len()))
     }
 
+    /// Moves as many from the front into `values`, if they are there and have no tag. Returns whether it has.
+    pub fn pop_clean(&mut self, values: &mut [u8]) -> bool {
+        let is_clean = values.len() <= self.len() && self.0.range(..values.len()).fold(0, |all, it| all | it.tag) == 0;
+        if is_clean {
+            self.0.drain(..values.len()).zip(values).for_each(|(byte, value)| *value = byte.value);
+        }
+        is_clean
+    }
+
     pub fn extend(&mut self, bytes: impl IntoIterator<Item = TaggedByte>) {
         self.0.extend(bytes);
     }

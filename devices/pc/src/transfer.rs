@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
-use sysemu_core::{Channel, Tagged};
+use sysemu_core::Channel;
 
 use crate::fifo::{Fifo, TaggedByte};
 use crate::outbox::Outbox;
@@ -33,18 +33,9 @@ impl Transfer {
         }
     }
 
-    /// The next four bytes, if `port` gives them and they are there. Whole files are read so.
-    #[inline]
-    pub fn read_word(&mut self, port: u64) -> Option<Tagged> {
-        if port != u64::from(DATA) || self.incoming.len() < 4 {
-            return None;
-        }
-        let (mut value, mut tags) = (0, 0);
-        for shift in [0, 8, 16, 24] {
-            let byte = self.incoming.pop()?;
-            (value, tags) = (value | u32::from(byte.value) << shift, tags | u32::from(byte.tag) << shift);
-        }
-        Some(Tagged { value: value.into(), tags: tags.into() })
+    /// Takes the next `bytes`, if `port` gives them and they are there, without a tag. Whole files are read so.
+    pub fn read_row(&mut self, port: u64, bytes: &mut [u8]) -> bool {
+        port == u64::from(DATA) && self.incoming.pop_clean(bytes)
     }
 
     pub fn write(port: u16, byte: TaggedByte, outbox: &mut Outbox, now: u64) {

@@ -72,6 +72,12 @@ pub trait Bus {
 
     fn write(&mut self, access: BusAccess<'_>, data: Tagged);
 
+    /// Fills `bytes` as a row of reads of `size` bytes from `port` would, if that is quicker and gives no tag. Returns whether
+    /// it has.
+    fn read_row(&mut self, _port: u64, _size: usize, _bytes: &mut [u8]) -> bool {
+        false
+    }
+
     /// Does what is due by tick `now`, and returns the next deadline: later than `now`, or `u64::MAX` for none.
     /// It is called often, so it should return at once if nothing is due.
     fn advance(&mut self, now: u64, memory: &mut Memory) -> u64;

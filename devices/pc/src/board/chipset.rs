@@ -220,12 +220,6 @@ impl Bus for Chipset {
         let (size, mut data) = (width.bytes() as u64, Tagged::default());
         self.outbox.note_access();
         match target {
-            Target::Port(port)
-                if size == 4
-                    && let Some(word) = self.transfer.read_word(port) =>
-            {
-                return word;
-            }
             Target::Port(PCI_ADDRESS_PORT) if size == 4 => data.value = self.pci.config_address.into(),
             Target::Port(link::TASK_PRIORITY) => {
                 data.value = (self.interrupts.read_local_apic(TASK_PRIORITY_REGISTER, now) >> 4).into();
@@ -274,6 +268,14 @@ impl Bus for Chipset {
             }),
         }
         self.settle();
+    }
+
+    fn read_row(&mut self, port: u64, size: usize, bytes: &mut [u8]) -> bool {
+        let is_read = size <= 4 && self.transfer.read_row(port, bytes);
+        if is_read {
+            self.outbox.note_access();
+        }
+        is_read
     }
 
     fn advance(&mut self, now: u64, _: &mut Memory) -> u64 {

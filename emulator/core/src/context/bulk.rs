@@ -64,6 +64,17 @@ impl Context<'_> {
         self.write(address, &bytes[..len], &tags[..len])
     }
 
+    /// Stores `count` reads of `port` at once, up to a page's worth, if its device can do that. Returns whether it has.
+    pub fn input(&mut self, to: VirtAddr, port: u64, width: Width, count: usize) -> Result<bool, Trap> {
+        self.run_alone()?;
+        let Some(range) = self.direct(to, count * width.bytes(), Access::Write)? else { return Ok(false) };
+        let is_read = self.bus.read_row(port, width.bytes(), &mut self.state.memory.raw()[range.clone()]);
+        if is_read && !self.state.guards_tags() {
+            self.state.memory.raw_tags(range).fill(0);
+        }
+        Ok(is_read)
+    }
+
     /// Sets the tags of bytes in those pages that can be written. It never faults, and the guest cannot tell.
     #[inline]
     pub fn fill_tags(&mut self, mut address: VirtAddr, mut len: usize, tag: u8) {

@@ -226,8 +226,12 @@ helper!(pub SCAN, |cpu, arguments| run(cpu, arguments, [Target(Access::Read)], |
 helper!(pub INPUT, |cpu, arguments| run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {
     // A device must not give up data that then has nowhere to go.
     cpu.context.check(to, chunk.size() as usize, Access::Write)?;
+    let port = cpu.get(reg::RDX) & W16.mask();
+    if !chunk.backward && cpu.context.input(to, port, chunk.form.width, chunk.count as usize)? {
+        return Ok((chunk.count, false));
+    }
     for index in 0..chunk.count {
-        let element = cpu.context.read_port(cpu.get(reg::RDX) & W16.mask(), chunk.form.width)?;
+        let element = cpu.context.read_port(port, chunk.form.width)?;
         cpu.context.store(chunk.element(to, index), chunk.form.width, element)?;
     }
     Ok((chunk.count, false))
