@@ -38,3 +38,25 @@ impl Guessing {
         self.resumes_at = now + self.stay;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The stay after each of `count` failures, each of which comes `ticks` after the untagged form has resumed.
+    fn stays(guessing: &mut Guessing, count: usize, ticks: u64) -> Vec<u64> {
+        let fail = |_| {
+            guessing.fail(guessing.resumes_at + ticks);
+            guessing.stay
+        };
+        (0..count).map(fail).collect()
+    }
+
+    #[test]
+    fn early_failures_lengthen_the_stay_up_to_a_limit_and_late_ones_end_it() {
+        let mut guessing = Guessing::default();
+        let early = stays(&mut guessing, 60, PAYBACK - 1);
+        assert!(early.is_sorted() && early[0] < SHORTEST_RUN && early[59] == LONGEST_STAY, "{early:?}");
+        assert_eq!(stays(&mut guessing, 20, PAYBACK).pop(), Some(0));
+    }
+}

@@ -21,7 +21,7 @@ fn processor(seed: u64, tagged: bool, memory_bytes: usize) -> Processor {
     processor.state.memory.write(PhysAddr(0), &bytes).unwrap();
     processor.state.registers_mut().set(POINTER, 0x3ff0);
     if tagged {
-        processor.set_pass(Some(Arc::new(UnionPass { makes_tags: seed % 7 < 3 })));
+        processor.set_pass(Some(Arc::new(UnionPass { makes_tags: seed % 7 < 3, has_untagged_form: false })));
         for _ in 0..=seed % 40 {
             let tags = [(); 48].map(|()| 1 << rng.below(8));
             processor.state.memory.write_tags(PhysAddr(CODE_BYTES + rng.below(0x3000)), &tags).unwrap();
@@ -38,6 +38,9 @@ fn compare(seed: u64, mut reference: Processor, mut subject: Processor) {
         for processor in [&mut reference, &mut subject] {
             let register = processor.architecture().layout().pc;
             processor.state.registers_mut().set(register, pc);
+            if seed % 2 == 1 && pc % 8 == 0 {
+                processor.state.registers_mut().tags_mut().fill(0);
+            }
         }
         let end = start + 1 + rng.below(400);
         assert_eq!(subject.run(&mut NoDevices, Limit::ticks(end), None), Stop::Limit);
@@ -96,6 +99,18 @@ fn tracked_code_equals_the_interpreter() {
     for seed in seeds() {
         let make = || processor(seed, true, MEMORY_BYTES);
         compare(seed, make(), compiled(make(), seed as u32 % 3, false));
+    }
+}
+
+#[test]
+fn the_untagged_form_equals_the_usual_one() {
+    for seed in seeds() {
+        let [usual, untagged] = [false, true].map(|has_untagged_form| {
+            let mut processor = processor(seed, true, MEMORY_BYTES);
+            processor.set_pass(Some(Arc::new(UnionPass { makes_tags: true, has_untagged_form })));
+            processor
+        });
+        compare(seed, usual, compiled(untagged, seed as u32 % 3, false));
     }
 }
 

@@ -101,6 +101,7 @@ impl RandomCpu {
             pc: PC,
             stack_pointer,
             flags: None,
+            general_bytes: 0x100,
             arguments: vec![],
             results: vec![],
             hot,

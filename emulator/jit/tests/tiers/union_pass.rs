@@ -1,15 +1,37 @@
 //! A pass that exercises tracked code: each result has the union of its operands' tags.
 
-use sysemu_core::{Pass, Subject};
-use sysemu_ir::{Builder, Op, Value, VectorOp, Width};
+use sysemu_core::{Form, Pass, Privilege, Subject};
+use sysemu_ir::{Builder, Op, Space, Value, VectorOp, Width};
 
 pub struct UnionPass {
     /// Whether it also fills tags and logs.
     pub makes_tags: bool,
+    pub has_untagged_form: bool,
+}
+
+/// Abandons the instruction if there are `tags`, through a condition of one of three shapes.
+fn step_if_any(out: &mut Builder, tags: Value, shape: usize) {
+    let low_bits = out.literal(shape as u128);
+    let more = out.vector(VectorOp::Or, Width::W8, tags, low_bits);
+    let [exact, wider] = [tags, more].map(|vector| out.any_bit(vector));
+    let (first, second) = [(exact, exact), (exact, wider), (wider, exact)][shape % 3];
+    let condition = out.and(Width::W64, first, second);
+    out.step_if(condition);
 }
 
 impl Pass for UnionPass {
-    fn rewrite(&self, Subject { ir: instruction, .. }: Subject<'_>, out: &mut Builder, values: &mut Vec<Value>) {
+    fn rewrite(&self, subject: Subject<'_>, out: &mut Builder, values: &mut Vec<Value>) {
+        let (instruction, is_untagged) = (subject.ir, subject.form == Form::Untagged);
+        for (index, &op) in instruction.ops.iter().enumerate().filter(|_| is_untagged) {
+            match op {
+                Op::Get(reg) if usize::from(reg.offset) >= subject.layout.general_bytes => {
+                    let tags = out.get(reg.tags());
+                    step_if_any(out, tags, index);
+                }
+                Op::Call { .. } => out.step_if(Value::ONE),
+                _ => {}
+            }
+        }
         let mut tags = Vec::new();
         for &(mut op) in &instruction.ops {
             let mut union = out.literal(0);
@@ -21,6 +43,12 @@ impl Pass for UnionPass {
             });
             if let Op::Store { tags, .. } = &mut op {
                 *tags = Some(union);
+            }
+            if let Op::Load { width, space: space @ Space::Memory, .. } = &mut op
+                && is_untagged
+                && *width != Width::W128
+            {
+                *space = Space::UntaggedMemory;
             }
             let value = out.append(instruction, op);
             if self.makes_tags
@@ -37,6 +65,12 @@ impl Pass for UnionPass {
             }
             values.push(value);
             tags.push(match op {
+                Op::Load { space: Space::Memory | Space::MemoryForUpdate, .. } if is_untagged => {
+                    let loaded = out.loaded_tags(value);
+                    step_if_any(out, loaded, values.len());
+                    union
+                }
+                Op::Get(_) | Op::Load { .. } if is_untagged => union,
                 Op::Get(reg) => out.get(reg.tags()),
                 Op::Load { .. } => out.loaded_tags(value),
                 Op::Put(reg, _) => {
@@ -50,5 +84,9 @@ impl Pass for UnionPass {
 
     fn makes_tags(&self) -> bool {
         self.makes_tags
+    }
+
+    fn has_untagged_form(&self, _: Privilege) -> bool {
+        self.has_untagged_form
     }
 }

@@ -2,6 +2,7 @@ use sysemu_core::{Bus, Channel, Halt, Tagged, Target};
 use sysemu_ir::Width::{W8, W16, W32};
 
 use super::Bench;
+use crate::fifo::TaggedByte;
 use crate::fifo::tests::SECRET;
 
 #[test]
@@ -36,6 +37,23 @@ fn the_transfer_device_carries_tags_both_ways_and_stops_at_a_flush() {
     assert!(bench.chipset.needs_board());
     let output = bench.chipset.outbox.take().remove(0);
     assert_eq!((output.bytes, output.tags), (b"abcd!".to_vec(), vec![SECRET, SECRET, SECRET, SECRET, 0]));
+}
+
+#[test]
+fn a_row_from_the_transfer_device_is_whole_and_without_tags_or_is_not_taken() {
+    for width in [W8, W16, W32] {
+        let (mut bench, mut row) = (Bench::new(), [0; 12]);
+        let clean = b"abcdefghijkl".iter().map(|&value| TaggedByte { value, tag: 0 }).collect::<Vec<_>>();
+        bench.chipset.input(Channel::Transfer, clean, &mut bench.ram, bench.now);
+        bench.input_secret(Channel::Transfer, b"mnop");
+        let first = bench.read(Target::Port(0x520), width).low().to_le_bytes();
+        let (size, rest) = (width.bytes(), 12 - width.bytes());
+        assert!(!bench.chipset.read_row(0x520, size, &mut row) && !bench.chipset.read_row(0x524, size, &mut row[..4]));
+        assert!(bench.chipset.read_row(0x520, size, &mut row[..rest]));
+        assert_eq!([&first[..size], &row[..rest]].concat(), b"abcdefghijkl");
+        assert_eq!(bench.read(Target::Port(0x520), W8), Tagged::byte(b'm', SECRET));
+        assert!(!bench.chipset.read_row(0x520, size, &mut row[..4]));
+    }
 }
 
 #[test]
