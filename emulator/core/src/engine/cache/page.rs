@@ -141,7 +141,8 @@ impl Page {
 
     #[inline]
     pub(super) fn index_of(&mut self, key: u64) -> Option<usize> {
-        let hint = &mut self.hints[key as usize % PAGE_BYTES / HINT_BYTES];
+        // An intercepted instruction is looked up in three variants in a row, which must not share a hint.
+        let hint = &mut self.hints[(key + (key >> 13) * 212) as usize % PAGE_BYTES / HINT_BYTES];
         if self.blocks.get(usize::from(*hint)).is_some_and(|entry| entry.key == key) {
             return Some(usize::from(*hint));
         }
