@@ -16,7 +16,8 @@ use crate::error::ReplayError;
 /// A recording holds whatever the guest knew.
 const OWNER_ONLY: u32 = 0o600;
 
-const SYNC_EVERY: Duration = Duration::from_millis(250);
+/// The first syncs come sooner: a short run's file is mostly the boot, which is copied at once.
+const SYNC_DELAYS: [Duration; 3] = [Duration::from_millis(30), Duration::from_millis(60), Duration::from_millis(250)];
 
 /// Where a recording goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,8 +76,12 @@ impl Unfinished {
 /// Leaves little for the last sync to wait for.
 fn keep_syncing(file: File) -> Sender<()> {
     let (sender, end) = mpsc::channel();
-    let sync =
-        move || while end.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) && file.sync_data().is_ok() {};
+    let delays = (0..).map(|index: usize| SYNC_DELAYS[index.min(SYNC_DELAYS.len() - 1)]);
+    let sync = move || {
+        delays
+            .take_while(|&it| end.recv_timeout(it) == Err(RecvTimeoutError::Timeout))
+            .all(|_| file.sync_data().is_ok())
+    };
     _ = thread::Builder::new().name("syncing".into()).spawn(sync);
     sender
 }
