@@ -10,6 +10,7 @@ mod error;
 mod frame;
 mod frame_reader;
 mod frame_writer;
+mod packer;
 mod page;
 mod page_history;
 mod page_index;

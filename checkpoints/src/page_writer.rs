@@ -1,11 +1,15 @@
 //! Storing the pages that changed.
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::bases::Bases;
-use crate::encoding::ZSTD_LEVEL;
+use crate::packer::{Change, Packed, Packer};
 use crate::page_table::{PageTable, Slot, StoredPage};
-use crate::{Digest, FrameWriter, Kind, Offset, Page, PageBatch, PageId, PageIndex, StoreError};
+use crate::{Digest, FrameWriter, Kind, Offset, PageBatch, PageId, PageIndex, StoreError};
+
+/// Fewer would not repay setting up a compressor.
+const BATCHES_PER_PACKER: usize = 4;
 
 /// A whole memory image in a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,15 +26,13 @@ pub struct PageWriter {
     index: PageIndex,
     changed: Vec<(PageId, Option<StoredPage>)>,
     bases: Bases,
-    content: Vec<Page>,
-    zstd: zstd::bulk::Compressor<'static>,
+    packer: Packer,
 }
 
 impl PageWriter {
     /// Continues from the image in `index`. The default index is all zeros.
     pub fn new(index: PageIndex) -> Self {
-        let zstd = zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level is valid");
-        Self { index, changed: Vec::new(), bases: Bases::default(), content: Vec::new(), zstd }
+        Self { index, changed: Vec::new(), bases: Bases::default(), packer: Packer::new() }
     }
 
     /// Keeps up to `bytes` of the pages that it stores, so that one which changes a little takes little room.
@@ -40,29 +42,33 @@ impl PageWriter {
 
     /// Adds pages to the next image.
     pub fn add(&mut self, frames: &mut FrameWriter, batch: &PageBatch) -> Result<(), StoreError> {
-        self.content.clear();
-        for (id, page) in batch.iter() {
-            let digest = Digest::of_page(id, page);
-            if digest == self.index.digest_of(id) {
-                continue;
+        let packed = self.packer.pack(batch, &self.index, &self.bases);
+        self.store(frames, batch, packed)
+    }
+
+    /// The same on all cores, for batches that have no page in common.
+    pub fn add_in_parallel(&mut self, frames: &mut FrameWriter, batches: &[PageBatch]) -> Result<(), StoreError> {
+        let (index, bases) = (&self.index, &self.bases);
+        let packing = batches.par_iter().with_min_len(BATCHES_PER_PACKER);
+        let packed: Vec<_> = packing.map_init(Packer::new, |packer, batch| packer.pack(batch, index, bases)).collect();
+        batches.iter().zip(packed).try_for_each(|(batch, packed)| self.store(frames, batch, packed))
+    }
+
+    fn store(&mut self, frames: &mut FrameWriter, batch: &PageBatch, packed: Packed) -> Result<(), StoreError> {
+        let mut slots = (0..).map(|index| Slot { frame: frames.end(), index });
+        for ((id, page), change) in batch.iter().zip(packed.changes) {
+            let stored = match change {
+                Change::None => continue,
+                Change::Zeroed => None,
+                Change::Content { digest, base } => slots.next().map(|slot| StoredPage { slot, digest, base }),
+            };
+            if let Some(StoredPage { slot, digest, base: None }) = stored {
+                self.bases.insert(id, slot, page, digest);
             }
-            let stored = (digest != Digest::default()).then(|| {
-                let slot = Slot { frame: frames.end(), index: self.content.len() as u8 };
-                self.content.extend_from_slice(std::slice::from_ref(page));
-                let base = self.bases.subtract(id, &mut self.content[usize::from(slot.index)]);
-                if base.is_none() {
-                    self.bases.insert(id, slot, page, digest);
-                }
-                StoredPage { slot, digest, base }
-            });
             self.index.set(id, stored);
             self.changed.push((id, stored));
         }
-        if !self.content.is_empty() {
-            let packed = self.zstd.compress(self.content.as_flattened()).expect("compressing in memory cannot fail");
-            frames.append(Kind::PAGES, &packed)?;
-        }
-        Ok(())
+        packed.body.iter().try_for_each(|body| frames.append(Kind::PAGES, body).map(drop))
     }
 
     /// Ends an image, by writing its page table.

@@ -27,12 +27,19 @@ fn content(byte: u8) -> Page {
     page
 }
 
-fn commit(pages: &mut PageWriter, frames: &mut FrameWriter, writes: &Memory) -> Image {
+fn batches(writes: &Memory, length: usize) -> Vec<PageBatch> {
     let ids: Vec<_> = writes.keys().copied().collect();
     let contents: BTreeMap<_, _> = writes.iter().map(|(&id, &byte)| (id, content(byte))).collect();
-    for ids in ids.chunks(PageBatch::CAPACITY) {
-        pages.add(frames, &PageBatch::collect(ids, |id| &contents[&id])).unwrap();
-    }
+    ids.chunks(length).map(|ids| PageBatch::collect(ids, |id| &contents[&id])).collect()
+}
+
+fn commit(pages: &mut PageWriter, frames: &mut FrameWriter, writes: &Memory) -> Image {
+    batches(writes, PageBatch::CAPACITY).iter().for_each(|batch| pages.add(frames, batch).unwrap());
+    pages.commit(frames).unwrap()
+}
+
+fn commit_in_parallel(pages: &mut PageWriter, frames: &mut FrameWriter, writes: &Memory) -> Image {
+    pages.add_in_parallel(frames, &batches(writes, 3)).unwrap();
     pages.commit(frames).unwrap()
 }
 
@@ -59,7 +66,8 @@ proptest! {
         let mut pages = PageWriter::new(PageIndex::default()).with_deltas(bases * PAGE_BYTES);
         let zeros: Memory = (0..PAGES).map(|number| (id(number), 0)).collect();
         let mut memory = zeros.clone();
-        let images: Vec<_> = series.iter().map(|writes| {
+        let ways = [commit, commit_in_parallel, commit_in_parallel].into_iter().cycle();
+        let images: Vec<_> = series.iter().zip(ways).map(|(writes, commit)| {
             memory.extend(writes);
             (commit(&mut pages, &mut frames, writes), memory.clone())
         }).collect();

@@ -113,6 +113,10 @@ impl FileWriter {
         self.pages.add(&mut self.frames, batch)
     }
 
+    pub fn add_pages_in_parallel(&mut self, batches: &[PageBatch]) -> Result<(), StoreError> {
+        self.pages.add_in_parallel(&mut self.frames, batches)
+    }
+
     /// Ends a checkpoint, and returns its number.
     pub fn checkpoint(&mut self, SavedState { position, halt, sections }: SavedState) -> Result<usize, StoreError> {
         let image = self.pages.commit(&mut self.frames)?;

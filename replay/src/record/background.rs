@@ -2,7 +2,8 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -20,6 +21,9 @@ const FLUSH_EVERY: Duration = Duration::from_secs(1);
 /// Up to 32 MiB of pages. Beyond that the guest waits for the disk.
 const QUEUE_LENGTH: usize = 256;
 
+/// While the guest waits, up to so many batches of pages are taken at once and compressed on all cores.
+const BATCHES_AT_ONCE: usize = 32;
+
 /// A frame of the log ends once it has this many bytes of input, which bounds what a replay holds of the log.
 const LOG_FRAME_BYTES: usize = 256 << 10;
 
@@ -35,11 +39,18 @@ pub(super) enum Job {
 
 type Thread = JoinHandle<Result<(), StoreError>>;
 
+/// What the CPU's thread tells the other, ahead of the queue.
+#[derive(Default)]
+struct Status {
+    position: Mutex<Position>,
+    is_waiting: AtomicBool,
+}
+
 /// The CPU thread's end. Dropping it writes what is queued, and leaves the file incomplete.
 pub(super) struct Background {
     path: PathBuf,
     running: Option<(SyncSender<Job>, Thread)>,
-    position: Arc<Mutex<Position>>,
+    status: Arc<Status>,
 }
 
 impl Background {
@@ -49,23 +60,32 @@ impl Background {
         open: impl FnOnce() -> Result<(FileWriter, Option<CacheWriter>), StoreError> + Send + 'static,
     ) -> Result<Self, StoreError> {
         let (sender, jobs) = mpsc::sync_channel(QUEUE_LENGTH);
-        let position = Arc::default();
-        let shared = Arc::clone(&position);
+        let status = Arc::default();
+        let shared = Arc::clone(&status);
         let thread = thread::Builder::new().name("recording".into()).spawn(move || {
             let (file, tags) = open()?;
-            Worker { file, tags, entries: Vec::new(), entry_bytes: 0, position: shared }.work(&jobs)
+            Worker { file, tags, entries: Vec::new(), entry_bytes: 0, status: shared }.work(&jobs)
         });
         let running = Some((sender, thread.map_err(StoreError::io("start writing", path))?));
-        Ok(Self { path: path.to_owned(), running, position })
+        Ok(Self { path: path.to_owned(), running, status })
     }
 
     pub fn send(&mut self, job: Job) -> Result<(), StoreError> {
-        if self.running.as_ref().is_some_and(|(sender, _)| sender.send(job).is_ok()) { Ok(()) } else { self.join() }
+        let is_sent = self.running.as_ref().is_some_and(|(sender, _)| match sender.try_send(job) {
+            Err(TrySendError::Full(job)) => {
+                self.status.is_waiting.store(true, Ordering::Relaxed);
+                let sent = sender.send(job);
+                self.status.is_waiting.store(false, Ordering::Relaxed);
+                sent.is_ok()
+            }
+            sent => sent.is_ok(),
+        });
+        if is_sent { Ok(()) } else { self.join() }
     }
 
     /// Says how far the run has come, and reports a failure to write.
     pub fn advance(&mut self, position: Position) -> Result<(), StoreError> {
-        *self.position.lock().unwrap_or_else(PoisonError::into_inner) = position;
+        *self.status.position.lock().unwrap_or_else(PoisonError::into_inner) = position;
         if self.running.as_ref().is_some_and(|(_, thread)| !thread.is_finished()) { Ok(()) } else { self.join() }
     }
 
@@ -73,6 +93,7 @@ impl Background {
     pub fn join(&mut self) -> Result<(), StoreError> {
         let stopped = || StoreError::io("write", &self.path)(io::Error::other("an earlier write failed"));
         let (sender, thread) = self.running.take().ok_or_else(stopped)?;
+        self.status.is_waiting.store(true, Ordering::Relaxed);
         drop(sender);
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
@@ -90,14 +111,17 @@ struct Worker {
     /// Not yet written.
     entries: Vec<Entry>,
     entry_bytes: usize,
-    position: Arc<Mutex<Position>>,
+    status: Arc<Status>,
 }
 
 impl Worker {
     fn work(&mut self, jobs: &Receiver<Job>) -> Result<(), StoreError> {
-        let mut flushed = Instant::now();
+        let (mut flushed, mut next) = (Instant::now(), None);
         loop {
-            match jobs.recv_timeout(FLUSH_EVERY.saturating_sub(flushed.elapsed())) {
+            match next.take().map_or_else(|| jobs.recv_timeout(FLUSH_EVERY.saturating_sub(flushed.elapsed())), Ok) {
+                Ok(Job::Pages(first)) if self.status.is_waiting.load(Ordering::Relaxed) => {
+                    next = self.hurry(first, jobs)?;
+                }
                 Ok(Job::Close) => return self.flush_log().and_then(|()| self.file.close()),
                 Ok(job) => self.write(job)?,
                 Err(RecvTimeoutError::Timeout) => {}
@@ -108,6 +132,20 @@ impl Worker {
                 flushed = Instant::now();
             }
         }
+    }
+
+    /// Writes the batches that are queued in a row, which are all of one checkpoint. Returns a job that ends the row.
+    fn hurry(&mut self, first: PageBatch, jobs: &Receiver<Job>) -> Result<Option<Job>, StoreError> {
+        let mut batches = vec![first];
+        let next = jobs.try_iter().take(BATCHES_AT_ONCE - 1).find_map(|job| match job {
+            Job::Pages(batch) => {
+                batches.push(batch);
+                None
+            }
+            other => Some(other),
+        });
+        self.file.add_pages_in_parallel(&batches)?;
+        Ok(next)
     }
 
     fn write(&mut self, job: Job) -> Result<(), StoreError> {
@@ -145,7 +183,7 @@ impl Worker {
 
     fn flush(&mut self) -> Result<(), StoreError> {
         self.flush_log()?;
-        let position = self.position.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let position = self.status.position.lock().unwrap_or_else(PoisonError::into_inner).clone();
         // While entries are still queued, the file cannot vouch for the time since.
         let end = self.file.end();
         if position.entries == end.entries && position.time >= end.time && position != *end {
