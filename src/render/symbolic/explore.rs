@@ -65,7 +65,7 @@ fn write_coverage(out: &mut dyn Write, found: &Exploration) -> io::Result<()> {
     let infeasible = Count(found.infeasible_paths as u64);
     writeln!(
         out,
-        "{} marker-to-marker paths, beside {infeasible} that no state can take. With {input}:",
+        "{} marker-to-marker paths, beside {infeasible} that no state can take. Libraries do not count. With {input}:",
         Count(paths as u64)
     )?;
     writeln!(out, "{:<10}{:>8}{:>8}{:>16}", "strategy", "runs", "cases", "paths so far")?;
