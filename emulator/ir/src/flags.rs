@@ -121,7 +121,8 @@ impl Cond {
     #[inline(always)]
     pub fn reads(self) -> u64 {
         const SIGNED: u64 = NEGATIVE | OVERFLOW;
-        [OVERFLOW, CARRY, ZERO, CARRY | ZERO, NEGATIVE, PARITY, SIGNED, SIGNED | ZERO][self as usize / 2]
+        const READ: &[u64; 8] = &[OVERFLOW, CARRY, ZERO, CARRY | ZERO, NEGATIVE, PARITY, SIGNED, SIGNED | ZERO];
+        READ[self as usize / 2]
     }
 
     #[inline(always)]

@@ -18,13 +18,13 @@ impl Block {
         for (index, live) in live.iter().copied().enumerate() {
             moved.push(kept as u16);
             if live {
-                let mut op = self.ops[index];
-                op.map_operands(|operand| {
+                // The host would stall on copying one whose operands have just been written.
+                self.ops[kept] = self.ops[index];
+                self.ops[kept].map_operands(|operand| {
                     if let Some(index) = operand.op_index() {
                         *operand = Value::of_op(moved[index].into());
                     }
                 });
-                self.ops[kept] = op;
                 kept += 1;
             }
         }

@@ -29,13 +29,16 @@ impl Width {
     /// The bits of a scalar that this width covers.
     #[inline]
     pub const fn mask(self) -> u64 {
-        [0xff, 0xffff, 0xffff_ffff, u64::MAX, u64::MAX][self as usize]
+        // Without the reference, each call would build the table anew on the stack.
+        const MASKS: &[u64; 5] = &[0xff, 0xffff, 0xffff_ffff, u64::MAX, u64::MAX];
+        MASKS[self as usize]
     }
 
     /// The bits of a vector that this width covers.
     #[inline]
     pub const fn wide_mask(self) -> u128 {
-        [0xff, 0xffff, 0xffff_ffff, u64::MAX as u128, u128::MAX][self as usize]
+        const MASKS: &[u128; 5] = &[0xff, 0xffff, 0xffff_ffff, u64::MAX as u128, u128::MAX];
+        MASKS[self as usize]
     }
 
     #[inline]

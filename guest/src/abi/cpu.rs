@@ -20,7 +20,11 @@ pub enum Isa {
 
 impl Isa {
     pub fn of(architecture: &dyn Architecture) -> Self {
-        if architecture.layout().stack_pointer == sysemu_avr::registers::SP { Self::Avr } else { Self::X86 }
+        Self::with_stack_pointer(architecture.layout().stack_pointer)
+    }
+
+    fn with_stack_pointer(register: Reg) -> Self {
+        if register == sysemu_avr::registers::SP { Self::Avr } else { Self::X86 }
     }
 
     /// The code address that the bytes of a saved return address stand for.
@@ -132,8 +136,9 @@ impl<'a> Cpu<'a> {
     /// The virtual address of the lowest byte of the stack that is in use.
     #[inline]
     pub fn stack_top(self) -> u64 {
-        let (isa, pointer) = (self.isa(), self.state.registers().get(self.architecture.layout().stack_pointer));
-        isa.dereference(pointer) + u64::from(isa == Isa::Avr)
+        let register = self.architecture.layout().stack_pointer;
+        let isa = Isa::with_stack_pointer(register);
+        isa.dereference(self.state.registers().get(register)) + u64::from(isa == Isa::Avr)
     }
 
     #[inline]

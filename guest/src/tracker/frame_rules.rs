@@ -8,7 +8,7 @@ use super::modules::ModuleId;
 const RECENT: usize = 512;
 
 /// The file that an address is in, and its rule unless the frame needs more than one.
-pub(super) type KnownFrame = (ModuleId, Option<FrameRule>);
+type KnownFrame = (ModuleId, Option<FrameRule>);
 
 #[derive(Clone, Default)]
 pub(super) struct FrameRules {
@@ -19,21 +19,21 @@ pub(super) struct FrameRules {
 
 impl FrameRules {
     #[inline(always)]
-    pub fn get(&mut self, address: u64) -> Option<KnownFrame> {
-        match self.recent.get(address as usize % RECENT) {
-            Some(&(known, frame)) if known == Some(address) => Some(frame),
-            _ => self.recall(address),
-        }
+    pub fn recent(&self, address: u64) -> Option<&KnownFrame> {
+        let (known, frame) = self.recent.get(address as usize % RECENT)?;
+        (*known == Some(address)).then_some(frame)
+    }
+
+    pub fn get(&self, address: u64) -> Option<KnownFrame> {
+        self.all.get(&address).copied()
     }
 
     pub fn insert(&mut self, address: u64, frame: KnownFrame) {
         self.all.insert(address, frame);
     }
 
-    fn recall(&mut self, address: u64) -> Option<KnownFrame> {
-        let frame = *self.all.get(&address)?;
+    pub fn make_recent(&mut self, address: u64, frame: KnownFrame) {
         self.recent.resize(RECENT, (None, frame));
         self.recent[address as usize % RECENT] = (Some(address), frame);
-        Some(frame)
     }
 }

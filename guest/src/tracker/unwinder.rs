@@ -9,7 +9,6 @@ use sysemu_symbols::{FrameRegisters, FrameRule};
 use sysemu_x86::registers::{GENERAL, RBP, RSP};
 
 use super::call_tree::Node;
-use super::frame_rules::KnownFrame;
 use super::modules::{Code, ModuleId};
 use super::threads::Threads;
 use crate::abi::Cpu;
@@ -168,18 +167,24 @@ impl Threads {
 
     #[inline(always)]
     fn frame_at(&mut self, cpu: Cpu, address: u64) -> (Code, Option<FrameRule>) {
-        let known = self.process_mut().frames.get(address);
-        let (module, rule) = known.unwrap_or_else(|| self.learn_frame(cpu, address));
-        (Code { module, address }, rule)
+        loop {
+            match self.process().frames.recent(address) {
+                Some(&(module, rule)) => return (Code { module, address }, rule),
+                None => self.recall_frame(cpu, address),
+            }
+        }
     }
 
     #[cold]
-    fn learn_frame(&mut self, cpu: Cpu, address: u64) -> KnownFrame {
-        let code = self.code(cpu.state, address);
-        let module = &self.modules[code.module];
-        let rule = module.binary.as_ref().and_then(|binary| binary.frame_rule(address.wrapping_sub(module.bias)));
-        self.process_mut().frames.insert(address, (code.module, rule));
-        (code.module, rule)
+    fn recall_frame(&mut self, cpu: Cpu, address: u64) {
+        let frame = self.process().frames.get(address).unwrap_or_else(|| {
+            let code = self.code(cpu.state, address);
+            let module = &self.modules[code.module];
+            let rule = module.binary.as_ref().and_then(|binary| binary.frame_rule(address.wrapping_sub(module.bias)));
+            self.process_mut().frames.insert(address, (code.module, rule));
+            (code.module, rule)
+        });
+        self.process_mut().frames.make_recent(address, frame);
     }
 }
 

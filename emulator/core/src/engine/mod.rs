@@ -62,8 +62,20 @@ impl Engine {
         tracking: &'a mut Tracking,
         probe: Option<&'a mut dyn Probe>,
     ) -> Run<'a> {
-        let (Self { cache, interpreter }, accesses, short_blocks_until) = (self, Vec::new(), 0);
-        Run { processor, architecture, state, bus, cache, interpreter, tracking, probe, accesses, short_blocks_until }
+        let (Self { cache, interpreter }, (accesses, short_blocks_until, is_in_cold_code)) = (self, Default::default());
+        Run {
+            processor,
+            architecture,
+            state,
+            bus,
+            cache,
+            interpreter,
+            tracking,
+            probe,
+            accesses,
+            short_blocks_until,
+            is_in_cold_code,
+        }
     }
 }
 

@@ -48,6 +48,8 @@ pub(super) struct Run<'a> {
     pub accesses: Vec<MemoryAccess>,
     /// A deadline inside a block. Blocks of one instruction lead up to it, so that no long one starts at each.
     pub short_blocks_until: u64,
+    /// Whether the last block was interpreted. The next is then seldom among the recent ones, and a look there is slow.
+    pub is_in_cold_code: bool,
 }
 
 /// Where an instruction, or an entry into a handler, began.
@@ -240,7 +242,8 @@ impl Run<'_> {
     fn enter(&mut self, mode: Mode, variant: Variant, ticks: u64) -> Option<Left> {
         let pc = VirtAddr(self.state.registers().get(self.interpreter.pc));
         let mut context = context!(self, mode, alone: false);
-        Some(if let Some(code) = self.cache.recall(&context, mode, pc, variant, ticks) {
+        let is_hot = !std::mem::take(&mut self.is_in_cold_code);
+        Some(if is_hot && let Some(code) = self.cache.recall(&context, mode, pc, variant, ticks) {
             self.cache.run(code, &mut context, ticks)
         } else {
             let Ok((page, index, pool)) = self.cache.find(&mut context, mode, pc, variant) else {
@@ -251,7 +254,10 @@ impl Run<'_> {
                 Body::Probed => return Some(Left::Trap(Trap::Step)),
                 _ if u64::from(*max_ticks) > ticks => return None,
                 Body::Compiled(code) => self.cache.run(code, &mut context, ticks),
-                Body::Interpreted { .. } => page.interpret(index, pool, self.interpreter, &mut context),
+                Body::Interpreted { .. } => {
+                    self.is_in_cold_code = true;
+                    page.interpret(index, pool, self.interpreter, &mut context)
+                }
             }
         })
     }

@@ -42,8 +42,9 @@ impl Form {
 
     #[inline]
     pub fn from_arguments([widths, segment, repeat, mode]: [u64; 4]) -> Self {
-        let width = |index: u64| [W8, W16, W32, W64][index as usize % 4];
-        let repeat = [Repeat::Once, Repeat::WhileEqual, Repeat::WhileDifferent][repeat as usize % 3];
+        const WIDTHS: &[Width; 4] = &[W8, W16, W32, W64];
+        const REPEATS: &[Repeat; 3] = &[Repeat::Once, Repeat::WhileEqual, Repeat::WhileDifferent];
+        let (width, repeat) = (|index: u64| WIDTHS[index as usize % 4], REPEATS[repeat as usize % 3]);
         Self {
             width: width(widths),
             address_width: width(widths >> 2),
