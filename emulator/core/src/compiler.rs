@@ -63,6 +63,20 @@ pub enum Readiness {
     Full,
 }
 
+/// What has come of offering a probe an instruction that compiled code has abandoned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interception {
+    /// The block must be left with [`Trap::Step`].
+    Refused,
+    /// The block must be left with [`Left::Jump`].
+    Leaves,
+    /// This code takes over, for at most so many ticks. It is ready, tracked and of the same mode, and it fits.
+    GoesOn(Code, u64),
+}
+
+/// Is called with the registers and the counters up to date. It changes no code and no page table.
+pub type Interceptor<'a> = &'a mut dyn FnMut(&mut Context<'_>) -> Interception;
+
 /// Gives the block to compile, on whichever thread does that.
 pub type BlockSource = Box<dyn FnOnce() -> Arc<Block> + Send>;
 
@@ -81,6 +95,6 @@ pub trait Compiler: Send {
     fn clear(&mut self);
 
     /// Runs `code`, which is ready, and any compiled blocks that follow it, for at most `ticks`. The first
-    /// block fits.
-    fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64) -> Left;
+    /// block fits. Tracked code may ask the `interceptor` before it leaves with [`Trap::Step`].
+    fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64, interceptor: Option<Interceptor<'_>>) -> Left;
 }

@@ -42,7 +42,7 @@ pub use addressing::Addressing;
 pub use architecture::{Architecture, LiftError, Mode, Poll};
 pub use bus::{Bus, BusAccess, Early, EarlyRead, NoDevices, Target, Turn};
 pub use clock::{Counts, Limit, Nanos};
-pub use compiler::{BlockSource, Code, CodePage, Compiler, Home, Left, Readiness};
+pub use compiler::{BlockSource, Code, CodePage, Compiler, Home, Interception, Interceptor, Left, Readiness};
 pub use context::Context;
 pub use engine::{CpuThreads, Processor, Stint, Stop};
 pub use helper::{Helper, HelperTags};

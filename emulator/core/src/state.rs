@@ -4,12 +4,14 @@ use std::ops::RangeInclusive;
 
 use bytemuck::Zeroable;
 use rustc_hash::FxHashSet;
+use sysemu_ir::Reg;
 
 use crate::address::{PhysAddr, VirtAddr};
 use crate::clock::Counts;
 use crate::early_log::EarlyLog;
 use crate::host_memory::Zeroed;
 use crate::interest::Interest;
+use crate::layout::Layout;
 use crate::memory::{Memory, Notice};
 use crate::mmu::{Entries, Mapping, Mmu, TlbEntry};
 use crate::registers::Registers;
@@ -55,6 +57,9 @@ pub struct State {
     pub counts: Counts,
     /// Whether user code runs in the pass's [`Form::Alternate`](crate::Form::Alternate). A probe may switch it freely.
     pub is_alternate: bool,
+    /// Those of the layout, which a probe needs all the time.
+    pc: Reg,
+    stack_pointer: Reg,
     pub(crate) frame: Zeroed<CpuState>,
     pub(crate) mmu: Mmu,
     pub(crate) interest: Interest,
@@ -79,7 +84,7 @@ pub struct State {
 }
 
 impl State {
-    pub(crate) fn new(mut memory: Memory) -> Self {
+    pub(crate) fn new(mut memory: Memory, &Layout { pc, stack_pointer, .. }: &Layout) -> Self {
         memory.mapped = true;
         let mut frame = Zeroed::<CpuState>::new();
         Self {
@@ -87,6 +92,8 @@ impl State {
             memory,
             counts: Counts::default(),
             is_alternate: false,
+            pc,
+            stack_pointer,
             frame,
             interest: Interest::default(),
             tracking: false,
@@ -100,6 +107,18 @@ impl State {
             is_parallel: false,
             released_pages: None,
         }
+    }
+
+    /// The virtual address of the next instruction.
+    #[inline]
+    pub fn pc(&self) -> u64 {
+        self.registers().get(self.pc)
+    }
+
+    /// See [`Layout::stack_pointer`].
+    #[inline]
+    pub fn stack_pointer(&self) -> Reg {
+        self.stack_pointer
     }
 
     /// The index of the CPU that runs, and whose [`registers`](Self::registers) these are.

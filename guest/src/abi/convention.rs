@@ -42,4 +42,9 @@ pub trait CallingConvention: Sync {
     fn argument_value(&self, cpu: Cpu, index: usize) -> u64 {
         self.argument(cpu, index).map_or(0, |word| word.value)
     }
+
+    /// Those of the first four.
+    fn first_argument_values(&self, cpu: Cpu) -> [u64; 4] {
+        [0, 1, 2, 3].map(|index| self.argument_value(cpu, index))
+    }
 }

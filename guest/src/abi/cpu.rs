@@ -23,6 +23,7 @@ impl Isa {
         Self::with_stack_pointer(architecture.layout().stack_pointer)
     }
 
+    #[inline]
     fn with_stack_pointer(register: Reg) -> Self {
         if register == sysemu_avr::registers::SP { Self::Avr } else { Self::X86 }
     }
@@ -108,18 +109,19 @@ impl<'a> Cpu<'a> {
     }
 
     /// That which a probe is shown.
+    #[inline]
     pub fn at(step: &Step<'a>, state: &'a State) -> Self {
         Self { architecture: step.architecture, state }
     }
 
     #[inline]
     pub fn isa(self) -> Isa {
-        Isa::of(self.architecture)
+        Isa::with_stack_pointer(self.state.stack_pointer())
     }
 
     #[inline]
     pub fn pc(self) -> u64 {
-        self.state.registers().get(self.architecture.layout().pc)
+        self.state.pc()
     }
 
     pub fn privilege(self) -> Privilege {
@@ -136,22 +138,26 @@ impl<'a> Cpu<'a> {
     /// The virtual address of the lowest byte of the stack that is in use.
     #[inline]
     pub fn stack_top(self) -> u64 {
-        let register = self.architecture.layout().stack_pointer;
-        let isa = Isa::with_stack_pointer(register);
+        let (register, isa) = (self.state.stack_pointer(), self.isa());
         isa.dereference(self.state.registers().get(register)) + u64::from(isa == Isa::Avr)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn register(self, register: Reg) -> Word {
         let tagged = self.state.registers().get_tagged(register);
         Word { value: tagged.value as u64, tags: tagged.tags as u64, bytes: register.width.bytes() }
     }
 
     /// Where a virtual address leads, whatever the page's protection.
-    #[inline]
+    #[inline(always)]
     pub fn physical(self, address: u64) -> Option<PhysAddr> {
-        let cached = |privilege| self.state.cached_translation(VirtAddr(address), privilege, false);
-        cached(Privilege::User).or_else(|| cached(Privilege::Supervisor)).or_else(|| {
+        let cached = self.state.cached_translation(VirtAddr(address), Privilege::User, false);
+        cached.or_else(|| self.physical_with_care(address))
+    }
+
+    #[inline(never)]
+    fn physical_with_care(self, address: u64) -> Option<PhysAddr> {
+        self.state.cached_translation(VirtAddr(address), Privilege::Supervisor, false).or_else(|| {
             let walk = |privilege| self.walk(address, Access::Read, privilege);
             walk(self.privilege()).or_else(|| walk(Privilege::Supervisor)).map(|walk| walk.physical)
         })
@@ -183,11 +189,13 @@ impl<'a> Cpu<'a> {
     }
 
     /// Up to eight bytes of memory, as a little-endian number.
+    #[inline(always)]
     pub fn read(self, address: u64, length: usize) -> Option<u64> {
         self.read_word(address, length).map(|word| word.value)
     }
 
     /// The same, with their tags.
+    #[inline(always)]
     pub fn read_word(self, address: u64, length: usize) -> Option<Word> {
         let (memory, size) = (&self.state.memory, size_of::<u64>());
         if (1..=size).contains(&length) && size <= VirtAddr(address).left_in_page() {
@@ -196,6 +204,11 @@ impl<'a> Cpu<'a> {
             let (value, tags) = (cut(memory.read(start, size)?)?, cut(memory.read_tags(start, size)?)?);
             return Some(Word { value, tags, bytes: length });
         }
+        self.read_in_parts(address, length)
+    }
+
+    #[inline(never)]
+    fn read_in_parts(self, address: u64, length: usize) -> Option<Word> {
         let (mut value, mut tags, mut done) = ([0; 8], [0; 8], 0);
         while done < length {
             let at = VirtAddr(address) + done as u64;

@@ -10,6 +10,7 @@ pub use cpu::{Cpu, Isa, MemoryFault, Word, little_endian};
 
 impl Cpu<'_> {
     /// The convention of the code that runs.
+    #[inline]
     pub fn convention(self) -> &'static dyn CallingConvention {
         match self.isa() {
             Isa::X86 => x86::convention(self),

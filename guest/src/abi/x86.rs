@@ -12,6 +12,7 @@ const ECX: Reg = Reg::new(RCX.offset as usize, Width::W32);
 const EDX: Reg = Reg::new(RDX.offset as usize, Width::W32);
 
 /// That of the code that runs.
+#[inline]
 pub(super) fn convention(cpu: Cpu) -> &'static dyn CallingConvention {
     if runs_64_bit_code(cpu.state.registers()) { &X86_64 } else { &I386 }
 }

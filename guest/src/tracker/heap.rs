@@ -78,8 +78,7 @@ impl Heap {
         cpu: Cpu,
         events: &mut Vec<GuestEvent>,
     ) -> HeapCall {
-        let convention = cpu.convention();
-        let arguments = std::array::from_fn(|index| convention.argument_value(cpu, index));
+        let arguments = cpu.convention().first_argument_values(cpu);
         let old = match function {
             HeapFunction::Free(size) | HeapFunction::Resize(size, _) => self.block(arguments, size, cpu),
             _ => None,

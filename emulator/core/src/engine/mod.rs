@@ -3,6 +3,7 @@
 mod cache;
 mod cpus;
 mod guessing;
+mod intercept;
 mod parallel;
 mod run;
 mod saved;
@@ -62,7 +63,8 @@ impl Engine {
         tracking: &'a mut Tracking,
         probe: Option<&'a mut dyn Probe>,
     ) -> Run<'a> {
-        let (Self { cache, interpreter }, (accesses, short_blocks_until, is_in_cold_code)) = (self, Default::default());
+        let (Self { cache, interpreter }, (accesses, stay, short_blocks_until, is_in_cold_code)) =
+            (self, Default::default());
         Run {
             processor,
             architecture,
@@ -73,6 +75,7 @@ impl Engine {
             tracking,
             probe,
             accesses,
+            stay,
             short_blocks_until,
             is_in_cold_code,
         }
@@ -88,7 +91,7 @@ impl Processor {
     }
 
     fn over(index: usize, architecture: Arc<dyn Architecture>, memory: Memory) -> Self {
-        let (state, tracking) = (State::new(memory), Tracking::new(0..architecture.layout().used_bytes()));
+        let (state, tracking) = (State::new(memory, architecture.layout()), Tracking::new(architecture.layout()));
         Self { state, index, own: Engine::new(&architecture), shared: None, architecture, tracking }
     }
 
@@ -122,7 +125,7 @@ impl Processor {
     }
 
     pub fn pc(&self) -> u64 {
-        self.state.registers().get(self.architecture.layout().pc)
+        self.state.pc()
     }
 
     /// Compiles each block once it has run `threshold` times.

@@ -6,22 +6,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use sysemu_ir::Cost;
 
-use super::cache::{Body, Cache, Entry, Variant};
+use super::cache::{Body, Cache, Entry, Place, Variant};
 use super::cpus::switch;
 use super::tracking::Tracking;
-use super::translate::{Head, Tagging};
+use super::translate::Tagging;
 use crate::address::VirtAddr;
 use crate::architecture::{Architecture, Mode, Poll};
 use crate::bus::{Bus, Turn};
 use crate::clock::{Counts, Limit};
-use crate::compiler::Left;
+use crate::compiler::{Code, Left};
 use crate::context::Context;
 use crate::interest::{Interest, MemoryAccess};
 use crate::interpreter::{Interpreter, Results, Tables};
 use crate::probe::{Control, Event, Probe, Step};
 use crate::state::State;
 use crate::trap::{Halt, Trap};
-use crate::walk::Privilege;
 
 /// A CPU that runs in parallel with others looks this often whether one of them has stopped.
 const PARALLEL_STRIDE: u64 = 8192;
@@ -46,10 +45,23 @@ pub(super) struct Run<'a> {
     pub tracking: &'a mut Tracking,
     pub probe: Option<&'a mut dyn Probe>,
     pub accesses: Vec<MemoryAccess>,
+    pub stay: Stay,
     /// A deadline inside a block. Blocks of one instruction lead up to it, so that no long one starts at each.
     pub short_blocks_until: u64,
     /// Whether the last block was interpreted. The next is then seldom among the recent ones, and a look there is slow.
     pub is_in_cold_code: bool,
+}
+
+/// How blocks run until the engine next chooses. An [interception](super::intercept) changes it on the way.
+#[derive(Default)]
+pub(super) struct Stay {
+    pub tagging: Tagging,
+    /// The tick that they must not pass.
+    pub end: u64,
+    /// How far an interception may move that, if compiled code may make one.
+    deadline: Option<u64>,
+    /// The tick of the last instruction that the probe has intercepted.
+    pub intercepted_at: Option<u64>,
 }
 
 /// Where an instruction, or an entry into a handler, began.
@@ -74,6 +86,7 @@ macro_rules! context {
         }
     };
 }
+pub(super) use context;
 
 impl Run<'_> {
     pub fn until(mut self, limit: Limit) -> Stop {
@@ -164,30 +177,30 @@ impl Run<'_> {
 
     /// Runs blocks until something calls for a poll.
     fn run_blocks(&mut self, limit: Limit, mode: Mode) -> ControlFlow<Stop> {
-        let mut intercepted_at = None;
+        let intercepts_in_place = self.state.interest.lone_instructions && self.tracking.is_permanent;
+        self.stay.intercepted_at = None;
         loop {
             self.review_tracking(false);
-            let ticks = limit.ticks_left(self.state.counts);
+            let (now, ticks) = (self.state.counts.ticks, limit.ticks_left(self.state.counts));
             if ticks == 0 {
                 return Continue(());
             }
-            let short_ticks = self.short_blocks_until.saturating_sub(self.state.counts.ticks);
-            let (tagging, stay) = self.choose_tagging(mode);
+            let short_ticks = self.short_blocks_until.saturating_sub(now);
+            let (tagging, longest) = self.tracking.choose_tagging(self.state, mode);
             let (variant, allowed) = match short_ticks {
-                0 if intercepted_at == Some(self.state.counts.ticks) => (Variant::Fallback(tagging), ticks.min(stay)),
-                0 => (Variant::Long(tagging), ticks.min(stay)),
+                0 if self.stay.intercepted_at == Some(now) => (Variant::Fallback(tagging), ticks.min(longest)),
+                0 => (Variant::Long(tagging), ticks.min(longest)),
                 _ => (Variant::Short(tagging), ticks.min(short_ticks)),
             };
-            let end = self.state.counts.ticks + ticks;
+            self.stay.deadline = (intercepts_in_place && short_ticks == 0).then_some(now + ticks);
             match self.run_block(mode, variant, allowed) {
                 Some(Left::Jump | Left::Fallback) => {}
                 Some(Left::Poll) => return Continue(()),
-                None if short_ticks == 0 => self.short_blocks_until = self.state.counts.ticks + allowed,
-                Some(Left::Trap(_)) if intercepted_at != Some(self.state.counts.ticks) && self.intercept(mode) => {
-                    intercepted_at = Some(self.state.counts.ticks);
-                }
-                Some(Left::Trap(Trap::Step)) if tagging == Tagging::Untagged => {
-                    let left = self.go_on(mode, Variant::Interpreted(Tagging::Tracked), end);
+                None if short_ticks == 0 => self.short_blocks_until = now + allowed,
+                Some(Left::Trap(_)) if self.intercept(mode) => {}
+                Some(Left::Trap(Trap::Step)) if self.stay.tagging == Tagging::Untagged => {
+                    self.stay.end = now + ticks;
+                    let left = self.go_on(mode, Variant::Interpreted(Tagging::Tracked));
                     if let Left::Trap(_) = left {
                         return self.step(mode);
                     }
@@ -202,87 +215,60 @@ impl Run<'_> {
         }
     }
 
-    /// What the next blocks do about tags, and after how many ticks to ask again.
-    #[inline(always)]
-    fn choose_tagging(&mut self, mode: Mode) -> (Tagging, u64) {
-        let tagging = match self.state.tracking {
-            false => Tagging::Plain,
-            true if self.state.guards_tagged_stores() => Tagging::Guarded,
-            true if self.state.is_alternate && mode.privilege == Privilege::User => Tagging::Alternate,
-            true if !self.tracking.has_untagged_form[mode.privilege as usize] => Tagging::Tracked,
-            true => match self.tracking.guessing.usual_ticks(self.state, self.architecture.layout().general_bytes) {
-                Some(stay) => return (Tagging::Tracked, stay),
-                None => Tagging::Untagged,
-            },
-        };
-        (tagging, u64::MAX)
-    }
-
     /// Runs the next block, and any that are linked to it. Returns `None` if it could take more than `ticks`.
     #[inline(always)]
     fn run_block(&mut self, mode: Mode, variant: Variant, ticks: u64) -> Option<Left> {
-        let end = self.state.counts.ticks + ticks;
+        (self.stay.tagging, self.stay.end) = (variant.tagging(), self.state.counts.ticks + ticks);
         let mut left = self.enter(mode, variant, ticks)?;
         while left == Left::Fallback {
-            left = self.go_on(mode, Variant::Fallback(variant.tagging()), end);
+            left = self.go_on(mode, Variant::Fallback(self.stay.tagging));
         }
         if std::mem::take(&mut self.state.needs_interpreter) && left == Left::Trap(Trap::Step) {
-            left = self.go_on(mode, Variant::Interpreted(variant.tagging()), end);
+            left = self.go_on(mode, Variant::Interpreted(self.stay.tagging));
         }
         Some(left)
     }
 
-    /// Runs another `variant` of the instruction that a block has given up on, if that is over by tick `end`.
+    /// Runs another `variant` of the instruction that a block has given up on, if that fits in the stay.
     #[cold]
-    fn go_on(&mut self, mode: Mode, variant: Variant, end: u64) -> Left {
-        self.enter(mode, variant, end - self.state.counts.ticks).unwrap_or(Left::Trap(Trap::Step))
+    fn go_on(&mut self, mode: Mode, variant: Variant) -> Left {
+        self.enter(mode, variant, self.stay.end - self.state.counts.ticks).unwrap_or(Left::Trap(Trap::Step))
     }
 
     #[inline(always)]
     fn enter(&mut self, mode: Mode, variant: Variant, ticks: u64) -> Option<Left> {
-        let pc = VirtAddr(self.state.registers().get(self.interpreter.pc));
+        let pc = VirtAddr(self.state.pc());
         let mut context = context!(self, mode, alone: false);
         let is_hot = !std::mem::take(&mut self.is_in_cold_code);
-        Some(if is_hot && let Some(code) = self.cache.recall(&context, mode, pc, variant, ticks) {
-            self.cache.run(code, &mut context, ticks)
-        } else {
-            let Ok((page, index, pool)) = self.cache.find(&mut context, mode, pc, variant) else {
-                return Some(Left::Trap(Trap::Step));
-            };
-            let Entry { body, max_ticks, .. } = &page.blocks[index];
-            match *body {
-                Body::Probed => return Some(Left::Trap(Trap::Step)),
-                _ if u64::from(*max_ticks) > ticks => return None,
-                Body::Compiled(code) => self.cache.run(code, &mut context, ticks),
-                Body::Interpreted { .. } => {
-                    self.is_in_cold_code = true;
-                    page.interpret(index, pool, self.interpreter, &mut context)
-                }
+        if is_hot && let Some(code) = self.cache.recent.code(Place::of(&context, mode, pc, variant), ticks) {
+            return Some(self.run_compiled(code, mode, ticks));
+        }
+        let Ok((page, index, pool)) = self.cache.find(&mut context, mode, pc, variant) else {
+            return Some(Left::Trap(Trap::Step));
+        };
+        let Entry { body, max_ticks, .. } = &page.blocks[index];
+        match *body {
+            Body::Probed => Some(Left::Trap(Trap::Step)),
+            _ if u64::from(*max_ticks) > ticks => None,
+            Body::Compiled(code) => Some(self.run_compiled(code, mode, ticks)),
+            Body::Interpreted { .. } => {
+                self.is_in_cold_code = true;
+                Some(page.interpret(index, pool, self.interpreter, &mut context))
             }
-        })
+        }
     }
 
-    /// Offers the probe the next instruction. Returns whether that need not run alone.
-    fn intercept(&mut self, mode: Mode) -> bool {
-        if !self.state.interest.lone_instructions {
-            return false;
+    #[inline(always)]
+    fn run_compiled(&mut self, code: Code, mode: Mode, ticks: u64) -> Left {
+        match self.stay.deadline {
+            Some(deadline) => self.run_intercepting(code, mode, deadline),
+            None => self.cache.run(code, &mut context!(self, mode, alone: false), ticks),
         }
-        let pc = self.state.registers().get(self.interpreter.pc);
-        let found = self.cache.single(&mut context!(self, mode, alone: false), mode, VirtAddr(pc));
-        let (Some(probe), Ok((ir, Head { kind, length }))) = (&mut self.probe, found) else { return false };
-        let (processor, architecture, privilege, counts) =
-            (self.processor, self.architecture, mode.privilege, self.state.counts);
-        let (event, results) = (Event::Instruction { kind, length, ir }, Results(self.interpreter));
-        let step = Step { processor, architecture, pc, privilege, counts, event, accesses: &[], results };
-        let is_done = probe.intercept(&step, self.state);
-        self.state.follow_memory();
-        self.review_tracking(true);
-        is_done
     }
 
     /// Runs the next instruction alone.
     fn step(&mut self, mode: Mode) -> ControlFlow<Stop> {
-        let origin = Origin { pc: self.state.registers().get(self.interpreter.pc), mode, counts: self.state.counts };
+        let origin = Origin { pc: self.state.pc(), mode, counts: self.state.counts };
         self.accesses.clear();
         let mut context = context!(self, origin.mode, alone: true);
         let (block, head) = match self.cache.single(&mut context, origin.mode, VirtAddr(origin.pc)) {
@@ -376,7 +362,7 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn review_tracking(&mut self, exposed: bool) {
+    pub(super) fn review_tracking(&mut self, exposed: bool) {
         if self.cache.translator.pass.is_some() {
             self.tracking.review(self.state, exposed);
         }

@@ -6,7 +6,11 @@
 use std::ops::Range;
 
 use super::guessing::Guessing;
+use super::translate::Tagging;
+use crate::architecture::Mode;
+use crate::layout::Layout;
 use crate::state::State;
+use crate::walk::Privilege;
 
 /// The shortest and longest stays in tracked code, in instructions.
 const STAY: Range<u64> = 10_000..5_000_000;
@@ -18,6 +22,8 @@ const MISS_BATCH: u64 = 256;
 pub(super) struct Tracking {
     /// The part of the register file that can hold tags.
     registers: Range<usize>,
+    /// See [`Layout::general_bytes`].
+    general_bytes: usize,
     /// The instruction count at the last switch, or at the last batch of misses.
     since: u64,
     stay: u64,
@@ -29,9 +35,26 @@ pub(super) struct Tracking {
 }
 
 impl Tracking {
-    pub fn new(registers: Range<usize>) -> Self {
+    pub fn new(layout: &Layout) -> Self {
+        let (registers, general_bytes) = (0..layout.used_bytes(), layout.general_bytes);
         let (is_permanent, has_untagged_form, guessing) = Default::default();
-        Self { registers, since: 0, stay: STAY.start, is_permanent, has_untagged_form, guessing }
+        Self { registers, general_bytes, since: 0, stay: STAY.start, is_permanent, has_untagged_form, guessing }
+    }
+
+    /// What the next blocks do about tags, and after how many ticks to ask again.
+    #[inline(always)]
+    pub fn choose_tagging(&mut self, state: &State, mode: Mode) -> (Tagging, u64) {
+        let tagging = match state.tracking {
+            false => Tagging::Plain,
+            true if state.guards_tagged_stores() => Tagging::Guarded,
+            true if state.is_alternate && mode.privilege == Privilege::User => Tagging::Alternate,
+            true if !self.has_untagged_form[mode.privilege as usize] => Tagging::Tracked,
+            true => match self.guessing.usual_ticks(state, self.general_bytes) {
+                Some(stay) => return (Tagging::Tracked, stay),
+                None => Tagging::Untagged,
+            },
+        };
+        (tagging, u64::MAX)
     }
 
     /// Switches if it is time. `exposed` says whether anything but a block has had the chance to tag a register.

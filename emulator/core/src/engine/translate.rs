@@ -31,8 +31,9 @@ impl Extent<'_> {
 }
 
 /// What a block does about tags.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) enum Tagging {
+    #[default]
     Plain,
     Tracked,
     /// Tracked, and each instruction that stores a tag is abandoned, so that it can be seen.
@@ -55,6 +56,8 @@ pub(super) struct Request<'a> {
     pub extent: Extent<'a>,
     pub tagging: Tagging,
     pub runs_alone: bool,
+    /// Whether the block only abandons its first instruction, which the probe wants.
+    pub is_offer: bool,
     /// Whether a compiler takes over if the block turns out to be hot.
     pub will_be_replaced: bool,
 }
@@ -92,6 +95,7 @@ impl Translator {
         let (mut pc, mut cost, mut head) = (request.pc.0, Cost::default(), None);
         let head = loop {
             self.builder.begin_instruction(pc, cost);
+            self.builder.step_if(if request.is_offer { Value::ONE } else { Value::ZERO });
             let lifted = self.lift(request, VirtAddr(pc));
             let wanted = |lifted: &Lifted| request.interest.wants_instruction(pc, lifted.kind, request.mode.privilege);
             if let Some(head) = head.filter(|_| lifted.as_ref().map_or(true, wanted)) {

@@ -11,10 +11,15 @@
 
 use std::mem::offset_of;
 
-use sysemu_core::{CpuState, Layout, Privilege, TLB_ENTRIES, TlbEntry, VirtAddr};
+use sysemu_core::{Counts, CpuState, Layout, Privilege, TLB_ENTRIES, TlbEntry, VirtAddr};
 use sysemu_ir::{Cost, Reg};
 
 use super::assembler::{HostReg, Mem, RBP, RBX, RCX, RDI, RSI};
+
+/// The code space begins with the routines, and then has a jump table for each family of blocks.
+pub const ROUTINE_BYTES: usize = 8192;
+pub const JUMP_TABLES: usize = 64;
+pub const JUMP_TABLE_BYTES: usize = 8 << 16;
 
 pub const COUNTER: HostReg = HostReg(15);
 const PINNED: [HostReg; 8] =
@@ -58,7 +63,7 @@ pub const STACK_SPANS: [usize; 4] = [8, 32, 128, 320];
 /// The uses of the words next to the registers.
 ///
 /// The stack's page is a copy of one TLB entry that allows writes. It spares most lookups, and lets an access start
-/// before its check is done. Whatever may change the TLB makes it invalid.
+/// before its check is done. It is invalid once that entry has changed.
 #[derive(Clone, Copy)]
 pub enum Near {
     StackPage,
@@ -78,7 +83,7 @@ pub fn near(field: Near, index: usize) -> Mem {
 /// The fixed uses of the frame's scratch area. Spilled values follow them.
 #[derive(Clone, Copy)]
 pub enum Scratch {
-    /// The address of the running [`Session`](super::callbacks::Session).
+    /// The address of the running [`Session`](super::session::Session).
     Session,
     /// The tick at which the counter reaches zero.
     LastTick,
@@ -90,9 +95,13 @@ pub enum Scratch {
     StackTop,
     /// See [`Memory::tag_distance`](sysemu_core::Memory::tag_distance).
     TagDistance,
+    /// Where the TLB entry of the stack's page lies from `rbp`, and then its `write_page`.
+    StackEntry,
+    /// Whether the session has an interceptor.
+    Intercepts,
     /// Four arguments.
     Arguments,
-    Spills = 10,
+    Spills = 12,
 }
 
 pub fn scratch(field: Scratch, index: usize) -> Mem {
@@ -141,7 +150,7 @@ pub struct Counter {
 
 impl Counter {
     /// Keeps the lower fields from overflowing, with room for a block that is charged before it runs. It also
-    /// bounds the return addresses on the host's stack, to less than half a megabyte.
+    /// bounds the return addresses on the host's stack, to less than a megabyte.
     pub const MAX_TICKS: u64 = 0xf000;
 
     pub fn new(layout: &Layout) -> Self {
@@ -154,10 +163,12 @@ impl Counter {
         (i64::from(cost.ticks) << self.tick_shift) - instructions - i64::from(cost.branches)
     }
 
-    /// The ticks, instructions and branches that took the counter from `ticks` to `counter`.
-    pub fn spent(self, ticks: u64, counter: u64) -> [u64; 3] {
+    /// What took the counter from `ticks` to `counter`.
+    #[inline]
+    pub fn spent(self, ticks: u64, counter: u64) -> Counts {
         let ticks = ticks - (counter >> self.tick_shift);
-        [ticks, if self.tick_shift == 16 { ticks } else { counter >> 16 & 0xffff }, counter & 0xffff]
+        let instructions = if self.tick_shift == 16 { ticks } else { counter >> 16 & 0xffff };
+        Counts { ticks, instructions, branches: counter & 0xffff }
     }
 }
 

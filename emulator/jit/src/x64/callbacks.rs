@@ -1,21 +1,11 @@
 //! The Rust functions that generated code calls.
 #![allow(unsafe_code)]
 
-use sysemu_core::{Access, Context, Early, Helper, VirtAddr};
+use sysemu_core::{Access, Early, Helper, VirtAddr};
 use sysemu_ir::Function;
 
 use super::abi::{MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Scratch};
-use super::float_flags::FloatFlags;
-
-/// One stay in generated code.
-pub struct Session<'a, 'b> {
-    pub context: &'a mut Context<'b>,
-    pub float_flags: FloatFlags,
-    /// Whether ports may be accessed in place.
-    pub uses_ports: bool,
-    /// The tick at which the counter reaches zero.
-    pub last_tick: u64,
-}
+use super::session::Session;
 
 /// Returned in `rax` and `rdx`.
 #[repr(C)]
@@ -66,6 +56,14 @@ pub extern "sysv64" fn run_helper(session: &mut Session<'_, '_>, helper: &Helper
     let result = session.context.call(helper, arguments);
     session.float_flags.arm(session.context.registers());
     result.map_or(Pair(0, 0), |result| Pair(1, result))
+}
+
+/// Returns the code that goes on, and its counter.
+pub extern "sysv64" fn intercept(session: &mut Session<'_, '_>, counter: u64) -> Pair {
+    session.stop(counter);
+    let entry = session.intercept();
+    session.float_flags.arm(session.context.registers());
+    Pair(session.space.pointer(entry).addr() as u64, session.start())
 }
 
 pub extern "sysv64" fn apply_function(_: *const (), function: &Function, arguments: &mut Arguments) -> Pair {

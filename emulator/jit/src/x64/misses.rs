@@ -7,7 +7,7 @@ use sysemu_ir::Cond;
 use sysemu_ir::Width::{W16, W32, W64};
 
 use super::abi::{self, MISS_SHARED, MISS_WRITE, Near, STACK_SPANS, Scratch, TLB_INDEX_FILL};
-use super::assembler::{Alu, Assembler, HostReg, Mem, Position, RAX, RCX, RDI, RDX, RSI, RSP, UNUSED, XMM0, vex};
+use super::assembler::{Alu, Assembler, HostReg, Mem, Position, RAX, RBP, RCX, RDI, RDX, RSI, RSP, UNUSED, XMM0, vex};
 
 const PAGE: i32 = PAGE_BYTES as i32;
 const BORROWED: [HostReg; 3] = [RCX, RSI, RDI];
@@ -36,6 +36,20 @@ pub fn load_tlb_index(asm: &mut Assembler, to: HostReg, from: HostReg) {
 
 pub fn forget_stack_page(asm: &mut Assembler) {
     (0..STACK_SPANS.len()).for_each(|index| asm.store_imm(W64, abi::near(Near::StackLimits, index), 0));
+}
+
+/// Does so if the TLB no longer has it, through `rcx` and `rsi`.
+pub fn review_stack_page(asm: &mut Assembler) {
+    let field = |offset: usize| Mem::at(RBP, offset as i32).indexed(RCX, 0);
+    asm.load(W64, RCX, abi::scratch(Scratch::StackEntry, 0));
+    asm.load(W64, RSI, field(offset_of!(TlbEntry, write_page)));
+    asm.load(W64, RCX, field(offset_of!(TlbEntry, addend)));
+    asm.alu(Alu::Xor, W64, RSI, abi::scratch(Scratch::StackEntry, 0).plus(8));
+    asm.alu(Alu::Xor, W64, RCX, abi::near(Near::StackAddend, 0));
+    asm.alu(Alu::Or, W64, RCX, RSI);
+    let is_same = asm.jump_ahead(Cond::Equal);
+    forget_stack_page(asm);
+    asm.land(is_same);
 }
 
 /// Frees three registers, and puts the TLB's index in `rcx` and the length in `rdi`.
@@ -119,6 +133,9 @@ fn emit_stack(asm: &mut Assembler, privilege: Privilege, usual: Position) -> Pos
     asm.store(W64, abi::near(Near::StackPage, 0), RSI);
     // The entry is lower than the page by as many bytes as may have tags.
     asm.load(W64, RDI, field(offset_of!(TlbEntry, write_page)));
+    asm.store(W64, abi::scratch(Scratch::StackEntry, 0).plus(8), RDI);
+    asm.lea(W64, RDX, Mem::at(RCX, field(0).offset));
+    asm.store(W64, abi::scratch(Scratch::StackEntry, 0), RDX);
     asm.alu(Alu::Sub, W64, RDI, RSI);
     asm.load_imm(RSI, 0);
     for (index, span) in STACK_SPANS.into_iter().enumerate() {

@@ -13,45 +13,31 @@ mod places;
 mod plan;
 mod queue;
 mod routines;
+mod session;
 mod sharing;
 mod space;
 mod stack_steps;
 mod writer;
 
 use rustc_hash::FxHashMap;
-use sysemu_core::{BlockSource, Code, CodePage, Compiler, Context, Home, Layout, Left, Readiness, Trap, VirtAddr};
+use sysemu_core::{BlockSource, Code, Compiler, Context, Home, Interceptor, Layout, Left, Readiness, Trap, VirtAddr};
 
-use abi::{Counter, Pinning, Reason};
+use abi::{Counter, JUMP_TABLE_BYTES, JUMP_TABLES, Pinning, ROUTINE_BYTES, Reason};
 use assembler::{Assembler, Position, displacement};
-use callbacks::{Pair, Session};
 use float_flags::FloatFlags;
-use output::{Entries, Family, Guard, Site};
+use output::{Compiled, Entries, Family, Guard, Site};
 use queue::CompileQueue;
 use routines::Routines;
+use session::{Interceptions, Session};
 use space::CodeSpace;
 use writer::{Conventions, HostCode, Request};
 
-const ROUTINE_BYTES: usize = 8192;
-const JUMP_TABLES: usize = 64;
-const JUMP_TABLE_BYTES: usize = 8 << 16;
 /// Room for the largest block.
 const MIN_CAPACITY: usize = 4 << 20;
 /// Each [`Section`](output::Section)'s share of the capacity, in 64ths.
 const SHARES: [usize; 4] = [22, 8, 33, 1];
 /// So many blocks may be queued. Beyond that, the guest waits.
 const MAX_PENDING: usize = 4096;
-
-struct Compiled {
-    pc: u64,
-    family: Family,
-    page: CodePage,
-    /// They mean nothing until it is ready.
-    entries: Entries,
-    /// That of the blocks that may follow it.
-    jump_table: Position,
-    /// Whether it is one of those itself.
-    is_in_table: bool,
-}
 
 pub struct Jit {
     space: CodeSpace,
@@ -148,7 +134,7 @@ impl Jit {
         if !(self.missed_table && block.is_in_table) {
             return;
         }
-        let origin = self.conventions.calling[usize::from(block.family.tracked)].1.leave_by_jump;
+        let origin = self.conventions.calling[usize::from(block.family.tracked)].1.exits.leave_by_jump;
         let slot = self.space.bytes_mut(Position(block.jump_table.0 + 8 * u32::from(block.pc as u16)), 8);
         let entry = (block.entries.computed.0 - origin.0).to_le_bytes();
         if slot[..4] != entry && slot[4..] != entry {
@@ -207,32 +193,28 @@ impl Compiler for Jit {
         (self.ready, self.is_full, self.unlinked) = (0, false, None);
     }
 
-    fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64) -> Left {
+    fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64, interceptor: Option<Interceptor<'_>>) -> Left {
         let index = code.0 as usize;
         self.link(index);
-        let (block, ticks) = (&self.blocks[index], ticks.min(Counter::MAX_TICKS));
+        let (block, now) = (&self.blocks[index], context.state.counts.ticks);
         let routines = &self.conventions.calling[usize::from(block.family.tracked)].1;
-        let last_tick = context.state.counts.ticks + ticks;
-        self.float_flags.arm(context.registers());
-        // Devices may compute with the host's floating point, and so raise its flags.
-        let (float_flags, uses_ports) =
-            (self.float_flags, !self.float_flags.is_in_use() && context.allows_early_ports());
-        let mut session = Session { context, float_flags, uses_ports, last_tick };
-        let Pair(counter, reason) = routines.run(
-            &self.space,
-            block.entries.direct,
-            block.jump_table,
-            &mut session,
-            ticks << self.conventions.counter.tick_shift,
-        );
-        self.float_flags.harvest(session.context.registers_mut());
-
-        let (counts, [ticks, instructions, branches]) =
-            (&mut session.context.state.counts, self.conventions.counter.spent(ticks, counter));
-        counts.ticks += ticks;
-        counts.instructions += instructions;
-        counts.branches += branches;
-        let reason = Reason::decode(reason);
+        let mut session = Session {
+            space: &self.space,
+            exits: routines.exits,
+            counter: self.conventions.counter,
+            float_flags: self.float_flags,
+            // Devices may compute with the host's floating point, and so raise its flags.
+            uses_ports: !self.float_flags.is_in_use() && context.allows_early_ports(),
+            last_tick: now + ticks.min(Counter::MAX_TICKS),
+            jump_table: block.jump_table,
+            interceptions: interceptor.map(|interceptor| Interceptions {
+                interceptor,
+                blocks: &self.blocks,
+                since: now,
+            }),
+            context,
+        };
+        let reason = routines.run(block.entries.direct, &mut session);
         self.missed_table = reason == Reason::Jump;
         match reason {
             Reason::Jump => Left::Jump,

@@ -58,6 +58,18 @@ pub struct Entries {
     pub direct: Position,
 }
 
+pub struct Compiled {
+    pub pc: u64,
+    pub family: Family,
+    pub page: CodePage,
+    /// They mean nothing until it is ready.
+    pub entries: Entries,
+    /// That of the blocks that may follow it.
+    pub jump_table: Position,
+    /// Whether it is one of those itself.
+    pub is_in_table: bool,
+}
+
 #[derive(Default)]
 pub struct Output {
     /// By [`Section`]. Each holds only the block that is being emitted.

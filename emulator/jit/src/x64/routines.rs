@@ -2,16 +2,17 @@
 #![allow(unsafe_code)]
 
 use sysemu_core::{CpuState, Early, Layout, Privilege};
+use sysemu_ir::Cond;
 use sysemu_ir::Width::{W8, W16, W32, W64, W128};
 
-use super::abi::{self, COUNTER, FRAME_BIAS, Pinning, Reason, Scratch};
+use super::abi::{self, COUNTER, FRAME_BIAS, JUMP_TABLES, Pinning, Reason, Scratch};
 use super::assembler::{
     Alu, Assembler, HostReg, Mem, Position, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, Rm, Rotation, XMM0,
 };
-use super::callbacks::{Pair, Session, apply_function, fill_tags, read_port, resolve_miss, run_helper, write_port};
+use super::callbacks::{Pair, apply_function, fill_tags, intercept, read_port, resolve_miss, run_helper, write_port};
 use super::fill;
-use super::misses::{Misses, forget_stack_page};
-use super::space::CodeSpace;
+use super::misses::{Misses, forget_stack_page, review_stack_page};
+use super::session::{Exits, Session};
 
 const CALLEE_SAVED: [HostReg; 6] = [RBX, RBP, HostReg(12), HostReg(13), HostReg(14), HostReg(15)];
 const CALLER_SAVED: [HostReg; 7] = [RCX, RSI, RDI, HostReg(8), HostReg(9), HostReg(10), HostReg(11)];
@@ -24,8 +25,11 @@ pub struct Routines {
     enter: Position,
     /// Leaves for the address in `rax`, with a [`Reason`] in `edx`.
     pub leave: Position,
-    /// Leaves for the address in `rax`, as a jump.
-    pub leave_by_jump: Position,
+    /// Does so to poll.
+    pub leave_by_poll: Position,
+    pub exits: Exits,
+    /// Leaves before the instruction at the address in `rax`, unless the session's interceptor has other code go on.
+    pub abandon: Position,
     /// Where a block sends a computed jump that was not meant for it. See [`load_candidate`].
     pub next_candidate: Position,
     /// Where a return goes that no call has foreseen. It forgets the calls, and jumps to the address in `rax`.
@@ -56,8 +60,6 @@ impl Routines {
             pinning.pinned.iter().for_each(|&(reg, host)| asm.store(reg.width, abi::register(reg), host));
         };
 
-        let leave_by_jump = asm.here();
-        asm.load_imm(RDX, Reason::Jump.encode());
         let leave = asm.here();
         asm.store(W64, abi::register(layout.pc), RAX);
         store_pinned(asm);
@@ -68,11 +70,20 @@ impl Routines {
         CALLEE_SAVED.into_iter().rev().for_each(|reg| asm.pop(reg));
         asm.ret();
 
+        let [leave_by_jump, leave_by_poll, leave_by_step] = [Reason::Jump, Reason::Poll, Reason::Step].map(|reason| {
+            let start = asm.here();
+            asm.load_imm(RDX, reason.encode());
+            asm.jump(None, leave);
+            start
+        });
+
         let next_candidate = asm.here();
         asm.shift_imm(Rotation::Shr, W64, RCX, 32);
         load_candidate(asm);
         asm.jump_register(RDX);
 
+        let barriers = asm.here();
+        asm.raw(&[0x90; JUMP_TABLES]); // nop
         let unforeseen = asm.here();
         asm.load(W64, RSP, abi::scratch(Scratch::StackBase, 0));
         asm.lea(W64, RSI, Rm::Relative(leave_by_jump));
@@ -99,6 +110,19 @@ impl Routines {
         } else {
             asm.jump_register(RSI);
         }
+
+        let abandon = if layout.runs_long { asm.here() } else { leave_by_step };
+        asm.alu_imm(Alu::Cmp, W8, abi::scratch(Scratch::Intercepts, 0), 0);
+        asm.jump(Some(Cond::Equal), leave_by_step);
+        asm.store(W64, abi::register(layout.pc), RAX);
+        store_pinned(asm);
+        asm.copy(RAX, COUNTER);
+        call_rust(asm, layout, intercept as *const ());
+        load_pinned(asm);
+        asm.copy(COUNTER, RDX);
+        asm.copy(RDX, RAX);
+        asm.load(W64, RAX, abi::register(layout.pc));
+        change_family(asm);
 
         let helper = asm.here();
         store_pinned(asm);
@@ -136,7 +160,9 @@ impl Routines {
         Self {
             enter,
             leave,
-            leave_by_jump,
+            leave_by_poll,
+            exits: Exits { leave_by_jump, leave_by_step, barriers },
+            abandon,
             next_candidate,
             unforeseen,
             misses,
@@ -148,28 +174,41 @@ impl Routines {
         }
     }
 
-    /// Runs the block at `entry`, and returns the counter and the encoded [`Reason`].
-    pub fn run(
-        &self,
-        space: &CodeSpace,
-        entry: Position,
-        jump_table: Position,
-        session: &mut Session<'_, '_>,
-        counter: u64,
-    ) -> Pair {
-        let (tag_distance, frame) =
-            (session.context.state.memory.tag_distance(), session.context.state.frame_pointer());
+    /// Runs the block at `entry` for as long as the `session` allows.
+    #[inline]
+    pub fn run(&self, entry: Position, session: &mut Session<'_, '_>) -> Reason {
+        session.set_scratch(Scratch::TagDistance, 0, session.context.state.memory.tag_distance() as u64);
+        session.set_scratch(Scratch::Intercepts, 0, session.interceptions.is_some().into());
+        session.float_flags.arm(session.context.registers());
+        let (space, counter) = (session.space, session.start());
+        let frame = session.context.state.frame_pointer();
         // SAFETY: `enter` was emitted above with this signature. The block and those linked to it were compiled for
         // a processor with this one's layout and size of memory, and touch only its frame and the guest memory that its
         // TLB or `resolve_miss` points to. The session outlives the call, and only the functions below use it.
-        unsafe {
-            (*frame).scratch[Scratch::LastTick as usize] = session.last_tick.into();
-            (*frame).scratch[Scratch::JumpTable as usize] = (jump_table.0 - self.leave_by_jump.0).into();
-            (*frame).scratch[Scratch::TagDistance as usize] = tag_distance as u128;
+        let Pair(counter, reason) = unsafe {
             (*frame).scratch[Scratch::Session as usize] = std::ptr::from_mut(session).expose_provenance() as u128;
             std::mem::transmute::<*const u8, Enter>(space.pointer(self.enter))(frame, space.pointer(entry), counter)
-        }
+        };
+        session.stop(counter);
+        Reason::decode(reason)
     }
+}
+
+/// Jumps to `rdx`. The first two of [`Scratch::Arguments`] are the [barriers](Exits::barriers) of the old family and
+/// the new. A family that comes back finds its own on top, unless the calls in between have not all returned.
+fn change_family(asm: &mut Assembler) {
+    asm.load(W64, RCX, abi::scratch(Scratch::Arguments, 0));
+    asm.load(W64, RSI, abi::scratch(Scratch::Arguments, 1));
+    asm.alu(Alu::Cmp, W64, RSI, RCX);
+    let is_same = asm.jump_ahead(Cond::Equal);
+    asm.alu(Alu::Cmp, W64, RSI, Mem::at(RSP, 0));
+    let comes_back = asm.jump_ahead(Cond::Equal);
+    asm.push(RCX);
+    asm.land(is_same);
+    asm.jump_register(RDX);
+    asm.land(comes_back);
+    asm.pop(RCX);
+    asm.jump_register(RDX);
 }
 
 /// Puts `rsi + ecx` in `rdx`. The upper half of `rcx` holds the candidate after that, and then zero.
@@ -191,7 +230,7 @@ fn call_rust(asm: &mut Assembler, layout: &Layout, function: *const ()) {
     asm.alu_imm(Alu::And, W64, RSP, -16);
     asm.call_register(RAX);
     asm.load(W64, RSP, abi::scratch(Scratch::StackTop, 0));
-    forget_stack_page(asm);
+    review_stack_page(asm);
 }
 
 /// Calls `function` likewise, and keeps the chosen registers. Scratch ones are never kept.

@@ -189,6 +189,10 @@ impl Cache {
         let find = |page: CodePage| self.pages[page.id as usize].as_deref().expect("the page was just fetched");
         let State { memory, interest, .. } = &*context.state;
         let content = |page: CodePage| (find(page).physical, memory.page(find(page).physical.page_number()));
+        // Jumps can be linked to such a block, and it can ask the probe without leaving compiled code.
+        let is_offer = matches!(variant, Variant::Long(tagging) if tagging != Tagging::Plain)
+            && interest.lone_instructions
+            && interest.addresses.contains(&pc.0);
         let request = Request {
             architecture: &*self.architecture,
             mode,
@@ -198,12 +202,14 @@ impl Cache {
             interest,
             extent: match variant {
                 Variant::Single | Variant::Short(_) | Variant::Interpreted(_) => Extent::Single,
+                _ if is_offer => Extent::Single,
                 _ if hot => Extent::Trace(&find(page).usually_taken),
                 _ => Extent::Basic,
             },
             tagging: variant.tagging(),
             will_be_replaced: self.compiler.is_some(),
             runs_alone: variant == Variant::Single,
+            is_offer,
         };
         let Translation { block, head, sources } = self.translator.translate(&request)?;
         for &(start, len) in sources {
@@ -215,7 +221,7 @@ impl Cache {
             }
             context.state.mapping().watch_code(start, len);
         }
-        let is_wanted = !matches!(variant, Variant::Fallback(_) | Variant::Single)
+        let is_wanted = !(is_offer || matches!(variant, Variant::Fallback(_) | Variant::Single))
             && context.state.interest.wants_instruction(pc.0, head.kind, mode.privilege);
         let body = if is_wanted || variant != Variant::Single && self.lacks_clock && block.ops.contains(&Op::Now) {
             Body::Probed

@@ -4,6 +4,7 @@ mod deferred;
 mod fill;
 mod page;
 mod pool;
+mod recent;
 mod shared;
 
 use std::sync::Arc;
@@ -13,17 +14,16 @@ use sysemu_ir::Block;
 pub(super) use self::page::{Body, Entry, Variant};
 use self::page::{Ir, Page, key};
 use self::pool::Pool;
+use self::recent::mapped_id;
+pub(super) use self::recent::{Place, Recent};
 use self::shared::SharedPages;
 use super::translate::{Head, Translator};
 use crate::address::VirtAddr;
 use crate::architecture::{Architecture, Mode};
 use crate::compiler::{Code, Compiler, Left};
 use crate::context::Context;
-use crate::mmu::TlbEntry;
 use crate::state::State;
 use crate::trap::Trap;
-
-const RECENT: usize = 4096;
 
 pub(super) struct Cache {
     architecture: Arc<dyn Architecture>,
@@ -35,25 +35,13 @@ pub(super) struct Cache {
     /// That of the pages.
     weight: usize,
     pool: Pool,
-    /// Compiled blocks that were found lately, by a hash of their key. It is empty or has [`RECENT`] slots.
-    recent: Vec<Recent>,
+    pub recent: Recent,
     /// It has these if several processors use it.
     shared: Option<SharedPages>,
     /// How often it has been cleared. Each time, every processor that uses it must forget its code.
     pub generation: u64,
     /// Whether its blocks run at a time that is known only afterwards.
     pub lacks_clock: bool,
-}
-
-/// Everything needed to enter a compiled block, in one cache line rather than five.
-#[derive(Clone, Copy, Default)]
-struct Recent {
-    key: u64,
-    pc: VirtAddr,
-    /// That of its page. Zero in an empty slot.
-    id: u32,
-    code: Code,
-    max_ticks: u16,
 }
 
 impl Cache {
@@ -82,8 +70,7 @@ impl Cache {
 
     pub fn clear(&mut self, state: &mut State) {
         state.mapping().forget_code();
-        (self.pages, self.weight, self.pool) = Default::default();
-        self.recent.clear();
+        (self.pages, self.weight, self.pool, self.recent) = Default::default();
         self.shared.iter_mut().for_each(SharedPages::forget_pages);
         self.generation += 1;
         if let Some(compiler) = &mut self.compiler {
@@ -98,24 +85,9 @@ impl Cache {
         }
     }
 
-    /// The block at `pc`, if it is compiled, was found lately, and takes no more than `ticks`.
-    #[inline]
-    pub fn recall(
-        &self,
-        context: &Context<'_>,
-        mode: Mode,
-        pc: VirtAddr,
-        variant: Variant,
-        ticks: u64,
-    ) -> Option<Code> {
-        let (recent, id) = (self.recent.get(recent_slot(pc, variant))?, mapped_id(context, pc));
-        let is_current = (recent.key, recent.pc, recent.id) == (key(mode, pc, variant), pc, id) && id != 0;
-        (is_current && u64::from(recent.max_ticks) <= ticks).then_some(recent.code)
-    }
-
     #[inline]
     pub fn run(&mut self, code: Code, context: &mut Context<'_>, ticks: u64) -> Left {
-        let left = self.compiler.as_mut().expect("it compiled the block").run(code, context, ticks);
+        let left = self.compiler.as_mut().expect("it compiled the block").run(code, context, ticks, None);
         let used_ports = context.state.early.keep_only(context.state.counts.ticks);
         // The next deadline may have moved, though not into the time that has run.
         if used_ports && matches!(left, Left::Jump | Left::Fallback) { Left::Poll } else { left }
@@ -144,8 +116,7 @@ impl Cache {
                 let is_awaited = matches!(entry.body, Body::Interpreted { ordered: Some(_), .. });
                 hot |= outgrown;
                 if let &Entry { body: Body::Compiled(code), max_ticks, next_page: None, .. } = entry {
-                    self.recent.resize(RECENT, Recent::default());
-                    self.recent[recent_slot(pc, variant)] = Recent { key, pc, id, code, max_ticks };
+                    self.recent.note_code(Place::of(context, mode, pc, variant), code, max_ticks);
                     break (id, index);
                 }
                 let is_in_one_page = entry.next_page.is_none();
@@ -192,14 +163,4 @@ impl Cache {
             _ => self.map(context, address),
         }
     }
-}
-
-#[inline]
-fn mapped_id(context: &Context<'_>, address: VirtAddr) -> u32 {
-    context.state.frame.tlb[context.privilege as usize][TlbEntry::index(address)].code
-}
-
-#[inline]
-fn recent_slot(pc: VirtAddr, variant: Variant) -> usize {
-    (pc.0 ^ pc.0 >> 12 ^ u64::from(variant.number()) << 7) as usize % RECENT
 }

@@ -5,7 +5,7 @@ use sysemu_ir::{Address, Cond, Function, Op, Routine, Space, Value, Width};
 
 use super::Emitter;
 use super::operands::Operand;
-use crate::x64::abi::{self, Reason, Scratch};
+use crate::x64::abi::{self, Scratch};
 use crate::x64::assembler::{Alu, RAX, RDX};
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
@@ -86,7 +86,8 @@ impl Emitter<'_> {
         let next = self.block.instructions.iter().find(|next| usize::from(next.first_op) > task.index);
         // A write that ends its instruction need not be abandoned.
         if let Some(&next) = next.filter(|next| written.is_some() && usize::from(next.first_op) == task.index + 1) {
-            let disturbed = self.aside(Section::Warm, |warm| warm.leave_before(task, next, Reason::Poll));
+            let leave_by_poll = self.around.routines.leave_by_poll;
+            let disturbed = self.aside(Section::Warm, |warm| warm.leave_before(task, next, leave_by_poll));
             self.asm().jump(Some(Cond::Above), disturbed);
         }
         self.step_on(task, Cond::NotEqual);

@@ -80,26 +80,27 @@ impl Emitter<'_> {
         self.aside(Section::Cold, |cold| {
             cold.test_vector(second);
             cold.asm().jump(Some(Cond::Equal), onward);
-            cold.step(task, Reason::Step);
+            cold.step(task);
         });
     }
 
     /// Steps if the host's flags meet `cond`.
     pub(super) fn step_on(&mut self, task: &Task, cond: Cond) {
-        let stub = self.aside(Section::Cold, |cold| cold.step(task, Reason::Step));
+        let stub = self.aside(Section::Cold, |cold| cold.step(task));
         self.asm().jump(Some(cond), stub);
     }
 
     /// Abandons the task's instruction, for the engine to run alone.
-    pub(super) fn step(&mut self, task: &Task, reason: Reason) {
-        self.leave_before(task, self.block.instruction_at(task.index), reason);
+    pub(super) fn step(&mut self, task: &Task) {
+        self.leave_before(task, self.block.instruction_at(task.index), self.around.routines.abandon);
     }
 
-    /// Leaves at the start of `instruction`. No register may change between there and the task.
-    pub(super) fn leave_before(&mut self, task: &Task, instruction: Instruction, reason: Reason) {
+    /// Leaves through `routine`, at the start of `instruction`. No register may change between there and the task.
+    pub(super) fn leave_before(&mut self, task: &Task, instruction: Instruction, routine: Position) {
         self.tail(task, Value::ZERO);
         self.settle(instruction.before);
-        self.leave(instruction.address, reason);
+        self.asm().load_imm(RAX, instruction.address);
+        self.asm().jump(None, routine);
     }
 
     /// Goes on at the task's instruction, in a block that shares no lookups.
@@ -130,7 +131,8 @@ impl Emitter<'_> {
             emitter.settle(exit.cost);
             if exit.poll {
                 emitter.move_to(RAX, emitter.operand(target));
-                emitter.leave_for_rax(Reason::Poll);
+                let routine = emitter.around.routines.leave_by_poll;
+                emitter.asm().jump(None, routine);
             } else {
                 emitter.transfer(emitter.operand(target), ending);
             }
@@ -193,7 +195,7 @@ impl Emitter<'_> {
     /// Puts in `rdx` the first of the two blocks that the table offers. That block checks that it was meant.
     fn find_computed(&mut self, target: Operand) -> &mut Assembler {
         self.move_to(RAX, target);
-        let (origin, table) = (self.around.routines.leave_by_jump, self.around.jump_table);
+        let (origin, table) = (self.around.routines.exits.leave_by_jump, self.around.jump_table);
         let asm = self.asm();
         asm.load(W16, RCX, RAX);
         // Entries count from the routine that leaves, so that an empty one leads there.
@@ -213,10 +215,6 @@ impl Emitter<'_> {
 
     fn leave(&mut self, pc: u64, reason: Reason) {
         self.asm().load_imm(RAX, pc);
-        self.leave_for_rax(reason);
-    }
-
-    fn leave_for_rax(&mut self, reason: Reason) {
         let routine = self.around.routines.leave;
         self.asm().load_imm(RDX, reason.encode());
         self.asm().jump(None, routine);

@@ -7,7 +7,7 @@ use sysemu_ir::{Address, Cond, Space, Value, Width};
 
 use super::Emitter;
 use super::operands::Operand;
-use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, Reason, STACK_SPANS};
+use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, STACK_SPANS};
 use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rotation, XMM0};
 use crate::x64::misses::load_tlb_index;
 use crate::x64::output::Section;
@@ -185,7 +185,7 @@ impl Emitter<'_> {
             asm.load_imm(RAX, anchor);
         }
         asm.jump(Some(Cond::NotEqual), hit);
-        if own.is_speculative { self.fall_back(task) } else { self.step(task, Reason::Step) }
+        if own.is_speculative { self.fall_back(task) } else { self.step(task) }
     }
 
     /// Puts `base + offset` in `rax`.
