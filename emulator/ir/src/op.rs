@@ -13,8 +13,8 @@ pub enum Space {
     Memory,
     /// Virtual memory, for the read of a read-modify-write: it faults as a write would.
     MemoryForUpdate,
-    /// Virtual memory, for a read that abandons its instruction if any of its bytes has a tag. It is only for tracked
-    /// code, and for scalars.
+    /// Virtual memory, for a read that abandons its instruction if any of its bytes has a tag. A compiler may
+    /// abandon it for the tags of a later one too. It is only for tracked code, and for scalars.
     UntaggedMemory,
     /// I/O ports.
     Port,

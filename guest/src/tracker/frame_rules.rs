@@ -5,35 +5,39 @@ use sysemu_symbols::FrameRule;
 
 use super::modules::ModuleId;
 
-const RECENT: usize = 512;
+const RECENT: usize = 1024;
 
 /// The file that an address is in, and its rule unless the frame needs more than one.
 type KnownFrame = (ModuleId, Option<FrameRule>);
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct FrameRules {
     all: FxHashMap<u64, KnownFrame>,
-    /// Empty, or one for each remainder of an address. Each step of a walk waits for the last one's look-up.
-    recent: Vec<(Option<u64>, KnownFrame)>,
+    /// One for each remainder of an address. Each step of a walk waits for the last one's look-up.
+    recent: [(u64, KnownFrame); RECENT],
+}
+
+impl Default for FrameRules {
+    fn default() -> Self {
+        // No address is in the slot before its own.
+        let recent = std::array::from_fn(|slot| (slot as u64 + 1, (ModuleId::UNKNOWN, None)));
+        Self { all: FxHashMap::default(), recent }
+    }
 }
 
 impl FrameRules {
     #[inline(always)]
-    pub fn recent(&self, address: u64) -> Option<&KnownFrame> {
-        let (known, frame) = self.recent.get(address as usize % RECENT)?;
-        (*known == Some(address)).then_some(frame)
+    pub fn get(&mut self, address: u64, find: impl FnOnce() -> KnownFrame) -> &KnownFrame {
+        let slot = address as usize % RECENT;
+        if self.recent[slot].0 != address {
+            self.recall(address, find);
+        }
+        &self.recent[slot].1
     }
 
-    pub fn get(&self, address: u64) -> Option<KnownFrame> {
-        self.all.get(&address).copied()
-    }
-
-    pub fn insert(&mut self, address: u64, frame: KnownFrame) {
-        self.all.insert(address, frame);
-    }
-
-    pub fn make_recent(&mut self, address: u64, frame: KnownFrame) {
-        self.recent.resize(RECENT, (None, frame));
-        self.recent[address as usize % RECENT] = (Some(address), frame);
+    #[cold]
+    #[inline(never)]
+    fn recall(&mut self, address: u64, find: impl FnOnce() -> KnownFrame) {
+        self.recent[address as usize % RECENT] = (address, *self.all.entry(address).or_insert_with(find));
     }
 }

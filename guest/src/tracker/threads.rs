@@ -46,7 +46,7 @@ pub(super) struct ProcessState {
     pages: FxHashMap<VirtAddr, ModuleId>,
     /// Likewise, how to step out of the frame at each address.
     #[serde(skip)]
-    pub frames: FrameRules,
+    pub frames: Option<Box<FrameRules>>,
     generation: CodeGeneration,
     pub breakpoints: Breakpoints,
     heap: Heap,
@@ -322,7 +322,7 @@ impl Threads {
         process.pages.retain(|page, _| !addresses.contains(&page.0));
         if process.pages.len() < known {
             process.generation.0 += 1;
-            process.frames = FrameRules::default();
+            process.frames = None;
         }
         process.breakpoints.resolved.retain(|resolver, _| !addresses.contains(resolver));
     }

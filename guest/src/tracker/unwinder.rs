@@ -58,19 +58,22 @@ struct StackReader<'a> {
     start: u64,
 }
 
-impl StackReader<'_> {
+impl<'a> StackReader<'a> {
     #[inline(always)]
     fn word(&mut self, address: u64) -> Option<u64> {
-        match self.page.get(address.wrapping_sub(self.start) as usize..).and_then(<[u8]>::first_chunk) {
-            Some(&bytes) => Some(u64::from_le_bytes(bytes) & u64::MAX >> (64 - 8 * self.word_bytes)),
-            None => self.word_elsewhere(address),
+        if let Some(&bytes) = self.page.get(address.wrapping_sub(self.start) as usize..).and_then(<[u8]>::first_chunk) {
+            return Some(u64::from_le_bytes(bytes) & u64::MAX >> (64 - 8 * self.word_bytes));
         }
+        let (page, word) = Self::page_and_word(self.cpu, address, self.word_bytes)?;
+        (self.page, self.start) = (page, VirtAddr(address).page_start().0);
+        Some(word)
     }
 
-    fn word_elsewhere(&mut self, address: u64) -> Option<u64> {
-        let start = VirtAddr(address).page_start().0;
-        (self.page, self.start) = (self.cpu.state.memory.read(self.cpu.physical(start)?, PAGE_BYTES)?, start);
-        self.cpu.read(address, self.word_bytes)
+    /// It takes no `self`, which can then stay in the host's registers.
+    #[inline(never)]
+    fn page_and_word(cpu: Cpu<'a>, address: u64, word_bytes: usize) -> Option<(&'a [u8], u64)> {
+        let page = cpu.state.memory.read(cpu.physical(address)?.page_start(), PAGE_BYTES)?;
+        Some((page, cpu.read(address, word_bytes)?))
     }
 }
 
@@ -82,62 +85,72 @@ impl Threads {
 
     /// The same for code that has been interrupted.
     pub fn trace_from(&mut self, cpu: Cpu, position: FramePosition) -> Trace {
-        let mut trace = Trace::new();
-        self.walk(cpu, position, MAX_FRAMES, |code, _| {
-            let is_known = code.module != ModuleId::UNKNOWN || trace.is_empty();
+        let (mut codes, mut len) = ([Code::unknown(0); MAX_FRAMES], 0);
+        self.walk(cpu, position, |code, _| {
+            let is_known = code.module != ModuleId::UNKNOWN || len == 0;
             if is_known {
-                trace.push(code);
+                (codes[len], len) = (code, len + 1);
             }
-            is_known
+            is_known && len < MAX_FRAMES
         });
-        trace
+        Trace::from_buf_and_len(codes, len)
     }
 
     /// Whether one of the innermost `depth` frames from `position` has its return address at `address`.
     pub fn returns_through(&mut self, cpu: Cpu, position: FramePosition, depth: usize, address: u64) -> bool {
-        let mut is_reached = false;
-        self.walk(cpu, position, depth + 1, |_, top| {
+        let (mut is_reached, mut frames) = (false, 0..depth);
+        self.walk(cpu, position, |_, top| {
             is_reached = top.wrapping_sub(position.word_bytes as u64) == address;
-            !is_reached
+            !is_reached && frames.next().is_some()
         });
         is_reached
     }
 
     /// Shows `goes_on` the instruction and the stack's top in each frame, innermost first.
-    fn walk(&mut self, cpu: Cpu, position: FramePosition, most: usize, mut goes_on: impl FnMut(Code, u64) -> bool) {
-        let FramePosition { mut pc, mut top, mut frame, word_bytes } = position;
-        let (mut stack, mut is_return_address) = (StackReader { cpu, word_bytes, page: &[], start: 0 }, false);
-        for depth in 0..most {
-            let (code, rule) = self.frame_at(cpu, pc.wrapping_sub(is_return_address.into()));
-            if !goes_on(code, top) {
+    #[inline(always)]
+    fn walk(&mut self, cpu: Cpu, position: FramePosition, mut goes_on: impl FnMut(Code, u64) -> bool) {
+        let (mut rules, mut at) = (self.process_mut().frames.take().unwrap_or_default(), position);
+        let (mut stack, mut address) = (StackReader { cpu, word_bytes: at.word_bytes, page: &[], start: 0 }, at.pc);
+        for depth in 0usize.. {
+            let &(module, ref rule) = rules.get(address, || self.find_frame(cpu, address));
+            let code = Code { module, address };
+            if !goes_on(code, at.top) {
                 break;
             }
-            is_return_address = true;
             let caller = match rule {
-                Some(rule) => step_out(rule, top, frame, &mut stack),
-                None => {
-                    let module = &self.modules[code.module];
-                    let registers = match depth {
-                        0 => FrameRegisters::new(
-                            pc,
-                            GENERAL.map(|it| if it == RSP { top } else { cpu.register(it).value }),
-                        ),
-                        _ => FrameRegisters::from_frame_pointer(pc, top, frame),
-                    };
-                    let (address, read) = (code.address.wrapping_sub(module.bias), |at| cpu.read(at, word_bytes));
-                    match module.binary.as_ref().and_then(|binary| binary.unwind(address, &registers, &read)) {
-                        Some(unwound) => {
-                            is_return_address = !unwound.is_signal_frame;
-                            let (caller, frame) = (unwound.caller, unwound.caller.frame_pointer().unwrap_or(0));
-                            caller.instruction_pointer().zip(caller.stack_pointer()).map(|(pc, top)| (pc, top, frame))
-                        }
-                        None => step_out(guessed_rule(code, word_bytes as i32), top, frame, &mut stack),
-                    }
-                }
+                Some(rule) => step_out(rule, at, &mut stack).map(|caller| (caller, false)),
+                None => self.step_out_by_tables(cpu, code, at, depth == 0),
             };
-            let Some(caller) = caller.filter(|&(_, above, _)| above > top || !is_return_address) else { break };
-            (pc, top, frame) = caller;
+            let Some((caller, was_interrupted)) = caller.filter(|(it, is_signal)| it.top > at.top || *is_signal) else {
+                break;
+            };
+            (at, address) = (caller, caller.pc.wrapping_sub((!was_interrupted).into()));
         }
+        self.process_mut().frames = Some(rules);
+    }
+
+    /// Steps out of a frame that has no simple rule. Also returns whether it is a signal's.
+    #[cold]
+    fn step_out_by_tables(
+        &self,
+        cpu: Cpu,
+        code: Code,
+        at: FramePosition,
+        is_innermost: bool,
+    ) -> Option<(FramePosition, bool)> {
+        let (module, FramePosition { pc, top, frame, word_bytes }) = (&self.modules[code.module], at);
+        let registers = match is_innermost {
+            true => FrameRegisters::new(pc, GENERAL.map(|it| if it == RSP { top } else { cpu.register(it).value })),
+            false => FrameRegisters::from_frame_pointer(pc, top, frame),
+        };
+        let (address, read) = (code.address.wrapping_sub(module.bias), |at| cpu.read(at, word_bytes));
+        let Some(unwound) = module.binary.as_ref().and_then(|binary| binary.unwind(address, &registers, &read)) else {
+            let mut stack = StackReader { cpu, word_bytes, page: &[], start: 0 };
+            return Some((step_out(&guessed_rule(code, word_bytes as i32), at, &mut stack)?, false));
+        };
+        let (caller, frame) = (unwound.caller, unwound.caller.frame_pointer().unwrap_or(0));
+        let (pc, top) = caller.instruction_pointer().zip(caller.stack_pointer())?;
+        Some((FramePosition { pc, top, frame, word_bytes }, unwound.is_signal_frame))
     }
 
     /// A name for `trace` that [`describe`](Self::describe) takes.
@@ -165,37 +178,21 @@ impl Threads {
         false
     }
 
-    #[inline(always)]
-    fn frame_at(&mut self, cpu: Cpu, address: u64) -> (Code, Option<FrameRule>) {
-        loop {
-            match self.process().frames.recent(address) {
-                Some(&(module, rule)) => return (Code { module, address }, rule),
-                None => self.recall_frame(cpu, address),
-            }
-        }
-    }
-
-    #[cold]
-    fn recall_frame(&mut self, cpu: Cpu, address: u64) {
-        let frame = self.process().frames.get(address).unwrap_or_else(|| {
-            let code = self.code(cpu.state, address);
-            let module = &self.modules[code.module];
-            let rule = module.binary.as_ref().and_then(|binary| binary.frame_rule(address.wrapping_sub(module.bias)));
-            self.process_mut().frames.insert(address, (code.module, rule));
-            (code.module, rule)
-        });
-        self.process_mut().frames.make_recent(address, frame);
+    fn find_frame(&mut self, cpu: Cpu, address: u64) -> (ModuleId, Option<FrameRule>) {
+        let code = self.code(cpu.state, address);
+        let module = &self.modules[code.module];
+        (code.module, module.binary.as_ref().and_then(|binary| binary.frame_rule(address.wrapping_sub(module.bias))))
     }
 }
 
-/// The caller's instruction, stack and frame pointers.
+/// The position of the caller.
 #[inline(always)]
-fn step_out(rule: FrameRule, top: u64, frame: u64, stack: &mut StackReader) -> Option<(u64, u64, u64)> {
-    let above = if rule.uses_frame_pointer { frame } else { top }.wrapping_add_signed(rule.size.into());
-    let pc = stack.word(above.wrapping_sub(stack.word_bytes as u64)).filter(|_| !rule.is_outermost)?;
-    let frame =
-        rule.saved_frame_pointer.map_or(Some(frame), |offset| stack.word(above.wrapping_add_signed(offset.into())))?;
-    Some((pc, above, frame))
+fn step_out(rule: &FrameRule, at: FramePosition, stack: &mut StackReader) -> Option<FramePosition> {
+    let top = if rule.uses_frame_pointer { at.frame } else { at.top }.wrapping_add_signed(rule.size.into());
+    let pc = stack.word(top.wrapping_sub(at.word_bytes as u64)).filter(|_| !rule.is_outermost)?;
+    let saved = rule.saved_frame_pointer.map(|offset| top.wrapping_add_signed(offset.into()));
+    let frame = if let Some(saved) = saved { stack.word(saved)? } else { at.frame };
+    Some(FramePosition { pc, top, frame, ..at })
 }
 
 /// Code without call frame information is taken to keep a frame pointer, and a wild address to have just been called.

@@ -17,6 +17,7 @@ mod session;
 mod sharing;
 mod space;
 mod stack_steps;
+mod tag_checks;
 mod writer;
 
 use rustc_hash::FxHashMap;

@@ -36,6 +36,15 @@ pub struct OwnLookup {
 }
 
 impl Lookup {
+    /// Its result, if several accesses use that.
+    pub fn addend(&self) -> Option<Value> {
+        match self {
+            Self::None => None,
+            Self::Own(own) => own.result,
+            &Self::Shared(addend) => Some(addend),
+        }
+    }
+
     /// Whether the code for its `op` may leave the block. An access that shares a lookup cannot miss.
     #[inline]
     pub fn may_leave(&self, op: Op) -> bool {
@@ -138,7 +147,7 @@ fn aligned_from(block: &Block, value: Value, len: i64) -> Option<(Value, i64)> {
 }
 
 /// The address as a value plus a constant.
-fn root_of(block: &Block, address: Address) -> (Value, i64) {
+pub fn root_of(block: &Block, address: Address) -> (Value, i64) {
     let (mut root, mut offset) = (address.base, i64::from(address.offset));
     loop {
         if let Some(constant) = block.constant(root) {

@@ -7,14 +7,14 @@ use sysemu_ir::{BinaryOp, Block, Op, Reg, Value, Width};
 use super::sharing::Lookup;
 
 /// Each operation keeps its index, and each access its address.
-pub fn merge_stack_steps<'a>(block: &'a Block, lookups: &[Lookup], stack_pointer: Reg) -> Cow<'a, Block> {
-    let (mut merged, mut last_put) = (Cow::Borrowed(block), None);
-    for (index, &op) in block.ops.iter().enumerate() {
-        match op {
+pub fn merge_stack_steps(merged: &mut Cow<'_, Block>, lookups: &[Lookup], stack_pointer: Reg) {
+    let mut last_put = None;
+    for (index, lookup) in lookups.iter().enumerate() {
+        match merged.ops[index] {
             Op::Put(reg, _) if reg == stack_pointer => {
                 if let Some(put) = last_put.replace(index)
                     && let Op::Put(_, top) = merged.ops[put]
-                    && let Some((old_top, step)) = as_step(&merged, merged.definition(top))
+                    && let Some((old_top, step)) = as_step(merged, merged.definition(top))
                 {
                     let merged = merged.to_mut();
                     (put + 1..index).for_each(|between| rebase(merged, between, top, old_top, step));
@@ -23,11 +23,10 @@ pub fn merge_stack_steps<'a>(block: &'a Block, lookups: &[Lookup], stack_pointer
                     merged.literals.push(0);
                 }
             }
-            _ if lookups[index].may_leave(op) => last_put = None,
+            op if lookup.may_leave(op) => last_put = None,
             _ => {}
         }
     }
-    merged
 }
 
 /// The value to which `op` adds a constant, and that.

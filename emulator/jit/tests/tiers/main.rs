@@ -1,12 +1,14 @@
 //! The JIT against the interpreter, on random IR with branches, faults, devices, and writes to code and page tables.
 
 mod random_cpu;
+mod switcher;
 mod union_pass;
 
 use std::sync::Arc;
 
 use random_cpu::{CODE_BYTES, MEMORY_BYTES, POINTER, RandomCpu, Rng};
-use sysemu_core::{Limit, NoDevices, PhysAddr, Processor, Stop};
+use switcher::{FormChecker, Switcher, WRONG_FORMS};
+use sysemu_core::{Limit, NoDevices, PhysAddr, Probe, Processor, Stop};
 use sysemu_jit::Settings;
 use union_pass::UnionPass;
 
@@ -30,8 +32,16 @@ fn processor(seed: u64, tagged: bool, memory_bytes: usize) -> Processor {
     processor
 }
 
+fn compare(seed: u64, reference: Processor, subject: Processor) {
+    compare_probed(seed, (reference, None), (subject, None));
+}
+
 /// Runs both in uneven strides. The reference takes one instruction at a time, and keeps no translation.
-fn compare(seed: u64, mut reference: Processor, mut subject: Processor) {
+fn compare_probed(
+    seed: u64,
+    (mut reference, mut reference_probe): (Processor, Option<&mut dyn Probe>),
+    (mut subject, mut probe): (Processor, Option<&mut dyn Probe>),
+) {
     let mut rng = Rng(seed);
     for _ in 0..40 {
         let (start, pc) = (subject.state.counts.ticks, rng.below(CODE_BYTES / 4) * 4);
@@ -43,10 +53,11 @@ fn compare(seed: u64, mut reference: Processor, mut subject: Processor) {
             }
         }
         let end = start + 1 + rng.below(400);
-        assert_eq!(subject.run(&mut NoDevices, Limit::ticks(end), None), Stop::Limit);
+        assert_eq!(subject.run(&mut NoDevices, Limit::ticks(end), probe.as_deref_mut()), Stop::Limit);
         while reference.state.counts.ticks < end {
             reference.state.flush_tlb();
-            reference.run(&mut NoDevices, Limit::instructions(reference.state.counts.instructions + 1), None);
+            let limit = Limit::instructions(reference.state.counts.instructions + 1);
+            reference.run(&mut NoDevices, limit, reference_probe.as_deref_mut());
         }
         let (expected, actual) = (&reference.state, &subject.state);
         let place = format!("seed {seed}, from {pc:#x} at tick {start} to tick {end}");
@@ -112,6 +123,25 @@ fn the_untagged_form_equals_the_usual_one() {
         });
         compare(seed, usual, compiled(untagged, seed as u32 % 3, false));
     }
+}
+
+#[test]
+fn an_intercepted_instruction_equals_one_that_is_shown_and_what_follows_has_the_chosen_form() {
+    let mut interceptions = 0;
+    for seed in seeds() {
+        let [reference, subject] = [false, seed % 4 < 2].map(|has_untagged_form| {
+            let mut processor = processor(seed, true, MEMORY_BYTES);
+            processor.set_pass(Some(Arc::new(FormChecker(UnionPass { makes_tags: true, has_untagged_form }))));
+            processor
+        });
+        let [mut shown, mut intercepting] = [true, false].map(|refuses| Switcher { refuses, ..Switcher::default() });
+        let subject = compiled(subject, seed as u32 % 3, false);
+        compare_probed(seed, (reference, Some(&mut shown)), (subject, Some(&mut intercepting)));
+        assert!(intercepting.seen == shown.seen, "seed {seed}");
+        assert_eq!(WRONG_FORMS.get(), 0, "seed {seed}");
+        interceptions += intercepting.interceptions;
+    }
+    assert!(interceptions > 10_000, "{interceptions}");
 }
 
 #[test]

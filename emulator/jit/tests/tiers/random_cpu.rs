@@ -146,7 +146,7 @@ impl Architecture for RandomCpu {
     }
 
     fn mode(&self, _: &Registers) -> Mode {
-        Mode::default()
+        Mode { privilege: Privilege::User, bits: 0 }
     }
 
     fn lift(&self, b: &mut Builder, _: Mode, pc: u64, code: &[u8]) -> Result<Lifted, LiftError> {

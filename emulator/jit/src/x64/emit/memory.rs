@@ -2,6 +2,7 @@
 
 use std::mem::offset_of;
 
+use smallvec::SmallVec;
 use sysemu_core::{LOG_ENTRIES, PAGE_BYTES, TlbEntry, VirtAddr};
 use sysemu_ir::{Address, Cond, Space, Value, Width};
 
@@ -18,15 +19,15 @@ use Width::W64;
 
 /// Offsets stay below this, which leaves room for the distance to the tags.
 const REACH: u64 = 1 << 29;
+/// Tags that are nearer than this are reached by an offset.
+pub const NEAR_TAGS: usize = 3 << 29;
 
 impl Emitter<'_> {
     pub(super) fn load(&mut self, task: &Task, width: Width, space: Space, address: Address) {
         let result = Value::of_op(task.index);
         let source = self.translate(task, address);
         if space == Space::UntaggedMemory {
-            let tags = self.tags_of(source);
-            self.asm().alu_imm(Alu::Cmp, width, tags, 0);
-            self.step_on(task, Cond::NotEqual);
+            self.step_if_tagged(task, width, source);
         }
         if let Some(tags) = self.second_result(result) {
             let (to, source) = (self.define(tags, None), self.tags_of(source));
@@ -36,6 +37,24 @@ impl Emitter<'_> {
             let to = self.define(result, None);
             self.asm().load(width, to, source);
         }
+    }
+
+    /// Looks at the bytes of the task's load, and at those of the loads that it checks for.
+    fn step_if_tagged(&mut self, task: &Task, width: Width, source: Mem) {
+        let (tags, count) =
+            (self.tags_of(source), self.early_checks.iter().take_while(|it| it.by == task.index).count());
+        let later = self.early_checks.split_off(..count).unwrap_or_default();
+        if later.is_empty() {
+            self.asm().alu_imm(Alu::Cmp, width, tags, 0);
+        } else {
+            let mut all: SmallVec<[_; 8]> =
+                later.iter().map(|it| (it.width, it.distance)).chain([(width, 0)]).collect();
+            // The last sets the flags.
+            all.sort_unstable();
+            self.asm().load(all[0].0, RAX, tags.plus(all[0].1));
+            all[1..].iter().for_each(|&(width, distance)| self.asm().alu(Alu::Or, width, RAX, tags.plus(distance)));
+        }
+        self.step_on(task, Cond::NotEqual);
     }
 
     pub(super) fn store(&mut self, task: &Task, width: Width, address: Address, value: Value, tags: Option<Value>) {
@@ -207,7 +226,7 @@ impl Emitter<'_> {
     /// The host address of the tags of the bytes at `bytes`. It may involve `rax`.
     fn tags_of(&mut self, bytes: Mem) -> Mem {
         let distance = self.around.home.tag_distance;
-        if distance < 3 << 29 {
+        if distance < NEAR_TAGS {
             return bytes.plus(distance as i32);
         }
         self.asm().load_imm(RAX, distance as u64);

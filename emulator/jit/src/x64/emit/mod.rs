@@ -24,6 +24,7 @@ use super::plan::{Plan, Task};
 use super::routines::Routines;
 use super::sharing::plan_lookups;
 use super::stack_steps::merge_stack_steps;
+use super::tag_checks::{EarlyCheck, merge_tag_checks};
 
 /// What a block's code refers to outside itself.
 pub struct Environment<'a> {
@@ -49,6 +50,8 @@ struct Emitter<'a> {
     block: &'a Block,
     patterns: Patterns<'a>,
     plan: &'a Plan,
+    /// Those that are still to be made.
+    early_checks: &'a [EarlyCheck],
     around: &'a Environment<'a>,
     out: &'a mut Output,
     section: Section,
@@ -64,7 +67,11 @@ struct Emitter<'a> {
 
 pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
     let lookups = plan_lookups(block, around.stack_pointer, around.home.fallback.is_some());
-    let block = &*around.stack_pointer.map_or(Cow::Borrowed(block), |it| merge_stack_steps(block, &lookups, it));
+    let mut block = Cow::Borrowed(block);
+    let has_near_tags = around.home.tracked && around.home.tag_distance < memory::NEAR_TAGS;
+    let early_checks = if has_near_tags { merge_tag_checks(&mut block, &lookups) } else { Vec::new() };
+    around.stack_pointer.into_iter().for_each(|it| merge_stack_steps(&mut block, &lookups, it));
+    let block = &*block;
     let patterns = Patterns { block, pinning: around.pinning };
     let plan = Plan::new(patterns, lookups);
     let mut maybe_set = Vec::with_capacity(block.ops.len());
@@ -74,6 +81,7 @@ pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entrie
         block,
         patterns,
         plan: &plan,
+        early_checks: &early_checks,
         around,
         out,
         section: Section::Main,
