@@ -12,6 +12,7 @@ const PC: Reg = Reg::new(0x200, W64);
 pub const POINTER: Reg = Reg::new(0x208, W64);
 const FLOAT_STATUS: Reg = Reg::new(0x210, W8);
 const ROOT: Reg = Reg::new(0x280, W64);
+const LINK: Reg = Reg::new(0x288, W64);
 const DEVICE_PAGE: usize = 1 << 24;
 const SCALAR_WIDTHS: [Width; 4] = [W8, W16, W32, W64];
 
@@ -88,6 +89,8 @@ static SWITCH: Helper = Helper {
 pub struct RandomCpu {
     layout: Layout,
     has_stack: bool,
+    /// Whether many instructions are calls, and returns that go where the last of those was made.
+    has_calls: bool,
 }
 
 impl RandomCpu {
@@ -110,7 +113,7 @@ impl RandomCpu {
             one_tick_each,
             runs_long,
         };
-        Self { layout, has_stack: seed % 8 != 4 }
+        Self { layout, has_stack: seed % 8 != 4, has_calls: seed % 6 == 3 }
     }
 }
 
@@ -151,6 +154,16 @@ impl Architecture for RandomCpu {
 
     fn lift(&self, b: &mut Builder, _: Mode, pc: u64, code: &[u8]) -> Result<Lifted, LiftError> {
         let seed = u32::from_le_bytes(*code.first_chunk().ok_or(LiftError::Truncated)?);
+        if self.has_calls && seed % 5 < 2 {
+            let (kind, target) = if seed % 5 == 0 {
+                let after = b.constant(pc + 4);
+                b.put(LINK, after);
+                (Kind::Call, b.constant((pc + u64::from(seed >> 29) * 4 + 8) % CODE_BYTES))
+            } else {
+                (Kind::Return, b.get(LINK))
+            };
+            return Ok(Lifted { length: 4, ticks: 1, kind, next: Next::Jump(target) });
+        }
         let mut maker = ProgramGenerator { b, rng: Rng(seed.into()), scalars: vec![], vectors: vec![] };
         let next = maker.instruction(pc, self.has_stack);
         let ticks = if self.layout.one_tick_each { 1 } else { 1 + maker.rng.below(3) as u16 };
