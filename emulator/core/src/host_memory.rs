@@ -4,7 +4,7 @@
 use std::alloc::{Layout, handle_alloc_error};
 use std::io;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use bytemuck::Zeroable;
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use rustc_hash::FxHashSet;
 
-const HUGE_PAGE_BYTES: usize = 2 << 20;
+pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Linux hands out memory in blocks of two huge pages, upwards or downwards.
 const PREFAULT_REACH: usize = 2;
 
@@ -61,12 +61,16 @@ impl HostMemory {
         }
         let offset_of = |page: usize| (page * HUGE_PAGE_BYTES).saturating_sub(self.address).min(end);
         let near = (1..=PREFAULT_REACH).flat_map(|distance| [page + distance, page - distance]);
-        let ahead: Vec<_> =
-            near.filter(|it| !self.reached.contains(it)).map(|it| offset_of(it)..offset_of(it + 1)).collect();
+        let ahead = near.filter(|it| !self.reached.contains(it)).map(|it| offset_of(it)..offset_of(it + 1)).collect();
+        self.prefault(ahead);
+    }
+
+    /// Has another thread make the host back these bytes, in order.
+    pub fn prefault(&self, ranges: Vec<Range<usize>>) {
         let map = Arc::clone(&self.map);
         #[cfg(target_os = "linux")]
         let _ = std::thread::Builder::new().name("prefaulting".into()).spawn(move || {
-            ahead.into_iter().for_each(|it| _ = map.advise_range(memmap2::Advice::PopulateWrite, it.start, it.len()));
+            ranges.into_iter().for_each(|it| _ = map.advise_range(memmap2::Advice::PopulateWrite, it.start, it.len()));
         });
     }
 }

@@ -7,7 +7,7 @@ use sysemu_ir::Width;
 
 use crate::address::{PAGE_BYTES, PhysAddr};
 use crate::bytes::{all_zero, first_nonzero, from_little_endian};
-use crate::host_memory::HostMemory;
+use crate::host_memory::{HUGE_PAGE_BYTES, HostMemory};
 
 /// Up to 16 little-endian bytes, and in `tags` the tag of each at the same position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -105,6 +105,18 @@ impl Memory {
     /// A guest's RAM fills them soon enough, and so do its tags if all code is tracked.
     pub(crate) fn prefer_huge_pages(&self, with_tags: bool) {
         self.map.prefer_huge_pages(if with_tags { self.map.len() } else { self.len });
+    }
+
+    /// Says that the bytes of these pages are about to be written, roughly from the lowest up. If many are new, another
+    /// thread has the host back them from the highest down.
+    pub fn expect_writes(&self, pages: impl Iterator<Item = usize>) {
+        const PER_HUGE_PAGE: usize = HUGE_PAGE_BYTES / PAGE_BYTES;
+        let mut new: Vec<_> = pages.filter(|&it| self.pages.get(it).is_some_and(|it| !it.was_ever_dirty)).collect();
+        if new.len() > 4 * PER_HUGE_PAGE {
+            new.sort_unstable();
+            let runs = new.chunk_by(|&a, &b| a + 1 == b && b % PER_HUGE_PAGE != 0).rev();
+            self.map.prefault(runs.map(|run| run[0] * PAGE_BYTES..(run[0] + run.len()) * PAGE_BYTES).collect());
+        }
     }
 
     pub fn page_count(&self) -> usize {

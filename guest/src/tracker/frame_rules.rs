@@ -17,15 +17,15 @@ pub(super) struct FrameRules {
     recent: [(u64, KnownFrame); RECENT],
 }
 
-impl Default for FrameRules {
-    fn default() -> Self {
+impl FrameRules {
+    /// Inlined, it would give its caller a frame of its own size.
+    #[inline(never)]
+    pub fn new() -> Box<Self> {
         // No address is in the slot before its own.
         let recent = std::array::from_fn(|slot| (slot as u64 + 1, (ModuleId::UNKNOWN, None)));
-        Self { all: FxHashMap::default(), recent }
+        Box::new(Self { all: FxHashMap::default(), recent })
     }
-}
 
-impl FrameRules {
     #[inline(always)]
     pub fn get(&mut self, address: u64, find: impl FnOnce() -> KnownFrame) -> &KnownFrame {
         let slot = address as usize % RECENT;

@@ -9,6 +9,7 @@ use sysemu_symbols::{FrameRegisters, FrameRule};
 use sysemu_x86::registers::{GENERAL, RBP, RSP};
 
 use super::call_tree::Node;
+use super::frame_rules::FrameRules;
 use super::modules::{Code, ModuleId};
 use super::threads::Threads;
 use crate::abi::Cpu;
@@ -109,7 +110,7 @@ impl Threads {
     /// Shows `goes_on` the instruction and the stack's top in each frame, innermost first.
     #[inline(always)]
     fn walk(&mut self, cpu: Cpu, position: FramePosition, mut goes_on: impl FnMut(Code, u64) -> bool) {
-        let (mut rules, mut at) = (self.process_mut().frames.take().unwrap_or_default(), position);
+        let (mut rules, mut at) = (self.process_mut().frames.take().unwrap_or_else(FrameRules::new), position);
         let (mut stack, mut address) = (StackReader { cpu, word_bytes: at.word_bytes, page: &[], start: 0 }, at.pc);
         for depth in 0usize.. {
             let &(module, ref rule) = rules.get(address, || self.find_frame(cpu, address));

@@ -83,7 +83,7 @@ impl Keys {
 
     /// The key of a new block, or of one that `is_resized`. That keeps its own, unless it has moved.
     pub fn issue(&mut self, block: &Range<u64>, is_resized: bool, word_bytes: usize, pointers: Pointers) -> Key {
-        let own = self.of_block(block.start).filter(|_| is_resized);
+        let own = is_resized.then(|| self.of_block(block.start)).flatten();
         self.word_bytes = word_bytes;
         let mut found = self.unused_key(block, own);
         if found.is_none() && !self.have_run_out {

@@ -1,5 +1,6 @@
 //! Adds pages and blocks to the cache.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use sysemu_ir::Op;
@@ -140,7 +141,7 @@ impl Cache {
         let ((source, summary), code_page) = (snapshot.defer(), CodePage { address: page.address, id });
         let code = compiler.compile(pc, source, home(state, mode, variant, code_page, None));
         if let Body::Interpreted { runs, ordered, .. } = &mut page.blocks[index].body {
-            (*runs, *ordered) = (0, Some(Order { code, summary: Some(summary) }));
+            (*runs, *ordered) = (0, Some(Box::new(Order { code, summary: Some(summary) })));
         }
         true
     }
@@ -151,9 +152,8 @@ impl Cache {
     pub(super) fn take_delivery(&mut self, state: &mut State, id: u32, index: usize) -> bool {
         let page = self.pages[id as usize].as_mut().expect("the page was just fetched");
         let entry = &mut page.blocks[index];
-        let Body::Interpreted { runs, ordered: Some(Order { code, ref summary }), .. } = entry.body else {
-            return false;
-        };
+        let Body::Interpreted { runs, ordered: Some(ref order), .. } = entry.body else { return false };
+        let Order { code, ref summary } = **order;
         match self.compiler.as_mut().expect("it took the order").readiness(code, runs >= MAX_COUNTED_RUNS) {
             Readiness::Pending => return false,
             Readiness::Full => self.clear(state),
@@ -229,11 +229,12 @@ impl Cache {
             let shared = (hot || variant == Variant::Single).then(|| Arc::new(block.clone()));
             let ordered = self.compiler.as_mut().zip(shared.clone()).filter(|_| hot).map(|(compiler, block)| {
                 let home = home(context.state, mode, variant, page, next_page);
-                Order { code: compiler.compile(pc, Box::new(|| block), home), summary: None }
+                Box::new(Order { code: compiler.compile(pc, Box::new(|| block), home), summary: None })
             });
             let ir = shared.map_or_else(|| Ir::Pooled(self.pool.add(block)), Ir::Shared);
             Body::Interpreted { end: End::of(block), block: ir, runs: 0, taken: 0, ordered }
         };
+        let next_page = next_page.and_then(|page| NonZeroU32::new(page.id));
         Ok(Some(Entry { key: key(mode, pc, variant), body, head, max_ticks: block.max_ticks(), next_page }))
     }
 }

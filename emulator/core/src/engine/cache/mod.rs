@@ -18,7 +18,7 @@ use self::recent::mapped_id;
 pub(super) use self::recent::{Place, Recent};
 use self::shared::SharedPages;
 use super::translate::{Head, Translator};
-use crate::address::VirtAddr;
+use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{Architecture, Mode};
 use crate::compiler::{Code, Compiler, Left};
 use crate::context::Context;
@@ -111,7 +111,7 @@ impl Cache {
             let mut hot = threshold == 0;
             if let Some(index) = page.index_of(key) {
                 let entry = &page.blocks[index];
-                let outgrown = matches!(entry.body, Body::Interpreted { runs, ordered: None, .. } if runs >= threshold)
+                let outgrown = matches!(entry.body, Body::Interpreted { runs, ordered: None, .. } if u32::from(runs) >= threshold)
                     && page.covered != Some(pc.0);
                 let is_awaited = matches!(entry.body, Body::Interpreted { ordered: Some(_), .. });
                 hot |= outgrown;
@@ -121,7 +121,7 @@ impl Cache {
                 }
                 let is_in_one_page = entry.next_page.is_none();
                 let current = match entry.next_page {
-                    Some(next) => self.fetch(context, next.address)? == next.id,
+                    Some(next) => self.fetch(context, pc.page_start() + PAGE_BYTES as u64)? == next.get(),
                     None => true,
                 };
                 if current && !outgrown {

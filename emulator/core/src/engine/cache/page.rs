@@ -1,5 +1,6 @@
 //! The blocks of one page of code.
 
+use std::num::NonZeroU32;
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
@@ -9,14 +10,14 @@ use super::deferred::Summary;
 use super::pool::{Pool, Pooled};
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::architecture::Mode;
-use crate::compiler::{Code, CodePage, Left};
+use crate::compiler::{Code, Left};
 use crate::context::Context;
 use crate::engine::translate::{Head, Tagging};
 use crate::interpreter::{Interpreter, Tables};
 use crate::mmu::ByteSet;
 
 /// A block that has run this often while it is being compiled waits for that: the compiler is short of a core.
-pub(super) const MAX_COUNTED_RUNS: u32 = 256;
+pub(super) const MAX_COUNTED_RUNS: u16 = 256;
 /// So many bytes of code share a hint.
 const HINT_BYTES: usize = 4;
 
@@ -75,11 +76,11 @@ pub(in crate::engine) enum Body {
     Interpreted {
         block: Ir,
         end: End,
-        runs: u32,
+        runs: u16,
         /// How many of those ended in a branch that was taken.
-        taken: u32,
+        taken: u16,
         /// What will replace it, once the compiler is done.
-        ordered: Option<Order>,
+        ordered: Option<Box<Order>>,
     },
     Compiled(Code),
     /// The probe wants the first instruction, or the block needs a clock that this thread lacks.
@@ -103,7 +104,8 @@ pub(in crate::engine) struct Entry {
     pub body: Body,
     pub head: Head,
     pub max_ticks: u16,
-    pub(super) next_page: Option<CodePage>,
+    /// The id of the next page, if the first instruction reaches into that.
+    pub(super) next_page: Option<NonZeroU32>,
 }
 
 impl Entry {
@@ -117,7 +119,7 @@ impl Entry {
     }
 }
 
-/// The blocks of one [`CodePage`].
+/// The blocks of one [`CodePage`](crate::CodePage).
 pub(in crate::engine) struct Page {
     pub(super) address: VirtAddr,
     pub(super) physical: PhysAddr,
@@ -176,6 +178,8 @@ impl Page {
         interpreter: &mut Interpreter,
         context: &mut Context<'_>,
     ) -> Left {
+        // The block that was lifted next is the likeliest to follow, and the host can fetch it meanwhile.
+        std::hint::black_box(self.blocks.get(index + 1).map(|next| next.key));
         let Body::Interpreted { block, end, runs, taken, ordered } = &mut self.blocks[index].body else {
             unreachable!("the caller checked")
         };
@@ -195,7 +199,7 @@ impl Page {
         if *runs < MAX_COUNTED_RUNS {
             *runs += 1;
             if let Some(at) = branch.filter(|_| ordered.is_none()) {
-                *taken += u32::from(is_taken);
+                *taken += u16::from(is_taken);
                 let note = if 2 * *taken > *runs { ByteSet::insert } else { ByteSet::remove };
                 note(&mut self.usually_taken, at..at + 1);
             }

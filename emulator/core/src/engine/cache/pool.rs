@@ -3,8 +3,6 @@
 //! Most run too seldom to stay in the host's caches. From here, all parts of one are fetched at once, and its successor
 //! is often next to it.
 
-use std::ops::Range;
-
 use sysemu_ir::Block;
 
 use crate::interpreter::Tables;
@@ -16,16 +14,16 @@ pub(in crate::engine) struct Pool(Block);
 /// Where the tables of one block are.
 #[derive(Clone)]
 pub(in crate::engine) struct Pooled {
-    ops: Span,
-    constants: Span,
-    instructions: Span,
+    ops: u32,
+    constants: u32,
+    instructions: u32,
     literals: u32,
     functions: u32,
     routines: u32,
     exits: u32,
+    /// Those of the first three.
+    lengths: [u16; 3],
 }
-
-type Span = Range<u32>;
 
 impl Pool {
     pub fn add(&mut self, block: &Block) -> Pooled {
@@ -34,20 +32,21 @@ impl Pool {
             ops: append(&mut all.ops, &block.ops),
             constants: append(&mut all.constants, &block.constants),
             instructions: append(&mut all.instructions, &block.instructions),
-            literals: append(&mut all.literals, &block.literals).start,
-            functions: append(&mut all.functions, &block.functions).start,
-            routines: append(&mut all.routines, &block.routines).start,
-            exits: append(&mut all.exits, &block.exits).start,
+            literals: append(&mut all.literals, &block.literals),
+            functions: append(&mut all.functions, &block.functions),
+            routines: append(&mut all.routines, &block.routines),
+            exits: append(&mut all.exits, &block.exits),
+            lengths: [block.ops.len(), block.constants.len(), block.instructions.len()].map(|it| it as u16),
         }
     }
 
     #[inline]
     pub fn tables(&self, block: &Pooled) -> Tables<'_> {
-        let (all, range) = (&self.0, |span: &Span| span.start as usize..span.end as usize);
+        let (all, [ops, constants, instructions]) = (&self.0, block.lengths.map(usize::from));
         Tables {
-            ops: &all.ops[range(&block.ops)],
-            constants: &all.constants[range(&block.constants)],
-            instructions: &all.instructions[range(&block.instructions)],
+            ops: &all.ops[block.ops as usize..][..ops],
+            constants: &all.constants[block.constants as usize..][..constants],
+            instructions: &all.instructions[block.instructions as usize..][..instructions],
             literals: &all.literals[block.literals as usize..],
             functions: &all.functions[block.functions as usize..],
             routines: &all.routines[block.routines as usize..],
@@ -66,8 +65,9 @@ impl Pool {
     }
 }
 
-fn append<T: Copy>(all: &mut Vec<T>, new: &[T]) -> Span {
+/// Returns where they start.
+fn append<T: Copy>(all: &mut Vec<T>, new: &[T]) -> u32 {
     let start = all.len() as u32;
     all.extend_from_slice(new);
-    start..all.len() as u32
+    start
 }
