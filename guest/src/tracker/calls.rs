@@ -147,10 +147,7 @@ impl Tracker {
     ) -> HeapCall {
         let tracking = self.subscription.heap;
         let made_by = match tracking {
-            HeapTracking::Checked if !self.subscription.skips_heap_stacks => {
-                let trace = self.threads.trace(cpu);
-                self.threads.intern(&trace)
-            }
+            HeapTracking::Checked if !self.subscription.skips_heap_stacks => self.threads.call_stack(cpu),
             HeapTracking::Blocks => (self.threads.code(cpu.state, cpu.pc()), self.threads.current.stack.node()),
             _ => (Code::unknown(cpu.pc()), self.threads.current.stack.node()),
         };

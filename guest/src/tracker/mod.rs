@@ -9,6 +9,7 @@ mod heap;
 mod ifunc;
 mod modules;
 mod open_calls;
+mod recent_stacks;
 mod shadow;
 mod subscription;
 mod symbols;

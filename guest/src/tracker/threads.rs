@@ -14,6 +14,7 @@ use super::frame_rules::FrameRules;
 use super::heap::Heap;
 use super::modules::{Code, ModuleId, Modules};
 use super::open_calls::OpenCalls;
+use super::recent_stacks::RecentStacks;
 use super::shadow::ShadowStack;
 use super::symbols::Breakpoints;
 use crate::runtime::OpaqueRuntime;
@@ -47,6 +48,8 @@ pub(super) struct ProcessState {
     /// Likewise, how to step out of the frame at each address.
     #[serde(skip)]
     pub frames: Option<Box<FrameRules>>,
+    #[serde(skip)]
+    pub stacks: RecentStacks,
     generation: CodeGeneration,
     pub breakpoints: Breakpoints,
     heap: Heap,
@@ -311,8 +314,8 @@ impl Threads {
     pub(super) fn end_process(&mut self) {
         let id = self.current.process;
         self.by_pid.retain(|_, other| *other != id);
-        let ProcessState { pages, frames, breakpoints, heap, .. } = self.process_mut();
-        (*pages, *frames, *breakpoints, *heap) = Default::default();
+        let ProcessState { pages, frames, stacks, breakpoints, heap, .. } = self.process_mut();
+        (*pages, *frames, *stacks, *breakpoints, *heap) = Default::default();
     }
 
     /// Forgets which files the pages at `addresses` held. Another library may be loaded there next.
@@ -322,7 +325,7 @@ impl Threads {
         process.pages.retain(|page, _| !addresses.contains(&page.0));
         if process.pages.len() < known {
             process.generation.0 += 1;
-            process.frames = None;
+            (process.frames, process.stacks) = Default::default();
         }
         process.breakpoints.resolved.retain(|resolver, _| !addresses.contains(resolver));
     }

@@ -11,6 +11,7 @@ use sysemu_x86::registers::{GENERAL, RBP, RSP};
 use super::call_tree::Node;
 use super::frame_rules::FrameRules;
 use super::modules::{Code, ModuleId};
+use super::recent_stacks::{Grounds, KnownStack};
 use super::threads::Threads;
 use crate::abi::Cpu;
 
@@ -60,6 +61,10 @@ struct StackReader<'a> {
 }
 
 impl<'a> StackReader<'a> {
+    fn new(cpu: Cpu<'a>, word_bytes: usize) -> Self {
+        Self { cpu, word_bytes, page: &[], start: 0 }
+    }
+
     #[inline(always)]
     fn word(&mut self, address: u64) -> Option<u64> {
         if let Some(&bytes) = self.page.get(address.wrapping_sub(self.start) as usize..).and_then(<[u8]>::first_chunk) {
@@ -84,10 +89,34 @@ impl Threads {
         self.trace_from(cpu, FramePosition::of(cpu))
     }
 
-    /// The same for code that has been interrupted.
+    /// The same, [interned](Self::intern).
+    pub fn call_stack(&mut self, cpu: Cpu) -> (Code, Node) {
+        let (at @ FramePosition { pc, top, .. }, stacks) = (FramePosition::of(cpu), &mut self.process_mut().stacks);
+        let mut reader = StackReader::new(cpu, at.word_bytes);
+        let known = stacks.next(pc, top).as_ref().filter(|known| {
+            (known.stack.0.address, known.top, known.grounds.frame.unwrap_or(at.frame)) == (pc, top, at.frame)
+                && known.grounds.words.iter().all(|&(address, word)| reader.word(address) == Some(word))
+        });
+        let stack = known.map(|known| known.stack).unwrap_or_else(|| {
+            let mut grounds = Grounds::default();
+            let trace = self.trace_with_grounds(cpu, at, &mut grounds);
+            let stack = self.intern(&trace);
+            *self.process_mut().stacks.next(pc, top) =
+                (!grounds.are_partial).then_some(KnownStack { stack, top, grounds });
+            stack
+        });
+        self.process_mut().stacks.last = Some(stack.1);
+        stack
+    }
+
+    /// The innermost frames of code that has been interrupted.
     pub fn trace_from(&mut self, cpu: Cpu, position: FramePosition) -> Trace {
+        self.trace_with_grounds(cpu, position, &mut Grounds::default())
+    }
+
+    fn trace_with_grounds(&mut self, cpu: Cpu, position: FramePosition, grounds: &mut Grounds) -> Trace {
         let (mut codes, mut len) = ([Code::unknown(0); MAX_FRAMES], 0);
-        self.walk(cpu, position, |code, _| {
+        self.walk(cpu, position, grounds, |code, _| {
             let is_known = code.module != ModuleId::UNKNOWN || len == 0;
             if is_known {
                 (codes[len], len) = (code, len + 1);
@@ -100,7 +129,7 @@ impl Threads {
     /// Whether one of the innermost `depth` frames from `position` has its return address at `address`.
     pub fn returns_through(&mut self, cpu: Cpu, position: FramePosition, depth: usize, address: u64) -> bool {
         let (mut is_reached, mut frames) = (false, 0..depth);
-        self.walk(cpu, position, |_, top| {
+        self.walk(cpu, position, &mut Grounds::default(), |_, top| {
             is_reached = top.wrapping_sub(position.word_bytes as u64) == address;
             !is_reached && frames.next().is_some()
         });
@@ -109,9 +138,17 @@ impl Threads {
 
     /// Shows `goes_on` the instruction and the stack's top in each frame, innermost first.
     #[inline(always)]
-    fn walk(&mut self, cpu: Cpu, position: FramePosition, mut goes_on: impl FnMut(Code, u64) -> bool) {
+    fn walk(
+        &mut self,
+        cpu: Cpu,
+        position: FramePosition,
+        grounds: &mut Grounds,
+        mut goes_on: impl FnMut(Code, u64) -> bool,
+    ) {
         let (mut rules, mut at) = (self.process_mut().frames.take().unwrap_or_else(FrameRules::new), position);
-        let (mut stack, mut address) = (StackReader { cpu, word_bytes: at.word_bytes, page: &[], start: 0 }, at.pc);
+        let (mut stack, mut address) = (StackReader::new(cpu, at.word_bytes), at.pc);
+        // Where the frame pointer was read, unless it is still the first.
+        let mut frame_place = None;
         for depth in 0usize.. {
             let &(module, ref rule) = rules.get(address, || self.find_frame(cpu, address));
             let code = Code { module, address };
@@ -119,9 +156,20 @@ impl Threads {
                 break;
             }
             let caller = match rule {
-                Some(rule) => step_out(rule, at, &mut stack).map(|caller| (caller, false)),
+                Some(rule) if rule.is_outermost => break,
+                Some(rule) => step_out(rule, at, &mut stack).map(|caller| {
+                    match frame_place.filter(|_| rule.uses_frame_pointer) {
+                        Some(place) => grounds.words.push((place, at.frame)),
+                        None => grounds.frame = grounds.frame.or(rule.uses_frame_pointer.then_some(at.frame)),
+                    }
+                    grounds.words.push((caller.top.wrapping_sub(at.word_bytes as u64), caller.pc));
+                    let saved = rule.saved_frame_pointer.map(|offset| caller.top.wrapping_add_signed(offset.into()));
+                    frame_place = saved.or(frame_place);
+                    (caller, false)
+                }),
                 None => self.step_out_by_tables(cpu, code, at, depth == 0),
             };
+            grounds.are_partial |= rule.is_none() || caller.is_none();
             let Some((caller, was_interrupted)) = caller.filter(|(it, is_signal)| it.top > at.top || *is_signal) else {
                 break;
             };
@@ -146,7 +194,7 @@ impl Threads {
         };
         let (address, read) = (code.address.wrapping_sub(module.bias), |at| cpu.read(at, word_bytes));
         let Some(unwound) = module.binary.as_ref().and_then(|binary| binary.unwind(address, &registers, &read)) else {
-            let mut stack = StackReader { cpu, word_bytes, page: &[], start: 0 };
+            let mut stack = StackReader::new(cpu, word_bytes);
             return Some((step_out(&guessed_rule(code, word_bytes as i32), at, &mut stack)?, false));
         };
         let (caller, frame) = (unwound.caller, unwound.caller.frame_pointer().unwrap_or(0));
@@ -190,7 +238,7 @@ impl Threads {
 #[inline(always)]
 fn step_out(rule: &FrameRule, at: FramePosition, stack: &mut StackReader) -> Option<FramePosition> {
     let top = if rule.uses_frame_pointer { at.frame } else { at.top }.wrapping_add_signed(rule.size.into());
-    let pc = stack.word(top.wrapping_sub(at.word_bytes as u64)).filter(|_| !rule.is_outermost)?;
+    let pc = stack.word(top.wrapping_sub(at.word_bytes as u64))?;
     let saved = rule.saved_frame_pointer.map(|offset| top.wrapping_add_signed(offset.into()));
     let frame = if let Some(saved) = saved { stack.word(saved)? } else { at.frame };
     Some(FramePosition { pc, top, frame, ..at })

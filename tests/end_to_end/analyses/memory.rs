@@ -110,6 +110,18 @@ fn a_pointer_knows_its_block_however_often_the_memory_is_reused() {
 }
 
 #[test]
+fn call_stacks_that_look_alike_are_told_apart() {
+    let folder = Folder::new();
+    for compiler in ["gcc -O2", "gcc -O0 -m32"] {
+        folder.build(&format!("{compiler} -g -w"), "memory/stacks.c", "stacks");
+        let report = check(&folder, "./stacks", "memory", 1);
+        for (caller, blocks) in [("lost_from_one", 100), ("lost_from_its_twin", 200), ("lost_from_further_down", 400)] {
+            assert_eq!(finding(&report, caller)["occurrences"], blocks, "{compiler}: {report:#}");
+        }
+    }
+}
+
+#[test]
 fn string_instructions_move_identities_and_are_checked_against_them() {
     let folder = Folder::new();
     folder.build("gcc -O1 -g -w", "memory/repeats.c", "repeats");

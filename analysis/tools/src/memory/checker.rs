@@ -152,8 +152,7 @@ impl Checker {
     /// Notes an error of the code that is about to run.
     pub fn report_here(&mut self, step: &Step<'_>, cpu: Cpu, error: Error) {
         if self.is_reported() {
-            let trace = self.tracker.threads.trace(cpu);
-            let stack = self.tracker.threads.intern(&trace);
+            let stack = self.tracker.threads.call_stack(cpu);
             self.findings.add(&self.tracker.threads, Site::of(step), stack, error);
         }
     }
@@ -378,8 +377,7 @@ impl Probe for Checker {
         }
         self.handle(events, step, &mut target);
         if matches!(step.event, Event::Instruction { kind: Kind::SystemCall, .. }) && self.is_reported() {
-            let trace = self.tracker.threads.trace(target.cpu());
-            self.thread().system_call = Some(self.tracker.threads.intern(&trace));
+            self.thread().system_call = Some(self.tracker.threads.call_stack(target.cpu()));
         }
         if step.privilege == Privilege::User && !target.state.is_alternate && self.tracker.is_in_allocator(target.cpu())
         {

@@ -81,8 +81,7 @@ impl KeyWatch {
                 GuestEvent::Free(ref block) | GuestEvent::Resize(ref block) => {
                     let key = Key(cpu.convention().argument(cpu, 0).unwrap_or_default().tags);
                     if let Some(error) = self.misuse(step, MemoryKind::InvalidFree, block.start, block.start, key) {
-                        let trace = self.tracker.threads.trace(cpu);
-                        let stack = self.tracker.threads.intern(&trace);
+                        let stack = self.tracker.threads.call_stack(cpu);
                         self.findings.add(&self.tracker.threads, Site::of(step), stack, error);
                     }
                     if matches!(event, GuestEvent::Free(_)) {
