@@ -152,8 +152,9 @@ impl LayerTracker {
         }
 
         let (layer, mut memories) = (self.layer, machine.memories_mut());
-        for (index, memory) in (0..).zip(&memories).filter(|_| layer == Layer::Values) {
-            memory.expect_writes(self.stale.iter().filter(|id| id.memory == index).map(|id| id.number as usize));
+        let is_first = self.pages.base.is_none();
+        for (index, memory) in (0..).zip(&mut memories).filter(|_| is_first && layer == Layer::Values) {
+            memory.expect_load(self.stale.iter().filter(|id| id.memory == index).map(|id| id.number as usize));
         }
         let mut write = |id: PageId, part: PagePart<'_>| layer.write(memories.get_mut(id.memory as usize)?, id, part);
         let mut stored = Vec::new();

@@ -12,9 +12,11 @@ use bytemuck::Zeroable;
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use rustc_hash::FxHashSet;
 
-pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Linux hands out memory in blocks of two huge pages, upwards or downwards.
 const PREFAULT_REACH: usize = 2;
+/// Each run of small pages splits the mapping, and the host limits how many a process has.
+const MAX_SMALL_RUNS: usize = 64;
 
 /// Zeroed bytes that the threads of one machine share.
 pub(crate) struct HostMemory {
@@ -25,13 +27,15 @@ pub(crate) struct HostMemory {
     /// The huge pages that have been [reached](Self::reach), and the last of them.
     reached: FxHashSet<usize>,
     last_reached: usize,
+    /// So many runs of huge pages have been [given up](Self::avoid_huge_pages).
+    small_runs: usize,
 }
 
 impl HostMemory {
     pub fn new(len: usize) -> io::Result<Self> {
         let map = MmapRaw::from(MmapOptions::new().len(len).no_reserve_swap().map_anon()?);
-        let (address, (reached, last_reached)) = (map.as_mut_ptr().expose_provenance(), Default::default());
-        Ok(Self { map: Arc::new(map), address, len, reached, last_reached })
+        let (address, (reached, last_reached, small_runs)) = (map.as_mut_ptr().expose_provenance(), Default::default());
+        Ok(Self { map: Arc::new(map), address, len, reached, last_reached, small_runs })
     }
 
     /// The same bytes, for another thread. While both run, each must keep to the pages that
@@ -44,10 +48,31 @@ impl HostMemory {
         self.address as u64
     }
 
-    /// Asks for huge pages for the first `len` bytes. It is only advice, and may be refused.
-    pub fn prefer_huge_pages(&self, len: usize) {
+    /// Asks for huge pages for these bytes. It is only advice, and may be refused.
+    pub fn prefer_huge_pages(&self, range: Range<usize>) {
         #[cfg(target_os = "linux")]
-        let _ = self.map.advise_range(memmap2::Advice::HugePage, 0, len);
+        let _ = self.map.advise_range(memmap2::Advice::HugePage, range.start, range.len());
+    }
+
+    /// Takes that back for each huge page that holds some of the ascending `offsets`, but fewer than `enough`.
+    pub fn avoid_huge_pages(&mut self, offsets: &[usize], enough: usize) {
+        if self.len < 2 * HUGE_PAGE_BYTES {
+            return;
+        }
+        let page_of = |offset: usize| (self.address + offset) / HUGE_PAGE_BYTES;
+        let sparse = offsets.chunk_by(|&a, &b| page_of(a) == page_of(b)).filter(|group| group.len() < enough);
+        let pages: Vec<_> = sparse.map(|group| page_of(group[0])).collect();
+        for run in pages.chunk_by(|a, b| a + 1 == *b).take(MAX_SMALL_RUNS - self.small_runs) {
+            let [start, end] = [run[0], run[0] + run.len()].map(|page| self.offset_of(page).min(self.len));
+            #[cfg(target_os = "linux")]
+            let _ = self.map.advise_range(memmap2::Advice::NoHugePage, start, end - start);
+            self.reached.extend(run);
+            self.small_runs += 1;
+        }
+    }
+
+    fn offset_of(&self, huge_page: usize) -> usize {
+        (huge_page * HUGE_PAGE_BYTES).saturating_sub(self.address)
     }
 
     /// Notes a first write at `offset`. While those move along, another thread has the host back the memory ahead of
@@ -59,18 +84,14 @@ impl HostMemory {
         {
             return;
         }
-        let offset_of = |page: usize| (page * HUGE_PAGE_BYTES).saturating_sub(self.address).min(end);
+        let offset_of = |page: usize| self.offset_of(page).min(end);
         let near = (1..=PREFAULT_REACH).flat_map(|distance| [page + distance, page - distance]);
-        let ahead = near.filter(|it| !self.reached.contains(it)).map(|it| offset_of(it)..offset_of(it + 1)).collect();
-        self.prefault(ahead);
-    }
-
-    /// Has another thread make the host back these bytes, in order.
-    pub fn prefault(&self, ranges: Vec<Range<usize>>) {
+        let ahead: Vec<_> =
+            near.filter(|it| !self.reached.contains(it)).map(|it| offset_of(it)..offset_of(it + 1)).collect();
         let map = Arc::clone(&self.map);
         #[cfg(target_os = "linux")]
         let _ = std::thread::Builder::new().name("prefaulting".into()).spawn(move || {
-            ranges.into_iter().for_each(|it| _ = map.advise_range(memmap2::Advice::PopulateWrite, it.start, it.len()));
+            ahead.into_iter().for_each(|it| _ = map.advise_range(memmap2::Advice::PopulateWrite, it.start, it.len()));
         });
     }
 }

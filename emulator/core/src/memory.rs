@@ -7,7 +7,7 @@ use sysemu_ir::Width;
 
 use crate::address::{PAGE_BYTES, PhysAddr};
 use crate::bytes::{all_zero, first_nonzero, from_little_endian};
-use crate::host_memory::{HUGE_PAGE_BYTES, HostMemory};
+use crate::host_memory::HostMemory;
 
 /// Up to 16 little-endian bytes, and in `tags` the tag of each at the same position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,6 +65,9 @@ struct Page {
 /// Each lowering costs a search of the TLB. After so many, the clean start of the page is given up.
 const MAX_LOWERINGS: u8 = 16;
 
+/// Fewer pages than this do not repay the huge page that they lie in.
+const DENSE_PAGES: usize = 384;
+
 /// Zeroed at first. The host backs only the pages that are written, so it also serves as a sparse disk.
 pub struct Memory {
     /// The bytes, a gap, then the tags.
@@ -102,21 +105,24 @@ impl Memory {
         Self { map, len, pages, dirty, dirty_tags, outside_writes, notices, mapped, outdated_elsewhere, cleanings }
     }
 
-    /// A guest's RAM fills them soon enough, and so do its tags if all code is tracked.
-    pub(crate) fn prefer_huge_pages(&self, with_tags: bool) {
-        self.map.prefer_huge_pages(if with_tags { self.map.len() } else { self.len });
+    /// A guest's RAM fills them soon enough.
+    pub(crate) fn prefer_huge_pages(&self) {
+        self.map.prefer_huge_pages(0..self.len);
     }
 
-    /// Says that the bytes of these pages are about to be written, roughly from the lowest up. If many are new, another
-    /// thread has the host back them from the highest down.
-    pub fn expect_writes(&self, pages: impl Iterator<Item = usize>) {
-        const PER_HUGE_PAGE: usize = HUGE_PAGE_BYTES / PAGE_BYTES;
-        let mut new: Vec<_> = pages.filter(|&it| self.pages.get(it).is_some_and(|it| !it.was_ever_dirty)).collect();
-        if new.len() > 4 * PER_HUGE_PAGE {
-            new.sort_unstable();
-            let runs = new.chunk_by(|&a, &b| a + 1 == b && b % PER_HUGE_PAGE != 0).rev();
-            self.map.prefault(runs.map(|run| run[0] * PAGE_BYTES..(run[0] + run.len()) * PAGE_BYTES).collect());
-        }
+    /// So do its tags if all code is tracked, except for what is in use already, which is mostly the kernel's.
+    pub(crate) fn prefer_huge_pages_for_tags(&mut self) {
+        self.map.prefer_huge_pages(self.len..self.map.len());
+        let in_use: Vec<_> = self.written_pages().map(|page| self.tag_distance() + page * PAGE_BYTES).collect();
+        self.map.avoid_huge_pages(&in_use, usize::MAX);
+    }
+
+    /// Says that the bytes of these pages are about to be loaded. The host need not back the gaps between them.
+    pub fn expect_load(&mut self, pages: impl Iterator<Item = usize>) {
+        let is_new = |page: &usize| self.pages.get(*page).is_some_and(|it| !it.was_ever_dirty);
+        let mut offsets: Vec<_> = pages.filter(is_new).map(|page| page * PAGE_BYTES).collect();
+        offsets.sort_unstable();
+        self.map.avoid_huge_pages(&offsets, DENSE_PAGES);
     }
 
     pub fn page_count(&self) -> usize {

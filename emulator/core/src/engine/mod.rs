@@ -86,7 +86,7 @@ impl Processor {
     /// `index` is its place in its machine.
     pub fn new(index: usize, architecture: Arc<dyn Architecture>, memory_bytes: usize) -> io::Result<Self> {
         let memory = Memory::new(memory_bytes)?;
-        memory.prefer_huge_pages(false);
+        memory.prefer_huge_pages();
         Ok(Self::over(index, architecture, memory))
     }
 
@@ -154,7 +154,9 @@ impl Processor {
         self.tracking.is_permanent = pass.as_ref().is_some_and(|pass| pass.makes_tags());
         self.tracking.has_untagged_form = [Privilege::Supervisor, Privilege::User]
             .map(|privilege| pass.as_ref().is_some_and(|pass| pass.has_untagged_form(privilege)));
-        self.state.memory.prefer_huge_pages(self.tracking.is_permanent);
+        if self.tracking.is_permanent {
+            self.state.memory.prefer_huge_pages_for_tags();
+        }
         (self.own.cache.translator.pass, self.state.is_alternate) = (pass, false);
         self.state.parked.iter_mut().for_each(|cpu| cpu.is_alternate = false);
         tracking::switch(&mut self.state, self.tracking.is_permanent);
