@@ -15,6 +15,9 @@ pub struct Helper {
     pub name: &'static str,
     pub run: fn(&mut Context<'_>, [u64; 4]) -> Result<u64, Trap>,
     pub tags: HelperTags,
+    /// Whether it may use the host's floating point, or the status register of a [`Float`](sysemu_ir::Op::Float). Calling
+    /// it from compiled code is quicker if not.
+    pub uses_floats: bool,
 }
 
 /// How tags flow through a [`Helper`].

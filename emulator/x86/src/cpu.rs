@@ -14,6 +14,9 @@ use crate::setup;
 /// Declares a [`Helper`](sysemu_core::Helper) that works on a [`Cpu`], whose accessors move or clear tags.
 macro_rules! helper {
     ($visibility:vis $name:ident, $run:expr) => {
+        $crate::cpu::helper!($visibility $name, uses_floats: true, $run);
+    };
+    ($visibility:vis $name:ident, uses_floats: $uses_floats:literal, $run:expr) => {
         $visibility static $name: sysemu_core::Helper = sysemu_core::Helper {
             name: stringify!($name),
             run: |context, args| {
@@ -21,6 +24,7 @@ macro_rules! helper {
                 run(&mut $crate::cpu::Cpu { context }, args)
             },
             tags: sysemu_core::HelperTags::Moves,
+            uses_floats: $uses_floats,
         };
     };
 }

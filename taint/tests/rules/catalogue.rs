@@ -36,11 +36,13 @@ static MIXING_HELPER: Helper = Helper {
         Ok(mixed.rotate_left(20))
     },
     tags: HelperTags::Mix { reads: &[INPUTS[1]], writes: &[SCALAR_RESULT] },
+    uses_floats: false,
 };
 static COPYING_HELPER: Helper = Helper {
     name: "copying",
     run: |context, _| context.copy(VirtAddr(DATA + 32), VirtAddr(DATA), 16).map(|()| 0),
     tags: HelperTags::Moves,
+    uses_floats: false,
 };
 
 pub struct Case {

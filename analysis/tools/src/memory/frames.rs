@@ -40,6 +40,7 @@ static LOG_FRAME: Helper = Helper {
         })
     },
     tags: HelperTags::Clean { writes: &[] },
+    uses_floats: false,
 };
 
 /// An instruction that may move the stack pointer down.

@@ -35,6 +35,7 @@ static GUARD: Helper = Helper {
         Ok(0)
     },
     tags: HelperTags::Clean { writes: &[] },
+    uses_floats: false,
 };
 
 struct Function {

@@ -19,6 +19,7 @@ static GUARD: Helper = Helper {
         Ok(0)
     },
     tags: HelperTags::Clean { writes: &[] },
+    uses_floats: false,
 };
 
 /// The arguments for a guard of a user's `movs` or `stos`.

@@ -5,6 +5,7 @@ use sysemu_core::{Access, Early, Helper, VirtAddr};
 use sysemu_ir::Function;
 
 use super::abi::{MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Scratch};
+use super::float_flags::FloatFlags;
 use super::session::Session;
 
 /// Returned in `rax` and `rdx`.
@@ -52,9 +53,10 @@ fn scalars(arguments: *const Arguments) -> [u64; 4] {
 
 pub extern "sysv64" fn run_helper(session: &mut Session<'_, '_>, helper: &Helper, arguments: *const Arguments) -> Pair {
     let arguments = scalars(arguments);
-    session.float_flags.harvest(session.context.registers_mut());
+    let float_flags = if helper.uses_floats { session.float_flags } else { FloatFlags::default() };
+    float_flags.harvest(session.context.registers_mut());
     let result = session.context.call(helper, arguments);
-    session.float_flags.arm(session.context.registers());
+    float_flags.arm(session.context.registers());
     result.map_or(Pair(0, 0), |result| Pair(1, result))
 }
 

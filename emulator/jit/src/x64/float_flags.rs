@@ -1,7 +1,7 @@
 //! Lets the host's MXCSR gather the guest's floating-point exception flags.
 //!
-//! While generated code runs, the host holds no flag that the guest has not raised. Whenever control passes to a
-//! helper or the engine, the guest takes the host's.
+//! While generated code runs, the host holds no flag that the guest has not raised. Whenever control passes to the
+//! engine, or to a helper that may use floats, the guest takes the host's.
 #![allow(unsafe_code)]
 
 use std::arch::asm;

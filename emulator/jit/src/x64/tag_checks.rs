@@ -19,10 +19,10 @@ pub struct EarlyCheck {
 /// Makes the later loads of each row ordinary ones, and returns their checks in order.
 pub fn merge_tag_checks(block: &mut Cow<'_, Block>, lookups: &[Lookup]) -> Vec<EarlyCheck> {
     let (mut checks, mut first) = (Vec::new(), None::<(usize, Option<Value>, (Value, i64))>);
-    for index in 0..block.ops.len() {
+    for (index, lookup) in lookups.iter().enumerate() {
         match block.ops[index] {
             Op::Load { width, space: Space::UntaggedMemory, address } => {
-                let (addend, place) = (lookups[index].addend(), root_of(block, address));
+                let (addend, place) = (lookup.addend(), root_of(block, address));
                 match first {
                     Some((by, shared @ Some(_), (root, offset))) if (shared, root) == (addend, place.0) => {
                         checks.push(EarlyCheck { by, distance: place.1.wrapping_sub(offset) as i32, width });

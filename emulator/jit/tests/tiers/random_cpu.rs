@@ -69,6 +69,7 @@ static SWAP: Helper = Helper {
         Ok(b ^ c ^ old.low() ^ raised)
     },
     tags: HelperTags::Moves,
+    uses_floats: true,
 };
 
 fn root(registers: &Registers) -> PhysAddr {
@@ -84,6 +85,7 @@ static SWITCH: Helper = Helper {
         Ok(0)
     },
     tags: HelperTags::Moves,
+    uses_floats: false,
 };
 
 pub struct RandomCpu {

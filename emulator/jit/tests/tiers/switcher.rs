@@ -20,6 +20,7 @@ static CHECK_FORM: Helper = Helper {
         Ok(0)
     },
     tags: HelperTags::Clean { writes: &[] },
+    uses_floats: false,
 };
 
 /// It counts [`WRONG_FORMS`].

@@ -21,8 +21,8 @@ const SLOTS: usize = 7;
 const UNUSED: u64 = 0xffff_0000;
 const EMPTY: u64 = 3;
 
-pub(super) static SAVE: Helper = Helper { name: "fnstenv", run: save, tags: HelperTags::Moves };
-pub(super) static RESTORE: Helper = Helper { name: "fldenv", run: restore, tags: HelperTags::Moves };
+pub(super) static SAVE: Helper = Helper { name: "fnstenv", run: save, tags: HelperTags::Moves, uses_floats: true };
+pub(super) static RESTORE: Helper = Helper { name: "fldenv", run: restore, tags: HelperTags::Moves, uses_floats: true };
 
 /// The size of a slot, and the size of the whole image.
 fn sizes(options: u64) -> (usize, usize) {

@@ -32,8 +32,8 @@ const HEADER: usize = 512;
 /// Where the low and the high halves of the vector registers start, and the component that each is.
 const VECTORS: [(usize, u64); 2] = [(160, SSE), (576, AVX)];
 
-pub(super) static SAVE: Helper = Helper { name: "xsave", run: save, tags: HelperTags::Moves };
-pub(super) static RESTORE: Helper = Helper { name: "xrstor", run: restore, tags: HelperTags::Moves };
+pub(super) static SAVE: Helper = Helper { name: "xsave", run: save, tags: HelperTags::Moves, uses_floats: true };
+pub(super) static RESTORE: Helper = Helper { name: "xrstor", run: restore, tags: HelperTags::Moves, uses_floats: true };
 
 fn register_count(options: u64) -> usize {
     if options & ALL_REGISTERS != 0 { 16 } else { 8 }

@@ -183,22 +183,26 @@ fn load(cpu: &mut Cpu, chunk: &Chunk, start: VirtAddr, index: u64) -> Result<Wor
     cpu.context.load(chunk.element(start, index), chunk.form.width).map(Word::from)
 }
 
-helper!(pub MOVE, |cpu, arguments| run(cpu, arguments, [Source, Target(Access::Write)], |cpu, chunk, [from, to]| {
-    // Where the target runs ahead into the source, later elements must see what earlier ones wrote.
-    let lead = if chunk.backward { from.0.wrapping_sub(to.0) } else { to.0.wrapping_sub(from.0) };
-    if lead != 0 {
-        chunk.count = chunk.count.min(lead >> chunk.form.width as u32).max(1);
-    }
-    let (from, to) = (chunk.lowest(cpu, from, Access::Read)?, chunk.lowest(cpu, to, Access::Write)?);
-    cpu.context.copy(to, from, (chunk.count * chunk.size()) as usize)?;
-    Ok((chunk.count, false))
-}));
+helper!(pub MOVE, uses_floats: false, |cpu, arguments| {
+    run(cpu, arguments, [Source, Target(Access::Write)], |cpu, chunk, [from, to]| {
+        // Where the target runs ahead into the source, later elements must see what earlier ones wrote.
+        let lead = if chunk.backward { from.0.wrapping_sub(to.0) } else { to.0.wrapping_sub(from.0) };
+        if lead != 0 {
+            chunk.count = chunk.count.min(lead >> chunk.form.width as u32).max(1);
+        }
+        let (from, to) = (chunk.lowest(cpu, from, Access::Read)?, chunk.lowest(cpu, to, Access::Write)?);
+        cpu.context.copy(to, from, (chunk.count * chunk.size()) as usize)?;
+        Ok((chunk.count, false))
+    })
+});
 
-helper!(pub STORE, |cpu, arguments| run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {
-    let (to, element) = (chunk.lowest(cpu, to, Access::Write)?, cpu.get_tagged(reg::RAX));
-    cpu.context.fill(to, chunk.form.width, chunk.count as usize, element.into())?;
-    Ok((chunk.count, false))
-}));
+helper!(pub STORE, uses_floats: false, |cpu, arguments| {
+    run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {
+        let (to, element) = (chunk.lowest(cpu, to, Access::Write)?, cpu.get_tagged(reg::RAX));
+        cpu.context.fill(to, chunk.form.width, chunk.count as usize, element.into())?;
+        Ok((chunk.count, false))
+    })
+});
 
 helper!(pub LOAD, |cpu, arguments| run(cpu, arguments, [Source], |cpu, chunk, [from]| {
     let element = load(cpu, chunk, from, 0)?;

@@ -11,7 +11,7 @@ use crate::fpu_registers::{ST, X87_TOP, YMM};
 use crate::lifter::Intent;
 use crate::registers as reg;
 
-static MASKED_STORE: Helper = Helper { name: "maskmov", run: store_lanes, tags: HelperTags::Moves };
+static MASKED_STORE: Helper = Helper { name: "maskmov", run: store_lanes, tags: HelperTags::Moves, uses_floats: false };
 
 /// Numbers from here up name MMX registers to [`MASKED_STORE`].
 const FIRST_MMX: u64 = 16;

@@ -24,13 +24,15 @@ static LANE: Function = Function {
     tags: TagRule::Mix,
 };
 
-static RAISE: Helper = Helper { name: "raise_simd", run: raise, tags: HelperTags::Clean { writes: &[] } };
+static RAISE: Helper =
+    Helper { name: "raise_simd", run: raise, tags: HelperTags::Clean { writes: &[] }, uses_floats: true };
 
 // Compiled code holds flags back until it calls a helper, so even these two are helpers.
 static STORE: Helper = Helper {
     name: "stmxcsr",
     run: |context, _| Ok(context.registers().get(MXCSR)),
     tags: HelperTags::Clean { writes: &[] },
+    uses_floats: true,
 };
 
 /// Returns the control bits that have changed.
@@ -42,6 +44,7 @@ static LOAD: Helper = Helper {
         Ok((old ^ new) & !EXCEPTIONS)
     },
     tags: HelperTags::Clean { writes: &[] },
+    uses_floats: true,
 };
 
 fn environment(register: u64) -> Env {

@@ -23,6 +23,7 @@ pub(super) static GUARD: Helper = Helper {
         Ok(has_keys.into())
     },
     tags: HelperTags::Clean { writes: &[] },
+    uses_floats: false,
 };
 
 /// Comes after it. It takes the result of [`GUARD`], and the first address that was written with its key.
@@ -38,6 +39,7 @@ pub(super) static REPAINT: Helper = Helper {
         Ok(0)
     },
     tags: HelperTags::Clean { writes: &[] },
+    uses_floats: false,
 };
 
 /// Gives bytes within one page the colours of `key`, beside the `kept` bits of their tags.

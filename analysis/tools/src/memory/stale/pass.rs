@@ -15,7 +15,7 @@ const ALIGNMENT_BITS: u64 = 0xffff;
 
 /// Tells the probe an address and its key, in an instruction that runs alone.
 pub(super) static KEYED_ACCESS: Helper =
-    Helper { name: "keyed_access", run: |_, _| Ok(0), tags: HelperTags::Clean { writes: &[] } };
+    Helper { name: "keyed_access", run: |_, _| Ok(0), tags: HelperTags::Clean { writes: &[] }, uses_floats: false };
 
 /// The allocator runs in the alternate form. It is not checked, and the kernel only moves keys.
 pub(super) struct KeyPass;
