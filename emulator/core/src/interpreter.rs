@@ -1,7 +1,7 @@
 //! Runs a block one operation at a time. It is the reference for what the IR means.
 
 use sysemu_ir::{
-    Address, Block, Exit, Function, Instruction, Op, Reg, Routine, Space, Value, Width, insert_bytes, permute_bytes,
+    Address, Block, Exit, Function, Instruction, Op, Routine, Space, Value, Width, insert_bytes, permute_bytes,
     sign_mask,
 };
 
@@ -21,7 +21,6 @@ pub(crate) struct Interpreter {
     low: Box<[u64; SLOTS]>,
     /// The upper halves of vectors.
     high: Box<[u64; SLOTS]>,
-    pub pc: Reg,
 }
 
 /// The parts of a [`Block`], wherever they are kept.
@@ -58,8 +57,8 @@ impl Results<'_> {
 }
 
 impl Interpreter {
-    pub fn new(pc: Reg) -> Self {
-        Self { low: bytemuck::zeroed_box(), high: bytemuck::zeroed_box(), pc }
+    pub fn new() -> Self {
+        Self { low: bytemuck::zeroed_box(), high: bytemuck::zeroed_box() }
     }
 
     /// Runs `block` to an exit or a trap, and updates the program counter and the counters.
@@ -79,7 +78,7 @@ impl Interpreter {
             }
         };
         context.state.counts.add(cost);
-        context.registers_mut().set(self.pc, pc);
+        context.state.set_pc(pc);
         left
     }
 

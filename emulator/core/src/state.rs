@@ -115,6 +115,12 @@ impl State {
         self.registers().get(self.pc)
     }
 
+    #[inline]
+    pub(crate) fn set_pc(&mut self, address: u64) {
+        let pc = self.pc;
+        self.registers_mut().set(pc, address);
+    }
+
     /// See [`Layout::stack_pointer`].
     #[inline]
     pub fn stack_pointer(&self) -> Reg {

@@ -5,7 +5,7 @@ mod early;
 mod resolve;
 mod transfer;
 
-use sysemu_ir::{Reg, Width};
+use sysemu_ir::Width;
 
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::addressing::Addressing;
@@ -27,8 +27,6 @@ pub struct Context<'a> {
     pub state: &'a mut State,
     pub bus: &'a mut dyn Bus,
     pub(crate) addressing: &'a dyn Addressing,
-    /// The register that holds the program counter.
-    pub(crate) pc: Reg,
     /// That of the accesses that follow. A helper may change it for the rest of its own call.
     pub privilege: Privilege,
     pub(crate) alone: bool,

@@ -64,7 +64,7 @@ impl Context<'_> {
 
     /// Comes before [`write_piece`](Self::write_piece).
     pub(super) fn log_store(&mut self, piece: Piece, bytes: &[u8], tags: &[u8], copied_page: Option<PhysAddr>) {
-        let (pc, State { store_log, memory, counts, .. }) = (self.registers().get(self.pc), &mut *self.state);
+        let (pc, State { store_log, memory, counts, .. }) = (self.state.pc(), &mut *self.state);
         if let Some(range) = memory.range(piece.physical, piece.len)
             && store_log.has_room()
             && !all_zero(tags)

@@ -50,7 +50,7 @@ struct Engine {
 
 impl Engine {
     fn new(architecture: &Arc<dyn Architecture>) -> Self {
-        Self { cache: Cache::new(Arc::clone(architecture)), interpreter: Interpreter::new(architecture.layout().pc) }
+        Self { cache: Cache::new(Arc::clone(architecture)), interpreter: Interpreter::new() }
     }
 
     #[inline]

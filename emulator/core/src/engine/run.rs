@@ -79,7 +79,6 @@ macro_rules! context {
             state: &mut *$run.state,
             bus: &mut *$run.bus,
             addressing: $run.architecture,
-            pc: $run.interpreter.pc,
             privilege: $mode.privilege,
             alone: $alone,
             log: ($alone && $run.probe.is_some()).then_some(&mut $run.accesses),
@@ -370,8 +369,6 @@ impl Run<'_> {
 
     #[inline(always)]
     fn origin(&self) -> Origin {
-        let registers = self.state.registers();
-        let (pc, mode) = (registers.get(self.interpreter.pc), self.architecture.mode(registers));
-        Origin { pc, mode, counts: self.state.counts }
+        Origin { pc: self.state.pc(), mode: self.architecture.mode(self.state.registers()), counts: self.state.counts }
     }
 }

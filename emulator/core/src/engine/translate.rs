@@ -16,6 +16,8 @@ const MAX_OPS: usize = 2000;
 /// How far a block goes.
 #[derive(Clone, Copy)]
 pub(super) enum Extent<'a> {
+    /// It only abandons its first instruction, which the probe wants.
+    Offer,
     Single,
     /// To the first branch.
     Basic,
@@ -56,8 +58,6 @@ pub(super) struct Request<'a> {
     pub extent: Extent<'a>,
     pub tagging: Tagging,
     pub runs_alone: bool,
-    /// Whether the block only abandons its first instruction, which the probe wants.
-    pub is_offer: bool,
     /// Whether a compiler takes over if the block turns out to be hot.
     pub will_be_replaced: bool,
 }
@@ -95,7 +95,7 @@ impl Translator {
         let (mut pc, mut cost, mut head) = (request.pc.0, Cost::default(), None);
         let head = loop {
             self.builder.begin_instruction(pc, cost);
-            self.builder.step_if(if request.is_offer { Value::ONE } else { Value::ZERO });
+            self.builder.step_if(if let Extent::Offer = request.extent { Value::ONE } else { Value::ZERO });
             let lifted = self.lift(request, VirtAddr(pc));
             let wanted = |lifted: &Lifted| request.interest.wants_instruction(pc, lifted.kind, request.mode.privilege);
             if let Some(head) = head.filter(|_| lifted.as_ref().map_or(true, wanted)) {
@@ -225,7 +225,7 @@ impl Translator {
     fn may_extend(&self, request: &Request<'_>, pc: u64, next: u64, how: Next) -> bool {
         let block = self.builder.block();
         let wanted = match (request.extent, how) {
-            (Extent::Single, _) | (Extent::Basic, Next::Jump(_) | Next::Branch { .. }) => false,
+            (Extent::Offer | Extent::Single, _) | (Extent::Basic, Next::Jump(_) | Next::Branch { .. }) => false,
             // Going backward closes a loop, and its head should start a block.
             (extent, Next::Branch { target, .. }) if target <= pc && (next == target || extent.usually_takes(pc)) => {
                 false

@@ -11,7 +11,7 @@
 
 use std::mem::offset_of;
 
-use sysemu_core::{Counts, CpuState, Layout, Privilege, TLB_ENTRIES, TlbEntry, VirtAddr};
+use sysemu_core::{Counts, CpuState, Layout, PAGE_BYTES, Privilege, TLB_ENTRIES, TlbEntry, VirtAddr};
 use sysemu_ir::{Cost, Reg};
 
 use super::assembler::{HostReg, Mem, RBP, RBX, RCX, RDI, RSI};
@@ -20,6 +20,9 @@ use super::assembler::{HostReg, Mem, RBP, RBX, RCX, RDI, RSI};
 pub const ROUTINE_BYTES: usize = 8192;
 pub const JUMP_TABLES: usize = 64;
 pub const JUMP_TABLE_BYTES: usize = 8 << 16;
+
+/// The size of a page, as an immediate.
+pub const PAGE: i32 = PAGE_BYTES as i32;
 
 pub const COUNTER: HostReg = HostReg(15);
 const PINNED: [HostReg; 8] =

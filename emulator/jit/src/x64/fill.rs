@@ -2,15 +2,13 @@
 
 use std::mem::offset_of;
 
-use sysemu_core::{PAGE_BYTES, Privilege, TlbEntry};
+use sysemu_core::{Privilege, TlbEntry};
 use sysemu_ir::Cond;
 use sysemu_ir::Width::{W8, W32, W64, W128};
 
-use super::abi::{self, Scratch};
+use super::abi::{self, PAGE, Scratch};
 use super::assembler::{Alu, Assembler, Mem, Position, RAX, RCX, RDX, RSI, XMM0};
 use super::misses::load_tlb_index;
-
-const PAGE: i32 = PAGE_BYTES as i32;
 
 /// It takes an address in `rax`, a length in `rdx` and a vector of the tag in `xmm0`. So does `ask_engine`.
 pub fn emit(asm: &mut Assembler, privilege: Privilege, ask_engine: Position) -> Position {

@@ -6,10 +6,9 @@ use sysemu_core::{PAGE_BYTES, Privilege, TlbEntry};
 use sysemu_ir::Cond;
 use sysemu_ir::Width::{W16, W32, W64};
 
-use super::abi::{self, MISS_SHARED, MISS_WRITE, Near, STACK_SPANS, Scratch, TLB_INDEX_FILL};
+use super::abi::{self, MISS_SHARED, MISS_WRITE, Near, PAGE, STACK_SPANS, Scratch, TLB_INDEX_FILL};
 use super::assembler::{Alu, Assembler, HostReg, Mem, Position, RAX, RBP, RCX, RDI, RDX, RSI, RSP, UNUSED, XMM0, vex};
 
-const PAGE: i32 = PAGE_BYTES as i32;
 const BORROWED: [HostReg; 3] = [RCX, RSI, RDI];
 
 /// Each takes an address in `rax` and a request in `edx`. It returns the addend in `rdx`, or sets the zero flag.

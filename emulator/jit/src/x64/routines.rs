@@ -112,17 +112,19 @@ impl Routines {
         }
 
         let abandon = if layout.runs_long { asm.here() } else { leave_by_step };
-        asm.alu_imm(Alu::Cmp, W8, abi::scratch(Scratch::Intercepts, 0), 0);
-        asm.jump(Some(Cond::Equal), leave_by_step);
-        asm.store(W64, abi::register(layout.pc), RAX);
-        store_pinned(asm);
-        asm.copy(RAX, COUNTER);
-        call_rust(asm, layout, intercept as *const ());
-        load_pinned(asm);
-        asm.copy(COUNTER, RDX);
-        asm.copy(RDX, RAX);
-        asm.load(W64, RAX, abi::register(layout.pc));
-        change_family(asm);
+        if layout.runs_long {
+            asm.alu_imm(Alu::Cmp, W8, abi::scratch(Scratch::Intercepts, 0), 0);
+            asm.jump(Some(Cond::Equal), leave_by_step);
+            asm.store(W64, abi::register(layout.pc), RAX);
+            store_pinned(asm);
+            asm.copy(RAX, COUNTER);
+            call_rust(asm, layout, intercept as *const ());
+            load_pinned(asm);
+            asm.copy(COUNTER, RDX);
+            asm.copy(RDX, RAX);
+            asm.load(W64, RAX, abi::register(layout.pc));
+            change_family(asm);
+        }
 
         let helper = asm.here();
         store_pinned(asm);

@@ -64,7 +64,6 @@ impl Snapshot {
             extent: Extent::Trace(&self.usually_taken),
             tagging: Tagging::Plain,
             runs_alone: false,
-            is_offer: false,
             will_be_replaced: false,
         }
     }

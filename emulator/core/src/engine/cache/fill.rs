@@ -202,14 +202,13 @@ impl Cache {
             interest,
             extent: match variant {
                 Variant::Single | Variant::Short(_) | Variant::Interpreted(_) => Extent::Single,
-                _ if is_offer => Extent::Single,
+                _ if is_offer => Extent::Offer,
                 _ if hot => Extent::Trace(&find(page).usually_taken),
                 _ => Extent::Basic,
             },
             tagging: variant.tagging(),
             will_be_replaced: self.compiler.is_some(),
             runs_alone: variant == Variant::Single,
-            is_offer,
         };
         let Translation { block, head, sources } = self.translator.translate(&request)?;
         for &(start, len) in sources {

@@ -144,7 +144,7 @@ impl Page {
     #[inline]
     pub(super) fn index_of(&mut self, key: u64) -> Option<usize> {
         // An intercepted instruction is looked up in three variants in a row, which must not share a hint.
-        let hint = &mut self.hints[(key + (key >> 13) * 212) as usize % PAGE_BYTES / HINT_BYTES];
+        let hint = &mut self.hints[(key + kind_of(key) * 212) as usize % PAGE_BYTES / HINT_BYTES];
         if self.blocks.get(usize::from(*hint)).is_some_and(|entry| entry.key == key) {
             return Some(usize::from(*hint));
         }
@@ -183,13 +183,13 @@ impl Page {
         let Body::Interpreted { block, end, runs, taken, ordered } = &mut self.blocks[index].body else {
             unreachable!("the caller checked")
         };
-        let (start, branches) = (context.registers().get(interpreter.pc), context.state.counts.branches);
+        let (start, branches) = (context.state.pc(), context.state.counts.branches);
         let tables = match block {
             Ir::Pooled(block) => pool.tables(block),
             Ir::Shared(block) => Tables::of(block),
         };
         let left = interpreter.run(&tables, context);
-        let (next, is_taken) = (context.registers().get(interpreter.pc), context.state.counts.branches != branches);
+        let (next, is_taken) = (context.state.pc(), context.state.counts.branches != branches);
         let branch = end.branch.map(usize::from).filter(|_| left == Left::Jump);
         let is_traced = self.covered.take() == Some(start) || ordered.as_ref().is_some_and(|it| it.summary.is_some());
         if is_traced && left == Left::Jump && next > start && end.is_direct {
@@ -226,6 +226,12 @@ impl End {
         let is_fixed = matches!(block.ops.last(), Some(&Op::ExitIf { target, .. }) if block.constant(target).is_some());
         Self { branch, is_direct: is_fixed && block.ending == Ending::Jump }
     }
+}
+
+/// The part of a [`key`] that tells apart the blocks at one address, save for their privilege.
+#[inline]
+pub(super) fn kind_of(key: u64) -> u64 {
+    key >> 13
 }
 
 /// Tells apart the blocks of one page.

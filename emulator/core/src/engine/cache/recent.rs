@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sysemu_ir::Block;
 
-use super::page::{Variant, key};
+use super::page::{Variant, key, kind_of};
 use crate::address::VirtAddr;
 use crate::architecture::Mode;
 use crate::compiler::Code;
@@ -40,7 +40,7 @@ impl Place {
 
     #[inline]
     fn hash(self) -> usize {
-        (self.pc ^ self.pc >> 12 ^ self.key >> 13 << 7) as usize
+        (self.pc ^ self.pc >> 12 ^ kind_of(self.key) << 7) as usize
     }
 }
 
