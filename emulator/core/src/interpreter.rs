@@ -144,8 +144,8 @@ impl Interpreter {
                         context.run_alone()?;
                     }
                 }
-                Op::FillTags { start, len, tag } => {
-                    context.fill_tags(VirtAddr(self.get(start)), self.get(len) as usize, tag);
+                Op::FillTags { address, len, tag } => {
+                    context.fill_tags(VirtAddr(self.address(address)), self.get(len) as usize, tag);
                 }
                 Op::Log { index, words } => {
                     context.state.frame.log[self.get(index) as usize % LOG_ENTRIES] = words.map(|word| self.get(word));

@@ -94,7 +94,7 @@ pub struct Exit {
     pub poll: bool,
 }
 
-/// What a block's last exit is expected to be followed by. It is a hint, on which no result depends.
+/// What a block's last instruction is expected to be followed by. It is a hint, on which no result depends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Ending {
     #[default]
@@ -135,6 +135,12 @@ impl Block {
     pub fn add_constant(&mut self, number: u64) -> Value {
         self.constants.push(number);
         Value::constant(self.constants.len() - 1)
+    }
+
+    /// Puts a literal in the place of an operation whose result is not used, so that the others keep their indexes.
+    pub fn remove_op(&mut self, index: usize) {
+        self.ops[index] = Op::Literal(self.literals.len() as u16);
+        self.literals.push(0);
     }
 
     /// The bits of `value`, if it is a constant vector.

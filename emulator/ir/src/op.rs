@@ -155,7 +155,7 @@ pub enum Op {
     /// Gives `len` bytes of memory one tag, in those pages that can be written. It never faults, and is only for
     /// tracked code.
     FillTags {
-        start: Value,
+        address: Address,
         len: Value,
         tag: u8,
     },
@@ -170,7 +170,8 @@ pub enum Op {
         args: [Value; 4],
     },
 
-    /// Abandons the instruction and raises the guest's exception `vector`.
+    /// Abandons the instruction and raises the guest's exception `vector`. If the condition is a `Select` of a value or
+    /// zero, compiled code may give up as soon as that one's own condition holds, which should therefore be rare.
     FaultIf {
         condition: Value,
         vector: u8,
@@ -210,7 +211,7 @@ impl Op {
             | Self::Pair { low: a, high: b }
             | Self::InsertLane { vector: a, part: b, .. }
             | Self::Store { address: Address { base: a, .. }, value: b, tags: None, .. }
-            | Self::FillTags { start: a, len: b, .. }
+            | Self::FillTags { address: Address { base: a, .. }, len: b, .. }
             | Self::ExitIf { condition: a, target: b, .. } => {
                 visit(a);
                 visit(b);

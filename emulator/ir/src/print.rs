@@ -61,7 +61,7 @@ impl Block {
             Op::Load { width, space, address } => format!("Load.{} {space:?}{:+}", width.bits(), address.offset),
             Op::LoadedTags(_) => "LoadedTags".into(),
             Op::Store { width, space, address, .. } => format!("Store.{} {space:?}{:+}", width.bits(), address.offset),
-            Op::FillTags { tag, .. } => format!("FillTags {tag:#x}"),
+            Op::FillTags { address, tag, .. } => format!("FillTags {tag:#x}{:+}", address.offset),
             Op::Log { .. } => "Log".into(),
             Op::Call { routine, .. } => format!("Call {}", self.routines[usize::from(routine)].name()),
             Op::FaultIf { vector, .. } => format!("FaultIf #{vector}"),

@@ -3,6 +3,7 @@
 mod cache;
 mod cpus;
 mod guessing;
+mod history;
 mod intercept;
 mod parallel;
 mod run;

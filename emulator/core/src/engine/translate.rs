@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use sysemu_ir::{Block, Builder, Cost, Ending, Exit, Kind, Lifted, Next, Op, Value};
+use sysemu_ir::{Block, Builder, Cond, Cost, Ending, Exit, Kind, Lifted, Next, Op, Value, Width};
 
+use super::history::BranchHistory;
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, LiftError, Mode};
 use crate::interest::Interest;
-use crate::mmu::ByteSet;
 use crate::pass::{Form, Pass, Subject};
 
 const MAX_INSTRUCTIONS: usize = 64;
@@ -21,14 +21,17 @@ pub(super) enum Extent<'a> {
     Single,
     /// To the first branch.
     Basic,
-    /// Along the usual way of each branch. The set holds the first byte of each that is mostly taken.
-    Trace(&'a ByteSet),
+    /// Along the usual way of each branch.
+    Trace(&'a BranchHistory),
 }
 
 impl Extent<'_> {
     fn usually_takes(self, branch: u64) -> bool {
-        let at = VirtAddr(branch).page_offset();
-        matches!(self, Self::Trace(usually_taken) if usually_taken.overlaps(at..at + 1))
+        matches!(self, Self::Trace(history) if history.usually_takes(VirtAddr(branch).page_offset()))
+    }
+
+    fn usual_target(self, jump: u64) -> Option<u64> {
+        if let Self::Trace(history) = self { history.usual_target(VirtAddr(jump).page_offset()) } else { None }
     }
 }
 
@@ -201,6 +204,12 @@ impl Translator {
             Next::Jump(target) if let Some(target) = self.builder.block().constant(target) => {
                 *cost = taken(0);
                 Some(target)
+            }
+            Next::Jump(target) if let Some(usual) = request.extent.usual_target(pc) => {
+                let is_unusual = self.builder.compare_imm(Cond::NotEqual, Width::W64, target, usual);
+                *cost = taken(0);
+                self.builder.exit_if(is_unusual, target, Exit { cost: *cost, poll: false });
+                Some(usual)
             }
             Next::Jump(target) | Next::JumpAndPoll(target) => {
                 let poll = matches!(lifted.next, Next::JumpAndPoll(_));

@@ -166,10 +166,15 @@ impl Builder {
 
     /// See [`Op::FillTags`].
     pub fn fill_tags(&mut self, start: Value, len: Value, tag: u8) {
+        let address = self.address(start);
+        self.append_fill(address, len, tag);
+    }
+
+    fn append_fill(&mut self, address: Address, len: Value, tag: u8) {
         if self.step_on_tagged_stores {
             self.step_if(len);
         }
-        self.push(Op::FillTags { start, len, tag });
+        self.push(Op::FillTags { address, len, tag });
     }
 
     /// See [`Op::Log`].
@@ -232,7 +237,7 @@ impl Builder {
             Op::Apply { function, args, .. } => return self.apply(source.functions[usize::from(function)], &args),
             Op::Call { routine, args } => return self.call(source.routines[usize::from(routine)], &args),
             Op::Put(reg, value) => self.put(reg, value),
-            Op::FillTags { start, len, tag } => self.fill_tags(start, len, tag),
+            Op::FillTags { address, len, tag } => self.append_fill(address, len, tag),
             Op::Log { index, words } => self.log(index, words),
             Op::FaultIf { condition, vector } => self.fault_if(condition, vector),
             Op::StepIf(condition) => self.step_if(condition),

@@ -7,7 +7,7 @@ use sysemu_ir::Cond;
 use sysemu_ir::Width::{W8, W32, W64, W128};
 
 use super::abi::{self, PAGE, Scratch};
-use super::assembler::{Alu, Assembler, Mem, Position, RAX, RCX, RDX, RSI, XMM0};
+use super::assembler::{Alu, Assembler, Mem, Position, RAX, RCX, RDX, RSI, XMM0, vex_long};
 use super::misses::load_tlb_index;
 
 /// It takes an address in `rax`, a length in `rdx` and a vector of the tag in `xmm0`. So does `ask_engine`.
@@ -28,9 +28,9 @@ pub fn emit(asm: &mut Assembler, privilege: Privilege, ask_engine: Position) -> 
     give_back(asm);
     asm.alu_imm(Alu::Cmp, W32, RDX, 64);
     let is_short = asm.jump_ahead(Cond::Below);
-    asm.raw(&[0xc4, 0xe3, 0x7d, 0x18, 0xc0, 0x01]); // vinsertf128 ymm0, ymm0, xmm0, 1
+    asm.vex_imm(vex_long(0x660f_3a18), XMM0, XMM0, XMM0, 1); // vinsertf128
     fill_in_steps(asm, 64, |asm, to| [0, 32].into_iter().for_each(|at| asm.store_ymm(to.plus(at), XMM0)));
-    asm.raw(&[0xc5, 0xf8, 0x77]); // vzeroupper
+    asm.clear_upper_halves();
     asm.ret();
     asm.land(is_short);
     for width in [W64, W8] {

@@ -1,8 +1,11 @@
 //! Groups of operations that the host does as one.
 
-use sysemu_ir::{BinaryOp, Block, FlagsOp, Op, UnaryOp, Value, VectorOp, Width};
+use sysemu_ir::{BinaryOp, Block, Cond, FlagsOp, Op, UnaryOp, Value, VectorOp, Width};
 
 use super::abi::Pinning;
+
+/// An instruction writes its result within so many operations of computing that.
+const PUT_REACH: usize = 12;
 
 /// What the planner and the emitter must agree on.
 #[derive(Clone, Copy)]
@@ -18,7 +21,7 @@ impl Patterns<'_> {
         match op {
             Op::Test { flags, .. } => Some(flags),
             Op::Put(reg, flags) if reg.width >= Width::W16 && self.pinning.host(reg).is_none() => Some(flags),
-            _ => match self.block.definition(condition(op)?)? {
+            _ => match self.block.definition(self.condition(op)?)? {
                 Op::Test { flags, .. } => Some(flags),
                 _ => None,
             },
@@ -57,6 +60,35 @@ impl Patterns<'_> {
             return None;
         };
         Some([a, b])
+    }
+
+    /// What the code for `op` takes as its condition, if it has one.
+    #[inline]
+    pub fn condition(self, op: Op) -> Option<Value> {
+        match op {
+            Op::FaultIf { condition, .. } => match self.block.definition(condition) {
+                Some(Op::Select { condition: first, otherwise: Value::ZERO, .. }) => Some(first),
+                _ => Some(condition),
+            },
+            Op::Select { condition, .. } | Op::ExitIf { condition, .. } | Op::StepIf(condition) => Some(condition),
+            _ => None,
+        }
+    }
+
+    /// The `test` that decides `condition`, if that asks about an `And` which no register gets.
+    #[inline]
+    pub fn bit_test(self, condition: Value) -> Option<BitTest> {
+        let (cond, compared, bits) = match self.block.definition(condition)? {
+            Op::Test { cond, flags } => match self.block.definition(flags)? {
+                Op::Flags { op: FlagsOp::Sub, width, a, b: Value::ZERO, carry: Value::ZERO } => (cond, Some(width), a),
+                _ => return None,
+            },
+            _ => (Cond::NotEqual, None, condition),
+        };
+        let Op::Binary { op: BinaryOp::And, width, a, b } = self.block.definition(bits)? else { return None };
+        let mut following = self.block.ops[bits.slot()..].iter().take(PUT_REACH);
+        let is_kept = following.any(|op| matches!(*op, Op::Put(_, it) | Op::Insert { part: it, .. } if it == bits));
+        (!is_kept && compared.is_none_or(|it| it == width)).then_some(BitTest { cond, width, a, b })
     }
 
     /// Whether computing `op` on the host can also leave the flags of `flags`.
@@ -114,8 +146,13 @@ impl Patterns<'_> {
             }
             Op::Test { flags, .. } => visit_first(flags),
             Op::Put(_, flags) if self.flags_read(op).is_some() => visit_first(flags),
-            _ if let Some(condition) = condition(op) => {
+            _ if let Some(condition) = self.condition(op) => {
                 match self.block.definition(condition) {
+                    _ if flags != FlagsSource::Host
+                        && let Some(test) = self.bit_test(condition) =>
+                    {
+                        [test.a, test.b].into_iter().for_each(&mut visit)
+                    }
                     Some(Op::Test { flags, .. }) => visit_first(flags),
                     Some(Op::AnyBit(vector)) => self.tested(vector).into_iter().for_each(&mut visit),
                     _ => visit(condition),
@@ -142,12 +179,11 @@ pub enum FlagsSource {
     Packed,
 }
 
-/// The condition of an operation that has one.
-#[inline]
-fn condition(op: Op) -> Option<Value> {
-    match op {
-        Op::Select { condition, .. } | Op::FaultIf { condition, .. } | Op::ExitIf { condition, .. } => Some(condition),
-        Op::StepIf(condition) => Some(condition),
-        _ => None,
-    }
+/// A condition on `a & b`. The host's `test` leaves one flag undefined, so nothing else may use its flags.
+#[derive(Clone, Copy)]
+pub struct BitTest {
+    pub cond: Cond,
+    pub width: Width,
+    pub a: Value,
+    pub b: Value,
 }

@@ -264,7 +264,8 @@ impl Planner<'_> {
             flags = if *host == Some(Value::of_op(index)) { FlagsSource::Host } else { FlagsSource::Operands };
             *host = Some(Value::of_op(index));
         } else if flags != FlagsSource::Packed {
-            *host = self.reads[index].0;
+            let is_bit_test = || self.patterns.condition(op).is_some_and(|it| self.patterns.bit_test(it).is_some());
+            *host = self.reads[index].0.filter(|_| flags == FlagsSource::Host || !is_bit_test());
         } else if twin.is_some() || !self.patterns.keeps_host_flags(op) {
             *host = twin;
         }

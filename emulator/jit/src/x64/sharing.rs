@@ -33,6 +33,8 @@ pub struct OwnLookup {
     pub is_speculative: bool,
     /// Whether only one of those later accesses writes.
     pub writes_later: bool,
+    /// Whether the accesses [take](super::alignment) the base of the first one's address to be that of a word.
+    pub needs_aligned_base: bool,
 }
 
 impl Lookup {
@@ -69,9 +71,16 @@ struct Leader {
     is_stack: bool,
 }
 
+/// A load of the aligned unit that holds the first byte of the access before it. Both are indexes of operations.
+#[derive(Clone, Copy)]
+pub struct AlignedLoad {
+    pub load: usize,
+    pub access: usize,
+}
+
 /// Chooses a lookup for each operation. Shared results are numbered on from the block's own values.
-pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bool) -> Vec<Lookup> {
-    let mut lookups = vec![Lookup::None; block.ops.len()];
+pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bool) -> (Vec<Lookup>, Vec<AlignedLoad>) {
+    let (mut lookups, mut aligned_loads) = (vec![Lookup::None; block.ops.len()], Vec::new());
     let mut leaders: Vec<Leader> = Vec::new();
     let (mut results, mut last_exit, mut last_access) = (block.ops.len(), 0, None);
     for (index, &op) in block.ops.iter().enumerate() {
@@ -100,9 +109,10 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
                 &mut Lookup::Shared(addend) => addend,
                 Lookup::None => unreachable!("it is an access to memory"),
             });
+            aligned_loads.push(AlignedLoad { load: index, access: earlier });
             continue;
         }
-        let is_stack = stack_pointer.is_some_and(|reg| block.definition(root) == Some(Op::Get(reg)));
+        let is_stack = is_stack_pointer(block, root, stack_pointer);
         let shared = leaders.iter().rev().filter(|leader| leader.root == root).find_map(|leader| {
             let Lookup::Own(own) = &mut lookups[leader.index] else { return None };
             let start = offset.checked_sub(leader.offset).filter(|start| start.unsigned_abs() < PAGE_BYTES as u64)?;
@@ -134,16 +144,21 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
                 result: None,
                 is_speculative: false,
                 writes_later: false,
+                needs_aligned_base: false,
             })
         });
     }
-    lookups
+    (lookups, aligned_loads)
 }
 
 /// The address that `value` rounds down to a multiple of `len`. A word there lies in the same page as that.
 fn aligned_from(block: &Block, value: Value, len: i64) -> Option<(Value, i64)> {
     let Op::Binary { op: BinaryOp::And, width: Width::W64, a, b } = block.definition(value)? else { return None };
     (block.constant(b) == Some(-len as u64)).then(|| root_of(block, Address { base: a, offset: 0 }))
+}
+
+pub fn is_stack_pointer(block: &Block, value: Value, stack_pointer: Option<Reg>) -> bool {
+    stack_pointer.is_some_and(|reg| block.definition(value) == Some(Op::Get(reg)))
 }
 
 /// The address as a value plus a constant.

@@ -18,9 +18,7 @@ pub fn merge_stack_steps(merged: &mut Cow<'_, Block>, lookups: &[Lookup], stack_
                 {
                     let merged = merged.to_mut();
                     (put + 1..index).for_each(|between| rebase(merged, between, top, old_top, step));
-                    // A literal that nothing uses is no task.
-                    merged.ops[put] = Op::Literal(merged.literals.len() as u16);
-                    merged.literals.push(0);
+                    merged.remove_op(put);
                 }
             }
             op if lookup.may_leave(op) => last_put = None,
@@ -40,7 +38,8 @@ fn rebase(block: &mut Block, index: usize, top: Value, old_top: Value, step: i32
     if let Some((_, offset)) = as_step(block, Some(block.ops[index])).filter(|&(base, _)| base == top) {
         let b = block.add_constant((i64::from(offset) + i64::from(step)) as u64);
         block.ops[index] = Op::Binary { op: BinaryOp::Add, width: Width::W64, a: old_top, b };
-    } else if let Op::Load { address, .. } | Op::Store { address, .. } = &mut block.ops[index]
+    } else if let Op::Load { address, .. } | Op::Store { address, .. } | Op::FillTags { address, .. } =
+        &mut block.ops[index]
         && let Some(offset) = address.offset.checked_add(step).filter(|_| address.base == top)
     {
         (address.base, address.offset) = (old_top, offset);

@@ -23,7 +23,11 @@ fn processor(seed: u64, tagged: bool, memory_bytes: usize) -> Processor {
     processor.state.memory.write(PhysAddr(0), &bytes).unwrap();
     processor.state.registers_mut().set(POINTER, 0x3ff0);
     if tagged {
-        processor.set_pass(Some(Arc::new(UnionPass { makes_tags: seed % 7 < 3, has_untagged_form: false })));
+        processor.set_pass(Some(Arc::new(UnionPass {
+            makes_tags: seed % 7 < 3,
+            has_untagged_form: false,
+            reads_words: seed % 7 < 2,
+        })));
         for _ in 0..=seed % 40 {
             let tags = [(); 48].map(|()| 1 << rng.below(8));
             processor.state.memory.write_tags(PhysAddr(CODE_BYTES + rng.below(0x3000)), &tags).unwrap();
@@ -118,7 +122,7 @@ fn the_untagged_form_equals_the_usual_one() {
     for seed in seeds() {
         let [usual, untagged] = [false, true].map(|has_untagged_form| {
             let mut processor = processor(seed, true, MEMORY_BYTES);
-            processor.set_pass(Some(Arc::new(UnionPass { makes_tags: true, has_untagged_form })));
+            processor.set_pass(Some(Arc::new(UnionPass { makes_tags: true, has_untagged_form, reads_words: false })));
             processor
         });
         compare(seed, usual, compiled(untagged, seed as u32 % 3, false));
@@ -131,7 +135,11 @@ fn an_intercepted_instruction_equals_one_that_is_shown_and_what_follows_has_the_
     for seed in seeds() {
         let [reference, subject] = [false, seed % 4 < 2].map(|has_untagged_form| {
             let mut processor = processor(seed, true, MEMORY_BYTES);
-            processor.set_pass(Some(Arc::new(FormChecker(UnionPass { makes_tags: true, has_untagged_form }))));
+            processor.set_pass(Some(Arc::new(FormChecker(UnionPass {
+                makes_tags: true,
+                has_untagged_form,
+                reads_words: false,
+            }))));
             processor
         });
         let [mut shown, mut intercepting] = [true, false].map(|refuses| Switcher { refuses, ..Switcher::default() });

@@ -93,6 +93,7 @@ pub struct RandomCpu {
     has_stack: bool,
     /// Whether many instructions are calls, and returns that go where the last of those was made.
     has_calls: bool,
+    has_idioms: bool,
 }
 
 impl RandomCpu {
@@ -115,7 +116,7 @@ impl RandomCpu {
             one_tick_each,
             runs_long,
         };
-        Self { layout, has_stack: seed % 8 != 4, has_calls: seed % 6 == 3 }
+        Self { layout, has_stack: seed % 8 != 4, has_calls: seed % 6 == 3, has_idioms: seed % 3 != 1 }
     }
 }
 
@@ -166,7 +167,8 @@ impl Architecture for RandomCpu {
             };
             return Ok(Lifted { length: 4, ticks: 1, kind, next: Next::Jump(target) });
         }
-        let mut maker = ProgramGenerator { b, rng: Rng(seed.into()), scalars: vec![], vectors: vec![] };
+        let (rng, has_idioms) = (Rng(seed.into()), self.has_idioms);
+        let mut maker = ProgramGenerator { b, rng, has_idioms, scalars: vec![], vectors: vec![] };
         let next = maker.instruction(pc, self.has_stack);
         let ticks = if self.layout.one_tick_each { 1 } else { 1 + maker.rng.below(3) as u16 };
         let kinds =
@@ -188,6 +190,8 @@ impl Architecture for RandomCpu {
 struct ProgramGenerator<'a> {
     b: &'a mut Builder,
     rng: Rng,
+    /// Whether it often makes the shapes that the JIT looks for: tests of bits, aligned offsets, jumps with few targets.
+    has_idioms: bool,
     scalars: Vec<Value>,
     vectors: Vec<Value>,
 }
@@ -220,7 +224,8 @@ impl ProgramGenerator<'_> {
             5 => Next::PollIf(self.condition()),
             6 => {
                 let offset = self.scalar();
-                let offset = self.b.and_imm(W32, offset, 0x101e);
+                let mask = if self.is_idiom() { 0x1000 } else { 0x101e };
+                let offset = self.b.and_imm(W32, offset, mask);
                 Next::Jump(self.b.xor_imm(W64, offset, near))
             }
             _ => Next::Continue,
@@ -237,6 +242,10 @@ impl ProgramGenerator<'_> {
             self.b.put(POINTER, address);
         }
         next
+    }
+
+    fn is_idiom(&mut self) -> bool {
+        self.has_idioms && self.rng.below(2) == 0
     }
 
     fn push_or_pop(&mut self) {
@@ -278,7 +287,8 @@ impl ProgramGenerator<'_> {
                 self.b.load_from(space, self.rng.pick(&[width, width, W128]), address)
             }
             16 if self.rng.below(4) == 0 => {
-                let condition = self.condition();
+                let first = self.condition();
+                let condition = if self.is_idiom() { self.b.select(first, a, Value::ZERO) } else { first };
                 return self.b.fault_if(condition, 2);
             }
             16 => self.b.now(),
@@ -371,6 +381,14 @@ impl ProgramGenerator<'_> {
         match self.rng.below(8) {
             0 => flags,
             1 => self.b.any_bit(vector),
+            2..6 if self.is_idiom() => {
+                let (width, mask) = (self.rng.pick(&SCALAR_WIDTHS), self.scalar());
+                let bits = self.b.and(width, flags, mask);
+                let flags = self.b.flags(FlagsOp::Sub, self.rng.pick(&[width, width, W8]), bits, Value::ZERO);
+                self.scalars.push(flags);
+                let holds = self.b.test(self.rng.pick(&Cond::ALL), flags);
+                self.rng.pick(&[holds, holds, bits])
+            }
             _ => self.b.test(self.rng.pick(&Cond::ALL), flags),
         }
     }
@@ -381,7 +399,8 @@ impl ProgramGenerator<'_> {
             0 => return self.b.constant(DATA + self.rng.pick(&[0, 0xfe0, 0x1fe0, 0x2800]) + self.rng.below(64)),
             1 | 2 => {
                 let pointer = self.b.get(POINTER);
-                return self.b.add_imm(W64, pointer, self.rng.below(96).wrapping_sub(48));
+                let (offset, mask) = (self.rng.below(96).wrapping_sub(48), if self.is_idiom() { !7 } else { !0 });
+                return self.b.add_imm(W64, pointer, offset & mask);
             }
             _ => self.scalar(),
         };

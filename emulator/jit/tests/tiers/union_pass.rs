@@ -1,12 +1,22 @@
 //! A pass that exercises tracked code: each result has the union of its operands' tags.
 
 use sysemu_core::{Form, Pass, Privilege, Subject};
-use sysemu_ir::{Builder, Op, Space, Value, VectorOp, Width};
+use sysemu_ir::{Address, Builder, Op, Space, Value, VectorOp, Width};
 
 pub struct UnionPass {
     /// Whether it also fills tags and logs.
     pub makes_tags: bool,
     pub has_untagged_form: bool,
+    /// Whether a load also takes the tags of the aligned word that it begins in. It must then make tags, so that no
+    /// code is plain.
+    pub reads_words: bool,
+}
+
+fn tags_of_word(out: &mut Builder, Address { base, offset }: Address) -> Value {
+    let address = out.add_imm(Width::W64, base, i64::from(offset) as u64);
+    let address = out.and_imm(Width::W64, address, !7);
+    let word = out.load(Width::W64, address);
+    out.loaded_tags(word)
 }
 
 /// Abandons the instruction if there are `tags`, through a condition of one of three shapes.
@@ -56,7 +66,9 @@ impl Pass for UnionPass {
             {
                 let scalar = if width == Width::W128 { address.base } else { value };
                 let len = out.and_imm(Width::W64, scalar, [0, 3, 0x1f, 0xff, 0x1fff][width as usize]);
-                out.fill_tags(address.base, len, 1 << width as u8);
+                let len = if address.offset % 3 == 0 { out.constant(address.offset as u64 % 350) } else { len };
+                let start = out.sub_imm(Width::W64, address.base, address.offset as u64 % 5 * 40);
+                out.fill_tags(start, len, 1 << width as u8);
             }
             if self.makes_tags
                 && let Op::Binary { a, b, .. } = op
@@ -72,6 +84,11 @@ impl Pass for UnionPass {
                 }
                 Op::Get(_) | Op::Load { .. } if is_untagged => union,
                 Op::Get(reg) => out.get(reg.tags()),
+                Op::Load { address, .. } if self.reads_words => {
+                    let own = out.loaded_tags(value);
+                    let word = tags_of_word(out, address);
+                    out.vector(VectorOp::Add, Width::W8, own, word)
+                }
                 Op::Load { .. } => out.loaded_tags(value),
                 Op::Put(reg, _) => {
                     out.put(reg.tags(), union);

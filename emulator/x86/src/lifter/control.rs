@@ -38,7 +38,7 @@ impl Lifter<'_> {
         }
         let (base, limit) = (self.ir.get(reg::CS.base), self.ir.get(reg::CS.limit));
         let beyond = self.ir.compare(Cond::Above, W64, offset, limit);
-        let faults = self.ir.select(condition, beyond, Value::ZERO);
+        let faults = self.ir.select(beyond, condition, Value::ZERO);
         self.fault_if(faults, Exception::GeneralProtection);
         self.ir.add(W32, base, offset)
     }

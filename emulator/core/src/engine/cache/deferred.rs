@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, Mode};
 use crate::compiler::BlockSource;
+use crate::engine::history::BranchHistory;
 use crate::engine::translate::{Extent, Request, Tagging, Translation, Translator};
 use crate::interest::Interest;
 use crate::memory::Memory;
-use crate::mmu::ByteSet;
 
 thread_local! {
     static TRANSLATOR: RefCell<Translator> = RefCell::default();
@@ -24,7 +24,7 @@ pub(super) struct Snapshot {
     pub pc: VirtAddr,
     pub physical: PhysAddr,
     pub bytes: [u8; PAGE_BYTES],
-    pub usually_taken: ByteSet,
+    pub history: BranchHistory,
     pub interest: Interest,
 }
 
@@ -61,7 +61,7 @@ impl Snapshot {
             page: (self.physical, &self.bytes),
             next_page: None,
             interest: &self.interest,
-            extent: Extent::Trace(&self.usually_taken),
+            extent: Extent::Trace(&self.history),
             tagging: Tagging::Plain,
             runs_alone: false,
             will_be_replaced: false,

@@ -135,7 +135,7 @@ impl Cache {
             pc,
             physical: page.physical,
             bytes: *state.memory.page(page.physical.page_number()).as_array().expect("it is a page"),
-            usually_taken: page.usually_taken.clone(),
+            history: page.history.clone(),
             interest: state.interest.within_page(pc),
         };
         let ((source, summary), code_page) = (snapshot.defer(), CodePage { address: page.address, id });
@@ -203,7 +203,7 @@ impl Cache {
             extent: match variant {
                 Variant::Single | Variant::Short(_) | Variant::Interpreted(_) => Extent::Single,
                 _ if is_offer => Extent::Offer,
-                _ if hot => Extent::Trace(&find(page).usually_taken),
+                _ if hot => Extent::Trace(&find(page).history),
                 _ => Extent::Basic,
             },
             tagging: variant.tagging(),

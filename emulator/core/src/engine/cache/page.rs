@@ -12,9 +12,9 @@ use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::architecture::Mode;
 use crate::compiler::{Code, Left};
 use crate::context::Context;
+use crate::engine::history::BranchHistory;
 use crate::engine::translate::{Head, Tagging};
 use crate::interpreter::{Interpreter, Tables};
-use crate::mmu::ByteSet;
 
 /// A block that has run this often while it is being compiled waits for that: the compiler is short of a core.
 pub(super) const MAX_COUNTED_RUNS: u16 = 256;
@@ -77,7 +77,7 @@ pub(in crate::engine) enum Body {
         block: Ir,
         end: End,
         runs: u16,
-        /// How many of those ended in a branch that was taken.
+        /// How many of those ended in a branch that was taken, or in a computed jump that went where it had gone before.
         taken: u16,
         /// What will replace it, once the compiler is done.
         ordered: Option<Box<Order>>,
@@ -129,16 +129,15 @@ pub(in crate::engine) struct Page {
     hints: [u16; PAGE_BYTES / HINT_BYTES],
     pub(super) weight: usize,
     pub blocks: Vec<Entry>,
-    /// The branches that the interpreter has mostly seen taken, by their first bytes.
-    pub(super) usually_taken: ByteSet,
+    pub(super) history: BranchHistory,
     /// Where the last block has led, if a trace that is being lifted is likely to go on there. That needs none of its own.
     pub(super) covered: Option<u64>,
 }
 
 impl Page {
     pub(super) fn new(address: VirtAddr, physical: PhysAddr) -> Self {
-        let (indexes, weight, blocks, usually_taken, covered) = Default::default();
-        Self { address, physical, indexes, hints: [0; _], weight, blocks, usually_taken, covered }
+        let (indexes, weight, blocks, history, covered) = Default::default();
+        Self { address, physical, indexes, hints: [0; _], weight, blocks, history, covered }
     }
 
     #[inline]
@@ -190,41 +189,60 @@ impl Page {
         };
         let left = interpreter.run(&tables, context);
         let (next, is_taken) = (context.state.pc(), context.state.counts.branches != branches);
-        let branch = end.branch.map(usize::from).filter(|_| left == Left::Jump);
         let is_traced = self.covered.take() == Some(start) || ordered.as_ref().is_some_and(|it| it.summary.is_some());
-        if is_traced && left == Left::Jump && next > start && end.is_direct {
-            let is_usual = branch.is_none_or(|at| self.usually_taken.overlaps(at..at + 1) == is_taken);
+        if is_traced && left == Left::Jump && next > start {
+            let is_usual = match *end {
+                End::Direct => true,
+                End::Branch(at) => self.history.usually_takes(at.into()) == is_taken,
+                End::Predictable(_) | End::Other => false,
+            };
             self.covered = is_usual.then_some(next);
         }
         if *runs < MAX_COUNTED_RUNS {
             *runs += 1;
-            if let Some(at) = branch.filter(|_| ordered.is_none()) {
-                *taken += u16::from(is_taken);
-                let note = if 2 * *taken > *runs { ByteSet::insert } else { ByteSet::remove };
-                note(&mut self.usually_taken, at..at + 1);
+            let mut count = |is_hit: bool| {
+                *taken += u16::from(is_hit);
+                2 * *taken > *runs
+            };
+            match *end {
+                _ if left != Left::Jump || ordered.is_some() => {}
+                End::Branch(at) => self.history.set_usually_taken(at.into(), count(is_taken)),
+                End::Predictable(at) => self.history.note_target(at.into(), next, |is_same| count(is_same) && is_same),
+                End::Direct | End::Other => {}
             }
         }
         left
     }
 }
 
-/// How a basic block ends.
+/// How a basic block ends. A number is the offset of its last instruction in the page.
 #[derive(Clone, Copy)]
-pub(in crate::engine) struct End {
-    /// Where in its page the conditional branch is, if it has one.
-    branch: Option<u16>,
-    /// Whether a trace can go on past it.
-    is_direct: bool,
+pub(in crate::engine) enum End {
+    /// In a fixed place, where a trace can go on.
+    Direct,
+    Branch(u16),
+    /// In a computed call, or a jump through a variable as in a linkage table. Most of those have one target.
+    Predictable(u16),
+    Other,
 }
 
 impl End {
     pub(super) fn of(block: &Block) -> Self {
+        let (Some(last), Some(&Op::ExitIf { target, .. })) = (block.instructions.last(), block.ops.last()) else {
+            return Self::Other;
+        };
+        let at = VirtAddr(last.address).page_offset() as u16;
         let is_branch =
             matches!(block.exits[..], [.., taken, not_taken] if taken.cost.branches != not_taken.cost.branches);
-        let branch =
-            block.instructions.last().filter(|_| is_branch).map(|last| VirtAddr(last.address).page_offset() as u16);
-        let is_fixed = matches!(block.ops.last(), Some(&Op::ExitIf { target, .. }) if block.constant(target).is_some());
-        Self { branch, is_direct: is_fixed && block.ending == Ending::Jump }
+        match (block.definition(target), block.ending) {
+            (None, Ending::Jump) if is_branch => Self::Branch(at),
+            (None, Ending::Jump) => Self::Direct,
+            (Some(_), Ending::Call(_)) => Self::Predictable(at),
+            (Some(Op::Load { address, .. }), Ending::Jump) if block.constant(address.base).is_some() => {
+                Self::Predictable(at)
+            }
+            _ => Self::Other,
+        }
     }
 }
 

@@ -33,14 +33,21 @@ pub enum Rotation {
 pub struct Vex {
     pub bytes: u32,
     pub wide: bool,
+    /// Whether it works on 256 bits.
+    is_long: bool,
 }
 
 pub const fn vex(bytes: u32) -> Vex {
-    Vex { bytes, wide: false }
+    vex_wide(bytes, false)
 }
 
 pub const fn vex_wide(bytes: u32, wide: bool) -> Vex {
-    Vex { bytes, wide }
+    Vex { bytes, wide, is_long: false }
+}
+
+/// Only filling tags uses the upper halves, and it [clears](Assembler::clear_upper_halves) them afterwards.
+pub const fn vex_long(bytes: u32) -> Vex {
+    Vex { is_long: true, ..vex(bytes) }
 }
 
 /// Stands for the register that a VEX instruction does not use.
@@ -109,17 +116,21 @@ impl Assembler {
         self.vex_with(opcode, reg, first, rm.into(), &[imm]);
     }
 
-    /// Stores all 256 bits of a vector register. Nothing else uses the upper halves.
+    /// Stores all 256 bits of a vector register.
     pub fn store_ymm(&mut self, to: Mem, from: HostReg) {
-        self.raw(&[0xc4, (!extension_bits(from, to.into()) & 7) << 5 | 1, 0x7e, 0x7f]);
-        self.mod_rm(from, to.into(), 0);
+        self.vex(vex_long(0xf30f_007f), from, UNUSED, to);
     }
 
-    fn vex_with(&mut self, Vex { bytes, wide }: Vex, reg: HostReg, first: HostReg, rm: Rm, imm: &[u8]) {
+    pub fn clear_upper_halves(&mut self) {
+        self.raw(&[0xc5, 0xf8, 0x77]);
+    }
+
+    fn vex_with(&mut self, Vex { bytes, wide, is_long }: Vex, reg: HostReg, first: HostReg, rm: Rm, imm: &[u8]) {
         let [prefix, _, escape, opcode] = bytes.to_be_bytes();
         let prefix = [0, 0x66, 0xf3, 0xf2].iter().position(|&known| known == prefix).unwrap_or(0) as u8;
         let map = [0, 0x38, 0x3a].iter().position(|&known| known == escape).unwrap_or(0) as u8 + 1;
-        let (inverted, tail) = (!extension_bits(reg, rm) & 7, (!first.number() & 15) << 3 | prefix);
+        let (inverted, tail) =
+            (!extension_bits(reg, rm) & 7, (!first.number() & 15) << 3 | u8::from(is_long) << 2 | prefix);
         if map == 1 && !wide && inverted & 3 == 3 {
             self.raw(&[0xc5, (inverted & 4) << 5 | tail, opcode]);
         } else {
@@ -265,7 +276,7 @@ impl Assembler {
         self.raw(&imm.to_le_bytes());
     }
 
-    pub fn test(&mut self, width: Width, a: HostReg, b: HostReg) {
+    pub fn test(&mut self, width: Width, a: HostReg, b: impl Into<Rm>) {
         self.sized_op(width, 0x84, a, b);
     }
 
@@ -351,7 +362,11 @@ impl Assembler {
 
     /// Makes an earlier [`jump`](Self::jump) of this assembler land here.
     pub fn land(&mut self, jump: Position) {
-        let bytes = displacement(jump, self.here());
+        self.redirect(jump, self.here());
+    }
+
+    pub fn redirect(&mut self, jump: Position, target: Position) {
+        let bytes = displacement(jump, target);
         self.bytes[(jump.0 - self.origin.0) as usize..][..4].copy_from_slice(&bytes);
     }
 }

@@ -67,8 +67,8 @@ impl Emitter<'_> {
         asm.alu_imm(Alu::Sub, W64, to, ahead.into());
     }
 
-    pub(super) fn step_if(&mut self, task: &Task, condition: Value) {
-        let cond = self.condition(task, condition);
+    pub(super) fn step_if(&mut self, task: &Task) {
+        let cond = self.condition(task);
         self.step_on(task, cond);
     }
 
@@ -125,7 +125,8 @@ impl Emitter<'_> {
 
     pub(super) fn exit_if(&mut self, task: &Task, condition: Value, target: Value, exit: u16) {
         let exit = self.block.exits[usize::from(exit)];
-        let ending = if condition == Value::ONE { self.block.ending } else { Ending::Jump };
+        let is_last = self.block.instructions.last().is_some_and(|last| usize::from(last.first_op) <= task.index);
+        let ending = if is_last { self.block.ending } else { Ending::Jump };
         let go = |emitter: &mut Self| {
             emitter.tail(task, target);
             emitter.settle(exit.cost);
@@ -140,7 +141,7 @@ impl Emitter<'_> {
         if condition == Value::ONE {
             return go(self);
         }
-        let cond = self.condition(task, condition);
+        let cond = self.condition(task);
         let is_bare = task.tail.is_empty() && exit.cost == self.prepaid && !exit.poll;
         match self.block.constant(target).filter(|&target| is_bare && self.is_in_page(target)) {
             Some(target) => self.link(target, |asm, to| asm.jump(Some(cond), to)),
@@ -166,8 +167,13 @@ impl Emitter<'_> {
         if let Ending::Call(after) = ending {
             let unforeseen = self.around.routines.unforeseen;
             self.alu(Alu::Cmp, W64, RAX, Operand::Imm(after), RDX);
-            self.asm().jump(Some(Cond::NotEqual), unforeseen);
-            self.link(after, |asm, to| asm.jump(None, to));
+            if self.is_in_page(after) {
+                self.link(after, |asm, to| asm.jump(Some(Cond::Equal), to));
+                self.asm().jump(None, unforeseen);
+            } else {
+                self.asm().jump(Some(Cond::NotEqual), unforeseen);
+                self.link(after, |asm, to| asm.jump(None, to));
+            }
         }
     }
 

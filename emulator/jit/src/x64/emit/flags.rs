@@ -5,7 +5,7 @@ use sysemu_ir::{Cond, FlagsOp, Op, Value, Width, flags};
 use super::Emitter;
 use super::operands::Operand;
 use crate::x64::assembler::{Alu, HostReg, RAX, RDX, UNUSED, XMM0, XMM1, vex};
-use crate::x64::patterns::FlagsSource;
+use crate::x64::patterns::{BitTest, FlagsSource};
 use crate::x64::plan::Task;
 
 impl Emitter<'_> {
@@ -52,8 +52,30 @@ impl Emitter<'_> {
         self.asm().load(Width::W16, to, RAX);
     }
 
+    /// Sets the host's flags, and returns the condition under which the task's own holds.
+    pub(super) fn condition(&mut self, task: &Task) -> Cond {
+        let value = self.patterns.condition(self.block.ops[task.index]).expect("the operation has one");
+        match self.patterns.bit_test(value).filter(|_| task.flags != FlagsSource::Host) {
+            Some(test) => self.test_bits(test),
+            None => self.test_value(task, value),
+        }
+    }
+
+    fn test_bits(&mut self, BitTest { cond, width, a, b }: BitTest) -> Cond {
+        let (a, b) = (self.operand(a), self.operand(b));
+        if let Some(imm) = b.as_imm(width) {
+            let a = self.rm(a, width, RAX);
+            self.asm().test_imm(width, a, imm);
+        } else {
+            let b = if let Operand::Imm(mask) = b { Operand::Literal(mask.into()) } else { b };
+            let (a, b) = (self.reg(a, RAX), self.rm(b, width, RDX));
+            self.asm().test(width, a, b);
+        }
+        cond
+    }
+
     /// Sets the host's flags, and returns the condition under which `value` is not zero.
-    pub(super) fn condition(&mut self, task: &Task, value: Value) -> Cond {
+    fn test_value(&mut self, task: &Task, value: Value) -> Cond {
         match self.block.definition(value) {
             Some(Op::Test { cond, flags }) if task.flags != FlagsSource::Packed => {
                 self.set_host_flags(task, flags);
@@ -100,14 +122,14 @@ impl Emitter<'_> {
     /// A condition as the number 0 or 1.
     pub(super) fn truth(&mut self, task: &Task) {
         let result = Value::of_op(task.index);
-        let cond = self.condition(task, result);
+        let cond = self.test_value(task, result);
         let to = self.define(result, None);
         self.asm().set_if(cond, RAX);
         self.asm().load(Width::W8, to, RAX);
     }
 
-    pub(super) fn select(&mut self, task: &Task, condition: Value, then: Value, otherwise: Value) {
-        let cond = self.condition(task, condition);
+    pub(super) fn select(&mut self, task: &Task, then: Value, otherwise: Value) {
+        let cond = self.condition(task);
         let (then, otherwise) = (self.operand(then), self.operand(otherwise));
         let to = self.define(Value::of_op(task.index), Some(otherwise));
         let (cond, then, otherwise) =

@@ -9,7 +9,8 @@ use sysemu_ir::{Address, Cond, Space, Value, Width};
 use super::Emitter;
 use super::operands::Operand;
 use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, STACK_SPANS};
-use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rotation, XMM0};
+use crate::x64::alignment::WORD;
+use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rotation};
 use crate::x64::misses::load_tlb_index;
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
@@ -18,7 +19,7 @@ use crate::x64::sharing::{Lookup, OwnLookup};
 use Width::W64;
 
 /// Offsets stay below this, which leaves room for the distance to the tags.
-const REACH: u64 = 1 << 29;
+pub const REACH: u64 = 1 << 29;
 /// Tags that are nearer than this are reached by an offset.
 pub const NEAR_TAGS: usize = 3 << 29;
 
@@ -70,14 +71,6 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn fill_tags(&mut self, start: Value, len: Value, tag: u8) {
-        self.move_to(RAX, self.operand(start));
-        self.move_to(RDX, self.operand(len));
-        self.move_to(XMM0, Operand::Literal(u128::from_le_bytes([tag; 16])));
-        let routine = self.around.routines.fill_tags[self.around.home.mode.privilege as usize];
-        self.asm().call(routine);
-    }
-
     pub(super) fn log(&mut self, index: Value, words: [Value; 4]) {
         self.move_to(RDX, self.operand(index));
         self.asm().alu_imm(Alu::And, Width::W32, RDX, LOG_ENTRIES as i32 - 1);
@@ -91,13 +84,17 @@ impl Emitter<'_> {
     fn translate(&mut self, task: &Task, Address { base, offset }: Address) -> Mem {
         let addend = match &self.plan.lookups[task.index] {
             Lookup::Own(own) => {
-                self.look_up(task, Address { base, offset }, own);
+                let free = own.result.filter(|_| !own.is_stack).and_then(|_| self.free_temporary(false));
+                let to = free.unwrap_or(RDX);
+                self.look_up(task, Address { base, offset }, own, to);
                 match own.result {
                     Some(result) if own.is_stack => self.places.backed.push((result, Backing::StackAddend)),
-                    Some(result) => self.keep(result, RDX),
+                    Some(result) if free.is_some() => self.places.set_content(to, Some(result)),
+                    Some(result) => self.spill(result, Operand::Reg(RDX)),
                     None => {}
                 }
-                self.hold_addend(own.result)
+                self.hold_addend(own.result.filter(|_| free.is_none()));
+                to
             }
             &Lookup::Shared(addend) => match self.operand(addend) {
                 Operand::Reg(reg) => reg,
@@ -109,7 +106,8 @@ impl Emitter<'_> {
             },
             // A port that cannot be accessed in place. What follows is never reached.
             Lookup::None => {
-                self.step_if(task, Value::ONE);
+                let stub = self.aside(Section::Cold, |cold| cold.step(task));
+                self.asm().jump(None, stub);
                 RDX
             }
         };
@@ -141,36 +139,41 @@ impl Emitter<'_> {
         RDX
     }
 
-    /// Puts the addend in `rdx`. That for a constant address includes its [`anchor`].
-    fn look_up(&mut self, task: &Task, address: Address, own: &OwnLookup) {
+    /// Puts the addend in `to`. That for a constant address includes its [`anchor`].
+    fn look_up(&mut self, task: &Task, address: Address, own: &OwnLookup, to: HostReg) {
         let privilege = self.around.home.mode.privilege;
         let page_field = if own.write { offset_of!(TlbEntry, write_page) } else { offset_of!(TlbEntry, read_page) };
         let (base, len) = (self.operand(address.base), (own.span.end - own.span.start) as usize);
         let offset = i64::from(address.offset) + own.span.start;
         let miss = self.out.sections[Section::Cold as usize].here();
         let anchor = if let Operand::Imm(base) = base { anchor(base.wrapping_add_signed(offset)) } else { 0 };
+        let unaligned = own.needs_aligned_base.then(|| {
+            let base = self.rm(base, Width::W8, RAX);
+            self.asm().test_imm(Width::W8, base, WORD as i32 - 1);
+            self.asm().jump_ahead(Cond::NotEqual)
+        });
         match base {
             Operand::Imm(base) if VirtAddr(base.wrapping_add_signed(offset)).left_in_page() >= len => {
                 let page = VirtAddr(base.wrapping_add_signed(offset)).page_start();
-                let (asm, field) = (self.asm(), abi::tlb_for(privilege, page_field, page));
+                let [field, addend] =
+                    [page_field, offset_of!(TlbEntry, addend)].map(|it| abi::tlb_for(privilege, it, page));
+                let asm = self.asm();
                 if anchor == 0 {
                     asm.alu_imm(Alu::Cmp, W64, field, page.0 as i32);
+                    asm.jump(Some(Cond::NotEqual), miss);
+                    asm.load(W64, to, addend);
                 } else {
-                    asm.load_imm(RAX, anchor);
-                    asm.alu(Alu::Cmp, W64, RAX, field);
+                    asm.load_imm(to, anchor);
+                    asm.alu(Alu::Cmp, W64, to, field);
+                    asm.jump(Some(Cond::NotEqual), miss);
+                    asm.alu(Alu::Add, W64, to, addend);
                 }
-                asm.jump(Some(Cond::NotEqual), miss);
-                asm.load(W64, RDX, abi::tlb_for(privilege, offset_of!(TlbEntry, addend), page));
             }
             // It straddles two pages.
             Operand::Imm(_) => _ = self.asm().jump(None, miss),
             _ if own.is_stack => {
-                self.guest_address(base, offset);
-                let asm = self.asm();
-                asm.alu(Alu::Sub, W64, RAX, abi::near(Near::StackPage, 0));
-                asm.alu(Alu::Cmp, W64, RAX, abi::near(Near::StackLimits, STACK_SPANS.partition_point(|&it| it < len)));
-                asm.jump(Some(Cond::AboveOrEqual), miss);
-                asm.load(W64, RDX, abi::near(Near::StackAddend, 0));
+                self.check_stack_page(base, offset, len, miss);
+                self.asm().load(W64, to, abi::near(Near::StackAddend, 0));
             }
             _ => {
                 self.guest_address(base, offset);
@@ -179,20 +182,31 @@ impl Emitter<'_> {
                 asm.alu(Alu::Sub, W64, RAX, abi::tlb_entry(privilege, page_field, RDX));
                 asm.alu_imm(Alu::Cmp, W64, RAX, (PAGE_BYTES - len) as i32);
                 asm.jump(Some(Cond::Above), miss);
-                asm.load(W64, RDX, abi::tlb_entry(privilege, offset_of!(TlbEntry, addend), RDX));
+                asm.load(W64, to, abi::tlb_entry(privilege, offset_of!(TlbEntry, addend), RDX));
             }
         }
-        let hit = self.asm().here();
-        if anchor != 0 {
-            self.asm().alu(Alu::Add, W64, RDX, RAX);
-        }
+        let (hit, mut refused) = (self.asm().here(), miss);
         self.aside(Section::Cold, |cold| {
             cold.guest_address(base, offset);
-            cold.on_miss(task, own, anchor, hit);
+            cold.resolve(own, anchor, to);
+            cold.asm().jump(Some(Cond::NotEqual), hit);
+            refused = cold.asm().here();
+            if own.is_speculative { cold.fall_back(task) } else { cold.step(task) }
         });
+        unaligned.into_iter().for_each(|jump| self.asm().redirect(jump, refused));
     }
 
-    fn on_miss(&mut self, task: &Task, own: &OwnLookup, anchor: u64, hit: Position) {
+    /// Jumps to `otherwise` unless `len` bytes from `base + offset` are in the stack's page.
+    pub(super) fn check_stack_page(&mut self, base: Operand, offset: i64, len: usize, otherwise: Position) {
+        self.guest_address(base, offset);
+        let asm = self.asm();
+        asm.alu(Alu::Sub, W64, RAX, abi::near(Near::StackPage, 0));
+        asm.alu(Alu::Cmp, W64, RAX, abi::near(Near::StackLimits, STACK_SPANS.partition_point(|&it| it < len)));
+        asm.jump(Some(Cond::AboveOrEqual), otherwise);
+    }
+
+    /// Makes the lookup for the address in `rax` after a miss. The zero flag says that it was refused.
+    fn resolve(&mut self, own: &OwnLookup, anchor: u64, to: HostReg) {
         let bits = [(own.write, MISS_WRITE), (own.is_speculative, MISS_SHARED), (own.writes_later, MISS_LATER_WRITE)];
         let request: u64 = bits.into_iter().filter_map(|(is_set, bit)| is_set.then_some(bit)).sum();
         let misses = self.around.routines.misses[self.around.home.mode.privilege as usize];
@@ -200,11 +214,12 @@ impl Emitter<'_> {
         let asm = self.asm();
         asm.load_imm(RDX, request | (own.span.end - own.span.start) as u64);
         asm.call(routine);
-        if anchor != 0 {
+        if anchor == 0 {
+            asm.copy(to, RDX);
+        } else {
             asm.load_imm(RAX, anchor);
+            asm.lea(W64, to, Mem::at(RDX, 0).indexed(RAX, 0));
         }
-        asm.jump(Some(Cond::NotEqual), hit);
-        if own.is_speculative { self.fall_back(task) } else { self.step(task) }
     }
 
     /// Puts `base + offset` in `rax`.

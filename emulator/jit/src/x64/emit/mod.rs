@@ -2,6 +2,7 @@
 
 mod calls;
 mod exits;
+mod fill;
 mod flags;
 mod float;
 mod memory;
@@ -16,6 +17,7 @@ use sysemu_core::Home;
 use sysemu_ir::{Block, Op, Reg, Space, Value, Width};
 
 use super::abi::{Counter, Pinning};
+use super::alignment::guess_alignment;
 use super::assembler::{Assembler, Position};
 use super::output::{Entries, Output, Section};
 use super::patterns::Patterns;
@@ -66,8 +68,12 @@ struct Emitter<'a> {
 }
 
 pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
-    let lookups = plan_lookups(block, around.stack_pointer, around.home.fallback.is_some());
+    let may_speculate = around.home.fallback.is_some();
+    let (mut lookups, words) = plan_lookups(block, around.stack_pointer, may_speculate);
     let mut block = Cow::Borrowed(block);
+    if may_speculate {
+        guess_alignment(&mut block, &mut lookups, &words);
+    }
     let has_near_tags = around.home.tracked && around.home.tag_distance < memory::NEAR_TAGS;
     let early_checks = if has_near_tags { merge_tag_checks(&mut block, &lookups) } else { Vec::new() };
     around.stack_pointer.into_iter().for_each(|it| merge_stack_steps(&mut block, &lookups, it));
@@ -116,7 +122,7 @@ impl<'a> Emitter<'a> {
             Op::Insert { width, at, base, part } => self.insert(result, width, at, base, part),
             Op::Flags { .. } => self.packed_flags(task),
             Op::Test { .. } | Op::AnyBit(_) => self.truth(task),
-            Op::Select { condition, then, otherwise, .. } => self.select(task, condition, then, otherwise),
+            Op::Select { then, otherwise, .. } => self.select(task, then, otherwise),
             Op::Vector { op, lane, a, b } => self.vector(result, op, lane, a, b),
             Op::VectorShift { op, lane, vector, count } => self.vector_shift(result, op, lane, vector, count),
             Op::Permute { a, b, pattern } => self.permute(result, a, b, self.block.literals[usize::from(pattern)]),
@@ -139,10 +145,10 @@ impl<'a> Emitter<'a> {
             }
             Op::Load { width, space, address } => self.load(task, width, space, address),
             Op::Store { width, address, value, tags, .. } => self.store(task, width, address, value, tags),
-            Op::FillTags { start, len, tag } => self.fill_tags(start, len, tag),
+            Op::FillTags { address, len, tag } => self.fill_tags(address, len, tag),
             Op::Log { index, words } => self.log(index, words),
             Op::StepIf(_) if let Some(both) = self.patterns.both_tested(op) => self.step_if_both(task, both),
-            Op::FaultIf { condition, .. } | Op::StepIf(condition) => self.step_if(task, condition),
+            Op::FaultIf { .. } | Op::StepIf(_) => self.step_if(task),
             Op::ExitIf { condition, target, exit } => self.exit_if(task, condition, target, exit),
             Op::Literal(_) | Op::Status(_) | Op::LoadedTags(_) => unreachable!("{op:?} is never a task of its own"),
         }

@@ -158,9 +158,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// Keeps a value that was computed in a scratch register, without disturbing any operand.
-    pub(super) fn keep(&mut self, value: Value, scratch: HostReg) {
-        self.rescue(value, Operand::Reg(scratch));
+    pub(super) fn free_temporary(&self, vector: bool) -> Option<HostReg> {
+        self.around.pinning.temporaries_for(vector).iter().copied().find(|&reg| self.places.content(reg).is_none())
     }
 
     /// Moves a value whose only copy is about to be overwritten to a free temporary, or else to a spill slot.
