@@ -1,8 +1,8 @@
 //! Runs a block one operation at a time. It is the reference for what the IR means.
 
 use sysemu_ir::{
-    Address, Block, Exit, Function, Instruction, Op, Routine, Space, Value, Width, insert_bytes, permute_bytes,
-    sign_mask,
+    Address, Block, Exit, Function, Instruction, KEY_DIGITS, Op, Routine, Space, Value, Width, insert_bytes,
+    permute_bytes, sign_mask,
 };
 
 use crate::address::VirtAddr;
@@ -146,6 +146,14 @@ impl Interpreter {
                 }
                 Op::FillTags { address, len, tag } => {
                     context.fill_tags(VirtAddr(self.address(address)), self.get(len) as usize, tag);
+                }
+                Op::CheckKey { address, key } => {
+                    *at = index;
+                    let (word, key) = (VirtAddr(self.address(address) & !7), self.get(key));
+                    let colours = (context.load(word, Width::W64)?.tags as u64) << 4;
+                    if (colours ^ key) & KEY_DIGITS != 0 && (key & KEY_DIGITS) as u8 != 0 {
+                        context.run_alone()?;
+                    }
                 }
                 Op::Log { index, words } => {
                     context.state.frame.log[self.get(index) as usize % LOG_ENTRIES] = words.map(|word| self.get(word));

@@ -137,12 +137,6 @@ impl Block {
         Value::constant(self.constants.len() - 1)
     }
 
-    /// Puts a literal in the place of an operation whose result is not used, so that the others keep their indexes.
-    pub fn remove_op(&mut self, index: usize) {
-        self.ops[index] = Op::Literal(self.literals.len() as u16);
-        self.literals.push(0);
-    }
-
     /// The bits of `value`, if it is a constant vector.
     #[inline]
     pub fn literal(&self, value: Value) -> Option<u128> {

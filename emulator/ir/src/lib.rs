@@ -27,7 +27,7 @@ pub use builder::Builder;
 pub use flags::{Cond, FlagsOp};
 pub use float::{FloatKind, FloatOp, order_flags};
 pub use function::{Function, Routine, TagRule};
-pub use op::{Address, Op, Space};
+pub use op::{Address, KEY_DIGITS, Op, Space};
 pub use scalar::{BinaryOp, UnaryOp, insert_bytes};
 pub use value::{REGISTER_BYTES, REGISTER_TAG_DISTANCE, Reg, Value, Width};
 pub use vector::{Shift, VectorOp, ZERO_BYTE, permute_bytes, sign_mask};

@@ -6,6 +6,9 @@ use crate::scalar::{BinaryOp, UnaryOp};
 use crate::value::{Reg, Value, Width};
 use crate::vector::{Shift, VectorOp};
 
+/// The high half of each tag of a word. See [`Op::CheckKey`].
+pub const KEY_DIGITS: u64 = u64::from_le_bytes([0xf0; 8]);
+
 /// Where an access goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
@@ -159,6 +162,13 @@ pub enum Op {
         len: Value,
         tag: u8,
     },
+    /// Abandons the instruction unless the high halves of the first eight tags in `key` are the low halves of the tags of
+    /// the aligned word that holds `address`. Any word passes if the first of those in `key` is zero. It is only for
+    /// tracked code, and faults as a load would.
+    CheckKey {
+        address: Address,
+        key: Value,
+    },
     /// Writes an entry of the processor's log, which only a probe reads. The `index` wraps around.
     Log {
         index: Value,
@@ -211,6 +221,7 @@ impl Op {
             | Self::Pair { low: a, high: b }
             | Self::InsertLane { vector: a, part: b, .. }
             | Self::Store { address: Address { base: a, .. }, value: b, tags: None, .. }
+            | Self::CheckKey { address: Address { base: a, .. }, key: b }
             | Self::FillTags { address: Address { base: a, .. }, len: b, .. }
             | Self::ExitIf { condition: a, target: b, .. } => {
                 visit(a);
@@ -238,13 +249,17 @@ impl Op {
     #[inline]
     pub fn may_leave(self) -> bool {
         use Op::*;
-        matches!(self, Load { .. } | Store { .. } | Call { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. })
+        matches!(
+            self,
+            Load { .. } | Store { .. } | CheckKey { .. } | Call { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. }
+        )
     }
 
     #[inline]
     pub fn has_result(self) -> bool {
         use Op::*;
-        !(matches!(self, Put(..) | Store { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. }) || self.serves_probe())
+        !(matches!(self, Put(..) | Store { .. } | CheckKey { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. })
+            || self.serves_probe())
     }
 
     /// Whether its only effect is one that no guest can see. Only a pass makes such an operation.

@@ -62,6 +62,7 @@ impl Block {
             Op::LoadedTags(_) => "LoadedTags".into(),
             Op::Store { width, space, address, .. } => format!("Store.{} {space:?}{:+}", width.bits(), address.offset),
             Op::FillTags { address, tag, .. } => format!("FillTags {tag:#x}{:+}", address.offset),
+            Op::CheckKey { address, .. } => format!("CheckKey{:+}", address.offset),
             Op::Log { .. } => "Log".into(),
             Op::Call { routine, .. } => format!("Call {}", self.routines[usize::from(routine)].name()),
             Op::FaultIf { vector, .. } => format!("FaultIf #{vector}"),

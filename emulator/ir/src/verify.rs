@@ -57,6 +57,7 @@ fn takes_vector(op: Op, position: usize) -> Option<bool> {
         Op::Select { vector, .. } => vector && position > 0,
         Op::Vector { .. } | Op::Permute { .. } | Op::ExtractLane { .. } | Op::SignMask { .. } | Op::AnyBit(_) => true,
         Op::VectorShift { .. } | Op::InsertLane { .. } => position == 0,
+        Op::CheckKey { .. } => position == 1,
         Op::Store { width, .. } => position == 2 || position == 1 && width == Width::W128,
         _ => false,
     })

@@ -34,7 +34,7 @@ impl Settings {
         let has_spare_core = processors == 1 && thread::available_parallelism().is_ok_and(|cores| cores.get() > count);
         // Compiling a block takes as long as interpreting it some 16 times, and ordering that about a sixth as long.
         match has_spare_core {
-            true => Self { in_background: true, ..Self::after(4) },
+            true => Self { in_background: true, ..Self::after(3) },
             false => Self::after(Processor::COMPILE_IN_PLACE_AFTER),
         }
     }

@@ -193,6 +193,7 @@ impl<'a> Rewriter<'a> {
             Op::Put(..)
             | Op::Store { .. }
             | Op::FillTags { .. }
+            | Op::CheckKey { .. }
             | Op::Log { .. }
             | Op::FaultIf { .. }
             | Op::StepIf(_)

@@ -1,4 +1,4 @@
-//! Where the branches of one page have led while they were interpreted.
+//! What shapes the traces of one page: where its branches have led while they were interpreted, and where traces begin.
 
 use rustc_hash::FxHashMap;
 
@@ -10,6 +10,7 @@ pub(super) struct BranchHistory {
     usually_taken: ByteSet,
     /// The last target of each computed jump, and whether that has mostly been the same.
     targets: FxHashMap<u16, (u64, bool)>,
+    trace_starts: ByteSet,
 }
 
 impl BranchHistory {
@@ -22,6 +23,15 @@ impl BranchHistory {
     pub fn set_usually_taken(&mut self, branch: usize, is_usual: bool) {
         let note = if is_usual { ByteSet::insert } else { ByteSet::remove };
         note(&mut self.usually_taken, branch..branch + 1);
+    }
+
+    #[inline]
+    pub fn starts_trace(&self, offset: usize) -> bool {
+        self.trace_starts.overlaps(offset..offset + 1)
+    }
+
+    pub fn note_trace(&mut self, start: usize) {
+        self.trace_starts.insert(start..start + 1);
     }
 
     pub fn usual_target(&self, jump: usize) -> Option<u64> {

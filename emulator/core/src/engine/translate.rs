@@ -235,6 +235,8 @@ impl Translator {
         let block = self.builder.block();
         let wanted = match (request.extent, how) {
             (Extent::Offer | Extent::Single, _) | (Extent::Basic, Next::Jump(_) | Next::Branch { .. }) => false,
+            // A second copy of that code would cost more than the jump to it.
+            (Extent::Trace(history), _) if history.starts_trace(VirtAddr(next).page_offset()) => false,
             // Going backward closes a loop, and its head should start a block.
             (extent, Next::Branch { target, .. }) if target <= pc && (next == target || extent.usually_takes(pc)) => {
                 false

@@ -239,6 +239,7 @@ impl Builder {
             Op::Put(reg, value) => self.put(reg, value),
             Op::FillTags { address, len, tag } => self.append_fill(address, len, tag),
             Op::Log { index, words } => self.log(index, words),
+            Op::CheckKey { .. } => _ = self.push(op),
             Op::FaultIf { condition, vector } => self.fault_if(condition, vector),
             Op::StepIf(condition) => self.step_if(condition),
             Op::ExitIf { condition, target, exit } => self.exit_if(condition, target, source.exits[usize::from(exit)]),

@@ -1,7 +1,6 @@
 //! The x86-64 back end: compiles blocks, links them, and runs them.
 
 mod abi;
-mod alignment;
 mod assembler;
 mod callbacks;
 mod emit;

@@ -51,17 +51,6 @@ impl Patterns<'_> {
         }
     }
 
-    /// The vectors of a `StepIf` that needs a bit in each of two. The second is tested only if the first has one.
-    #[inline]
-    pub fn both_tested(self, op: Op) -> Option<[Value; 2]> {
-        let Op::StepIf(condition) = op else { return None };
-        let Op::Binary { op: BinaryOp::And, a, b, .. } = self.block.definition(condition)? else { return None };
-        let [Op::AnyBit(a), Op::AnyBit(b)] = [self.block.definition(a)?, self.block.definition(b)?] else {
-            return None;
-        };
-        Some([a, b])
-    }
-
     /// What the code for `op` takes as its condition, if it has one.
     #[inline]
     pub fn condition(self, op: Op) -> Option<Value> {
@@ -141,9 +130,6 @@ impl Patterns<'_> {
                 [base, index].into_iter().for_each(visit)
             }
             Op::AnyBit(vector) => self.tested(vector).into_iter().for_each(visit),
-            Op::StepIf(_) if let Some(both) = self.both_tested(op) => {
-                both.into_iter().flat_map(|vector| self.tested(vector)).for_each(visit)
-            }
             Op::Test { flags, .. } => visit_first(flags),
             Op::Put(_, flags) if self.flags_read(op).is_some() => visit_first(flags),
             _ if let Some(condition) = self.condition(op) => {

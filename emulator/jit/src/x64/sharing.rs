@@ -33,8 +33,6 @@ pub struct OwnLookup {
     pub is_speculative: bool,
     /// Whether only one of those later accesses writes.
     pub writes_later: bool,
-    /// Whether the accesses [take](super::alignment) the base of the first one's address to be that of a word.
-    pub needs_aligned_base: bool,
 }
 
 impl Lookup {
@@ -51,7 +49,7 @@ impl Lookup {
     #[inline]
     pub fn may_leave(&self, op: Op) -> bool {
         op.may_leave() && !matches!(self, Self::Shared(_))
-            || matches!(op, Op::Load { space: Space::UntaggedMemory, .. })
+            || matches!(op, Op::Load { space: Space::UntaggedMemory, .. } | Op::CheckKey { .. })
     }
 }
 
@@ -71,26 +69,20 @@ struct Leader {
     is_stack: bool,
 }
 
-/// A load of the aligned unit that holds the first byte of the access before it. Both are indexes of operations.
-#[derive(Clone, Copy)]
-pub struct AlignedLoad {
-    pub load: usize,
-    pub access: usize,
-}
-
 /// Chooses a lookup for each operation. Shared results are numbered on from the block's own values.
-pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bool) -> (Vec<Lookup>, Vec<AlignedLoad>) {
-    let (mut lookups, mut aligned_loads) = (vec![Lookup::None; block.ops.len()], Vec::new());
+pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bool) -> Vec<Lookup> {
+    let mut lookups = vec![Lookup::None; block.ops.len()];
     let mut leaders: Vec<Leader> = Vec::new();
-    let (mut results, mut last_exit, mut last_access) = (block.ops.len(), 0, None);
+    let (mut results, mut last_exit) = (block.ops.len(), 0);
     for (index, &op) in block.ops.iter().enumerate() {
         let (width, address, write) = match op {
             Op::Load { space: Space::Port, .. } | Op::Store { space: Space::Port, .. } => continue,
             Op::Load { width, address, space } => (width, address, space == Space::MemoryForUpdate),
             Op::Store { width, address, .. } => (width, address, true),
+            // The word lies in the page of that byte.
+            Op::CheckKey { address, .. } => (Width::W8, address, false),
             Op::Call { .. } => {
                 leaders.clear();
-                last_access = None;
                 continue;
             }
             Op::ExitIf { .. } => {
@@ -100,18 +92,6 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
             _ => continue,
         };
         let ((root, offset), len) = (root_of(block, address), width.bytes() as i64);
-        if let Some((earlier, place)) = last_access.replace((index, (root, offset)))
-            && (write, offset, aligned_from(block, root, len)) == (false, 0, Some(place))
-            && block.instruction_at(earlier) == block.instruction_at(index)
-        {
-            lookups[index] = Lookup::Shared(match &mut lookups[earlier] {
-                Lookup::Own(own) => own.share(&mut results),
-                &mut Lookup::Shared(addend) => addend,
-                Lookup::None => unreachable!("it is an access to memory"),
-            });
-            aligned_loads.push(AlignedLoad { load: index, access: earlier });
-            continue;
-        }
         let is_stack = is_stack_pointer(block, root, stack_pointer);
         let shared = leaders.iter().rev().filter(|leader| leader.root == root).find_map(|leader| {
             let Lookup::Own(own) = &mut lookups[leader.index] else { return None };
@@ -144,17 +124,10 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
                 result: None,
                 is_speculative: false,
                 writes_later: false,
-                needs_aligned_base: false,
             })
         });
     }
-    (lookups, aligned_loads)
-}
-
-/// The address that `value` rounds down to a multiple of `len`. A word there lies in the same page as that.
-fn aligned_from(block: &Block, value: Value, len: i64) -> Option<(Value, i64)> {
-    let Op::Binary { op: BinaryOp::And, width: Width::W64, a, b } = block.definition(value)? else { return None };
-    (block.constant(b) == Some(-len as u64)).then(|| root_of(block, Address { base: a, offset: 0 }))
+    lookups
 }
 
 pub fn is_stack_pointer(block: &Block, value: Value, stack_pointer: Option<Reg>) -> bool {

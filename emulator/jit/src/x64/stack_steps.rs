@@ -18,7 +18,9 @@ pub fn merge_stack_steps(merged: &mut Cow<'_, Block>, lookups: &[Lookup], stack_
                 {
                     let merged = merged.to_mut();
                     (put + 1..index).for_each(|between| rebase(merged, between, top, old_top, step));
-                    merged.remove_op(put);
+                    // A literal that nothing uses is no task.
+                    merged.ops[put] = Op::Literal(merged.literals.len() as u16);
+                    merged.literals.push(0);
                 }
             }
             op if lookup.may_leave(op) => last_put = None,

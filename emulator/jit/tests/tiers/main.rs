@@ -26,7 +26,7 @@ fn processor(seed: u64, tagged: bool, memory_bytes: usize) -> Processor {
         processor.set_pass(Some(Arc::new(UnionPass {
             makes_tags: seed % 7 < 3,
             has_untagged_form: false,
-            reads_words: seed % 7 < 2,
+            checks_keys: seed % 7 < 2,
         })));
         for _ in 0..=seed % 40 {
             let tags = [(); 48].map(|()| 1 << rng.below(8));
@@ -122,7 +122,7 @@ fn the_untagged_form_equals_the_usual_one() {
     for seed in seeds() {
         let [usual, untagged] = [false, true].map(|has_untagged_form| {
             let mut processor = processor(seed, true, MEMORY_BYTES);
-            processor.set_pass(Some(Arc::new(UnionPass { makes_tags: true, has_untagged_form, reads_words: false })));
+            processor.set_pass(Some(Arc::new(UnionPass { makes_tags: true, has_untagged_form, checks_keys: false })));
             processor
         });
         compare(seed, usual, compiled(untagged, seed as u32 % 3, false));
@@ -138,7 +138,7 @@ fn an_intercepted_instruction_equals_one_that_is_shown_and_what_follows_has_the_
             processor.set_pass(Some(Arc::new(FormChecker(UnionPass {
                 makes_tags: true,
                 has_untagged_form,
-                reads_words: false,
+                checks_keys: false,
             }))));
             processor
         });

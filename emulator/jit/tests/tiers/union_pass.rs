@@ -1,22 +1,15 @@
 //! A pass that exercises tracked code: each result has the union of its operands' tags.
 
 use sysemu_core::{Form, Pass, Privilege, Subject};
-use sysemu_ir::{Address, Builder, Op, Space, Value, VectorOp, Width};
+use sysemu_ir::{Builder, Op, Space, Value, VectorOp, Width};
 
 pub struct UnionPass {
     /// Whether it also fills tags and logs.
     pub makes_tags: bool,
     pub has_untagged_form: bool,
-    /// Whether a load also takes the tags of the aligned word that it begins in. It must then make tags, so that no
-    /// code is plain.
-    pub reads_words: bool,
-}
-
-fn tags_of_word(out: &mut Builder, Address { base, offset }: Address) -> Value {
-    let address = out.add_imm(Width::W64, base, i64::from(offset) as u64);
-    let address = out.and_imm(Width::W64, address, !7);
-    let word = out.load(Width::W64, address);
-    out.loaded_tags(word)
+    /// Whether each load is followed by a check of its address's tags as a key. It must then make tags, so that no code
+    /// is plain.
+    pub checks_keys: bool,
 }
 
 /// Abandons the instruction if there are `tags`, through a condition of one of three shapes.
@@ -84,10 +77,10 @@ impl Pass for UnionPass {
                 }
                 Op::Get(_) | Op::Load { .. } if is_untagged => union,
                 Op::Get(reg) => out.get(reg.tags()),
-                Op::Load { address, .. } if self.reads_words => {
-                    let own = out.loaded_tags(value);
-                    let word = tags_of_word(out, address);
-                    out.vector(VectorOp::Add, Width::W8, own, word)
+                Op::Load { address, .. } if self.checks_keys => {
+                    let loaded = out.loaded_tags(value);
+                    out.append(instruction, Op::CheckKey { address, key: union });
+                    loaded
                 }
                 Op::Load { .. } => out.loaded_tags(value),
                 Op::Put(reg, _) => {

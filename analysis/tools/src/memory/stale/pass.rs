@@ -2,11 +2,11 @@
 
 use sysemu_core::{Form, Helper, HelperTags, Pass, Privilege, Subject};
 use sysemu_ir::Width::{W8, W32, W64};
-use sysemu_ir::{Address, BinaryOp, Builder, Kind, Op, Reg, Shift, Space, UnaryOp, Value, VectorOp, Width};
+use sysemu_ir::{Address, BinaryOp, Builder, Kind, Op, Reg, Space, UnaryOp, Value, VectorOp, Width};
 use sysemu_x86::registers::RDI;
 
 use super::colours;
-use super::keys::{COLOUR_BITS, KEY_BITS, WORD};
+use super::keys::{COLOUR_BITS, KEY_BITS};
 use crate::copier::{Base, Copier, hides_accesses};
 use crate::memory::{returns, string_instructions};
 
@@ -180,25 +180,11 @@ impl Rewriter<'_> {
         self.out.ir.call(&KEYED_ACCESS, &[address, key]);
     }
 
-    /// Abandons the instruction unless the word that `address` is in has `key`, or that is none.
     /// It follows an access to `address`, and shares the look-up of that.
-    fn compare(&mut self, key: Value, Address { base, offset }: Address) {
-        if self.compared.replace(base) == Some(base) {
-            return;
+    fn compare(&mut self, key: Value, address: Address) {
+        if self.compared.replace(address.base) != Some(address.base) {
+            self.out.append(Op::CheckKey { address, key });
         }
-        let address = self.out.ir.add_imm(W64, base, i64::from(offset) as u64);
-        let address = Address { base: self.out.ir.and_imm(W64, address, !(WORD - 1)), offset: 0 };
-        let word = self.out.append(Op::Load { width: W64, space: Space::Memory, address });
-        let (memory, half) = (self.out.ir.loaded_tags(word), self.out.ir.constant(4));
-        let colours = self.out.ir.vector_shift(Shift::Left, W64, memory, half);
-        let difference = self.out.ir.vector(VectorOp::Xor, W8, colours, key);
-        let [differs, has_key] =
-            [(difference, u64::from_le_bytes([KEY_BITS; 8])), (key, KEY_BITS.into())].map(|(tags, digits)| {
-                let digits = self.out.masked(tags, digits.into());
-                self.out.ir.any_bit(digits)
-            });
-        let alarm = self.out.ir.and(W64, differs, has_key);
-        self.out.ir.step_if(alarm);
     }
 
     fn step_if_any(&mut self, tags: Value) {

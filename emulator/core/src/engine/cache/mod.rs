@@ -115,6 +115,9 @@ impl Cache {
                     && page.covered != Some(pc.0);
                 let is_awaited = matches!(entry.body, Body::Interpreted { ordered: Some(_), .. });
                 hot |= outgrown;
+                if outgrown && matches!(variant, Variant::Long(_)) {
+                    page.history.note_trace(pc.page_offset());
+                }
                 if let &Entry { body: Body::Compiled(code), max_ticks, next_page: None, .. } = entry {
                     self.recent.note_code(Place::of(context, mode, pc, variant), code, max_ticks);
                     break (id, index);

@@ -190,6 +190,10 @@ impl Page {
         let left = interpreter.run(&tables, context);
         let (next, is_taken) = (context.state.pc(), context.state.counts.branches != branches);
         let is_traced = self.covered.take() == Some(start) || ordered.as_ref().is_some_and(|it| it.summary.is_some());
+        // The trace takes these runs over. Only those that come from elsewhere call for another.
+        if is_traced && ordered.is_none() {
+            (*runs, *taken) = (0, 0);
+        }
         if is_traced && left == Left::Jump && next > start {
             let is_usual = match *end {
                 End::Direct => true,

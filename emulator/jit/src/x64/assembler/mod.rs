@@ -362,11 +362,7 @@ impl Assembler {
 
     /// Makes an earlier [`jump`](Self::jump) of this assembler land here.
     pub fn land(&mut self, jump: Position) {
-        self.redirect(jump, self.here());
-    }
-
-    pub fn redirect(&mut self, jump: Position, target: Position) {
-        let bytes = displacement(jump, target);
+        let bytes = displacement(jump, self.here());
         self.bytes[(jump.0 - self.origin.0) as usize..][..4].copy_from_slice(&bytes);
     }
 }

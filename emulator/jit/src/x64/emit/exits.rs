@@ -72,18 +72,6 @@ impl Emitter<'_> {
         self.step_on(task, cond);
     }
 
-    pub(super) fn step_if_both(&mut self, task: &Task, [first, second]: [Value; 2]) {
-        self.test_vector(first);
-        let stub = self.out.sections[Section::Cold as usize].here();
-        self.asm().jump(Some(Cond::NotEqual), stub);
-        let onward = self.asm().here();
-        self.aside(Section::Cold, |cold| {
-            cold.test_vector(second);
-            cold.asm().jump(Some(Cond::Equal), onward);
-            cold.step(task);
-        });
-    }
-
     /// Steps if the host's flags meet `cond`.
     pub(super) fn step_on(&mut self, task: &Task, cond: Cond) {
         let stub = self.aside(Section::Cold, |cold| cold.step(task));

@@ -4,9 +4,11 @@ use sysemu_ir::{Cond, FlagsOp, Op, Value, Width, flags};
 
 use super::Emitter;
 use super::operands::Operand;
-use crate::x64::assembler::{Alu, HostReg, RAX, RDX, UNUSED, XMM0, XMM1, vex};
+use crate::x64::assembler::{Alu, HostReg, RAX, RDX, UNUSED, Vex, XMM0, XMM1, vex};
 use crate::x64::patterns::{BitTest, FlagsSource};
 use crate::x64::plan::Task;
+
+pub const TEST_BITS: Vex = vex(0x660f_3817);
 
 impl Emitter<'_> {
     /// Makes the host's flags those of the `Flags` operation `value`.
@@ -105,7 +107,7 @@ impl Emitter<'_> {
     }
 
     /// Sets the zero flag if no bit of `vector` is set.
-    pub(super) fn test_vector(&mut self, vector: Value) {
+    fn test_vector(&mut self, vector: Value) {
         let [a, b] = self.patterns.tested(vector).map(|it| self.operand(it));
         if let Operand::Mem(mem, stored) = a {
             let is_tested = |width: &Width| b == Operand::Literal(width.wide_mask()) || a == b && *width == stored;
@@ -116,7 +118,7 @@ impl Emitter<'_> {
         }
         let first = self.reg(a, XMM0);
         let second = if a == b { first.into() } else { self.rm(b, Width::W128, XMM1) };
-        self.asm().vex(vex(0x660f_3817), first, UNUSED, second);
+        self.asm().vex(TEST_BITS, first, UNUSED, second);
     }
 
     /// A condition as the number 0 or 1.

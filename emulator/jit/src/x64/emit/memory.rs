@@ -4,13 +4,13 @@ use std::mem::offset_of;
 
 use smallvec::SmallVec;
 use sysemu_core::{LOG_ENTRIES, PAGE_BYTES, TlbEntry, VirtAddr};
-use sysemu_ir::{Address, Cond, Space, Value, Width};
+use sysemu_ir::{Address, Cond, KEY_DIGITS, Space, Value, Width};
 
 use super::Emitter;
+use super::flags::TEST_BITS;
 use super::operands::Operand;
 use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, STACK_SPANS};
-use crate::x64::alignment::WORD;
-use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rotation};
+use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rm, Rotation, UNUSED, XMM0, XMM1, vex};
 use crate::x64::misses::load_tlb_index;
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
@@ -69,6 +69,27 @@ impl Emitter<'_> {
             let target = self.tags_of(target);
             self.store_operand(width, target, tags);
         }
+    }
+
+    pub(super) fn check_key(&mut self, task: &Task, address: Address, key: Value) {
+        let byte = self.translate(task, address);
+        let (tags, key) = (self.tags_of(byte), self.operand(key));
+        let key = self.reg(key, XMM1);
+        let [all, first] = [KEY_DIGITS, KEY_DIGITS & 0xff].map(|it| Rm::Relative(self.out.literal(it.into())));
+        let (differs, asm) = (self.out.sections[Section::Cold as usize].here(), self.asm());
+        asm.lea(W64, RAX, tags);
+        asm.alu_imm(Alu::And, W64, RAX, -8);
+        asm.load(W64, XMM0, Mem::at(RAX, 0));
+        asm.vex_imm(vex(0x660f_0073), HostReg(6), XMM0, XMM0, 4); // vpsllq
+        asm.vex(vex(0x660f_00ef), XMM0, XMM0, key); // vpxor
+        asm.vex(TEST_BITS, XMM0, UNUSED, all);
+        asm.jump(Some(Cond::NotEqual), differs);
+        let onward = asm.here();
+        self.aside(Section::Cold, |cold| {
+            cold.asm().vex(TEST_BITS, key, UNUSED, first);
+            cold.asm().jump(Some(Cond::Equal), onward);
+            cold.step(task);
+        });
     }
 
     pub(super) fn log(&mut self, index: Value, words: [Value; 4]) {
@@ -147,11 +168,6 @@ impl Emitter<'_> {
         let offset = i64::from(address.offset) + own.span.start;
         let miss = self.out.sections[Section::Cold as usize].here();
         let anchor = if let Operand::Imm(base) = base { anchor(base.wrapping_add_signed(offset)) } else { 0 };
-        let unaligned = own.needs_aligned_base.then(|| {
-            let base = self.rm(base, Width::W8, RAX);
-            self.asm().test_imm(Width::W8, base, WORD as i32 - 1);
-            self.asm().jump_ahead(Cond::NotEqual)
-        });
         match base {
             Operand::Imm(base) if VirtAddr(base.wrapping_add_signed(offset)).left_in_page() >= len => {
                 let page = VirtAddr(base.wrapping_add_signed(offset)).page_start();
@@ -185,15 +201,13 @@ impl Emitter<'_> {
                 asm.load(W64, to, abi::tlb_entry(privilege, offset_of!(TlbEntry, addend), RDX));
             }
         }
-        let (hit, mut refused) = (self.asm().here(), miss);
+        let hit = self.asm().here();
         self.aside(Section::Cold, |cold| {
             cold.guest_address(base, offset);
             cold.resolve(own, anchor, to);
             cold.asm().jump(Some(Cond::NotEqual), hit);
-            refused = cold.asm().here();
             if own.is_speculative { cold.fall_back(task) } else { cold.step(task) }
         });
-        unaligned.into_iter().for_each(|jump| self.asm().redirect(jump, refused));
     }
 
     /// Jumps to `otherwise` unless `len` bytes from `base + offset` are in the stack's page.

@@ -17,7 +17,6 @@ use sysemu_core::Home;
 use sysemu_ir::{Block, Op, Reg, Space, Value, Width};
 
 use super::abi::{Counter, Pinning};
-use super::alignment::guess_alignment;
 use super::assembler::{Assembler, Position};
 use super::output::{Entries, Output, Section};
 use super::patterns::Patterns;
@@ -68,12 +67,8 @@ struct Emitter<'a> {
 }
 
 pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
-    let may_speculate = around.home.fallback.is_some();
-    let (mut lookups, words) = plan_lookups(block, around.stack_pointer, may_speculate);
+    let lookups = plan_lookups(block, around.stack_pointer, around.home.fallback.is_some());
     let mut block = Cow::Borrowed(block);
-    if may_speculate {
-        guess_alignment(&mut block, &mut lookups, &words);
-    }
     let has_near_tags = around.home.tracked && around.home.tag_distance < memory::NEAR_TAGS;
     let early_checks = if has_near_tags { merge_tag_checks(&mut block, &lookups) } else { Vec::new() };
     around.stack_pointer.into_iter().for_each(|it| merge_stack_steps(&mut block, &lookups, it));
@@ -147,7 +142,7 @@ impl<'a> Emitter<'a> {
             Op::Store { width, address, value, tags, .. } => self.store(task, width, address, value, tags),
             Op::FillTags { address, len, tag } => self.fill_tags(address, len, tag),
             Op::Log { index, words } => self.log(index, words),
-            Op::StepIf(_) if let Some(both) = self.patterns.both_tested(op) => self.step_if_both(task, both),
+            Op::CheckKey { address, key } => self.check_key(task, address, key),
             Op::FaultIf { .. } | Op::StepIf(_) => self.step_if(task),
             Op::ExitIf { condition, target, exit } => self.exit_if(task, condition, target, exit),
             Op::Literal(_) | Op::Status(_) | Op::LoadedTags(_) => unreachable!("{op:?} is never a task of its own"),
