@@ -6,11 +6,12 @@
 
 use sysemu_core::{Form, Interest, LOG_ENTRIES, Pass, Privilege, State, Subject};
 use sysemu_guest::tracker::Transfer;
-use sysemu_ir::{Address, Builder, Cond, Kind, Next, Op, Space, Value, Width};
-use sysemu_x86::registers::FOR_PROBE as LENGTH;
+use sysemu_ir::{Address, Builder, Cond, Kind, Next, Op, Reg, Space, Value, Width};
+use sysemu_x86::registers::FOR_PROBE;
 
 use crate::copier::{Base, Copier, hides_accesses};
 
+const LENGTH: Reg = FOR_PROBE[0];
 /// With this many entries, an instruction runs alone, so that they are read.
 const FULL: usize = LOG_ENTRIES / 2;
 /// That is asked at each jump, and once in so many bytes of code. Those cannot fill the other half.

@@ -74,8 +74,8 @@ pub(crate) const NAMES: [&[(&str, Reg)]; 4] = [GENERAL_NAMES, &[("FLAGS", TAGGED
 /// RFLAGS.IF if a device asks for an interrupt, else 0. Every poll sets it, so it is not part of the saved state.
 pub(crate) const INTERRUPT_PENDING: Reg = Reg::new(0x94, W16);
 
-/// A word of each CPU in which a probe may leave something for its pass. No guest sees it, and it is not saved.
-pub const FOR_PROBE: Reg = Reg::new(0x1f8, W64);
+/// Words of each CPU in which a probe may leave something for its pass. No guest sees them, and they are not saved.
+pub const FOR_PROBE: [Reg; 2] = [Reg::new(0x1f0, W64), Reg::new(0x1f8, W64)];
 
 /// The addresses of the four breakpoints.
 pub const BREAKPOINTS: [Reg; 4] = [DR0, DR1, DR2, DR3];

@@ -25,7 +25,7 @@ pub enum AllocatorStep {
 impl Tracker {
     /// Takes the place of [`before`](Self::before) and [`after`](Self::after), under [`HeapTracking::Checked`], for an
     /// instruction that does nothing but enter the allocator or leave it. For any other it does nothing.
-    pub fn intercept(&mut self, step: &Step<'_>, state: &State, events: &mut Vec<GuestEvent>) -> Option<AllocatorStep> {
+    pub fn intercept(&mut self, step: &Step<'_>, state: &State) -> Option<(AllocatorStep, Vec<GuestEvent>)> {
         let (cpu, Event::Instruction { kind, .. }) = (Cpu::at(step, state), step.event) else { return None };
         self.follow_cpu(state);
         let Subscription { heap: HeapTracking::Checked, stacks: false, .. } = self.subscription else { return None };
@@ -41,22 +41,31 @@ impl Tracker {
             (Kind::Return, None) => {
                 let return_address = cpu.convention().return_address(cpu)?;
                 let call = self.threads.current.calls.leave_allocator(cpu.stack_top(), return_address)?;
-                self.leave(call, cpu, events);
-                Some(AllocatorStep::Return)
+                let mut events = std::mem::take(&mut self.spare_events);
+                self.leave(call, cpu, &mut events);
+                Some((AllocatorStep::Return, events))
             }
             (Kind::Plain | Kind::Call | Kind::IndirectJump, Some(entries @ &[Entry::Heap(function, family), ..]))
                 if entries.iter().all(|entry| matches!(entry, Entry::Heap(..))) =>
             {
                 if self.is_in_allocator(cpu) {
-                    return Some(AllocatorStep::Inner);
+                    return Some((AllocatorStep::Inner, std::mem::take(&mut self.spare_events)));
                 }
                 let return_address = cpu.convention().return_address(cpu)?;
-                let call = Callee::Allocator(self.begin_heap_call((function, family), cpu, events));
+                let mut events = std::mem::take(&mut self.spare_events);
+                let call = Callee::Allocator(self.begin_heap_call((function, family), cpu, &mut events));
                 self.threads.current.calls.open(cpu.stack_top(), return_address, call, |_| false);
-                Some(AllocatorStep::Enter)
+                Some((AllocatorStep::Enter, events))
             }
             _ => None,
         }
+    }
+
+    /// Takes back the events of an interception, which spares the next one an allocation.
+    #[inline]
+    pub fn reuse(&mut self, mut events: Vec<GuestEvent>) {
+        events.clear();
+        self.spare_events = events;
     }
 
     /// Whether a followed function, or an inlined copy of one, begins at `pc` for the current thread.

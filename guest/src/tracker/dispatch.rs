@@ -28,6 +28,8 @@ pub struct Tracker {
     /// Those of Linux itself, or of a bare guest's program.
     pub(super) resident: Breakpoints,
     pub(super) has_new_interest: bool,
+    /// Empty, with room for those of the next interception.
+    pub(super) spare_events: Vec<GuestEvent>,
     guest: Guest,
     processor: usize,
     hooks: Vec<(u64, Hook)>,
@@ -58,6 +60,7 @@ impl Tracker {
             subscription,
             resident,
             has_new_interest: false,
+            spare_events: Vec::new(),
             guest: guest.clone(),
             processor,
             hooks: Vec::new(),

@@ -99,7 +99,7 @@ impl Threads {
         });
         let stack = known.map(|known| known.stack).unwrap_or_else(|| {
             let mut grounds = Grounds::default();
-            let trace = self.trace_with_grounds(cpu, at, &mut grounds);
+            let trace = self.trace_with_grounds(cpu, at, Some(&mut grounds));
             let stack = self.intern(&trace);
             *self.process_mut().stacks.next(pc, top) =
                 (!grounds.are_partial).then_some(KnownStack { stack, top, grounds });
@@ -111,10 +111,10 @@ impl Threads {
 
     /// The innermost frames of code that has been interrupted.
     pub fn trace_from(&mut self, cpu: Cpu, position: FramePosition) -> Trace {
-        self.trace_with_grounds(cpu, position, &mut Grounds::default())
+        self.trace_with_grounds(cpu, position, None)
     }
 
-    fn trace_with_grounds(&mut self, cpu: Cpu, position: FramePosition, grounds: &mut Grounds) -> Trace {
+    fn trace_with_grounds(&mut self, cpu: Cpu, position: FramePosition, grounds: Option<&mut Grounds>) -> Trace {
         let (mut codes, mut len) = ([Code::unknown(0); MAX_FRAMES], 0);
         self.walk(cpu, position, grounds, |code, _| {
             let is_known = code.module != ModuleId::UNKNOWN || len == 0;
@@ -129,7 +129,7 @@ impl Threads {
     /// Whether one of the innermost `depth` frames from `position` has its return address at `address`.
     pub fn returns_through(&mut self, cpu: Cpu, position: FramePosition, depth: usize, address: u64) -> bool {
         let (mut is_reached, mut frames) = (false, 0..depth);
-        self.walk(cpu, position, &mut Grounds::default(), |_, top| {
+        self.walk(cpu, position, None, |_, top| {
             is_reached = top.wrapping_sub(position.word_bytes as u64) == address;
             !is_reached && frames.next().is_some()
         });
@@ -142,7 +142,7 @@ impl Threads {
         &mut self,
         cpu: Cpu,
         position: FramePosition,
-        grounds: &mut Grounds,
+        mut grounds: Option<&mut Grounds>,
         mut goes_on: impl FnMut(Code, u64) -> bool,
     ) {
         let (mut rules, mut at) = (self.process_mut().frames.take().unwrap_or_else(FrameRules::new), position);
@@ -158,18 +158,20 @@ impl Threads {
             let caller = match rule {
                 Some(rule) if rule.is_outermost => break,
                 Some(rule) => step_out(rule, at, &mut stack).map(|caller| {
-                    match frame_place.filter(|_| rule.uses_frame_pointer) {
-                        Some(place) => grounds.words.push((place, at.frame)),
-                        None => grounds.frame = grounds.frame.or(rule.uses_frame_pointer.then_some(at.frame)),
+                    if let Some(grounds) = &mut grounds {
+                        match frame_place.filter(|_| rule.uses_frame_pointer) {
+                            Some(place) => grounds.words.push((place, at.frame)),
+                            None => grounds.frame = grounds.frame.or(rule.uses_frame_pointer.then_some(at.frame)),
+                        }
+                        grounds.words.push((caller.top.wrapping_sub(at.word_bytes as u64), caller.pc));
                     }
-                    grounds.words.push((caller.top.wrapping_sub(at.word_bytes as u64), caller.pc));
                     let saved = rule.saved_frame_pointer.map(|offset| caller.top.wrapping_add_signed(offset.into()));
                     frame_place = saved.or(frame_place);
                     (caller, false)
                 }),
                 None => self.step_out_by_tables(cpu, code, at, depth == 0),
             };
-            grounds.are_partial |= rule.is_none() || caller.is_none();
+            grounds.iter_mut().for_each(|it| it.are_partial |= rule.is_none() || caller.is_none());
             let Some((caller, was_interrupted)) = caller.filter(|(it, is_signal)| it.top > at.top || *is_signal) else {
                 break;
             };

@@ -65,6 +65,7 @@ CASE strings(void) {
             char *start = malloc(skip + length + 1 + slack), *a = HIDE(start + skip), *b = HIDE((char *)malloc(2 * length + 1 + slack));
             memset(a, 'a', length), a[length] = 0, a = HIDE(a);
             strcpy(b, a), BRANCH(strcmp(a, HIDE(b))), BRANCH(strcasecmp(a, b)), BRANCH(strncmp(a, b, 500));
+            BRANCH(strncmp(b, a, (size_t)HIDE((char *)-1)));
             BRANCH(memcmp(a, b, length)), BRANCH(strchr(a, 'z')), BRANCH(strrchr(a, 'a')), BRANCH(memchr(a, 0, length + 300));
             BRANCH(memrchr(a, 'z', length)), BRANCH(strnlen(a, 999) > 5), BRANCH(strspn(a, "abc") > 5), BRANCH(strcspn(a, "xyz") > 5);
             BRANCH(strstr(a, "aab")), BRANCH(strcasestr(a, "AAB")), BRANCH(memmem(a, length, "aab", 3)), BRANCH(strpbrk(a, "xy"));

@@ -56,7 +56,11 @@ CASE write_through_the_kernel(void) {
 CASE write_to_a_bad_buffer(void) { int file = open("/proc/self/stat", O_RDONLY); sink = read(file, HIDE((char *)64), ten), close(file); }
 CASE write_over_with_strncat(void) { char *p = HIDE((char *)calloc(1, 64)); strcpy(p, "0123456789ab"); strncat(HIDE(p + 4), p, ten - 4); free(HIDE(p)); }
 CASE write_over_the_source(void) { char *p = text("0123456789abcdefghij"); strcpy(p, HIDE(p + 3)); free(HIDE(p)); }
-CASE write_over_with_memcpy(void) { char *p = HIDE((char *)calloc(1, 64)); memcpy(p + 4, p, ten * 3); free(HIDE(p)); }
+CASE write_over_with_memcpy(void) {
+    char *p = HIDE((char *)calloc(1, 64));
+    for (int i = 0; i < 100; i++) memmove(HIDE(p) + 4, p, ten * 3);
+    memcpy(p + 4, p, ten * 3), free(HIDE(p));
+}
 
 CASE value_from_the_heap(void) { int *p = (int *)block(16); BRANCH(p[2] == 7); free(p); }
 CASE value_from_the_stack(void) { int local[4]; BRANCH(HIDE(local)[2] == 7); }

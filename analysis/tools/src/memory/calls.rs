@@ -14,10 +14,10 @@ use super::error::Error;
 use super::instructions::trace_of;
 use super::leaks::{self, Reach};
 use super::report::{Cause, MemoryKind};
-use super::returns;
 use super::shadow::Target;
 use super::strings::{Call, FUNCTIONS, Misuse};
 use super::tags::{DEFINED, UNADDRESSABLE, UNDEFINED};
+use super::{copiers, returns};
 use crate::scope::{Obstacle, Unchecked};
 
 /// An allocator keeps its links within this many bytes of the ends of a free block.
@@ -61,7 +61,7 @@ impl Checker {
     }
 
     /// Follows a user instruction that has run alone.
-    pub fn check_guarded_call(&mut self, step: &Step<'_>, target: &Target) {
+    pub fn check_guarded_call(&mut self, step: &Step<'_>, target: &mut Target) {
         let mut is_here = |code| code == self.tracker.threads.code(target.state, step.pc);
         if let Some((_, is_only_memcpy)) = self.copiers.at(step.pc).filter(|&(code, _)| is_here(code)) {
             self.check_overlap(step, target, is_only_memcpy);
@@ -82,16 +82,18 @@ impl Checker {
     }
 
     /// `memmove` may be the same code, and may overlap.
-    fn check_overlap(&mut self, step: &Step<'_>, target: &Target, is_only_memcpy: bool) {
+    fn check_overlap(&mut self, step: &Step<'_>, target: &mut Target, is_only_memcpy: bool) {
         let (cpu, shadow) = (target.cpu(), &self.process().shadow);
         let Some(address) = (Call { shadow, cpu, character_bytes: 1 }).overlap() else { return };
-        let threads = &mut self.tracker.threads;
+        let (threads, return_address) = (&mut self.tracker.threads, cpu.convention().return_address(cpu));
         let is_memcpy = is_only_memcpy
-            || cpu.convention().return_address(cpu).is_some_and(|after| {
+            || return_address.is_some_and(|after| {
                 let site = threads.code(cpu.state, after.wrapping_sub(1));
                 *self.memcpy_calls.entry(site).or_insert_with(|| threads.is_call_to(site, "memcpy"))
             });
-        if is_memcpy && self.is_reported() {
+        if !is_memcpy {
+            copiers::excuse(target.state, return_address);
+        } else if self.is_reported() {
             let error = Error { function: Some("memcpy"), ..self.error_of(Misuse::Overlap(address), target) };
             let trace = trace_of(&mut self.tracker.threads, step, Kind::Plain, cpu);
             self.report_at(step, &trace, error);

@@ -19,7 +19,7 @@ use super::guarded_strings::GuardedStrings;
 use super::origins::{Origin, Origins};
 use super::shadow::{Shadow, Target};
 use super::tags::{Encoder, tags_of};
-use super::{frames, returns, strings};
+use super::{copiers, frames, returns, strings};
 use crate::scope::{Obstacle, Unchecked};
 
 /// These two follow the string functions in the subscription. They may be one and the same code.
@@ -82,8 +82,6 @@ pub(super) struct Checker {
     pub allocations: u64,
     pub possibly_lost_bytes: u64,
     pub has_new_watches: bool,
-    /// Empty between calls. It spares each call of the allocator an allocation.
-    heap_events: Vec<GuestEvent>,
 }
 
 impl Checker {
@@ -125,7 +123,6 @@ impl Checker {
             allocations,
             possibly_lost_bytes,
             has_new_watches: false,
-            heap_events: Vec::new(),
         }
     }
 
@@ -281,6 +278,7 @@ impl Checker {
         flag_tags(target).into_iter().for_each(|register| target.state.registers_mut().set_wide(register, tags));
         target.state.is_alternate = is_trusted;
         self.choose_returns(target.state);
+        copiers::excuse(target.state, None);
         if let Some(address) = faulted_at {
             self.process().shadow.end_fault(address);
             self.has_new_watches |= !is_trusted && self.process().shadow.watch(address);
@@ -347,14 +345,13 @@ impl Probe for Checker {
     }
 
     fn intercept(&mut self, step: &Step<'_>, state: &mut State) -> bool {
-        let Some(call) = self.tracker.intercept(step, state, &mut self.heap_events) else { return false };
+        let Some((call, events)) = self.tracker.intercept(step, state) else { return false };
         self.follow_frames(Cpu::at(step, state));
-        let (mut events, mut target) = (std::mem::take(&mut self.heap_events), self.target(step, state));
+        let mut target = self.target(step, state);
         if !events.is_empty() && self.process().obstacle.is_none() {
             self.follow_heap(&events, step, &mut target);
         }
-        events.clear();
-        self.heap_events = events;
+        self.tracker.reuse(events);
         match call {
             AllocatorStep::Return => {
                 let top = target.cpu().stack_top();
@@ -396,7 +393,7 @@ impl Probe for Checker {
             return self.finish(target);
         };
         if step.privilege == Privilege::User && !target.state.is_alternate {
-            self.check_guarded_call(step, &target);
+            self.check_guarded_call(step, &mut target);
         }
         self.check_instruction(step, kind, ir, &mut target);
         let events = self.tracker.after(step, target.state);

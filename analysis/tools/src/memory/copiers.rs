@@ -4,13 +4,17 @@
 use std::sync::{PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
-use sysemu_core::{Event, Step, Subject};
+use sysemu_core::{Event, State, Step, Subject};
 use sysemu_guest::tracker::Code;
 use sysemu_ir::Width::W64;
-use sysemu_ir::{Builder, Cond, Kind, Op};
+use sysemu_ir::{Builder, Cond, Kind, Op, Reg, Value};
+use sysemu_x86::registers::FOR_PROBE;
 
 /// Shared libraries lie above, where no two files of a run have a function at one address. Their code has 64 bits.
 const LIBRARIES_FROM: u64 = 1 << 40;
+
+/// Where a call of `memmove` returns to, or zero.
+const EXCUSED_CALL: Reg = FOR_PROBE[1];
 
 /// By the address of each first instruction: that instruction, and whether the function is `memcpy` alone.
 #[derive(Default)]
@@ -27,10 +31,16 @@ impl GuardedCopiers {
         (pc >= LIBRARIES_FROM).then(|| self.0.read().unwrap_or_else(PoisonError::into_inner).get(&pc).copied())?
     }
 
-    /// Lets the first instruction of one run alone if the copy overlaps.
+    /// Lets the first instruction of one run alone if the copy overlaps, unless the call is [excused](excuse).
     pub fn emit_guard(&self, subject: Subject<'_>, ir: &mut Builder) {
-        if let (Some(_), &[to, from, length, ..]) = (self.at(subject.pc), &subject.layout.arguments[..]) {
-            let [to, from, length] = [to, from, length].map(|register| ir.get(register));
+        if let (Some((_, is_only_memcpy)), &[to, from, length, ..]) =
+            (self.at(subject.pc), &subject.layout.arguments[..])
+        {
+            let [to, from, length, top, excused] =
+                [to, from, length, subject.layout.stack_pointer, EXCUSED_CALL].map(|register| ir.get(register));
+            let return_address = ir.load(W64, top);
+            let is_excused = ir.compare(Cond::Equal, W64, return_address, excused);
+            let length = if is_only_memcpy { length } else { ir.select(is_excused, Value::ZERO, length) };
             for (start, other) in [(to, from), (from, to)] {
                 let distance = ir.sub(W64, other, start);
                 let overlaps = ir.compare(Cond::Below, W64, distance, length);
@@ -38,6 +48,12 @@ impl GuardedCopiers {
             }
         }
     }
+}
+
+/// Lets the call that returns to this address overlap unseen, in place of any other. It must be taken back whenever the
+/// kernel has run, since other code may lie there then.
+pub(super) fn excuse(state: &mut State, return_address: Option<u64>) {
+    state.registers_mut().set(EXCUSED_CALL, return_address.unwrap_or(0));
 }
 
 /// Whether `step` enters a library's function, whose arguments outlast that instruction. The probe is shown it afterwards.

@@ -18,7 +18,7 @@ use super::strings::{Call, FUNCTIONS};
 
 /// More bytes than this between two instructions are another function, and not padding.
 const MAX_PADDING: u64 = 64;
-const MAX_BYTES: usize = 16 << 10;
+const MAX_BYTES: u64 = 16 << 10;
 
 /// Takes the index of a function.
 static GUARD: Helper = Helper {
@@ -40,8 +40,8 @@ static GUARD: Helper = Helper {
 
 struct Function {
     entry: Code,
-    /// In [`FUNCTIONS`].
-    index: usize,
+    /// In [`FUNCTIONS`]. Code that is only known as what another jumps to has none.
+    index: Option<usize>,
     bytes: Vec<u8>,
 }
 
@@ -52,18 +52,31 @@ pub(super) struct GuardedStrings {
 }
 
 impl GuardedStrings {
-    /// Adds the function that `step` enters, if it is a library's and runs no other code. Returns whether it has.
+    /// Adds the function that `step` enters, if it is a library's and runs no other code than that of such functions, as
+    /// `strncmp` may run `strcmp`. Returns whether it has.
     pub fn add(&self, step: &Step<'_>, entry: Code, module: &Module, index: usize) -> bool {
         let binary = module.binary.as_ref().filter(|_| can_be_guarded(step) && module.has_shared_allocator());
-        let code = binary.and_then(|binary| binary.code_at(step.pc.wrapping_sub(module.bias)));
-        let Some(bytes) = code.and_then(|code| Some(code[..leaf_length(code)?].to_vec())) else { return false };
+        let read = |address: u64, index| {
+            let code = binary?.code_at(address.wrapping_sub(module.bias))?;
+            let (length, exits) = leaf_extent(code)?;
+            Some((Function { entry: Code { address, ..entry }, index, bytes: code[..length].to_vec() }, exits))
+        };
+        let Some((function, exits)) = read(step.pc, Some(index)) else { return false };
+        let targets = exits.into_iter().map(|it| Code { address: step.pc.wrapping_add(it), ..entry });
+        let unknown = targets.filter(|&it| !self.holds(it)).map(|it| read(it.address, None));
+        let others = unknown.map(|it| it.filter(|(_, exits)| exits.is_empty()));
+        let Some(others) = others.collect::<Option<Vec<_>>>() else { return false };
+
         let mut functions = self.functions.write().unwrap_or_else(PoisonError::into_inner);
-        functions.insert(step.pc, Function { entry, index, bytes }).is_none()
+        functions.extend(others.into_iter().map(|(other, _)| (other.entry.address, other)));
+        let own = step.pc..step.pc.saturating_add(function.bytes.len() as u64);
+        functions.retain(|start, it| it.index.is_some() || !own.contains(start));
+        functions.insert(step.pc, function).is_none()
     }
 
     /// The function that begins at `pc`, and its index.
     pub fn at(&self, pc: u64) -> Option<(Code, usize)> {
-        self.with_function(pc, |function, offset| (offset == 0).then_some((function.entry, function.index)))
+        self.with_function(pc, |function, offset| Some((function.entry, function.index.filter(|_| offset == 0)?)))
     }
 
     /// Whether an instruction is one of theirs.
@@ -75,8 +88,8 @@ impl GuardedStrings {
     pub fn emit_guard(&self, subject: Subject<'_>, ir: &mut Builder) -> bool {
         let guard = |function: &Function, offset: usize| {
             function.bytes[offset..].starts_with(subject.code).then(|| {
-                if offset == 0 {
-                    let index = ir.constant(function.index as u64);
+                if let (0, Some(index)) = (offset, function.index) {
+                    let index = ir.constant(index as u64);
                     ir.call(&GUARD, &[index]);
                 }
             })
@@ -91,10 +104,15 @@ impl GuardedStrings {
     }
 }
 
-/// The length of the function that `code` begins with, if it calls nothing, is in one piece, and never jumps to its start.
-fn leaf_length(code: &[u8]) -> Option<usize> {
-    let (code, mut open, mut seen) = (&code[..code.len().min(MAX_BYTES)], vec![0], BTreeSet::new());
+/// The length of the function that `code` begins with, and the offsets of the far places that it jumps to. It must call
+/// nothing, be in one piece, and never jump to its start.
+fn leaf_extent(code: &[u8]) -> Option<(usize, Vec<u64>)> {
+    let (mut open, mut seen, mut exits) = (vec![0], BTreeSet::new(), Vec::new());
     while let Some(at) = open.pop() {
+        if at >= MAX_BYTES {
+            exits.push(at);
+            continue;
+        }
         let instruction = Decoder::with_ip(64, code.get(at as usize..)?, at, DecoderOptions::NONE).decode();
         let (next, target) = (instruction.next_ip(), Some(instruction.near_branch_target()).filter(|&it| it != 0));
         if seen.insert((at, next)) {
@@ -108,7 +126,7 @@ fn leaf_length(code: &[u8]) -> Option<usize> {
         }
     }
     let end = seen.into_iter().try_fold(0, |end, (at, next)| (at <= end + MAX_PADDING).then_some(next.max(end)));
-    end.map(|end| end as usize)
+    end.filter(|&end| end < MAX_BYTES).map(|end| (end as usize, exits))
 }
 
 #[cfg(test)]
@@ -116,14 +134,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_function_that_runs_no_other_code_has_a_length() {
+    fn only_a_function_that_calls_nothing_and_is_in_one_piece_has_an_extent() {
         let [nop, ret, skip_one_if_zero] = [&[0x90][..], &[0xc3], &[0x74, 1]];
-        assert_eq!(leaf_length(&[nop, skip_one_if_zero, ret, nop, ret, nop, ret].concat()), Some(6));
-        let (call, to_start, to_earlier, indirect) = ([0xe8, 0, 0, 0, 0], [0xeb, 0xfd], [0xeb, 0xf0], [0xff, 0xe0]);
-        let far_away = [&[0xeb, 100][..], &[0xcc; 100]].concat();
-        for leaving in [&call[..], &to_start, &to_earlier, &indirect, &far_away] {
-            assert_eq!(leaf_length(&[nop, leaving, ret].concat()), None, "{leaving:x?}");
+        assert_eq!(leaf_extent(&[nop, skip_one_if_zero, ret, nop, ret, nop, ret].concat()), Some((6, vec![])));
+        let (call, to_start, to_earlier, indirect) = ([0xe8, 0, 0, 0, 0], [0xeb, 0xfd], [0x74, 0xf0], [0xff, 0xe0]);
+        assert_eq!(leaf_extent(&[nop, &to_earlier, ret].concat()), Some((4, vec![-13i64 as u64])));
+        let second_piece = [&[0xeb, 100][..], &[0xcc; 100]].concat();
+        for leaving in [&call[..], &to_start, &indirect, &second_piece] {
+            assert_eq!(leaf_extent(&[nop, leaving, ret].concat()), None, "{leaving:x?}");
         }
-        assert_eq!(leaf_length(nop), None);
+        assert_eq!(leaf_extent(nop), None);
     }
 }

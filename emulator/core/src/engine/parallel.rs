@@ -194,7 +194,7 @@ impl Worker {
 
 impl Processor {
     /// The runs of a block after which it pays to compile it on the guest's own thread.
-    pub const COMPILE_IN_PLACE_AFTER: u32 = 16;
+    pub const COMPILE_IN_PLACE_AFTER: u32 = 12;
 
     /// Whether [`CpuThreads`] can run its CPUs. They move no tags.
     pub fn may_run_in_parallel(&self) -> bool {

@@ -52,14 +52,12 @@ pub(super) struct KeyWatch {
     arguments: FxHashMap<u32, (u64, u64)>,
     /// Taken just before a system call, while its caller's stack is at hand.
     system_call_trace: Option<Trace>,
-    /// Empty between calls. It spares each call of the allocator an allocation.
-    heap_events: Vec<GuestEvent>,
 }
 
 impl KeyWatch {
     pub fn new(tracker: Tracker, kernel: Arc<Kernel>, suspects: Suspects) -> Self {
-        let (findings, unchecked, processes, arguments, system_call_trace, heap_events) = Default::default();
-        Self { tracker, suspects, findings, unchecked, kernel, processes, arguments, system_call_trace, heap_events }
+        let (findings, unchecked, processes, arguments, system_call_trace) = Default::default();
+        Self { tracker, suspects, findings, unchecked, kernel, processes, arguments, system_call_trace }
     }
 
     fn process(&mut self) -> &mut Process {
@@ -247,11 +245,9 @@ impl Probe for KeyWatch {
     }
 
     fn intercept(&mut self, step: &Step<'_>, state: &mut State) -> bool {
-        let Some(call) = self.tracker.intercept(step, state, &mut self.heap_events) else { return false };
-        let mut events = std::mem::take(&mut self.heap_events);
+        let Some((call, events)) = self.tracker.intercept(step, state) else { return false };
         self.handle(&events, step, state);
-        events.clear();
-        self.heap_events = events;
+        self.tracker.reuse(events);
         match call {
             AllocatorStep::Return => state.is_alternate = false,
             AllocatorStep::Enter => self.enter_allocator(step, state),
