@@ -35,7 +35,7 @@ use judge::harmless::Harmless;
 use judge::{attribution, discards, sent, verdict};
 use launch::run::Outcome;
 use observe::snapshot::PagePool;
-use sysemu_session::{Activity, Frontend, rules_for};
+use sysemu_session::{Activity, Frontend, open_recording, rules_for};
 use twins::{Comparison, TwinRuns};
 
 /// A finished audit.
@@ -77,7 +77,7 @@ fn run_and_judge(config: &AuditConfig, inputs: &Inputs, frontend: &mut dyn Front
     let outcome = launch::run::run(config, inputs, None, &pool, &mut run_options, frontend)?;
     let may_have_missed_wipe = outcome.evidence.may_have_missed_wipe;
     frontend.activity(Activity::Replaying);
-    let recording = Recording::open(&path)?;
+    let recording = open_recording(&path)?;
     let rules = rules_for(&recording, run_options.taint.clone())?;
     let replay = Replay::new(&recording).engine(run_options.engine).rules(rules, run_options.tag_folder().as_deref());
     let (report, redactor) = conclude(config, inputs, outcome, &replay, &pool, frontend)?;

@@ -16,6 +16,7 @@ mod page_history;
 mod page_index;
 mod page_table;
 mod page_writer;
+mod ram_copy;
 
 pub use error::StoreError;
 pub use frame::{Format, FrameHeader, Kind, MAX_FRAME_BYTES, Offset};
@@ -25,3 +26,4 @@ pub use page::{Digest, PAGE_BYTES, Page, PageBatch, PageId, ZERO_PAGE};
 pub use page_history::PageHistory;
 pub use page_index::{PageIndex, PagePart};
 pub use page_writer::{Image, PageWriter};
+pub use ram_copy::{RamCopy, Row};

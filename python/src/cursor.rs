@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use sysemu::tasks::Info;
 use sysemu_events::{EventError, Explorer, ValueKind};
 use sysemu_flows::Investigation;
-use sysemu_replay::{Point, Recording, Replay};
-use sysemu_session::{TaintChoice, replay_with_tags};
+use sysemu_replay::{Point, Replay};
+use sysemu_session::{TaintChoice, open_recording, replay_with_tags};
 
 use crate::detached;
 
@@ -60,7 +60,7 @@ impl Cursor {
     ) -> PyResult<Self> {
         detached(py, || {
             let (sources, policy) = (taint.map(str::parse).transpose()?, policy.map(str::parse).transpose()?);
-            Self::of(replay_with_tags(&Recording::open(&path)?, TaintChoice { sources, policy, declassify })?, mote)
+            Self::of(replay_with_tags(&open_recording(&path)?, TaintChoice { sources, policy, declassify })?, mote)
         })
     }
 

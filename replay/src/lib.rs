@@ -27,6 +27,6 @@ pub use moment::{Moment, Point, Position};
 pub use play::{Interval, MemoryView, Progress, Replay, Replayer, Timeline, Verified};
 pub use probes::Both;
 pub use record::{Destination, RecordOptions, Recorder, Spacing, TemporaryRecording, partial_file};
-pub use sysemu_checkpoints::{Digest, StoreError};
+pub use sysemu_checkpoints::{Digest, RamCopy, StoreError};
 pub use tags::{InitialTag, NewEditor, Rules, TagEditor, Touch, Touches};
 pub use time::{TimeError, TimeExpr};

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sysemu_checkpoints::{FrameReader, Offset, Page, PageBatch, PageId, PageIndex, PagePart, StoreError, ZERO_PAGE};
+use sysemu_checkpoints::{
+    Digest, FrameReader, Offset, Page, PageBatch, PageId, PageIndex, PagePart, RamCopy, StoreError, ZERO_PAGE,
+};
 use sysemu_core::{Machine, Memory, PhysAddr};
 
 /// The two things that each page of a machine has.
@@ -139,20 +141,28 @@ impl LayerTracker {
         self.pages.clone()
     }
 
-    /// Makes the layer hold `target`. After a failure, a later call still does so.
-    pub fn load(&mut self, machine: &mut dyn Machine, target: Pages) -> Result<(), StoreError> {
+    /// Whether it has yet to load anything from a file.
+    pub fn is_new(&self) -> bool {
+        self.pages.base.is_none()
+    }
+
+    /// Makes the layer hold `target`, as far as it can through `copy`. After a failure, a later call still does so.
+    pub fn load(&mut self, machine: &mut dyn Machine, target: Pages, copy: Option<&RamCopy>) -> Result<(), StoreError> {
         self.changed(machine);
         let (old, new) = (&self.pages.overlay, &target.overlay);
         let same = |id: &&PageId| old.get(id).zip(new.get(id)).is_some_and(|(old, new)| Arc::ptr_eq(old, new));
         self.stale.extend(old.keys().chain(new.keys()).filter(|id| !same(id)));
-        let zeros = PageIndex::default();
-        let [from, to] = [&self.pages, &target].map(|pages| pages.base.as_ref().map_or(&zeros, |base| &base.index));
+        let (zeros, bases) = (PageIndex::default(), [self.pages.base.clone(), target.base.clone()]);
+        let [from, to] = bases.each_ref().map(|base| base.as_ref().map_or(&zeros, |base| &base.index));
         if !std::ptr::eq(from, to) {
             self.stale.extend(from.differences(to));
         }
 
         let (layer, mut memories) = (self.layer, machine.memories_mut());
-        let is_first = self.pages.base.is_none();
+        let is_first = self.is_new();
+        if let Some((copy, memory)) = copy.zip(memories.first_mut()) {
+            self.map(copy, memory, |id| (!new.contains_key(&id)).then(|| to.digest_of(id)));
+        }
         for (index, memory) in (0..).zip(&mut memories).filter(|_| is_first && layer == Layer::Values) {
             memory.expect_load(self.stale.iter().filter(|id| id.memory == index).map(|id| id.number as usize));
         }
@@ -176,5 +186,19 @@ impl LayerTracker {
         }
         (self.pages, self.stale) = (target, FxHashSet::default());
         Ok(())
+    }
+
+    /// Maps `copy`. Its pages are then stale unless they have the hashes that are `wanted`.
+    fn map(&mut self, copy: &RamCopy, memory: &mut Memory, wanted: impl Fn(PageId) -> Option<Digest>) {
+        let page_count = memory.page_count();
+        for row in copy.rows().take_while(|row| row.pages.end <= page_count) {
+            let is_mapped = memory.map_file(row.pages.clone(), copy.file(), row.offset).is_ok();
+            for (id, &digest) in page_ids(0, row.pages).zip(row.digests) {
+                match is_mapped && wanted(id) == Some(digest) {
+                    true => self.stale.remove(&id),
+                    false => self.stale.insert(id),
+                };
+            }
+        }
     }
 }

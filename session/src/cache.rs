@@ -16,3 +16,8 @@ pub fn folder() -> Result<PathBuf> {
 pub fn tags() -> Option<PathBuf> {
     folder().ok().map(|folder| folder.join("tags"))
 }
+
+/// The folder for copies of booted guests' RAM. Without one, that is unpacked from the recording.
+pub fn ram_copies() -> Option<PathBuf> {
+    folder().ok().map(|folder| folder.join("ram"))
+}

@@ -38,7 +38,9 @@ pub use linux::cached_kernel;
 pub use live::{Ending, Live, Runner, TaggedBytes};
 pub use motes::{FuseSettings, MoteOptions, Motes, SensorSetting, SerialLines, UartEnd, processor_of};
 pub use piece::Piece;
-pub use recordings::{TaintChoice, console_of, newest_recording, next_recording, replay_with_tags, rules_for, screen};
+pub use recordings::{
+    TaintChoice, console_of, newest_recording, next_recording, open_recording, replay_with_tags, rules_for, screen,
+};
 pub use run::{RunReport, run, run_with_stdio};
 pub use script::{Script, ScriptError};
 pub use seed_search::{CapturedOutput, Failure, find_failure};

@@ -9,12 +9,17 @@ use sysemu_core::Machine;
 use sysemu_flows::declassifier;
 use sysemu_guest::Guest;
 use sysemu_pc::{Pc, Screen};
-use sysemu_replay::{Recording, Replay, Rules};
+use sysemu_replay::{Recording, Replay, ReplayError, Rules};
 use sysemu_taint::{Cut, Policy, Settings, Sources};
 
 use crate::cache;
 use crate::console::Console;
 use crate::motes::add_recorded_symbols;
+
+/// Opens a recording, whose replayers may then use the cache.
+pub fn open_recording(path: &Path) -> Result<Recording, ReplayError> {
+    Ok(Recording::open(path)?.with_ram_copies(cache::ram_copies()))
+}
 
 fn recordings_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());

@@ -24,7 +24,7 @@ use crate::motes::{self, MoteHost, SerialLines};
 use crate::peripherals::Peripherals;
 use crate::play;
 use crate::program::{self, ProgramReport, RecordedProgram};
-use crate::recordings::SCREEN_CONSOLE;
+use crate::recordings::{SCREEN_CONSOLE, open_recording};
 use crate::script::{Script, Step};
 use crate::start::{self, Boot};
 use crate::stdio::Stdio;
@@ -163,7 +163,7 @@ fn start_guest<'a>(config: &RunConfig, frontend: &'a mut dyn Frontend) -> Result
             (Peripherals::open(hardware, Shares::default())?, start::power_on(hardware, &boot, run_options)?)
         }
         Workload::Resumed { recording, at, hardware, folders } => {
-            let recording = Recording::open(recording)?;
+            let recording = open_recording(recording)?;
             let is_program = RecordedProgram::of(&recording)?.is_some();
             ensure!(!is_program, "--from cannot reconnect a program's streams; record it again, or use `sysemu debug`");
             check_disk(&recording, hardware)?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use sysemu_audit::Redactor;
 use sysemu_replay::{Point, Recording, TimeExpr};
-use sysemu_session::{newest_recording, processor_of};
+use sysemu_session::{newest_recording, open_recording, processor_of};
 
 use crate::output::note;
 
@@ -19,7 +19,7 @@ pub struct FileOption {
 
 impl FileOption {
     pub fn open(self) -> Result<Recording> {
-        let recording = Recording::open(&self.file.map_or_else(newest_recording, Ok)?)?;
+        let recording = open_recording(&self.file.map_or_else(newest_recording, Ok)?)?;
         if !recording.is_complete() {
             note(format_args!(
                 "warning: {} was not closed, so it ends at its last whole frame",

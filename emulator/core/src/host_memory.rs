@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, handle_alloc_error};
+use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use rustc_hash::FxHashSet;
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Linux hands out memory in blocks of two huge pages, upwards or downwards.
@@ -68,6 +70,28 @@ impl HostMemory {
             let _ = self.map.advise_range(memmap2::Advice::NoHugePage, start, end - start);
             self.reached.extend(run);
             self.small_runs += 1;
+        }
+    }
+
+    /// Gives `range` the bytes of `file` from `offset` on, and keeps writes from reaching that. Both begin at a page of
+    /// the host's. If the file cannot be mapped, they hold anything. It must not change afterwards.
+    pub fn map_file(&mut self, range: Range<usize>, file: &File, offset: u64) -> io::Result<()> {
+        let (start, len) = (self[range.clone()].as_mut_ptr().cast(), range.len());
+        let (rights, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::FIXED);
+        // SAFETY: the bytes are part of our own mapping, and nothing has borrowed them.
+        match unsafe { mmap(start, len, rights, flags, file, offset) } {
+            Ok(_) => {
+                let [first, last] = [range.start, range.end - 1].map(|it| (self.address + it) / HUGE_PAGE_BYTES);
+                self.reached.extend(first..=last);
+                Ok(())
+            }
+            Err(error) => {
+                // SAFETY: as above. The attempt may have left a hole there.
+                if unsafe { mmap_anonymous(start, len, rights, flags) }.is_err() {
+                    handle_alloc_error(Layout::new::<[u8; HUGE_PAGE_BYTES]>());
+                }
+                Err(error.into())
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Physical memory, with a tag for each byte and a record of which pages have changed.
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 
@@ -125,6 +126,15 @@ impl Memory {
         self.map.avoid_huge_pages(&offsets, DENSE_PAGES);
     }
 
+    /// Gives `pages` the bytes of `file` from `offset` on, which the host reads only when they are used. The file must
+    /// not change afterwards. All three numbers are multiples of 64 KiB. After a failure, the pages hold anything.
+    pub fn map_file(&mut self, pages: Range<usize>, file: &File, offset: u64) -> io::Result<()> {
+        let (start, len) = (PhysAddr::of_page(pages.start), pages.len() * PAGE_BYTES);
+        let range = self.range(start, len).ok_or(io::ErrorKind::InvalidInput)?;
+        self.for_each_page(start, len, Self::prepare_values);
+        self.map.map_file(range, file, offset)
+    }
+
     pub fn page_count(&self) -> usize {
         self.pages.len()
     }
@@ -200,12 +210,18 @@ impl Memory {
     /// Writes bytes, and leaves their tags as they are.
     pub fn write_values(&mut self, address: PhysAddr, bytes: &[u8]) -> Option<()> {
         self.for_each_page(address, bytes.len(), |memory, page, range| {
-            memory.touch(page);
-            if memory.pages[page].watched {
-                memory.notices.push(Notice::Written(PhysAddr(range.start as u64), range.len()));
-            }
+            memory.prepare_values(page, range.clone());
             memory.map[range.clone()].copy_from_slice(&bytes[range.start - address.0 as usize..][..range.len()]);
         })
+    }
+
+    /// Comes before the bytes of `range` are written, which lie in `page`.
+    #[inline]
+    fn prepare_values(&mut self, page: usize, range: Range<usize>) {
+        self.touch(page);
+        if self.pages[page].watched {
+            self.notices.push(Notice::Written(PhysAddr(range.start as u64), range.len()));
+        }
     }
 
     /// Writes tags, and leaves the bytes as they are.

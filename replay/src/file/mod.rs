@@ -2,6 +2,7 @@
 
 mod contents;
 mod log;
+mod ram_copies;
 mod recording;
 mod writer;
 

@@ -1,15 +1,16 @@
 //! A recording, opened for reading.
 
 use std::num::NonZero;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
-use sysemu_checkpoints::{Digest, FrameReader, Offset, StoreError, encoding};
+use sysemu_checkpoints::{Digest, FrameReader, Offset, RamCopy, StoreError, encoding};
 use sysemu_core::{Counts, Halt, Section};
 use sysemu_text::Count;
 
 use super::contents::{Checkpoint, Contents, FORMAT, Mark, RecordedTaint, Session, kind, read_json, read_log};
+use super::ram_copies::{RamCopies, file_name};
 use crate::description::{Description, MACHINE_REVISION};
 use crate::entry::Entry;
 use crate::error::{ReplayError, Unstarted};
@@ -18,7 +19,7 @@ use crate::time::{TimeError, TimeExpr};
 
 /// A recording's table of contents. The rest is read when needed. Clones are cheap, and threads can share them.
 #[derive(Clone, Debug)]
-pub struct Recording(Arc<Opened>);
+pub struct Recording(Arc<Opened>, Option<Arc<RamCopies>>);
 
 #[derive(Debug)]
 struct Opened {
@@ -59,14 +60,33 @@ impl Recording {
             return Err(Box::new(Unstarted { path, file_bytes, format_version: reader.version(), description }).into());
         }
         let session = read_json(&reader, contents.session, kind::SESSION)?;
-        Ok(Self(Arc::new(Opened {
-            reader: Arc::new(reader),
-            description,
-            session,
-            contents,
-            complete,
-            checked: OnceLock::new(),
-        })))
+        Ok(Self(
+            Arc::new(Opened {
+                reader: Arc::new(reader),
+                description,
+                session,
+                contents,
+                complete,
+                checked: OnceLock::new(),
+            }),
+            None,
+        ))
+    }
+
+    /// Lets replayers start from a [copy of RAM](Self::ram_copy_name) in `folder`, which is quicker and changes nothing.
+    pub fn with_ram_copies(self, folder: Option<PathBuf>) -> Self {
+        Self(self.0, folder.map(|folder| Arc::new(RamCopies::new(folder))))
+    }
+
+    /// The name of the file in which replayers look for a [`RamCopy`] that was made at the last checkpoint.
+    pub fn ram_copy_name(&self) -> String {
+        file_name(&self.checkpoints()[self.checkpoints().len() - 1])
+    }
+
+    /// One that was made at or before `position`.
+    pub(crate) fn ram_copy(&self, position: &Position) -> Option<&RamCopy> {
+        let (made_at, copy) = self.1.as_ref()?.find(self.checkpoints())?;
+        (made_at.time <= position.time).then_some(copy)
     }
 
     /// Checks the checksum of every frame. Otherwise a frame is checked when it is used.

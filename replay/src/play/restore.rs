@@ -125,8 +125,9 @@ impl Replayer {
     pub(super) fn load(&mut self, snapshot: &Snapshot) -> Result<(), ReplayError> {
         self.location = Location::Nowhere;
         let machine = &mut *self.driver.machine;
-        self.values.load(machine, snapshot.values.clone())?;
-        self.tags.load(machine, snapshot.tags.clone())?;
+        let copy = self.values.is_new().then(|| self.replay.recording.ram_copy(&snapshot.position)).flatten();
+        self.values.load(machine, snapshot.values.clone(), copy)?;
+        self.tags.load(machine, snapshot.tags.clone(), None)?;
         machine.restore(&snapshot.sections)?;
         machine.take_output();
         self.driver.restore_tags(&self.replay.rules, &snapshot.tag_state)?;

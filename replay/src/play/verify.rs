@@ -41,7 +41,9 @@ impl Replay {
             })
             .map(|(checkpoint, (start, end))| Interval { checkpoint, start: start.position.point(), end: end.point() })
             .collect();
-        let instructions = self.in_parallel(&intervals, |replayer, interval| {
+        let mut from_file = self.clone();
+        from_file.recording = from_file.recording.with_ram_copies(None);
+        let instructions = from_file.in_parallel(&intervals, |replayer, interval| {
             let start = replayer.position().total().instructions;
             match checkpoints.get(interval.checkpoint + 1) {
                 Some(next) => replayer.run_to_checkpoint(next).and_then(|()| replayer.compare(next))?,

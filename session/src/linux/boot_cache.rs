@@ -1,13 +1,15 @@
 //! Boots the ready guest once, and keeps that as a recording from which later runs go on.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use sysemu_core::Memory;
 use sysemu_host::Shares;
 use sysemu_images::{Initramfs, Initrd, LinuxGuest};
-use sysemu_replay::{Destination, Digest, Recorder, Recording, ReplayError, build_identity};
+use sysemu_replay::{Destination, Digest, RamCopy, Recorder, Recording, ReplayError, build_identity};
 use sysemu_text::{Escaped, Size};
 
 use super::drives;
@@ -17,10 +19,13 @@ use crate::config::{Hardware, RunOptions};
 use crate::frontend::{Activity, Frontend};
 use crate::live::Live;
 use crate::peripherals::Peripherals;
+use crate::recordings::open_recording;
 use crate::start::{self, Boot, linux_command_line};
 
 /// Older boots are deleted. Each takes some tens of megabytes.
 const BOOTS_KEPT: usize = 12;
+/// So many keep a copy of their RAM, which is three times as large.
+const RAM_COPIES_KEPT: usize = 4;
 
 /// The guest at the moment when its agent first asks for work. A cold run goes through the cache too, so it is the
 /// same as a warm one.
@@ -34,6 +39,7 @@ pub fn resume(
     let folder = cache::folder()?.join("boots");
     let command_line = linux_command_line(hardware) + &append.map_or(String::new(), |text| format!(" {text}"));
     let path = folder.join(key(guest, hardware, &command_line)?);
+    let mut has_booted = false;
     let recording = match open(&path) {
         Ok(recording) => recording,
         Err(_) => {
@@ -44,14 +50,30 @@ pub fn resume(
             if open(&path).is_err() {
                 let partial = folder.join("partial");
                 boot(guest, hardware, command_line, run_options, &partial, frontend)?;
-                fs::rename(partial, &path).and_then(|()| delete_oldest(&folder)).with_context(unusable)?;
+                fs::rename(partial, &path).and_then(|()| delete_oldest(&folder, BOOTS_KEPT)).with_context(unusable)?;
+                has_booted = true;
             }
             frontend.activity(Activity::Idle);
             open(&path)?
         }
     };
     frontend.defer_signals()?;
-    start::resume(&recording, recording.end().point(), run_options)
+    let recorder = start::resume(&recording, recording.end().point(), run_options)?;
+    if let Some(folder) = cache::ram_copies().filter(|_| has_booted) {
+        // Without it, runs only start more slowly.
+        _ = copy_ram(recorder.machine().memories()[0], &folder, &recording.ram_copy_name());
+    }
+    Ok(recorder)
+}
+
+fn copy_ram(ram: &Memory, folder: &Path, name: &str) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    // Commands map the file, so it must never be written in place.
+    let mut file =
+        tempfile::Builder::new().suffix(".partial").permissions(Permissions::from_mode(0o400)).tempfile_in(folder)?;
+    RamCopy::write(&mut file, ram.bytes(), ram.written_pages())?;
+    file.persist(folder.join(name))?;
+    delete_oldest(folder, RAM_COPIES_KEPT)
 }
 
 /// Names everything that shapes the boot. The build stands for changes that have no revision yet.
@@ -69,7 +91,7 @@ fn key(guest: &LinuxGuest, hardware: &Hardware, command_line: &str) -> Result<St
 
 /// Opens a cached boot, unless any of it is missing or damaged.
 fn open(path: &Path) -> Result<Recording> {
-    let recording = Recording::open(path)?;
+    let recording = open_recording(path)?;
     recording.check().map_err(ReplayError::from)?;
     anyhow::ensure!(recording.is_complete(), "{} is incomplete", path.display());
     Ok(recording)
@@ -82,16 +104,16 @@ fn lock(folder: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-fn delete_oldest(folder: &Path) -> io::Result<()> {
-    let mut boots = Vec::new();
+fn delete_oldest(folder: &Path, kept: usize) -> io::Result<()> {
+    let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         if path.extension().is_some() {
-            boots.push((path.metadata()?.modified()?, path));
+            files.push((path.metadata()?.modified()?, path));
         }
     }
-    boots.sort();
-    boots.iter().rev().skip(BOOTS_KEPT).try_for_each(|(_, path)| fs::remove_file(path))
+    files.sort();
+    files.iter().rev().skip(kept).try_for_each(|(_, path)| fs::remove_file(path))
 }
 
 /// The root file system, but for what the distribution provides.
