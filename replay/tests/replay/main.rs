@@ -4,5 +4,6 @@ mod damage;
 mod encoding;
 mod exactness;
 mod guests;
+mod ram_copies;
 mod scale;
 mod tags;

@@ -3,7 +3,7 @@
 //! Every access walks down from a share one name at a time and follows no symbolic link. The guest gets a link's
 //! text and resolves it in its own tree, so no link leads out.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -45,6 +45,28 @@ pub(super) struct Attributes {
     pub modified_seconds: u64,
 }
 
+impl Attributes {
+    fn of(parent: &OwnedFd, name: &OsStr, public_only: bool) -> io::Result<Self> {
+        let stat = rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        let kind = match FileType::from_raw_mode(stat.st_mode) {
+            FileType::Directory => Kind::Folder,
+            FileType::RegularFile => Kind::File,
+            FileType::Symlink => Kind::Link,
+            _ => return Err(io::ErrorKind::NotFound.into()),
+        };
+        let public = if kind == Kind::Folder { Mode::ROTH | Mode::XOTH } else { Mode::ROTH };
+        if public_only && !Mode::from_raw_mode(stat.st_mode).contains(public) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok(Self {
+            kind,
+            permissions: (u64::from(stat.st_mode) & 0o7777) as u32,
+            size: stat.st_size.try_into().unwrap_or(0),
+            modified_seconds: stat.st_mtime.try_into().unwrap_or(0),
+        })
+    }
+}
+
 struct Share {
     guest_path: PathBuf,
     host_parent: OwnedFd,
@@ -80,24 +102,7 @@ struct Place {
 
 impl Place {
     fn new(parent: OwnedFd, name: &OsStr, public_only: bool) -> io::Result<Self> {
-        let stat = rustix::fs::statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW)?;
-        let kind = match FileType::from_raw_mode(stat.st_mode) {
-            FileType::Directory => Kind::Folder,
-            FileType::RegularFile => Kind::File,
-            FileType::Symlink => Kind::Link,
-            _ => return Err(io::ErrorKind::NotFound.into()),
-        };
-        let public = if kind == Kind::Folder { Mode::ROTH | Mode::XOTH } else { Mode::ROTH };
-        if public_only && !Mode::from_raw_mode(stat.st_mode).contains(public) {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        let attributes = Attributes {
-            kind,
-            permissions: (u64::from(stat.st_mode) & 0o7777) as u32,
-            size: stat.st_size.try_into().unwrap_or(0),
-            modified_seconds: stat.st_mtime.try_into().unwrap_or(0),
-        };
-        Ok(Place { parent, name: name.to_owned(), attributes })
+        Ok(Place { attributes: Attributes::of(&parent, name, public_only)?, parent, name: name.to_owned() })
     }
 
     fn open(&self, flags: OFlags) -> io::Result<OwnedFd> {
@@ -195,9 +200,14 @@ impl Shares {
         Ok(())
     }
 
-    fn locate(&self, path: &Path) -> io::Result<Place> {
+    /// The innermost share that holds `path`, and the way from there.
+    fn share_of<'a>(&self, path: &'a Path) -> io::Result<(&Share, &'a Path)> {
         let holding = self.0.iter().filter_map(|share| Some((share, path.strip_prefix(&share.guest_path).ok()?)));
-        let (share, rest) = holding.rev().min_by_key(|(_, rest)| rest.iter().count()).ok_or(io::ErrorKind::NotFound)?;
+        Ok(holding.rev().min_by_key(|(_, rest)| rest.iter().count()).ok_or(io::ErrorKind::NotFound)?)
+    }
+
+    fn locate(&self, path: &Path) -> io::Result<Place> {
+        let (share, rest) = self.share_of(path)?;
         let mut place = Place::new(share.host_parent.try_clone()?, &share.host_name, share.hides.private)?;
         for part in rest.components() {
             let name = match part {
@@ -225,18 +235,25 @@ impl Shares {
 
     /// The entries of a folder, sorted by name.
     pub(super) fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {
-        let mut names: BTreeSet<OsString> = self.steps_to_shares(folder).map(OsStr::to_owned).collect();
-        match self.locate(folder).and_then(|place| place.open(OFlags::DIRECTORY)) {
-            Ok(open) => {
-                for entry in Dir::new(open)? {
-                    names.insert(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned());
-                }
+        let with_kind = |name: &OsStr| Some((name.to_owned(), self.attributes(&folder.join(name)).ok()?.kind));
+        let steps: Vec<_> = self.steps_to_shares(folder).collect();
+        let mut entries: BTreeMap<_, _> = steps.iter().copied().filter_map(with_kind).collect();
+        let open = match self.locate(folder).and_then(|place| place.open(OFlags::DIRECTORY)) {
+            Ok(open) => open,
+            Err(error) if steps.is_empty() && folder.parent().is_some() => return Err(error),
+            Err(_) => return Ok(entries.into_iter().collect()),
+        };
+        let hides = &self.share_of(folder)?.0.hides;
+        for entry in Dir::read_from(&open)? {
+            let name = OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned();
+            if !(name == "." || name == ".." || steps.contains(&&*name))
+                && !hides.has_name(&folder.join(&name), &name)
+                && let Ok(attributes) = Attributes::of(&open, &name, hides.private)
+            {
+                entries.insert(name, attributes.kind);
             }
-            Err(error) if names.is_empty() && folder.parent().is_some() => return Err(error),
-            Err(_) => {}
         }
-        let with_kind = |name: OsString| self.attributes(&folder.join(&name)).ok().map(|found| (name, found.kind));
-        Ok(names.into_iter().filter(|name| name != "." && name != "..").filter_map(with_kind).collect())
+        Ok(entries.into_iter().collect())
     }
 
     pub(super) fn read_link(&self, path: &Path) -> io::Result<Vec<u8>> {

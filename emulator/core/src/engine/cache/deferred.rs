@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
+use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, Mode};
 use crate::compiler::BlockSource;
 use crate::engine::history::BranchHistory;
@@ -23,7 +23,7 @@ pub(super) struct Snapshot {
     pub mode: Mode,
     pub pc: VirtAddr,
     pub physical: PhysAddr,
-    pub bytes: [u8; PAGE_BYTES],
+    pub bytes: Box<[u8]>,
     pub history: BranchHistory,
     pub interest: Interest,
 }

@@ -134,7 +134,7 @@ impl Cache {
             mode,
             pc,
             physical: page.physical,
-            bytes: *state.memory.page(page.physical.page_number()).as_array().expect("it is a page"),
+            bytes: state.memory.page(page.physical.page_number()).into(),
             history: page.history.clone(),
             interest: state.interest.within_page(pc),
         };
