@@ -27,11 +27,6 @@ const BATCHES_AT_ONCE: usize = 32;
 /// A frame of the log ends once it has this many bytes of input, which bounds what a replay holds of the log.
 const LOG_FRAME_BYTES: usize = 256 << 10;
 
-/// Waking this thread costs the guest's more than most entries do. So after one it looks for the next by itself, this
-/// often and at such intervals.
-const NAPS: usize = 20;
-const NAP: Duration = Duration::from_micros(250);
-
 /// Something to write.
 pub(super) enum Job {
     Entry(Entry),
@@ -128,10 +123,6 @@ impl Worker {
                     next = self.hurry(first, jobs)?;
                 }
                 Ok(Job::Close) => return self.flush_log().and_then(|()| self.file.close()),
-                Ok(job @ Job::Entry(_)) => {
-                    self.write(job)?;
-                    next = (0..NAPS).find_map(|_| jobs.try_recv().inspect_err(|_| thread::sleep(NAP)).ok());
-                }
                 Ok(job) => self.write(job)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.flush(),
