@@ -32,7 +32,7 @@ impl Settings {
     /// The same, while `count` such machines run at once.
     pub fn for_machines(count: usize, processors: usize) -> Self {
         let has_spare_core = processors == 1 && thread::available_parallelism().is_ok_and(|cores| cores.get() > count);
-        // Compiling a block takes as long as interpreting it some 16 times, and ordering that about a sixth as long.
+        // Compiling a block takes as long as interpreting it a dozen times, and ordering that about a quarter as long.
         match has_spare_core {
             true => Self { in_background: true, ..Self::after(3) },
             false => Self::after(Processor::COMPILE_IN_PLACE_AFTER),

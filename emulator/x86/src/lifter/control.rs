@@ -46,9 +46,22 @@ impl Lifter<'_> {
     /// Jumps to `offset` in CS. This may fault.
     pub fn jump(&mut self, offset: Value) {
         if self.mode.is_64_bit() && self.ir.block().constant(offset).is_none_or(|target| !is_canonical(target)) {
-            self.require_canonical(offset);
+            self.require_canonical_target(offset);
         }
         self.next = Next::Jump(self.code_address(Value::ONE, offset));
+    }
+
+    /// Like [`require_canonical`](Self::require_canonical). Compiled code asks only whether the jump leaves its half of
+    /// the address space, which is rare.
+    fn require_canonical_target(&mut self, target: Value) {
+        const TOP_BITS: u64 = u64::MAX << 47;
+        let top = self.ir.and_imm(W64, target, TOP_BITS);
+        let (leaves_half, misses_other) = match self.instruction.ip() & TOP_BITS {
+            0 => (top, self.ir.xor_imm(W64, top, TOP_BITS)),
+            _ => (self.ir.compare_imm(Cond::Below, W64, target, TOP_BITS), top),
+        };
+        let faults = self.ir.select(leaves_half, misses_other, Value::ZERO);
+        self.fault_if(faults, Exception::GeneralProtection);
     }
 
     /// Jumps to the instruction's relative target if `condition` is not zero. This may fault.

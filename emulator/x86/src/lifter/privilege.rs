@@ -57,14 +57,10 @@ impl Lifter<'_> {
 
     /// Raises #GP unless the top 17 bits of `address` are equal.
     pub fn require_canonical(&mut self, address: Value) {
-        const TOP_BITS: u64 = u64::MAX << 47;
-        let top = self.ir.and_imm(W64, address, TOP_BITS);
-        // Compiled code asks only whether it is outside the half that the instruction is in.
-        let (is_elsewhere, is_not_in_other_half) = match self.instruction.ip() & TOP_BITS {
-            0 => (top, self.ir.xor_imm(W64, top, TOP_BITS)),
-            _ => (self.ir.compare_imm(Cond::Below, W64, address, TOP_BITS), top),
-        };
-        let faults = self.ir.select(is_elsewhere, is_not_in_other_half, Value::ZERO);
-        self.fault_if(faults, GeneralProtection);
+        // Adding 1 to the top 17 bits leaves 0 or 1 if they are all alike. Unlike 1 << 47, that fits an immediate.
+        let top = self.ir.rotate_right_imm(W64, address, 47);
+        let sum = self.ir.add_imm(W32, top, 1);
+        let excess = self.ir.and_imm(W32, sum, 0x1_fffe);
+        self.fault_if(excess, GeneralProtection);
     }
 }

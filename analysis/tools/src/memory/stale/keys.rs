@@ -7,11 +7,12 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use sysemu_ir::KEY_DIGITS;
 
 use super::places::{Places, Pointers};
 
-pub(super) const KEY_BITS: u8 = 0xf0;
-pub(super) const COLOUR_BITS: u8 = 0x0f;
+pub(super) const KEY_BITS: u8 = KEY_DIGITS as u8;
+pub(super) const COLOUR_BITS: u8 = !KEY_BITS;
 /// So many bytes of a block hold its key once.
 pub(super) const WORD: u64 = 8;
 /// Further from its block, a pointer is taken to have been made from a distance that has lost its keys.

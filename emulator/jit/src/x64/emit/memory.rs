@@ -4,13 +4,12 @@ use std::mem::offset_of;
 
 use smallvec::SmallVec;
 use sysemu_core::{LOG_ENTRIES, PAGE_BYTES, TlbEntry, VirtAddr};
-use sysemu_ir::{Address, Cond, KEY_DIGITS, Space, Value, Width};
+use sysemu_ir::{Address, Cond, Space, Value, Width};
 
 use super::Emitter;
-use super::flags::TEST_BITS;
 use super::operands::Operand;
 use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, STACK_SPANS};
-use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rm, Rotation, UNUSED, XMM0, XMM1, vex};
+use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rotation};
 use crate::x64::misses::load_tlb_index;
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
@@ -71,27 +70,6 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn check_key(&mut self, task: &Task, address: Address, key: Value) {
-        let byte = self.translate(task, address);
-        let (tags, key) = (self.tags_of(byte), self.operand(key));
-        let key = self.reg(key, XMM1);
-        let [all, first] = [KEY_DIGITS, KEY_DIGITS & 0xff].map(|it| Rm::Relative(self.out.literal(it.into())));
-        let (differs, asm) = (self.out.sections[Section::Cold as usize].here(), self.asm());
-        asm.lea(W64, RAX, tags);
-        asm.alu_imm(Alu::And, W64, RAX, -8);
-        asm.load(W64, XMM0, Mem::at(RAX, 0));
-        asm.vex_imm(vex(0x660f_0073), HostReg(6), XMM0, XMM0, 4); // vpsllq
-        asm.vex(vex(0x660f_00ef), XMM0, XMM0, key); // vpxor
-        asm.vex(TEST_BITS, XMM0, UNUSED, all);
-        asm.jump(Some(Cond::NotEqual), differs);
-        let onward = asm.here();
-        self.aside(Section::Cold, |cold| {
-            cold.asm().vex(TEST_BITS, key, UNUSED, first);
-            cold.asm().jump(Some(Cond::Equal), onward);
-            cold.step(task);
-        });
-    }
-
     pub(super) fn log(&mut self, index: Value, words: [Value; 4]) {
         self.move_to(RDX, self.operand(index));
         self.asm().alu_imm(Alu::And, Width::W32, RDX, LOG_ENTRIES as i32 - 1);
@@ -102,7 +80,7 @@ impl Emitter<'_> {
     }
 
     /// Returns the host address of an access. It does not involve `rax`.
-    fn translate(&mut self, task: &Task, Address { base, offset }: Address) -> Mem {
+    pub(super) fn translate(&mut self, task: &Task, Address { base, offset }: Address) -> Mem {
         let addend = match &self.plan.lookups[task.index] {
             Lookup::Own(own) => {
                 let free = own.result.filter(|_| !own.is_stack).and_then(|_| self.free_temporary(false));
@@ -253,7 +231,7 @@ impl Emitter<'_> {
     }
 
     /// The host address of the tags of the bytes at `bytes`. It may involve `rax`.
-    fn tags_of(&mut self, bytes: Mem) -> Mem {
+    pub(super) fn tags_of(&mut self, bytes: Mem) -> Mem {
         let distance = self.around.home.tag_distance;
         if distance < NEAR_TAGS {
             return bytes.plus(distance as i32);

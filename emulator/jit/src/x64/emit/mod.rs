@@ -2,13 +2,13 @@
 
 mod calls;
 mod exits;
-mod fill;
 mod flags;
 mod float;
 mod memory;
 mod operands;
 mod scalar;
 mod standard;
+mod tags;
 mod vector;
 
 use std::borrow::Cow;
