@@ -1,35 +1,45 @@
 //! A pass that exercises tracked code: each result has the union of its operands' tags.
 
 use sysemu_core::{Form, Pass, Privilege, Subject};
-use sysemu_ir::{Builder, Op, Space, Value, VectorOp, Width};
+use sysemu_ir::{Address, Block, Builder, KEY_DIGITS, Op, Shift, Space, Value, VectorOp, Width};
 
 pub struct UnionPass {
     /// Whether it also fills tags and logs.
     pub makes_tags: bool,
     pub has_untagged_form: bool,
-    /// Whether each load is followed by a check of its address's tags as a key. It must then make tags, so that no code
-    /// is plain.
+    /// Whether each load is followed by the check of a key. It must then make tags, so that no code is plain.
     pub checks_keys: bool,
 }
 
-/// Abandons the instruction if there are `tags`, through a condition of one of three shapes.
-fn step_if_any(out: &mut Builder, tags: Value, shape: usize) {
-    let low_bits = out.literal(shape as u128);
-    let more = out.vector(VectorOp::Or, Width::W8, tags, low_bits);
-    let [exact, wider] = [tags, more].map(|vector| out.any_bit(vector));
-    let (first, second) = [(exact, exact), (exact, wider), (wider, exact)][shape % 3];
-    let condition = out.and(Width::W64, first, second);
-    out.step_if(condition);
+fn step_if_any(out: &mut Builder, tags: Value) {
+    let is_tagged = out.any_bit(tags);
+    out.step_if(is_tagged);
+}
+
+/// Checks `key`, and then tags the byte at `address` if the instruction should not have gone on.
+fn check_key(out: &mut Builder, source: &Block, address: Address, key: Value) {
+    out.append(source, Op::CheckKey { address, key });
+    let byte = out.add_imm(Width::W64, address.base, i64::from(address.offset) as u64);
+    let word = out.and_imm(Width::W64, byte, !7);
+    let word = out.load(Width::W64, word);
+    let [colours, key] = [out.loaded_tags(word), key].map(|tags| out.extract_lane(Width::W64, 0, tags));
+    let colours = out.shl_imm(Width::W64, colours, 4);
+    let difference = out.xor(Width::W64, colours, key);
+    let [differs, has_key] =
+        [(difference, KEY_DIGITS), (key, 0xf0)].map(|(bits, mask)| out.and_imm(Width::W64, bits, mask));
+    let len = out.select(differs, Value::ONE, Value::ZERO);
+    let len = out.select(has_key, len, Value::ZERO);
+    out.fill_tags(byte, len, 0xff);
 }
 
 impl Pass for UnionPass {
     fn rewrite(&self, subject: Subject<'_>, out: &mut Builder, values: &mut Vec<Value>) {
         let (instruction, is_untagged) = (subject.ir, subject.form == Form::Untagged);
-        for (index, &op) in instruction.ops.iter().enumerate().filter(|_| is_untagged) {
+        for &op in instruction.ops.iter().filter(|_| is_untagged) {
             match op {
                 Op::Get(reg) if usize::from(reg.offset) >= subject.layout.general_bytes => {
                     let tags = out.get(reg.tags());
-                    step_if_any(out, tags, index);
+                    step_if_any(out, tags);
                 }
                 Op::Call { .. } => out.step_if(Value::ONE),
                 _ => {}
@@ -72,14 +82,16 @@ impl Pass for UnionPass {
             tags.push(match op {
                 Op::Load { space: Space::Memory | Space::MemoryForUpdate, .. } if is_untagged => {
                     let loaded = out.loaded_tags(value);
-                    step_if_any(out, loaded, values.len());
+                    step_if_any(out, loaded);
                     union
                 }
                 Op::Get(_) | Op::Load { .. } if is_untagged => union,
                 Op::Get(reg) => out.get(reg.tags()),
-                Op::Load { address, .. } if self.checks_keys => {
+                Op::Load { address, .. } if self.checks_keys && subject.form != Form::Alone => {
                     let loaded = out.loaded_tags(value);
-                    out.append(instruction, Op::CheckKey { address, key: union });
+                    let half = out.constant(4);
+                    let own_colours = out.vector_shift(Shift::Left, Width::W64, loaded, half);
+                    check_key(out, instruction, address, if values.len() % 2 == 0 { own_colours } else { union });
                     loaded
                 }
                 Op::Load { .. } => out.loaded_tags(value),
