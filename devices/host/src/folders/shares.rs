@@ -246,7 +246,8 @@ impl Shares {
         let hides = &self.share_of(folder)?.0.hides;
         for entry in Dir::read_from(&open)? {
             let name = OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned();
-            if !(name == "." || name == ".." || steps.contains(&&*name))
+            let is_new = name != "." && name != ".." && !steps.contains(&&*name);
+            if is_new
                 && !hides.has_name(&folder.join(&name), &name)
                 && let Ok(attributes) = Attributes::of(&open, &name, hides.private)
             {

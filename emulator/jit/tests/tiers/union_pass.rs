@@ -91,7 +91,12 @@ impl Pass for UnionPass {
                     let loaded = out.loaded_tags(value);
                     let half = out.constant(4);
                     let own_colours = out.vector_shift(Shift::Left, Width::W64, loaded, half);
-                    check_key(out, instruction, address, if values.len() % 2 == 0 { own_colours } else { union });
+                    check_key(
+                        out,
+                        instruction,
+                        address,
+                        if values.len().is_multiple_of(2) { own_colours } else { union },
+                    );
                     loaded
                 }
                 Op::Load { .. } => out.loaded_tags(value),

@@ -3,7 +3,7 @@
 use sysemu_core::{Helper, HelperTags, PhysAddr, Privilege, State, VirtAddr};
 use sysemu_x86::registers::RDI;
 
-use super::keys::{COLOUR_BITS, KEY_BITS, Key, WORD};
+use super::key::{COLOUR_BITS, KEY_BITS, Key, WORD};
 use crate::memory::string_instructions::{pointers, tags_at};
 
 /// Comes before a string instruction, and lets it run alone unless all that it accesses has its pointer's colours.

@@ -1,10 +1,11 @@
 //! Uses of a pointer to a freed block, after the allocator has handed its memory out again.
 //!
 //! Tags cannot say that beside definedness, so this is a replay of its own, in which each pointer carries its block's
-//! [key](keys). It takes no call stacks and remembers no freed block. If a dead key is used, another replay does both,
+//! [key]. It takes no call stacks and remembers no freed block. If a dead key is used, another replay does both,
 //! for those keys alone.
 
 mod colours;
+mod key;
 mod keys;
 mod pass;
 mod places;

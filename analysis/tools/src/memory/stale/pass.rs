@@ -6,7 +6,7 @@ use sysemu_ir::{Address, BinaryOp, Builder, Kind, Op, Reg, Space, UnaryOp, Value
 use sysemu_x86::registers::RDI;
 
 use super::colours;
-use super::keys::{COLOUR_BITS, KEY_BITS};
+use super::key::{COLOUR_BITS, KEY_BITS};
 use crate::copier::{Base, Copier, hides_accesses};
 use crate::memory::{returns, string_instructions};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::keys::{Key, OVERRUN_REACH};
+use super::key::{Key, OVERRUN_REACH};
 
 /// A pointer stands for a block this far from it, as one does that counts from another index than zero.
 const POINTER_REACH: u64 = 0x1_0000;

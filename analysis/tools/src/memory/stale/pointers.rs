@@ -5,7 +5,7 @@ use std::ops::Range;
 use sysemu_core::State;
 use sysemu_linux::Kernel;
 
-use super::keys::{KEY_BITS, Key};
+use super::key::{KEY_BITS, Key};
 
 /// The key and the value of each one into `area`. `None` if the current process may have some in swap.
 ///

@@ -14,7 +14,8 @@ use sysemu_ir::Kind;
 use sysemu_linux::Kernel;
 
 use super::colours::{has_colours, paint};
-use super::keys::{COLOUR_BITS, KEY_BITS, Key, Keys, OVERRUN_REACH, WORD};
+use super::key::{COLOUR_BITS, KEY_BITS, Key, OVERRUN_REACH, WORD};
+use super::keys::Keys;
 use super::pass::KEYED_ACCESS;
 use super::pointers;
 use crate::copier::calls_of;
