@@ -38,6 +38,8 @@ class Bench:
         for name, line in {"ready": f"PATH=/busybox; cd /tmp; cp {self.text} .", **workloads}.items():
             # The quotes keep the echo of the command from looking like its end.
             steps += ["send " + json.dumps(f"{line}; echo @do''ne {name}\n"), f'wait "@done {name}" 3600s']
+        # The script would otherwise end in the middle of that last line now and then.
+        steps.append("sleep 10ms")
         script = self.folder / "script"
         script.write_text("\n".join(steps))
         arguments = [command, "--cpu", "x86-64", "--console", "serial", "--script", str(script), *options]
