@@ -210,8 +210,9 @@ fn two_runs_share_a_first_boot_and_a_damaged_one_is_made_again() {
     at_once(&folder, [record, record]);
     assert_eq!(damage_cache(&folder, "boots"), 1);
     folder.run_with_own_cache(record).exits(0);
-    assert_eq!(fs::read_dir(folder.path("cache/ram")).unwrap().count(), 1);
+    fs::remove_dir_all(folder.path("cache/ram")).unwrap();
     folder.run_with_own_cache(record).exits(0);
+    assert_eq!(fs::read_dir(folder.path("cache/ram")).unwrap().count(), 1);
     let hashes = [1, 2, 3, 4].map(|n| folder.run(&format!("info --json sysemu-{n}.rec")).json()["state_hash"].clone());
     assert!(hashes.iter().all(|hash| *hash == hashes[0]), "{hashes:?}");
 }

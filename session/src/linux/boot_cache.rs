@@ -4,6 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use sysemu_core::Memory;
@@ -24,8 +25,8 @@ use crate::start::{self, Boot, linux_command_line};
 
 /// Older boots are deleted. Each takes some tens of megabytes.
 const BOOTS_KEPT: usize = 12;
-/// So many keep a copy of their RAM, which is three times as large.
-const RAM_COPIES_KEPT: usize = 4;
+/// So many of those that were used last keep a copy of their RAM, which is about four times as large.
+const RAM_COPIES_KEPT: usize = 6;
 
 /// The guest at the moment when its agent first asks for work. A cold run goes through the cache too, so it is the
 /// same as a warm one.
@@ -39,7 +40,6 @@ pub fn resume(
     let folder = cache::folder()?.join("boots");
     let command_line = linux_command_line(hardware) + &append.map_or(String::new(), |text| format!(" {text}"));
     let path = folder.join(key(guest, hardware, &command_line)?);
-    let mut has_booted = false;
     let recording = match open(&path) {
         Ok(recording) => recording,
         Err(_) => {
@@ -51,7 +51,6 @@ pub fn resume(
                 let partial = folder.join("partial");
                 boot(guest, hardware, command_line, run_options, &partial, frontend)?;
                 fs::rename(partial, &path).and_then(|()| delete_oldest(&folder, BOOTS_KEPT)).with_context(unusable)?;
-                has_booted = true;
             }
             frontend.activity(Activity::Idle);
             open(&path)?
@@ -59,14 +58,18 @@ pub fn resume(
     };
     frontend.defer_signals()?;
     let recorder = start::resume(&recording, recording.end().point(), run_options)?;
-    if let Some(folder) = cache::ram_copies().filter(|_| has_booted) {
+    if let Some(folder) = cache::ram_copies() {
         // Without it, runs only start more slowly.
-        _ = copy_ram(recorder.machine().memories()[0], &folder, &recording.ram_copy_name());
+        _ = keep_ram_copy(recorder.machine().memories()[0], &folder, &recording.ram_copy_name());
     }
     Ok(recorder)
 }
 
-fn copy_ram(ram: &Memory, folder: &Path, name: &str) -> io::Result<()> {
+/// Makes the copy if it is missing, and otherwise marks it as used.
+fn keep_ram_copy(ram: &Memory, folder: &Path, name: &str) -> io::Result<()> {
+    if let Ok(file) = File::open(folder.join(name)) {
+        return file.set_modified(SystemTime::now());
+    }
     fs::create_dir_all(folder)?;
     // Commands map the file, so it must never be written in place.
     let mut file =
