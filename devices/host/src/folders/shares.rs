@@ -244,7 +244,7 @@ impl Shares {
             Err(_) => return Ok(entries.into_iter().collect()),
         };
         let hides = &self.share_of(folder)?.0.hides;
-        for entry in Dir::read_from(&open)? {
+        for entry in Dir::new(open.try_clone()?)? {
             let name = OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned();
             let is_new = name != "." && name != ".." && !steps.contains(&&*name);
             if is_new
