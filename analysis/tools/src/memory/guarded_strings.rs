@@ -14,7 +14,7 @@ use sysemu_x86::{CpuLevel, X86};
 
 use super::copiers::can_be_guarded;
 use super::shadow::Shadow;
-use super::strings::{Call, FUNCTIONS};
+use super::strings::{Call, FUNCTIONS, is_variant};
 
 /// More bytes than this between two instructions are another function, and not padding.
 const MAX_PADDING: u64 = 64;
@@ -63,7 +63,8 @@ impl GuardedStrings {
         };
         let Some((function, exits)) = read(step.pc, Some(index)) else { return false };
         let targets = exits.into_iter().map(|it| Code { address: step.pc.wrapping_add(it), ..entry });
-        let unknown = targets.filter(|&it| !self.holds(it)).map(|it| read(it.address, None));
+        let is_named = |code: &Code| module.symbol_at(code.address).is_some_and(|symbol| is_variant(symbol.name));
+        let unknown = targets.filter(|&it| !self.holds(it)).map(|it| read(it.address, None).filter(|_| is_named(&it)));
         let others = unknown.map(|it| it.filter(|(_, exits)| exits.is_empty()));
         let Some(others) = others.collect::<Option<Vec<_>>>() else { return false };
 
