@@ -36,11 +36,13 @@ impl GuardedCopiers {
         if let (Some((_, is_only_memcpy)), &[to, from, length, ..]) =
             (self.at(subject.pc), &subject.layout.arguments[..])
         {
-            let [to, from, length, top, excused] =
-                [to, from, length, subject.layout.stack_pointer, EXCUSED_CALL].map(|register| ir.get(register));
-            let return_address = ir.load(W64, top);
-            let is_excused = ir.compare(Cond::Equal, W64, return_address, excused);
-            let length = if is_only_memcpy { length } else { ir.select(is_excused, Value::ZERO, length) };
+            let [to, from, mut length] = [to, from, length].map(|register| ir.get(register));
+            if !is_only_memcpy {
+                let [top, excused] = [subject.layout.stack_pointer, EXCUSED_CALL].map(|register| ir.get(register));
+                let return_address = ir.load(W64, top);
+                let is_excused = ir.compare(Cond::Equal, W64, return_address, excused);
+                length = ir.select(is_excused, Value::ZERO, length);
+            }
             for (start, other) in [(to, from), (from, to)] {
                 let distance = ir.sub(W64, other, start);
                 let overlaps = ir.compare(Cond::Below, W64, distance, length);
