@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 /// The size of a page.
 pub const PAGE_BYTES: usize = 4096;
@@ -36,7 +36,8 @@ impl Digest {
 
     /// The hash of whatever `self` stands for, followed by `bytes`.
     pub fn then(self, bytes: &[u8]) -> Self {
-        Self(xxh3_64_with_seed(bytes, self.0))
+        // This crate uses the widest vectors that the host turns out to have.
+        Self(XxHash3_64::oneshot_with_seed(self.0, bytes))
     }
 
     /// The hash of a page in its place. A page of zeros hashes to zero, so that the sum over an image does not depend

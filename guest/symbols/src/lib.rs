@@ -5,6 +5,7 @@
 mod binary;
 mod bytes;
 mod kernel;
+mod name_index;
 mod names;
 mod sources;
 mod table;

@@ -1,12 +1,11 @@
 //! Symbols by address and by name.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use object::{Object, ObjectSection, ObjectSymbol};
-use rustc_hash::FxBuildHasher;
 
+use crate::name_index::NameIndex;
 use crate::names::is_named;
 
 /// How many symbols before an address may turn out to lie inside the one that contains it.
@@ -52,8 +51,7 @@ pub struct SymbolTable {
     names: String,
     /// By address, once [`Self::finish`] has run.
     entries: Vec<Entry>,
-    /// The hash of each name with the index of its entry, sorted.
-    by_name: OnceLock<Vec<(u32, u32)>>,
+    by_name: OnceLock<NameIndex>,
 }
 
 impl<'a> FromIterator<Symbol<'a>> for SymbolTable {
@@ -66,6 +64,10 @@ impl<'a> FromIterator<Symbol<'a>> for SymbolTable {
 }
 
 impl SymbolTable {
+    pub(crate) fn with_capacity(symbols: usize, name_bytes: usize) -> Self {
+        Self { names: String::with_capacity(name_bytes), entries: Vec::with_capacity(symbols), ..Self::default() }
+    }
+
     pub(crate) fn push(&mut self, Symbol { name, address, size, kind }: Symbol) {
         let start = self.names.len() as u32;
         self.names.push_str(name);
@@ -99,18 +101,9 @@ impl SymbolTable {
 
     /// The first symbol of exactly this name.
     pub fn get(&self, name: &str) -> Option<Symbol<'_>> {
-        let hash = |name: &str| FxBuildHasher.hash_one(name) as u32;
-        let by_name = self.by_name.get_or_init(|| {
-            let mut index: Vec<_> = self.iter().map(|symbol| hash(symbol.name)).zip(0..).collect();
-            index.sort_unstable();
-            index
-        });
-        let wanted = hash(name);
-        by_name[by_name.partition_point(|&(other, _)| other < wanted)..]
-            .iter()
-            .take_while(|&&(other, _)| other == wanted)
-            .map(|&(_, index)| self.symbol(&self.entries[index as usize]))
-            .find(|symbol| symbol.name == name)
+        let name_of = |index: u32| self.symbol(&self.entries[index as usize]).name.as_bytes();
+        let by_name = self.by_name.get_or_init(|| NameIndex::new(0..self.entries.len() as u32, name_of));
+        by_name.find(name, name_of).map(|index| self.symbol(&self.entries[index as usize]))
     }
 
     /// Every symbol of exactly this name, of any version.

@@ -19,6 +19,8 @@ const NAMES_PER_MARKER: usize = 256;
 const FIRST_NAMES: usize = 16;
 const MAX_NAMES_SIZE: usize = 16 << 20;
 const MAX_NAME_LENGTH: usize = 512;
+const USUAL_NAME_LENGTH: usize = 32;
+const PIECE_BYTES: usize = 16;
 /// So that memory full of look-alikes cannot stall the search.
 const MAX_CANDIDATES: usize = 64;
 
@@ -39,9 +41,9 @@ impl Kallsyms {
             |digits| WORD_SIZES.into_iter().filter_map(move |word| Tokens::around(memory, digits, word));
         let candidates = memmem::find_iter(memory, DIGIT_TOKENS).flat_map(tables_around);
         candidates.take(MAX_CANDIDATES).find_map(|tokens| {
-            let (count_offset, names) = find_names(memory, &tokens)?;
-            let Addresses { values, word } = addresses(memory, count_offset, &tokens, names.len())?;
-            Some(Self { symbols: expand(&names, &tokens, values), offset: tokens.start, is_64_bit: word == 8 })
+            let names = find_names(memory, &tokens)?;
+            let Addresses { values, word } = addresses(memory, names.at - tokens.word, &tokens, names.count)?;
+            Some(Self { symbols: expand(names, &tokens, values), offset: tokens.start, is_64_bit: word == 8 })
         })
     }
 }
@@ -73,8 +75,32 @@ impl<'a> Tokens<'a> {
     }
 }
 
+/// Gives the tokens of each name, and ends early at one that cannot be a name.
+#[derive(Clone)]
+struct Names<'a> {
+    memory: &'a [u8],
+    /// Where the next begins, and how many are left.
+    at: usize,
+    count: usize,
+}
+
+impl<'a> Iterator for Names<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let (start, length) = match *self.memory.get(self.at..).filter(|_| self.count > 0)? {
+            [length @ ..0x80, ..] => (self.at + 1, usize::from(length)),
+            [low, high, ..] => (self.at + 2, usize::from(low & 0x7f) | usize::from(high) << 7),
+            _ => return None,
+        };
+        let name = self.memory.get(start..start + length).filter(|name| !name.is_empty())?;
+        (self.at, self.count) = (start + length, self.count - 1);
+        Some(name)
+    }
+}
+
 /// Looks backwards for a count that is followed by as many names, and then by markers that agree with them.
-fn find_names<'a>(memory: &'a [u8], tokens: &Tokens) -> Option<(usize, Vec<&'a [u8]>)> {
+fn find_names<'a>(memory: &'a [u8], tokens: &Tokens) -> Option<Names<'a>> {
     let memory = &memory[..tokens.start];
     let offsets = (tokens.start.saturating_sub(MAX_NAMES_SIZE)..tokens.start).step_by(tokens.word).rev();
     let counts =
@@ -87,23 +113,13 @@ fn find_names<'a>(memory: &'a [u8], tokens: &Tokens) -> Option<(usize, Vec<&'a [
         count > NAMES_PER_MARKER && count < (tokens.start - offset) / 2 && is_before_names(offset)
     });
     plausible.take(MAX_CANDIDATES).find_map(|(offset, count)| {
-        let first = offset + tokens.word;
-        let (mut names, mut at, mut second_marker) = (Vec::new(), first, 0);
-        for index in 0..count {
-            if index == NAMES_PER_MARKER {
-                second_marker = at - first;
-            }
-            let mut length = usize::from(*memory.get(at)?);
-            if length & 0x80 != 0 {
-                at += 1;
-                length = length & 0x7f | usize::from(*memory.get(at)?) << 7;
-            }
-            names.push(memory.get(at + 1..at + 1 + length).filter(|name| !name.is_empty())?);
-            at += 1 + length;
-        }
-        let markers = at.next_multiple_of(tokens.word);
-        (u32_at(memory, markers)? == 0 && u32_at(memory, markers + 4)? as usize == second_marker)
-            .then_some((offset, names))
+        let names = Names { memory, at: offset + tokens.word, count };
+        let mut rest = names.clone();
+        rest.nth(NAMES_PER_MARKER - 1)?;
+        let second_marker = rest.at - names.at;
+        rest.nth(rest.count - 1)?;
+        let markers = rest.at.next_multiple_of(tokens.word);
+        (u32_at(memory, markers)? == 0 && u32_at(memory, markers + 4)? as usize == second_marker).then_some(names)
     })
 }
 
@@ -115,17 +131,28 @@ fn addresses(memory: &[u8], count_offset: usize, tokens: &Tokens, count: usize) 
         .or_else(|| from_own_place(memory, tokens.end, count))
 }
 
-fn expand(names: &[&[u8]], tokens: &Tokens, addresses: Vec<u64>) -> SymbolTable {
-    let (mut table, mut text) = (SymbolTable::default(), String::new());
-    for (name, address) in names.iter().zip(addresses) {
-        text.clear();
-        for &token in *name {
-            if text.len() < MAX_NAME_LENGTH {
-                text.push_str(tokens.texts[usize::from(token)]);
+fn expand(names: Names, tokens: &Tokens, addresses: Vec<u64>) -> SymbolTable {
+    let mut table = SymbolTable::with_capacity(names.count, names.count * USUAL_NAME_LENGTH);
+    // Copying whole pieces is quicker than copying a length that the host cannot predict.
+    let padded = |text: &&str| {
+        let mut pieces = vec![[0; PIECE_BYTES]; text.len().div_ceil(PIECE_BYTES)];
+        pieces.as_flattened_mut()[..text.len()].copy_from_slice(text.as_bytes());
+        (pieces, text.len())
+    };
+    let texts: Vec<_> = tokens.texts.iter().map(padded).collect();
+    let mut text = vec![0; MAX_NAME_LENGTH + tokens.end - tokens.start];
+    for (name, address) in names.zip(addresses) {
+        let mut end = 0;
+        for (pieces, length) in name.iter().map(|&token| &texts[usize::from(token)]) {
+            if end < MAX_NAME_LENGTH {
+                text[end..].as_chunks_mut().0.iter_mut().zip(pieces).for_each(|(to, piece)| *to = *piece);
+                end += length;
             }
         }
         // The first character is the type, as `nm` prints it.
-        let Some((letter, name)) = text.split_at_checked(1) else { continue };
+        let Some((letter, name)) = str::from_utf8(&text[..end]).ok().and_then(|it| it.split_at_checked(1)) else {
+            continue;
+        };
         let kind = if matches!(letter, "t" | "T" | "w" | "W") { SymbolKind::Function } else { SymbolKind::Variable };
         table.push(Symbol { name, address, size: 0, kind });
     }

@@ -4,10 +4,9 @@ mod catalogue;
 
 use std::sync::OnceLock;
 
-use rustc_hash::FxHashMap;
-
 pub use self::catalogue::{Member, Qualifier, Type};
 use crate::bytes::{string_at, u16_at, u32_at};
+use crate::name_index::NameIndex;
 
 const MAGIC: u16 = 0xeb9f;
 const RECORD_SIZE: usize = 12;
@@ -65,8 +64,9 @@ pub struct Btf {
     strings: Vec<u8>,
     /// Where each record starts. The first is that of type 1.
     offsets: Vec<u32>,
-    structures: FxHashMap<Box<[u8]>, TypeId>,
-    constants: OnceLock<FxHashMap<Box<[u8]>, u32>>,
+    /// These hold places in `types`. A record and an enumerator both begin with their names.
+    structures: NameIndex,
+    constants: OnceLock<NameIndex>,
 }
 
 impl Btf {
@@ -79,13 +79,12 @@ impl Btf {
         let part = |at| Some(section.get(word(4)? + word(at)?..)?.get(..word(at + 4)?)?.to_vec());
         let (offsets, structures, constants) = Default::default();
         let mut btf = Self { types: part(8)?, strings: part(16)?, offsets, structures, constants };
-        let mut offset = 0;
+        let (mut offset, mut structures) = (0, Vec::new());
         while offset < btf.types.len() {
             let record = btf.record_at(offset)?;
             btf.offsets.push(offset as u32);
             if record.kind == STRUCT && record.name != 0 {
-                let (name, id) = (btf.string(record.name).into(), TypeId(btf.offsets.len() as u32));
-                btf.structures.entry(name).or_insert(id);
+                structures.push(offset as u32);
             }
             offset = record.body
                 + match record.kind {
@@ -96,12 +95,14 @@ impl Btf {
                     _ => 0,
                 };
         }
+        btf.structures = NameIndex::new(structures.into_iter(), |at| btf.name_at(at));
         Some(btf)
     }
 
     /// The `struct` of this name.
     pub fn structure(&self, name: &str) -> Option<TypeId> {
-        self.structures.get(name.as_bytes()).copied()
+        let offset = self.structures.find(name, |at| self.name_at(at))?;
+        Some(TypeId(self.offsets.partition_point(|&other| other <= offset) as u32))
     }
 
     /// The name of a type, once its typedefs are resolved.
@@ -115,10 +116,10 @@ impl Btf {
             let records = self.offsets.iter().filter_map(|&offset| self.record_at(offset as usize));
             let enumerations = records.filter(|record| record.kind == ENUM);
             let entries = enumerations.flat_map(|record| (0..record.count).map(move |index| record.body + 8 * index));
-            let entry = |at| Some((self.string(u32_at(&self.types, at)?).into(), u32_at(&self.types, at + 4)?));
-            entries.filter_map(entry).collect()
+            // The last of a name counts.
+            NameIndex::new(entries.map(|at| at as u32).collect::<Vec<_>>().into_iter().rev(), |at| self.name_at(at))
         });
-        constants.get(name.as_bytes()).copied()
+        u32_at(&self.types, constants.find(name, |at| self.name_at(at))? as usize + 4)
     }
 
     /// The size of a type in bytes.
@@ -223,6 +224,10 @@ impl Btf {
             size_or_type: u32_at(&self.types, offset + 8)?,
             body: offset + RECORD_SIZE,
         })
+    }
+
+    fn name_at(&self, at: u32) -> &[u8] {
+        u32_at(&self.types, at as usize).map_or(&[], |name| self.string(name))
     }
 
     fn string(&self, offset: u32) -> &[u8] {
