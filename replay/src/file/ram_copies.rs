@@ -3,34 +3,34 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use sysemu_checkpoints::RamCopy;
+use sysemu_core::Nanos;
 
 use super::contents::Checkpoint;
-use crate::moment::Position;
 
-/// A folder of copies, as one recording sees it.
+/// The copy that was made at one of a recording's checkpoints.
 #[derive(Debug)]
-pub(super) struct RamCopies {
-    folder: PathBuf,
-    found: OnceLock<Option<(Position, RamCopy)>>,
+pub(super) struct CachedRam {
+    pub made_at: Nanos,
+    path: PathBuf,
+    opened: OnceLock<Option<RamCopy>>,
 }
 
-impl RamCopies {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, found: OnceLock::new() }
+impl CachedRam {
+    /// The first in `folder` that was made at one of `checkpoints`.
+    pub fn find(folder: &Path, checkpoints: &[Checkpoint]) -> Option<Self> {
+        let names: HashSet<_> = fs::read_dir(folder).ok()?.flatten().map(|it| it.file_name()).collect();
+        let checkpoint = checkpoints.iter().find(|it| names.contains(OsStr::new(&file_name(it))))?;
+        let (made_at, path) = (checkpoint.position.time, folder.join(file_name(checkpoint)));
+        Some(Self { made_at, path, opened: OnceLock::new() })
     }
 
-    /// The first that was made at one of `checkpoints`, and when that was.
-    pub fn find(&self, checkpoints: &[Checkpoint]) -> Option<&(Position, RamCopy)> {
-        let open = || {
-            let names: HashSet<_> = fs::read_dir(&self.folder).ok()?.flatten().map(|it| it.file_name()).collect();
-            let checkpoint = checkpoints.iter().find(|it| names.contains(OsStr::new(&file_name(it))))?;
-            Some((checkpoint.position.clone(), RamCopy::open(&self.folder.join(file_name(checkpoint))).ok()?))
-        };
-        self.found.get_or_init(open).as_ref()
+    /// The first call reads all of it.
+    pub fn open(&self) -> Option<&RamCopy> {
+        self.opened.get_or_init(|| RamCopy::open(&self.path).ok()).as_ref()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::thread;
 
 use serde::Deserialize;
 use sysemu_checkpoints::{Digest, FrameReader, Offset, RamCopy, StoreError, encoding};
@@ -10,7 +11,7 @@ use sysemu_core::{Counts, Halt, Section};
 use sysemu_text::Count;
 
 use super::contents::{Checkpoint, Contents, FORMAT, Mark, RecordedTaint, Session, kind, read_json, read_log};
-use super::ram_copies::{RamCopies, file_name};
+use super::ram_copies::{CachedRam, file_name};
 use crate::description::{Description, MACHINE_REVISION};
 use crate::entry::Entry;
 use crate::error::{ReplayError, Unstarted};
@@ -19,7 +20,7 @@ use crate::time::{TimeError, TimeExpr};
 
 /// A recording's table of contents. The rest is read when needed. Clones are cheap, and threads can share them.
 #[derive(Clone, Debug)]
-pub struct Recording(Arc<Opened>, Option<Arc<RamCopies>>);
+pub struct Recording(Arc<Opened>, Option<Arc<CachedRam>>);
 
 #[derive(Debug)]
 struct Opened {
@@ -75,7 +76,8 @@ impl Recording {
 
     /// Lets replayers start from a [copy of RAM](Self::ram_copy_name) in `folder`, which is quicker and changes nothing.
     pub fn with_ram_copies(self, folder: Option<PathBuf>) -> Self {
-        Self(self.0, folder.map(|folder| Arc::new(RamCopies::new(folder))))
+        let copy = folder.and_then(|folder| CachedRam::find(&folder, self.checkpoints()));
+        Self(self.0, copy.map(Arc::new))
     }
 
     /// The name of the file in which replayers look for a [`RamCopy`] that was made at the last checkpoint.
@@ -83,10 +85,19 @@ impl Recording {
         file_name(&self.checkpoints()[self.checkpoints().len() - 1])
     }
 
-    /// One that was made at or before `position`.
+    /// Has another thread begin to read the copy that a restore at `position` will want.
+    pub fn prefetch_ram_copy(&self, position: &Position) {
+        if let Some(copy) = self.cached_ram(position).cloned() {
+            _ = thread::Builder::new().name("reading RAM".into()).spawn(move || _ = copy.open());
+        }
+    }
+
     pub(crate) fn ram_copy(&self, position: &Position) -> Option<&RamCopy> {
-        let (made_at, copy) = self.1.as_ref()?.find(self.checkpoints())?;
-        (made_at.time <= position.time).then_some(copy)
+        self.cached_ram(position)?.open()
+    }
+
+    fn cached_ram(&self, position: &Position) -> Option<&Arc<CachedRam>> {
+        self.1.as_ref().filter(|copy| copy.made_at <= position.time)
     }
 
     /// Checks the checksum of every frame. Otherwise a frame is checked when it is used.

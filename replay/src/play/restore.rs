@@ -95,6 +95,9 @@ impl Replayer {
     fn restore_with(&mut self, number: usize, tags: Pages, tag_state: TagState) -> Result<(), ReplayError> {
         let recording = self.recording();
         let checkpoint = &recording.checkpoints()[number];
+        if self.values.is_new() {
+            recording.prefetch_ram_copy(&checkpoint.position);
+        }
         let snapshot = Snapshot {
             position: checkpoint.position.clone(),
             location: Location::At(checkpoint.position.point()),

@@ -345,6 +345,8 @@ impl Recorder {
     pub fn finish(mut self) -> Result<(), ReplayError> {
         self.checkpoint_if_moved()?;
         self.send(Job::Close)?;
+        // Freeing a machine takes a while, in which the file is still being written.
+        drop(self.driver);
         self.file.as_mut().map_or(Ok(()), Background::join)?;
         Ok(self.unfinished.take().map_or(Ok(()), Unfinished::commit)?)
     }

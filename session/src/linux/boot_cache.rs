@@ -95,6 +95,7 @@ fn key(guest: &LinuxGuest, hardware: &Hardware, command_line: &str) -> Result<St
 /// Opens a cached boot, unless any of it is missing or damaged.
 fn open(path: &Path) -> Result<Recording> {
     let recording = open_recording(path)?;
+    recording.prefetch_ram_copy(recording.end());
     recording.check().map_err(ReplayError::from)?;
     anyhow::ensure!(recording.is_complete(), "{} is incomplete", path.display());
     Ok(recording)
