@@ -4,7 +4,7 @@ use sysemu_core::{Layout, NamedRegister, Registers, Tagged};
 use sysemu_ir::Reg;
 use sysemu_ir::Width::{W8, W16, W32, W64};
 
-use crate::status;
+use crate::{map, status};
 
 /// R0 to R31.
 pub const fn general(number: u8) -> Reg {
@@ -101,5 +101,6 @@ pub(crate) fn layout() -> Layout {
         one_tick_each: false,
         general_bytes: 32,
         runs_long: false,
+        data_page: Some(map::data(map::SRAM_ADDRESSES.start)),
     }
 }

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use sysemu_ir::Reg;
 
+use crate::address::VirtAddr;
+
 /// What the shared code needs to know about a register file.
 pub struct Layout {
     /// A 64-bit register with the virtual address of the next instruction.
@@ -30,6 +32,8 @@ pub struct Layout {
     /// Whether code mostly runs long between two polls. Only then does it pay to predict returns and to keep the
     /// stack's page at hand, which make entering and leaving compiled code slower.
     pub runs_long: bool,
+    /// The page that nearly every 16-bit pointer leads to, if there is one. It lies in the first 2 GiB.
+    pub data_page: Option<VirtAddr>,
 }
 
 impl Layout {

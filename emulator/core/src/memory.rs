@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 
+use bytemuck::Zeroable;
 use sysemu_ir::Width;
 
 use crate::address::{PAGE_BYTES, PhysAddr};
@@ -45,7 +46,7 @@ pub(crate) enum Notice {
     Cleaned,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Zeroable)]
 struct Page {
     dirty: bool,
     was_ever_dirty: bool,
@@ -101,7 +102,7 @@ impl Memory {
     }
 
     fn over(map: HostMemory, len: usize) -> Self {
-        let pages = vec![Page::default(); len / PAGE_BYTES];
+        let pages = bytemuck::zeroed_vec(len / PAGE_BYTES);
         let (dirty, dirty_tags, outside_writes, notices, mapped, outdated_elsewhere, cleanings) = Default::default();
         Self { map, len, pages, dirty, dirty_tags, outside_writes, notices, mapped, outdated_elsewhere, cleanings }
     }

@@ -119,6 +119,20 @@ pub struct Block {
 }
 
 impl Block {
+    /// Empties every table, keeping the allocations.
+    #[inline]
+    pub fn clear(&mut self) {
+        let Self { ops, constants, literals, functions, routines, instructions, exits, ending } = self;
+        ops.clear();
+        constants.clear();
+        literals.clear();
+        functions.clear();
+        routines.clear();
+        instructions.clear();
+        exits.clear();
+        *ending = Ending::Jump;
+    }
+
     /// The operation that defines `value`, unless it is a constant.
     #[inline]
     pub fn definition(&self, value: Value) -> Option<Op> {

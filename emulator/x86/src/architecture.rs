@@ -39,6 +39,7 @@ impl X86 {
             lookahead: 0,
             one_tick_each: true,
             runs_long: true,
+            data_page: None,
         };
         Self { frontend: Frontend::new(level, revision), layout }
     }

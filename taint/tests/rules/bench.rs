@@ -91,6 +91,7 @@ impl Bench {
             one_tick_each: true,
             general_bytes: 0,
             runs_long: true,
+            data_page: None,
         };
         let architecture = Arc::new(OneInstruction { layout, build });
         let mut processors = [(); 2].map(|()| Processor::new(0, architecture.clone(), 2 * DATA as usize).unwrap());

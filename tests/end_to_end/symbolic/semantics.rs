@@ -205,6 +205,7 @@ fn processor() -> (Processor, usize) {
         one_tick_each: true,
         general_bytes: 0,
         runs_long: true,
+        data_page: None,
     };
     let subject = Subject { layout, catalogue: catalogue() };
     let count = subject.catalogue.len();

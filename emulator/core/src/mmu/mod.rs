@@ -50,10 +50,9 @@ pub(crate) struct Mapping<'a> {
 
 impl Mmu {
     pub fn new(tlb: &mut Entries, pages: usize) -> Self {
-        let watched = std::iter::repeat_with(|| None).take(pages).collect();
         Self {
             filled: Filled::new(tlb),
-            watched,
+            watched: bytemuck::zeroed_vec(pages),
             writers: vec![[0; 4]; pages],
             code_pages: Vec::new(),
             watches_begun: 0,

@@ -41,16 +41,8 @@ impl Default for Builder {
 impl Builder {
     /// Starts a new block, keeping the allocations.
     pub fn clear(&mut self) {
-        let Block { ops, constants, literals, functions, routines, instructions, exits, ending } = &mut self.block;
-        ops.clear();
-        constants.clear();
-        constants.extend([0, 1]);
-        literals.clear();
-        functions.clear();
-        routines.clear();
-        instructions.clear();
-        exits.clear();
-        *ending = Ending::Jump;
+        self.block.clear();
+        self.block.constants.extend([0, 1]);
         self.maybe_set.clear();
         self.registers.clear();
         self.literals.clear();

@@ -91,8 +91,30 @@ impl Builder {
         match (self.block.constant(base), self.block.constant(part)) {
             (Some(base), Some(part)) => self.constant(insert_bytes(width, at, base.into(), part) as u64),
             _ if at == 0 && self.maybe_set(base) & !width.mask() == 0 => self.zero_extend(width, part),
-            _ => self.push(Op::Insert { width, at, base, part }),
+            _ if (width, at) == (Width::W8, 1)
+                && let Some(word) = self.word_of(base, part) =>
+            {
+                word
+            }
+            _ => self.push_once(Op::Insert { width, at, base, part }),
         }
+    }
+
+    /// The 16-bit value that has been split into these two bytes, as when a pair of registers was written.
+    fn word_of(&self, low: Value, high: Value) -> Option<Value> {
+        let Op::Unary { op: UnaryOp::ZeroExtend, width: Width::W8, a: word } = self.block.definition(low)? else {
+            return None;
+        };
+        let Op::Binary { op: BinaryOp::Shr, width, a, b } = self.block.definition(high)? else { return None };
+        let is_split = a == word && width > Width::W8 && self.block.constant(b) == Some(8);
+        (is_split && self.maybe_set(word) <= Width::W16.mask()).then_some(word)
+    }
+
+    /// Finds a pure operation among the last few, or else adds it. Accesses through one value can share a lookup.
+    fn push_once(&mut self, op: Op) -> Value {
+        const REACH: usize = 16;
+        let earlier = self.block.ops.iter().enumerate().rev().take(REACH).find(|&(_, &other)| other == op);
+        earlier.map(|(index, _)| Value::of_op(index)).unwrap_or_else(|| self.push(op))
     }
 
     /// The flags of `a + b` or `a - b`. For those of a logical result, subtract [`Value::ZERO`] from it.

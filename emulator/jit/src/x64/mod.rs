@@ -80,7 +80,7 @@ impl Jit {
         let mut space = CodeSpace::new(bounds[4].0 as usize)?;
         // A network has a code space for each mote, and little code in it.
         if layout.runs_long {
-            space.prefer_huge_pages(bounds[0].0..bounds[3].0);
+            space.mapping().prefer_huge_pages(bounds[0].0..bounds[3].0);
         }
         let mut asm = Assembler::default();
         let calling = [false, true].map(|tracked| {
@@ -94,11 +94,13 @@ impl Jit {
             calling,
             counter: Counter::new(layout),
             stack_pointer: layout.runs_long.then_some(layout.stack_pointer),
+            data_page: layout.data_page,
         };
         let (blocks, sites, jump_tables, float_flags) = Default::default();
+        let queue = CompileQueue::new(&conventions, in_background.then(|| space.mapping()));
         Some(Self {
             space,
-            queue: CompileQueue::new(&conventions, in_background),
+            queue,
             conventions,
             in_background,
             blocks,
@@ -187,7 +189,7 @@ impl Compiler for Jit {
             self.space.bytes_mut(table, JUMP_TABLE_BYTES).fill(0);
         }
         if !self.blocks.is_empty() {
-            self.queue = CompileQueue::new(&self.conventions, self.in_background);
+            self.queue = CompileQueue::new(&self.conventions, self.in_background.then(|| self.space.mapping()));
         }
         self.blocks.clear();
         self.sites.clear();

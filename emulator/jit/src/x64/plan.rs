@@ -148,7 +148,11 @@ impl Planner<'_> {
                 self.collect_sunk(index, &mut tree);
                 // Storing a value that is at hand costs no more than keeping it for the tails.
                 let at_hand = value.op_index().is_some_and(|value| self.on_main[value]);
-                if at_hand || tree.len() > MAX_SUNK_OPS {
+                let is_seen = || {
+                    let mut between = index..self.overwritten_by[index].expect("any other is on the main path");
+                    between.any(|other| self.lookups[other].may_leave(self.ops[other]))
+                };
+                if (at_hand || tree.len() > MAX_SUNK_OPS) && is_seen() {
                     self.keep_on_main(index);
                 }
             }

@@ -6,10 +6,14 @@ use std::time::Duration;
 
 use sysemu_core::WorkerThread;
 
+use super::assembler::Position;
+use super::space::Mapping;
 use super::writer::{Conventions, HostCode, Request, Writer};
 
 /// How long to wait for the worker's code before trying the lock again.
 const RECHECK: Duration = Duration::from_millis(1);
+/// So much of the code space is backed at a time.
+const PREFAULT_BYTES: u32 = 128 << 10;
 
 /// Gives back the code in the order of the requests. `None` is one that did not fit.
 pub struct CompileQueue {
@@ -34,14 +38,23 @@ impl Consumer {
 }
 
 impl CompileQueue {
-    /// For an empty code space.
-    pub fn new(conventions: &Conventions, in_background: bool) -> Self {
+    /// For an empty code space. With its `mapping`, another thread compiles, and has the host back the space ahead.
+    pub fn new(conventions: &Conventions, mapping: Option<&Arc<Mapping>>) -> Self {
         let ((requests, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
         let consumer =
             Arc::new(Mutex::new(Consumer { writer: Writer::new(conventions), requests: inbox, results: outbox }));
-        let shared = Arc::clone(&consumer);
-        let compile_all = move || while shared.lock().is_ok_and(|mut consumer| consumer.compile_next().is_some()) {};
-        let worker = in_background.then(|| WorkerThread::unhurried("compiling", compile_all)).flatten();
+        let worker = mapping.and_then(|mapping| {
+            let (shared, mapping, mut backed) = (Arc::clone(&consumer), Arc::clone(mapping), [0; 3]);
+            let compile_next = move || {
+                let mut consumer = shared.lock().ok()?;
+                consumer.compile_next().map(|()| consumer.writer.ends())
+            };
+            WorkerThread::unhurried("compiling", move || {
+                while let Some(ends) = compile_next() {
+                    backed.iter_mut().zip(ends).for_each(|(backed, end)| prefault_after(&mapping, end, backed));
+                }
+            })
+        });
         Self { requests, results, consumer, worker }
     }
 
@@ -67,5 +80,14 @@ impl CompileQueue {
                 Err(TryLockError::Poisoned(_)) => panic!("compiling has failed on another thread"),
             }
         }
+    }
+}
+
+/// `backed` is how far that has been done in the section of `end`.
+fn prefault_after(mapping: &Mapping, Position(end): Position, backed: &mut u32) {
+    let start = end.next_multiple_of(PREFAULT_BYTES);
+    if start >= *backed {
+        *backed = start + PREFAULT_BYTES;
+        mapping.prefault(start..*backed);
     }
 }

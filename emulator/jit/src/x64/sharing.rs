@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sysemu_core::PAGE_BYTES;
+use sysemu_core::{Home, PAGE_BYTES};
 use sysemu_ir::{Address, BinaryOp, Block, Op, Reg, Space, Value, Width};
 
 use super::abi::STACK_SPANS;
@@ -70,10 +70,12 @@ struct Leader {
 }
 
 /// Chooses a lookup for each operation. Shared results are numbered on from the block's own values.
-pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bool) -> Vec<Lookup> {
+pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, home: Home) -> Vec<Lookup> {
     let mut lookups = vec![Lookup::None; block.ops.len()];
     let mut leaders: Vec<Leader> = Vec::new();
     let (mut results, mut last_exit) = (block.ops.len(), 0);
+    // A guess about one of these roots has just failed, most likely because its object lies in two pages.
+    let mut failed: Vec<Value> = Vec::new();
     for (index, &op) in block.ops.iter().enumerate() {
         let (width, address, write) = match op {
             Op::Load { space: Space::Port, .. } | Op::Store { space: Space::Port, .. } => continue,
@@ -93,6 +95,10 @@ pub fn plan_lookups(block: &Block, stack_pointer: Option<Reg>, may_speculate: bo
         };
         let ((root, offset), len) = (root_of(block, address), width.bytes() as i64);
         let is_stack = is_stack_pointer(block, root, stack_pointer);
+        if home.fallback == Some(home.variant) && block.instruction_at(index) == block.instructions[0] {
+            failed.push(root);
+        }
+        let may_speculate = home.fallback.is_some() && !failed.contains(&root);
         let shared = leaders.iter().rev().filter(|leader| leader.root == root).find_map(|leader| {
             let Lookup::Own(own) = &mut lookups[leader.index] else { return None };
             let start = offset.checked_sub(leader.offset).filter(|start| start.unsigned_abs() < PAGE_BYTES as u64)?;

@@ -3,17 +3,23 @@
 
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use super::assembler::Position;
 
 /// A mapping that can be written and run. Positions in it are less than 2 GiB apart.
-pub struct CodeSpace {
+pub struct CodeSpace(Arc<Mapping>);
+
+/// Keeps a code space mapped, and can reach none of its bytes.
+pub struct Mapping {
     start: NonNull<u8>,
     len: usize,
 }
 
 // SAFETY: the mapping is owned, and nothing ties it to a thread.
-unsafe impl Send for CodeSpace {}
+unsafe impl Send for Mapping {}
+// SAFETY: only the one `CodeSpace` reads or writes it.
+unsafe impl Sync for Mapping {}
 
 impl CodeSpace {
     /// Returns `None` if the host forbids such memory.
@@ -23,22 +29,18 @@ impl CodeSpace {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
         // SAFETY: a new anonymous mapping at an address of the kernel's choice disturbs nothing.
         let start = unsafe { libc::mmap(std::ptr::null_mut(), len, protection, flags, -1, 0) };
-        NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).map(|start| Self { start, len })
+        NonNull::new(start.cast())
+            .filter(|_| start != libc::MAP_FAILED)
+            .map(|start| Self(Arc::new(Mapping { start, len })))
     }
 
-    /// It is only advice, and may be refused. Both ends are multiples of the host's page size.
-    pub fn prefer_huge_pages(&mut self, range: Range<u32>) {
-        let bytes = self.bytes_mut(Position(range.start), range.len());
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range lies in the mapping, and the advice changes none of its bytes.
-        unsafe {
-            libc::madvise(bytes.as_mut_ptr().cast(), bytes.len(), libc::MADV_HUGEPAGE)
-        };
+    pub fn mapping(&self) -> &Arc<Mapping> {
+        &self.0
     }
 
     pub fn bytes_mut(&mut self, at: Position, len: usize) -> &mut [u8] {
-        // SAFETY: the mapping has `self.len` writable bytes, and no code in it runs while it is borrowed.
-        let all = unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) };
+        // SAFETY: the mapping has that many writable bytes, and no code in it runs while it is borrowed.
+        let all = unsafe { std::slice::from_raw_parts_mut(self.0.start.as_ptr(), self.0.len) };
         &mut all[at.0 as usize..][..len]
     }
 
@@ -55,11 +57,32 @@ impl CodeSpace {
     }
 
     pub fn pointer(&self, at: Position) -> *const u8 {
-        self.start.as_ptr().wrapping_add(at.0 as usize)
+        self.0.start.as_ptr().wrapping_add(at.0 as usize)
     }
 }
 
-impl Drop for CodeSpace {
+/// Each is only advice, and may be refused. Both ends of a range are multiples of the host's page size.
+impl Mapping {
+    pub fn prefer_huge_pages(&self, range: Range<u32>) {
+        #[cfg(target_os = "linux")]
+        self.advise(range, libc::MADV_HUGEPAGE);
+    }
+
+    /// Has the host back the pages now, and not when they are first written.
+    pub fn prefault(&self, range: Range<u32>) {
+        #[cfg(target_os = "linux")]
+        self.advise(range, libc::MADV_POPULATE_WRITE);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn advise(&self, range: Range<u32>, advice: libc::c_int) {
+        let [start, end] = [range.start, range.end].map(|it| self.len.min(it as usize));
+        // SAFETY: the range lies in the mapping, and neither advice changes any of its bytes.
+        unsafe { libc::madvise(self.start.as_ptr().add(start).cast(), end - start, advice) };
+    }
+}
+
+impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the mapping made in `new`, and no code in it is running.
         unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };

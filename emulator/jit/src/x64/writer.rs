@@ -1,10 +1,10 @@
 //! Writes the code of one block after another, for places in the code space that it hands out in order.
 
-use sysemu_core::{BlockSource, Home};
+use sysemu_core::{BlockSource, Home, VirtAddr};
 use sysemu_ir::Reg;
 
 use super::abi::{Counter, Pinning};
-use super::assembler::Position;
+use super::assembler::{Assembler, Position};
 use super::emit::{self, Environment};
 use super::float_flags::FloatFlags;
 use super::output::{Entries, Output, Site};
@@ -20,6 +20,7 @@ pub struct Conventions {
     pub counter: Counter,
     /// The register whose page is kept at hand, if any.
     pub stack_pointer: Option<Reg>,
+    pub data_page: Option<VirtAddr>,
 }
 
 /// A block to compile. See [`Environment`] for the rest.
@@ -60,16 +61,21 @@ impl Writer {
         Self { conventions: conventions.clone(), out }
     }
 
+    /// Where the next block goes in each section.
+    pub fn ends(&self) -> [Position; 4] {
+        self.out.sections.each_ref().map(Assembler::here)
+    }
+
     /// Returns `None` once the code space is full.
     pub fn write(&mut self, Request { source, home, jump_table }: Request) -> Option<HostCode> {
-        let (Conventions { bounds, calling, counter, stack_pointer }, out) = (&self.conventions, &mut self.out);
+        let (&Conventions { ref bounds, ref calling, counter, stack_pointer, data_page }, out) =
+            (&self.conventions, &mut self.out);
         let is_full = |out: &Output| out.sections.iter().zip(&bounds[1..]).any(|(asm, end)| asm.here().0 > end.0);
         if is_full(out) {
             return None;
         }
         let (pinning, routines) = &calling[usize::from(home.tracked)];
-        let around =
-            Environment { home, counter: *counter, pinning, routines, jump_table, stack_pointer: *stack_pointer };
+        let around = Environment { home, counter, pinning, routines, jump_table, stack_pointer, data_page };
         let block = source();
         let entries = emit::emit(&block, &around, out);
         if is_full(out) {

@@ -115,6 +115,7 @@ impl RandomCpu {
             lookahead: 0,
             one_tick_each,
             runs_long,
+            data_page: (seed % 7 < 3).then_some(VirtAddr(DATA)),
         };
         Self { layout, has_stack: seed % 8 != 4, has_calls: seed % 6 == 3, has_idioms: seed % 3 != 1 }
     }
@@ -265,6 +266,7 @@ impl ProgramGenerator<'_> {
         let value = match self.rng.below(24) {
             0..5 => self.b.binary(self.rng.pick(&BinaryOp::ALL), width, a, b),
             5 => self.b.unary(self.rng.pick(&UnaryOp::ALL), width, a),
+            6 if self.is_idiom() => self.join_bytes(a, b),
             6 => self.b.insert(width, self.rng.below(9 - width.bytes() as u64) as u8, a, b),
             7..10 => {
                 let (op, kind) = self.rng.pick(&[(BinaryOp::Add, FlagsOp::Add), (BinaryOp::Sub, FlagsOp::Sub)]);
@@ -295,6 +297,15 @@ impl ProgramGenerator<'_> {
             _ => self.compute_vector(width, a, b),
         };
         if self.b.block().is_vector(value) { self.vectors.push(value) } else { self.scalars.push(value) }
+    }
+
+    /// A word from two bytes, which may be those of one value.
+    fn join_bytes(&mut self, a: Value, b: Value) -> Value {
+        let word = self.b.zero_extend(self.rng.pick(&[W16, W16, W32]), a);
+        let (low, high) = (self.b.zero_extend(self.rng.pick(&[W8, W8, W16]), word), self.b.zero_extend(W8, b));
+        let rest = self.b.shr_imm(self.rng.pick(&[W8, W32]), word, self.rng.pick(&[8, 8, 7]));
+        self.scalars.push(self.b.mul(self.rng.pick(&[W8, W16]), low, high));
+        self.b.insert(W8, self.rng.pick(&[1, 1, 2]), low, self.rng.pick(&[high, rest]))
     }
 
     fn compute_vector(&mut self, lane: Width, a: Value, b: Value) -> Value {

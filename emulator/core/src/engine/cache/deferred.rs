@@ -23,7 +23,7 @@ pub(super) struct Snapshot {
     pub mode: Mode,
     pub pc: VirtAddr,
     pub physical: PhysAddr,
-    pub bytes: Box<[u8]>,
+    pub bytes: Arc<[u8]>,
     pub history: BranchHistory,
     pub interest: Interest,
 }

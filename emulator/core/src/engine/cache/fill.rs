@@ -8,7 +8,6 @@ use sysemu_ir::Op;
 use super::Cache;
 use super::deferred::Snapshot;
 use super::page::{Body, End, Entry, Ir, MAX_COUNTED_RUNS, Order, Page, Variant, key};
-use super::pool::Pool;
 use super::shared::SharedPages;
 use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{LiftError, Mode};
@@ -19,8 +18,8 @@ use crate::state::State;
 use crate::trap::{Halt, Trap};
 use crate::walk::Access;
 
-/// About how many bytes of blocks are kept.
-const MAX_WEIGHT: usize = 128 << 20;
+/// About how many bytes of blocks are kept, beside the pool.
+const MAX_WEIGHT: usize = 64 << 20;
 
 impl Cache {
     /// Finds or starts the page of code at `address`, puts it in the TLB, and returns its id.
@@ -87,7 +86,7 @@ impl Cache {
         };
         let unsupported = |what| Err(Halt::Unsupported { pc: pc.0, what }.into());
         match entry {
-            Ok(Some(entry)) if self.weight + self.pool.weight() < MAX_WEIGHT => {
+            Ok(Some(entry)) if self.weight < MAX_WEIGHT => {
                 let page = self.page(id);
                 let before = page.weight;
                 page.insert(entry);
@@ -109,7 +108,6 @@ impl Cache {
             page.drop_interpreted();
             self.weight += page.weight;
         }
-        self.pool = Pool::default();
         if self.weight > MAX_WEIGHT / 2 {
             self.clear(state);
         }
@@ -129,12 +127,16 @@ impl Cache {
         if !is_plain_trace || self.shared.is_some() || self.lacks_clock {
             return false;
         }
+        let bytes = state.memory.page(page.physical.page_number());
+        if *self.last_copy != *bytes {
+            self.last_copy = bytes.into();
+        }
         let snapshot = Snapshot {
             architecture: Arc::clone(&self.architecture),
             mode,
             pc,
             physical: page.physical,
-            bytes: state.memory.page(page.physical.page_number()).into(),
+            bytes: Arc::clone(&self.last_copy),
             history: page.history.clone(),
             interest: state.interest.within_page(pc),
         };

@@ -35,6 +35,8 @@ pub(super) struct Cache {
     /// That of the pages.
     weight: usize,
     pool: Pool,
+    /// The page that the last deferred trace is lifted from. The next is often from there too.
+    last_copy: Arc<[u8]>,
     pub recent: Recent,
     /// It has these if several processors use it.
     shared: Option<SharedPages>,
@@ -47,7 +49,7 @@ pub(super) struct Cache {
 impl Cache {
     pub fn new(architecture: Arc<dyn Architecture>) -> Self {
         let (translator, compiler, threshold, pages, weight, recent, shared, generation) = Default::default();
-        let (pool, lacks_clock) = Default::default();
+        let (pool, last_copy, lacks_clock) = Default::default();
         Self {
             architecture,
             translator,
@@ -56,6 +58,7 @@ impl Cache {
             pages,
             weight,
             pool,
+            last_copy,
             recent,
             shared,
             generation,
@@ -107,7 +110,7 @@ impl Cache {
             let id = self.fetch(context, pc)?;
             let threshold =
                 if self.compiler.is_some() && variant.is_ever_compiled() { self.threshold } else { u32::MAX };
-            let page = self.page(id);
+            let page = self.pages[id as usize].as_mut().expect("the TLB holds only live code");
             let mut hot = threshold == 0;
             if let Some(index) = page.index_of(key) {
                 let entry = &page.blocks[index];
@@ -123,6 +126,8 @@ impl Cache {
                     break (id, index);
                 }
                 let is_in_one_page = entry.next_page.is_none();
+                let is_evicted =
+                    matches!(&entry.body, Body::Interpreted { block: Ir::Pooled(it), .. } if !self.pool.has(it));
                 let current = match entry.next_page {
                     Some(next) => self.fetch(context, pc.page_start() + PAGE_BYTES as u64)? == next.get(),
                     None => true,
@@ -131,9 +136,10 @@ impl Cache {
                     if is_awaited && self.take_delivery(context.state, id, index) {
                         continue;
                     }
-                    break (id, index);
-                }
-                if is_in_one_page && self.defer_trace(context.state, (mode, pc, variant), id, index) {
+                    if !is_evicted {
+                        break (id, index);
+                    }
+                } else if is_in_one_page && self.defer_trace(context.state, (mode, pc, variant), id, index) {
                     continue;
                 }
             }

@@ -27,8 +27,8 @@ pub(in crate::engine) enum Variant {
     Long(Tagging),
     /// One instruction, for where a longer block would pass a deadline.
     Short(Tagging),
-    /// Where a long block has made a guess that failed, or the probe has intercepted an instruction. It makes no guess,
-    /// hides its first instruction from the probe, and leads back to long ones.
+    /// Where a long block has made a guess that failed, or the probe has intercepted an instruction. It makes no guess
+    /// about its first instruction, hides that from the probe, and leads back to long ones.
     Fallback(Tagging),
     /// One instruction with an ordinary access that compiled code has given up on, such as one across two pages.
     Interpreted(Tagging),
@@ -68,7 +68,7 @@ impl Variant {
     }
 
     pub(super) fn fallback(self) -> Option<Self> {
-        if let Self::Long(tagging) = self { Some(Self::Fallback(tagging)) } else { None }
+        if let Self::Long(tagging) | Self::Fallback(tagging) = self { Some(Self::Fallback(tagging)) } else { None }
     }
 }
 
@@ -152,13 +152,19 @@ impl Page {
         Some(index as usize)
     }
 
-    /// Replaces any block with the same key.
+    /// Replaces any block with the same key. One that only comes back to the pool keeps its counts and its order.
     pub(super) fn insert(&mut self, entry: Entry) {
         self.weight += entry.weight();
         let index = *self.indexes.entry(entry.key).or_insert(self.blocks.len() as u32) as usize;
-        match self.blocks.get_mut(index) {
-            Some(old) => self.weight -= std::mem::replace(old, entry).weight(),
-            None => self.blocks.push(entry),
+        let Some(old) = self.blocks.get_mut(index) else { return self.blocks.push(entry) };
+        self.weight -= old.weight();
+        match (&mut old.body, &entry.body) {
+            (Body::Interpreted { block: Ir::Pooled(lost), .. }, Body::Interpreted { block: Ir::Pooled(new), .. })
+                if old.next_page == entry.next_page =>
+            {
+                lost.clone_from(new)
+            }
+            _ => *old = entry,
         }
     }
 

@@ -1,34 +1,54 @@
-//! Holds the basic blocks that are interpreted, one after another.
+//! Holds the latest basic blocks that are interpreted, one after another.
 //!
 //! Most run too seldom to stay in the host's caches. From here, all parts of one are fetched at once, and its successor
-//! is often next to it.
+//! is often next to it. Few run again after long, and those are lifted anew.
+
+use std::collections::VecDeque;
 
 use sysemu_ir::Block;
 
 use crate::interpreter::Tables;
 
-/// The tables of all its blocks, each joined to the last.
-#[derive(Default)]
-pub(in crate::engine) struct Pool(Block);
+/// Blocks make way for new ones in chunks, of which there are so many.
+const CHUNKS: usize = 64;
+/// A chunk is full once it has so many blocks, or so many entries in all its tables.
+const CHUNK_BLOCKS: usize = 512;
+const CHUNK_ENTRIES: usize = u16::MAX as usize;
 
-/// Where the tables of one block are.
+#[derive(Default)]
+pub(in crate::engine) struct Pool {
+    /// Each has the tables of its blocks, each joined to the last. The oldest comes first.
+    chunks: VecDeque<Block>,
+    /// The number of that one.
+    oldest: u32,
+    /// How many blocks the newest has room for.
+    room: usize,
+}
+
+/// Where the tables of one block are, or were.
 #[derive(Clone)]
 pub(in crate::engine) struct Pooled {
-    ops: u32,
-    constants: u32,
-    instructions: u32,
-    literals: u32,
-    functions: u32,
-    routines: u32,
-    exits: u32,
+    chunk: u32,
+    ops: u16,
+    constants: u16,
+    instructions: u16,
+    literals: u16,
+    functions: u16,
+    routines: u16,
+    exits: u16,
     /// Those of the first three.
     lengths: [u16; 3],
 }
 
 impl Pool {
     pub fn add(&mut self, block: &Block) -> Pooled {
-        let all = &mut self.0;
-        Pooled {
+        if self.room == 0 {
+            self.start_chunk();
+        }
+        let chunk = self.oldest.wrapping_add(self.chunks.len() as u32 - 1);
+        let all = self.chunks.back_mut().expect("one has room");
+        let pooled = Pooled {
+            chunk,
             ops: append(&mut all.ops, &block.ops),
             constants: append(&mut all.constants, &block.constants),
             instructions: append(&mut all.instructions, &block.instructions),
@@ -37,37 +57,60 @@ impl Pool {
             routines: append(&mut all.routines, &block.routines),
             exits: append(&mut all.exits, &block.exits),
             lengths: [block.ops.len(), block.constants.len(), block.instructions.len()].map(|it| it as u16),
+        };
+        self.room = if entries(all) < CHUNK_ENTRIES { self.room - 1 } else { 0 };
+        pooled
+    }
+
+    fn start_chunk(&mut self) {
+        let is_full = self.chunks.len() == CHUNKS;
+        let mut chunk = self.chunks.pop_front_if(|_| is_full).unwrap_or_default();
+        self.oldest = self.oldest.wrapping_add(is_full.into());
+        chunk.clear();
+        // A table that grew would leave its old memory behind.
+        if let Some(last) = self.chunks.back().filter(|_| !is_full) {
+            chunk.ops.reserve(2 * last.ops.len());
+            chunk.constants.reserve(2 * last.constants.len());
+            chunk.instructions.reserve(2 * last.instructions.len());
         }
+        self.chunks.push_back(chunk);
+        self.room = CHUNK_BLOCKS;
+    }
+
+    /// Whether `block` has yet to make way.
+    #[inline]
+    pub fn has(&self, block: &Pooled) -> bool {
+        self.place(block) < self.chunks.len()
     }
 
     #[inline]
-    pub fn tables(&self, block: &Pooled) -> Tables<'_> {
-        let (all, [ops, constants, instructions]) = (&self.0, block.lengths.map(usize::from));
-        Tables {
-            ops: &all.ops[block.ops as usize..][..ops],
-            constants: &all.constants[block.constants as usize..][..constants],
-            instructions: &all.instructions[block.instructions as usize..][..instructions],
-            literals: &all.literals[block.literals as usize..],
-            functions: &all.functions[block.functions as usize..],
-            routines: &all.routines[block.routines as usize..],
-            exits: &all.exits[block.exits as usize..],
-        }
+    fn place(&self, block: &Pooled) -> usize {
+        block.chunk.wrapping_sub(self.oldest) as usize
     }
 
-    /// About how many bytes it takes.
-    pub fn weight(&self) -> usize {
-        let Block { ops, constants, literals, instructions, exits, .. } = &self.0;
-        size_of_val(&ops[..])
-            + size_of_val(&constants[..])
-            + size_of_val(&literals[..])
-            + size_of_val(&instructions[..])
-            + size_of_val(&exits[..])
+    /// Those of a block that it [has](Self::has).
+    #[inline]
+    pub fn tables(&self, block: &Pooled) -> Tables<'_> {
+        let (all, [ops, constants, instructions]) = (&self.chunks[self.place(block)], block.lengths.map(usize::from));
+        Tables {
+            ops: &all.ops[block.ops.into()..][..ops],
+            constants: &all.constants[block.constants.into()..][..constants],
+            instructions: &all.instructions[block.instructions.into()..][..instructions],
+            literals: &all.literals[block.literals.into()..],
+            functions: &all.functions[block.functions.into()..],
+            routines: &all.routines[block.routines.into()..],
+            exits: &all.exits[block.exits.into()..],
+        }
     }
 }
 
+fn entries(Block { ops, constants, literals, functions, routines, instructions, exits, .. }: &Block) -> usize {
+    ops.len() + constants.len() + literals.len() + functions.len() + routines.len() + instructions.len() + exits.len()
+}
+
 /// Returns where they start.
-fn append<T: Copy>(all: &mut Vec<T>, new: &[T]) -> u32 {
-    let start = all.len() as u32;
+fn append<T: Copy>(all: &mut Vec<T>, new: &[T]) -> u16 {
+    let start = all.len() as u16;
     all.extend_from_slice(new);
     start
 }

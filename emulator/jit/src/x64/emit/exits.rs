@@ -91,7 +91,7 @@ impl Emitter<'_> {
         self.asm().jump(None, routine);
     }
 
-    /// Goes on at the task's instruction, in a block that shares no lookups.
+    /// Goes on at the task's instruction, in a block that shares no lookups with that.
     pub(super) fn fall_back(&mut self, task: &Task) {
         let (instruction, home) = (self.block.instruction_at(task.index), self.around.home);
         self.tail(task, Value::ZERO);

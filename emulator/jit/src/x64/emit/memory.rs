@@ -169,6 +169,18 @@ impl Emitter<'_> {
                 self.check_stack_page(base, offset, len, miss);
                 self.asm().load(W64, to, abi::near(Near::StackAddend, 0));
             }
+            // Nothing here waits for the address, but for the jump that is predicted.
+            _ if let Some(page) = self.around.data_page.filter(|_| self.fits(address.base, Width::W16)) => {
+                let [field, addend] =
+                    [page_field, offset_of!(TlbEntry, addend)].map(|it| abi::tlb_for(privilege, it, page));
+                self.guest_address(base, offset.wrapping_sub_unsigned(page.0));
+                let asm = self.asm();
+                asm.alu_imm(Alu::Cmp, W64, RAX, (PAGE_BYTES - len) as i32);
+                asm.jump(Some(Cond::Above), miss);
+                asm.alu_imm(Alu::Cmp, W64, field, page.0 as i32);
+                asm.jump(Some(Cond::NotEqual), miss);
+                asm.load(W64, to, addend);
+            }
             _ => {
                 self.guest_address(base, offset);
                 let asm = self.asm();

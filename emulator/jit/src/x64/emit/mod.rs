@@ -13,7 +13,7 @@ mod vector;
 
 use std::borrow::Cow;
 
-use sysemu_core::Home;
+use sysemu_core::{Home, VirtAddr};
 use sysemu_ir::{Block, Op, Reg, Space, Value, Width};
 
 use super::abi::{Counter, Pinning};
@@ -36,6 +36,7 @@ pub struct Environment<'a> {
     /// Maps the low 16 bits of a guest address to two blocks that may follow.
     pub jump_table: Position,
     pub stack_pointer: Option<Reg>,
+    pub data_page: Option<VirtAddr>,
 }
 
 /// Which tasks are still to come, and so which values are live.
@@ -67,7 +68,7 @@ struct Emitter<'a> {
 }
 
 pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
-    let lookups = plan_lookups(block, around.stack_pointer, around.home.fallback.is_some());
+    let lookups = plan_lookups(block, around.stack_pointer, around.home);
     let mut block = Cow::Borrowed(block);
     let has_near_tags = around.home.tracked && around.home.tag_distance < memory::NEAR_TAGS;
     let early_checks = if has_near_tags { merge_tag_checks(&mut block, &lookups) } else { Vec::new() };

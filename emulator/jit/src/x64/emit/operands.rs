@@ -140,13 +140,13 @@ impl Emitter<'_> {
         let all = self.around.pinning.temporaries_for(vector);
         let is_spent = |reg: &HostReg| self.places.content(*reg).is_some_and(|value| !self.is_live(value));
         let near = all.iter().find(|&&reg| near == Some(Operand::Reg(reg))).filter(|reg| is_spent(reg));
-        let free = near.or_else(|| all.iter().find(|&&reg| self.places.content(reg).is_none()));
+        let free = near.copied().or_else(|| self.free_temporary(vector));
         let price = |&&reg: &&HostReg| {
             let value = self.places.content(reg).filter(|&value| self.is_live(value))?;
             let has_copy = self.places.backing(value).is_some() || self.places.holder(value) != Some(reg);
             Some((!has_copy, Reverse(self.plan.last_use[value.slot()])))
         };
-        *free.or_else(|| all.iter().min_by_key(price)).expect("each kind has temporaries")
+        free.or_else(|| all.iter().min_by_key(price).copied()).expect("each kind has temporaries")
     }
 
     /// Saves what `reg` holds, if it is live and has no other copy. The register itself is not changed.

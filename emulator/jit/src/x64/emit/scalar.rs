@@ -31,6 +31,7 @@ impl Emitter<'_> {
                 asm.raw(&[0xf3]);
                 asm.op(W32, 0x0fbc, to, to);
             }
+            UnaryOp::ByteSwap if width == W16 => asm.shift_imm(Rotation::Ror, W16, to, 8),
             UnaryOp::ByteSwap => {
                 asm.byte_swap(to);
                 if unused != 0 {
@@ -97,13 +98,16 @@ impl Emitter<'_> {
     }
 
     fn multiply(&mut self, result: Value, width: Width, a: Value, b: Value) {
+        let [most_a, most_b] = [a, b].map(|it| self.block.maybe_set(&self.maybe_set, it));
         let (a, b, wide) = (self.operand(a), self.operand(b), width.max(W32));
         let to = self.define(result, Some(a));
         let (a, b) = if b == Operand::Reg(to) { (b, a) } else { (a, b) };
         let b = self.rm(b, wide, RDX);
         self.move_to(to, a);
         self.asm().op(wide, 0x0faf, to, b);
-        self.narrow(to, width);
+        if most_a.saturating_mul(most_b) > width.mask() {
+            self.narrow(to, width);
+        }
     }
 
     fn multiply_high(&mut self, result: Value, width: Width, signed: bool, a: Value, b: Value) {
@@ -191,8 +195,15 @@ impl Emitter<'_> {
     }
 
     pub(super) fn insert(&mut self, result: Value, width: Width, at: u8, base: Value, part: Value) {
-        let (base, part, shift) = (self.operand(base), self.operand(part), u32::from(at) * 8);
+        let shift = u32::from(at) * 8;
+        let is_on_top = self.block.maybe_set(&self.maybe_set, base) >> shift == 0 && self.fits(part, width);
+        let (base, part) = (self.operand(base), self.operand(part));
         let to = self.define(result, Some(base));
+        if is_on_top && shift != 0 {
+            let (base, part) = (self.reg(base, RAX), self.rm(part, W64, RDX));
+            self.asm().rotate_into(W64, RDX, part, 64 - shift);
+            return self.asm().lea(W64, to, Mem::at(base, 0).indexed(RDX, 0));
+        }
         let part = if part == Operand::Reg(to) || width > W16 {
             self.extend_to(RDX, part, width, false);
             RDX.into()
