@@ -1,5 +1,6 @@
 //! What a loader hands the board. There is no BIOS: the board places the bytes and starts the CPU in them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// Where a loader may put what it tells the kernel.
@@ -14,11 +15,11 @@ const LEGACY_HOLE: Range<u64> = 0x9fc00..0x10_0000;
 
 /// Bytes for one place in physical memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Segment {
+pub struct Segment<'a> {
     /// The physical address of the first byte.
     pub address: u64,
     /// The contents. RAM starts as zeros.
-    pub bytes: Vec<u8>,
+    pub bytes: Cow<'a, [u8]>,
 }
 
 /// How the CPU starts: in ring 0 with interrupts off, and flat code and data. Linux gets the selectors that
@@ -59,9 +60,9 @@ impl Entry {
 
 /// A loaded kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct BootImage {
+pub struct BootImage<'a> {
     /// What goes into RAM, in this order.
-    pub segments: Vec<Segment>,
+    pub segments: Vec<Segment<'a>>,
     /// Where it starts.
     pub entry: Entry,
 }

@@ -47,7 +47,7 @@ impl Executable {
         self.segments.iter().map(|segment| segment.physical.saturating_add(segment.memory_size)).max().unwrap_or(0)
     }
 
-    pub fn contents(&self, file: &[u8]) -> Vec<Segment> {
+    pub fn contents<'a>(&self, file: &'a [u8]) -> Vec<Segment<'a>> {
         let contents =
             |extent: &Extent| Segment { address: extent.physical, bytes: file[extent.file_range.clone()].into() };
         self.segments.iter().map(contents).collect()

@@ -51,9 +51,9 @@ impl Relocations {
     }
 }
 
-fn field_at(kernel: &mut [Segment], physical: u64, width: usize) -> Option<&mut [u8]> {
+fn field_at<'a>(kernel: &'a mut [Segment], physical: u64, width: usize) -> Option<&'a mut [u8]> {
     let segment =
         kernel.iter_mut().find(|segment| physical.wrapping_sub(segment.address) < segment.bytes.len() as u64)?;
     let offset = (physical - segment.address) as usize;
-    segment.bytes.get_mut(offset..offset + width)
+    segment.bytes.to_mut().get_mut(offset..offset + width)
 }

@@ -36,12 +36,12 @@ const MAX_COMMAND_LINE: usize = 2047;
 /// Calibrating against the PIT is slow and inexact. This comes first, so that the user's own setting wins.
 const TSC_FREQUENCY: &str = "tsc_early_khz=1000000 ";
 
-pub fn load(
-    file: &[u8],
+pub fn load<'a>(
+    file: &'a [u8],
     executable: &Executable,
     options: &BootOptions,
     entropy: &[u8],
-) -> Result<BootImage, BootError> {
+) -> Result<BootImage<'a>, BootError> {
     let mut parameters = vec![0; layout::PAGE_SIZE as usize];
     describe_machine(&mut parameters, options.memory_size);
 

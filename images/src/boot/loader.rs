@@ -18,16 +18,16 @@ pub struct BootOptions<'a> {
 }
 
 /// Collects the segments of a [`BootImage`].
-pub(super) struct Loader {
-    kernel: Vec<Segment>,
-    boot_data: Vec<Segment>,
+pub(super) struct Loader<'a> {
+    kernel: Vec<Segment<'a>>,
+    boot_data: Vec<Segment<'a>>,
     kernel_end: u64,
     memory_size: u64,
 }
 
-impl Loader {
+impl<'a> Loader<'a> {
     /// Starts with a kernel that occupies memory up to `kernel_end`, and checks that the initrd fits above it.
-    pub fn new(kernel: Vec<Segment>, kernel_end: u64, options: &BootOptions) -> Result<Self, BootError> {
+    pub fn new(kernel: Vec<Segment<'a>>, kernel_end: u64, options: &BootOptions) -> Result<Self, BootError> {
         let kernel_end = kernel_end.max(layout::HIGH_MEMORY);
         let initrd_size = options.initrd.map_or(0, |initrd| initrd.bytes().len() as u64 + 2 * PAGE_SIZE);
         let needed = kernel_end.saturating_add(initrd_size);
@@ -38,7 +38,7 @@ impl Loader {
     }
 
     pub fn place(&mut self, address: u64, bytes: Vec<u8>) {
-        self.boot_data.push(Segment { address, bytes });
+        self.boot_data.push(Segment { address, bytes: bytes.into() });
     }
 
     /// Places the initrd at the top of the first 2 GiB, where every kernel reaches it, and returns its address.
@@ -60,7 +60,7 @@ impl Loader {
         Ok(())
     }
 
-    pub fn finish(mut self, entry: Entry) -> Result<BootImage, BootError> {
+    pub fn finish(mut self, entry: Entry) -> Result<BootImage<'a>, BootError> {
         let extent = |segment: &Segment| segment.address..segment.address + segment.bytes.len() as u64;
         for taken in self.boot_data.iter().map(extent).chain([entry.tables()]) {
             if let Some(clash) =

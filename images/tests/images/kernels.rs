@@ -122,7 +122,8 @@ fn damaged_kernels_are_refused_or_stay_inside_memory() {
         [tiny.elf().to_vec(), packed_by("lz4 -l", tiny.elf()), packed_by("gzip", tiny.elf()), multiboot_kernel()];
     fuzz(2000, |random| {
         let sample = &samples[random.usize(..samples.len())];
-        let Ok(Ok(image)) = Kernel::parse(mutate(random, sample)).map(|kernel| kernel.boot_image(&OPTIONS)) else {
+        let kernel = Kernel::parse(mutate(random, sample));
+        let Ok(Ok(image)) = kernel.as_ref().map(|kernel| kernel.boot_image(&OPTIONS)) else {
             return false;
         };
         assert!(

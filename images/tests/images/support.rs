@@ -31,7 +31,7 @@ pub fn bzimage(packed: &[u8], unpacked_size: usize) -> Vec<u8> {
 }
 
 /// The bytes that `image` puts from `address` to the end of their segment.
-pub fn bytes_at(image: &BootImage, address: u64) -> &[u8] {
+pub fn bytes_at<'a>(image: &'a BootImage, address: u64) -> &'a [u8] {
     let holds = |segment: &&sysemu_pc::Segment| address.wrapping_sub(segment.address) < segment.bytes.len() as u64;
     let segment = image.segments.iter().find(holds).expect("nothing is loaded there");
     &segment.bytes[(address - segment.address) as usize..]

@@ -97,7 +97,7 @@ fn dsdt() -> Sdt {
     table(b"DSDT", 2, &objects.concat())
 }
 
-pub(super) fn tables(cpus: u8) -> Vec<Segment> {
+pub(super) fn tables(cpus: u8) -> Vec<Segment<'static>> {
     let xsdt = table(b"XSDT", 1, [FADT_ADDRESS, MADT_ADDRESS].map(u64::to_le_bytes).as_flattened());
     let tables: [(u64, &dyn Aml); 6] = [
         (ROOT_POINTER, &Rsdp::new(OEM, XSDT_ADDRESS)),
@@ -107,5 +107,5 @@ pub(super) fn tables(cpus: u8) -> Vec<Segment> {
         (MADT_ADDRESS, &madt(cpus)),
         (DSDT_ADDRESS, &dsdt()),
     ];
-    tables.map(|(address, table)| Segment { address, bytes: bytes_of(table) }).into()
+    tables.map(|(address, table)| Segment { address, bytes: bytes_of(table).into() }).into()
 }

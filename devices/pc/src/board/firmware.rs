@@ -24,13 +24,13 @@ const CODE_64: u64 = 0x00af_9b00_0000_ffff;
 const CODE_32: u64 = 0x00cf_9b00_0000_ffff;
 const FLAT_DATA: u64 = 0x00cf_9300_0000_ffff;
 
-fn table(address: u64, entries: impl IntoIterator<Item = u64>) -> Segment {
+fn table(address: u64, entries: impl IntoIterator<Item = u64>) -> Segment<'static> {
     Segment { address, bytes: entries.into_iter().flat_map(u64::to_le_bytes).collect() }
 }
 
-fn bios_data() -> Vec<Segment> {
+fn bios_data() -> Vec<Segment<'static>> {
     const GREY_BLANK: [u8; 2] = [b' ', 0x07];
-    let word = |address, value: u16| Segment { address, bytes: value.to_le_bytes().into() };
+    let word = |address, value: u16| Segment { address, bytes: value.to_le_bytes().to_vec().into() };
     vec![
         // The serial port, the segment of the extended data area, and the KiB of memory below that.
         word(0x400, 0x3f8),
@@ -40,7 +40,7 @@ fn bios_data() -> Vec<Segment> {
     ]
 }
 
-fn boot_tables(entry: Entry) -> Vec<Segment> {
+fn boot_tables(entry: Entry) -> Vec<Segment<'static>> {
     const PRESENT_WRITABLE: u64 = 0x03;
     const LARGE: u64 = 0x80;
     match entry {

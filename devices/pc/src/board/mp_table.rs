@@ -38,11 +38,14 @@ fn with_checksum(mut bytes: Vec<u8>, at: usize) -> Vec<u8> {
 }
 
 /// The floating pointer, and the table that follows it.
-pub(super) fn tables(cpus: u8) -> Segment {
+pub(super) fn tables(cpus: u8) -> Segment<'static> {
     let pointer = [&b"_MP_"[..], &(POINTER_ADDRESS + POINTER_BYTES).to_le_bytes(), &[1, VERSION], &[0; 6]].concat();
     let (entries, apic) = (entries(cpus), (LOCAL_APIC_ADDRESS as u32).to_le_bytes());
     let [length, count] = [HEADER_BYTES + entries.concat().len(), entries.len()].map(|it| (it as u16).to_le_bytes());
     let header = [&b"PCMP"[..], &length, &[VERSION, 0], b"SYSEMU  PC          ", &[0; 6], &count, &apic, &[0; 4]];
     let table = [header.concat(), entries.concat()].concat();
-    Segment { address: POINTER_ADDRESS.into(), bytes: [with_checksum(pointer, 10), with_checksum(table, 7)].concat() }
+    Segment {
+        address: POINTER_ADDRESS.into(),
+        bytes: [with_checksum(pointer, 10), with_checksum(table, 7)].concat().into(),
+    }
 }

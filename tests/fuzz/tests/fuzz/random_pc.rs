@@ -28,9 +28,9 @@ pub fn machine(random: &mut Rng) -> Box<dyn Machine> {
     bytes.extend(assembled(start));
     let gate = [HANDLER & 0xffff | 0x10 << 16 | 0x8e << 40 | HANDLER >> 16 << 48, 0];
     bytes.extend(gate.repeat(256).iter().flat_map(|word| word.to_le_bytes()));
-    let kernel = Kernel::parse(StaticElf { address: CODE, bytes, zeros: 0, entry: START, symbols: Vec::new() }.write());
-    let image =
-        kernel.unwrap().boot_image(&BootOptions { memory_size: MEMORY, initrd: None, command_line: "", seed: 0 });
+    let file = StaticElf { address: CODE, bytes, zeros: 0, entry: START, symbols: Vec::new() }.write();
+    let kernel = Kernel::parse(file).unwrap();
+    let image = kernel.boot_image(&BootOptions { memory_size: MEMORY, initrd: None, command_line: "", seed: 0 });
     let mut pc = Pc::new(&PcConfig { memory_bytes: MEMORY, swap_bytes: 1 << 20, ..PcConfig::default() }).unwrap();
     pc.boot(&image.unwrap()).unwrap();
     Box::new(pc)
