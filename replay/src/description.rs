@@ -76,6 +76,11 @@ impl Description {
 }
 
 impl Engine {
+    /// Whether it is a JIT, and this host has one.
+    pub fn compiles(self) -> bool {
+        self == Self::Jit && sysemu_jit::is_supported()
+    }
+
     /// Has `machine` run on this engine from now on.
     pub fn install(self, machine: &mut dyn Machine) {
         self.install_among(1, machine);

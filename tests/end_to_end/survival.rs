@@ -1,6 +1,7 @@
 //! Nothing recorded is lost: kills, full disks, cuts, flipped bytes, and commands that share files.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, sleep};
 use std::time::Duration;
@@ -200,12 +201,18 @@ fn questions_share_a_recording_and_their_tags_whatever_becomes_of_the_cache() {
     }
 }
 
-#[test]
-fn two_runs_share_a_first_boot_and_a_damaged_one_is_made_again() {
+/// One whose own cache has the guest's files, and nothing else.
+fn folder_before_first_boot() -> Folder {
     let folder = Folder::new();
     LinuxGuest::obtain(&cache(), None, &mut drop).unwrap();
     fs::create_dir(folder.path("cache")).unwrap();
     std::os::unix::fs::symlink(cache().join("linux-guest"), folder.path("cache/linux-guest")).unwrap();
+    folder
+}
+
+#[test]
+fn two_runs_share_a_first_boot_and_a_damaged_one_is_made_again() {
+    let folder = folder_before_first_boot();
     let record = "record --memory 128M --seed 1 --for 1ms";
     at_once(&folder, [record, record]);
     assert_eq!(damage_cache(&folder, "boots"), 1);
@@ -215,4 +222,31 @@ fn two_runs_share_a_first_boot_and_a_damaged_one_is_made_again() {
     assert_eq!(fs::read_dir(folder.path("cache/ram")).unwrap().count(), 1);
     let hashes = [1, 2, 3, 4].map(|n| folder.run(&format!("info --json sysemu-{n}.rec")).json()["state_hash"].clone());
     assert!(hashes.iter().all(|hash| *hash == hashes[0]), "{hashes:?}");
+}
+
+#[test]
+fn compiled_kernel_code_changes_no_run_and_is_made_again_if_it_is_damaged_or_open_to_others() {
+    let folder = folder_before_first_boot();
+    let record = || {
+        folder.run_with_own_cache("record --memory 128M --seed 1 --for 50ms -o run.rec --force").exits(0);
+        folder.run("info --json run.rec").json()["state_hash"].clone()
+    };
+    let first = record();
+    folder.run("replay --verify --engine interpreter --from t=start run.rec").exits(0);
+    let files = Vec::from_iter(fs::read_dir(folder.path("cache/code")).unwrap().map(|entry| entry.unwrap().path()));
+    let [path] = &files[..] else { panic!("{files:?}") };
+    let whole = fs::read(path).unwrap();
+    assert_eq!((record(), fs::read(path).unwrap() == whole), (first.clone(), true));
+
+    let mut crashing = whole.clone();
+    crashing[whole.len() / 4..].fill(0xcc);
+    for (bytes, mode) in [(&crashing[..], 0o600), (&whole[..whole.len() - 1], 0o600), (&whole, 0o620)] {
+        fs::remove_file(path).and_then(|()| fs::write(path, bytes)).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+        assert_eq!(record(), first);
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o400);
+    }
+    fs::remove_dir_all(folder.path("cache/code")).unwrap();
+    folder.write("cache/code", "not a folder");
+    assert_eq!(record(), first);
 }

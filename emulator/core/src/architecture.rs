@@ -1,5 +1,6 @@
 //! What a CPU front end provides.
 
+use serde::{Deserialize, Serialize};
 use sysemu_ir::{Builder, Lifted};
 
 use crate::addressing::Addressing;
@@ -31,7 +32,7 @@ pub trait Architecture: Addressing + Send + Sync {
 }
 
 /// Blocks lifted in one mode never run in another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Mode {
     /// That of instruction fetches, and of loads and stores in IR.
     pub privilege: Privilege,

@@ -1,7 +1,9 @@
 //! What a JIT provides.
 
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use sysemu_ir::Block;
 
 use crate::address::VirtAddr;
@@ -39,7 +41,7 @@ pub struct Home {
 }
 
 /// A compiler's handle for a block.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Code(pub u32);
 
 /// How a block was left. The program counter and the counters are up to date in every case.
@@ -91,6 +93,13 @@ pub trait Compiler: Send {
 
     /// Another like it, with no code yet and no thread of its own, unless the host refuses.
     fn sibling(&self, layout: &Layout) -> Option<Box<dyn Compiler>>;
+
+    /// Links all its code, which must be ready and must not have run, and writes it out.
+    fn save(&mut self, to: &mut dyn Write) -> io::Result<()>;
+
+    /// Takes what one like it has saved in this build of the program, under the same [`Code`]s. It must have no code,
+    /// and after a failure it has none.
+    fn load(&mut self, from: &mut dyn Read) -> io::Result<()>;
 
     /// Discards all code.
     fn clear(&mut self);

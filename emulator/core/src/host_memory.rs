@@ -113,11 +113,27 @@ impl HostMemory {
         let ahead: Vec<_> =
             near.filter(|it| !self.reached.contains(it)).map(|it| offset_of(it)..offset_of(it + 1)).collect();
         let map = Arc::clone(&self.map);
-        #[cfg(target_os = "linux")]
-        let _ = std::thread::Builder::new().name("prefaulting".into()).spawn(move || {
-            ahead.into_iter().for_each(|it| _ = map.advise_range(memmap2::Advice::PopulateWrite, it.start, it.len()));
+        _ = std::thread::Builder::new().name("prefaulting".into()).spawn(move || {
+            // SAFETY: `map` keeps the bytes mapped for writing.
+            ahead.into_iter().for_each(|it| unsafe { prefault(map.as_mut_ptr().add(it.start), it.len()) });
         });
     }
+}
+
+/// Has the host back `len` bytes now, and changes none, whatever other threads write meanwhile. Asking with `madvise` would
+/// hold up every thread whose heap grows.
+///
+/// # Safety
+///
+/// They must be mapped for writing.
+pub unsafe fn prefault(start: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..len).step_by(crate::address::PAGE_BYTES) {
+        // SAFETY: the byte is writable, and gets its own value in one step that no other access can come into.
+        unsafe { std::arch::asm!("lock or byte ptr [{}], 0", in(reg) start.add(offset), options(nostack)) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (start, len);
 }
 
 impl Deref for HostMemory {

@@ -1,5 +1,6 @@
 //! The result of translating an address.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::address::PhysAddr;
@@ -23,7 +24,7 @@ pub enum Access {
 }
 
 /// Each has its own TLB. A CPU without protection is always `Supervisor`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Privilege {
     #[default]
     Supervisor,

@@ -1,12 +1,14 @@
 //! Widths, SSA values and registers.
 
+use serde::{Deserialize, Serialize};
+
 /// Size of the register file.
 pub const REGISTER_BYTES: usize = 4096;
 /// How far a register's tags lie past it. Hosts stall on accesses that are a multiple of 4 KiB apart.
 pub const REGISTER_TAG_DISTANCE: usize = REGISTER_BYTES + 2048;
 
 /// The size of an operand, a memory access or a vector lane. Only vectors are `W128`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Width {
     W8,
     W16,
@@ -98,7 +100,7 @@ impl Value {
 }
 
 /// A field of the register file. IR must always access a field through the same `Reg`, never in parts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reg {
     pub offset: u16,
     pub width: Width,

@@ -46,6 +46,16 @@ pub fn install(processor: &mut Processor, settings: Settings) -> bool {
     compiler.map(|compiler| processor.set_compiler(compiler, settings.threshold)).is_some()
 }
 
+/// Whether this host has the instructions that compiled code needs.
+#[cfg(all(target_arch = "x86_64", unix, not(feature = "interpreter-only")))]
+pub use x64::is_supported;
+
+/// This host has no emitter.
+#[cfg(not(all(target_arch = "x86_64", unix, not(feature = "interpreter-only"))))]
+pub fn is_supported() -> bool {
+    false
+}
+
 #[cfg(all(target_arch = "x86_64", unix, not(feature = "interpreter-only")))]
 fn host_compiler(layout: &Layout, settings: Settings) -> Option<Box<dyn Compiler>> {
     Some(Box::new(x64::Jit::new(layout, settings.capacity, settings.in_background)?))

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -166,6 +167,11 @@ impl Recorder {
     /// The machine, to look at.
     pub fn machine(&self) -> &dyn Machine {
         &*self.driver.machine
+    }
+
+    /// See [`Processor::load_code`](sysemu_core::Processor::load_code), which is for the first processor.
+    pub fn load_code(&mut self, from: &mut dyn Read) -> io::Result<()> {
+        self.driver.machine.processors_mut()[0].load_code(from)
     }
 
     /// How far the machine has come.

@@ -1,10 +1,8 @@
 //! Boots the ready guest once, and keeps that as a recording from which later runs go on.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use sysemu_core::Memory;
@@ -13,7 +11,7 @@ use sysemu_images::{Initramfs, Initrd, LinuxGuest};
 use sysemu_replay::{Destination, Digest, RamCopy, Recorder, Recording, ReplayError, build_identity};
 use sysemu_text::{Escaped, Size};
 
-use super::drives;
+use super::{drives, kernel_code};
 use crate::agent::{self, Agent};
 use crate::cache;
 use crate::config::{Hardware, RunOptions};
@@ -49,34 +47,29 @@ pub fn resume(
             // Whoever held the lock may have made it.
             if open(&path).is_err() {
                 let partial = folder.join("partial");
-                boot(guest, hardware, command_line, run_options, &partial, frontend)?;
-                fs::rename(partial, &path).and_then(|()| delete_oldest(&folder, BOOTS_KEPT)).with_context(unusable)?;
+                boot(guest, hardware, command_line.clone(), run_options, &partial, frontend)?;
+                fs::rename(partial, &path)
+                    .and_then(|()| cache::delete_oldest(&folder, BOOTS_KEPT))
+                    .with_context(unusable)?;
             }
             frontend.activity(Activity::Idle);
             open(&path)?
         }
     };
+    let code = kernel_code::obtain(&recording, (guest, hardware, &command_line), run_options.engine, frontend);
     frontend.defer_signals()?;
-    let recorder = start::resume(&recording, recording.end().point(), run_options)?;
-    if let Some(folder) = cache::ram_copies() {
-        // Without it, runs only start more slowly.
-        _ = keep_ram_copy(recorder.machine().memories()[0], &folder, &recording.ram_copy_name());
-    }
+    let mut recorder = start::resume(&recording, recording.end().point(), run_options)?;
+    // Without either of these, runs only start more slowly.
+    _ = code.map(|code| code.load_into(&mut recorder));
+    _ = cache::ram_copies().map(|folder| keep_ram_copy(recorder.machine().memories()[0], &folder, &recording));
     Ok(recorder)
 }
 
-/// Makes the copy if it is missing, and otherwise marks it as used.
-fn keep_ram_copy(ram: &Memory, folder: &Path, name: &str) -> io::Result<()> {
-    if let Ok(file) = File::open(folder.join(name)) {
-        return file.set_modified(SystemTime::now());
-    }
-    fs::create_dir_all(folder)?;
-    // Commands map the file, so it must never be written in place.
-    let mut file =
-        tempfile::Builder::new().suffix(".partial").permissions(Permissions::from_mode(0o400)).tempfile_in(folder)?;
-    RamCopy::write(&mut file, ram.bytes(), ram.written_pages())?;
-    file.persist(folder.join(name))?;
-    delete_oldest(folder, RAM_COPIES_KEPT)
+/// Makes the copy if it is missing.
+fn keep_ram_copy(ram: &Memory, folder: &Path, boot: &Recording) -> Result<()> {
+    let (name, write) =
+        (boot.ram_copy_name(), |to: &mut File| Ok(RamCopy::write(to, ram.bytes(), ram.written_pages())?));
+    cache::open(&folder.join(&name)).map(drop).or_else(|_| cache::add(folder, &name, RAM_COPIES_KEPT, write))
 }
 
 /// Names everything that shapes the boot. The build stands for changes that have no revision yet.
@@ -106,18 +99,6 @@ fn lock(folder: &Path) -> io::Result<File> {
     let file = File::create(folder.join("lock"))?;
     file.lock()?;
     Ok(file)
-}
-
-fn delete_oldest(folder: &Path, kept: usize) -> io::Result<()> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.extension().is_some() {
-            files.push((path.metadata()?.modified()?, path));
-        }
-    }
-    files.sort();
-    files.iter().rev().skip(kept).try_for_each(|(_, path)| fs::remove_file(path))
 }
 
 /// The root file system, but for what the distribution provides.

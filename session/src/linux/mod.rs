@@ -3,14 +3,16 @@
 mod boot_cache;
 mod drives;
 mod folders;
+mod kernel_code;
+mod rehearsal;
+mod setup;
 
 use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use sysemu_core::Schedule;
 use sysemu_guest::Guest;
-use sysemu_host::{GuestMount, Shares};
+use sysemu_host::Shares;
 use sysemu_images::{BootOptions, GuestError, Kernel, LinuxGuest};
 use sysemu_pc::{Pc, PcConfig};
 use sysemu_taint::{Cut, Source, Sources};
@@ -30,13 +32,6 @@ pub use folders::{shares, shares_with_working_folder};
 
 /// The guest's `/etc/passwd`, for when the host's folders have none.
 pub(crate) const OWN_USERS: &str = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n";
-/// What the guest needs, and where it has its own for when the host's folders do not.
-const STAND_INS: [(&str, &str); 4] = [
-    ("/bin/busybox", "/busybox/busybox"),
-    ("/bin/sh", "/busybox/busybox"),
-    ("/etc/passwd", "/.sysemu/passwd"),
-    ("/etc/group", "/.sysemu/group"),
-];
 
 /// Finds the kernel and busybox in the cache, or fetches them.
 pub fn obtain(options: &LinuxOptions, frontend: &mut dyn Frontend) -> Result<LinuxGuest> {
@@ -106,7 +101,7 @@ pub fn start<'a>(
         _ => Err(error),
     })?;
     let mut live = Live::new(recorder, frontend).with(peripherals);
-    match live.uninterrupted(|live| prepare(live, hardware, &mounts, files, run_options)) {
+    match live.uninterrupted(|live| setup::prepare(live, hardware, &mounts, files, run_options)) {
         Ok(()) => Ok(live),
         Err(error) => {
             // A failure to close the recording would only hide the cause.
@@ -114,29 +109,6 @@ pub fn start<'a>(
             Err(error)
         }
     }
-}
-
-fn prepare(
-    live: &mut Live,
-    hardware: &Hardware,
-    mounts: &[GuestMount],
-    files: &[GuestFile],
-    run_options: &RunOptions,
-) -> Result<()> {
-    let seed = run_options.seed.unwrap_or_default();
-    if hardware.cpus > 1 {
-        live.recorder.input(Schedule::Turns { nanoseconds: Schedule::USUAL_TURN, seed }.to_input(), None)?;
-    }
-    let mut agent = Agent(&mut *live);
-    agent.personalise(run_options.guest_date(), run_options.host_entropy()?.unwrap_or([seed, 0, 0, 0]))?;
-    agent.mount_shares(mounts)?;
-    let link = |(path, target): (&str, &str)| GuestFile { path: path.into(), contents: Contents::Link(target.into()) };
-    agent.install(&STAND_INS.map(link))?;
-    drives::start(live, hardware)?;
-    live.frontend.activity(Activity::Copying);
-    let installed = Agent(&mut *live).install(files);
-    live.frontend.activity(Activity::Idle);
-    installed
 }
 
 /// Starts a shell on each of `consoles`. Leaving one ends the run.

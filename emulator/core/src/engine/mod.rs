@@ -11,7 +11,7 @@ mod saved;
 mod tracking;
 mod translate;
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use parallel::{CpuThreads, Stint};
@@ -172,6 +172,20 @@ impl Processor {
     /// Discards every block of its own. The guest cannot tell.
     pub fn discard_code(&mut self) {
         self.own.cache.clear(&mut self.state);
+    }
+
+    /// Compiles the plain code that has run with the supervisor's privilege, and writes that out.
+    pub fn save_code(&mut self, to: &mut dyn Write) -> io::Result<()> {
+        self.own.cache.save_code(&mut self.state, to)
+    }
+
+    /// Replaces its blocks with saved ones, each of which is used if its page turns out to hold the same bytes. The
+    /// guest cannot tell.
+    ///
+    /// The host runs what is read, so that must be whole, and from this build on the same kind of processor.
+    pub fn load_code(&mut self, from: &mut dyn Read) -> io::Result<()> {
+        self.stop_sharing();
+        self.own.cache.load_code(&mut self.state, from)
     }
 
     /// Runs until `limit`, or until something else stops it. A processor that sleeps with no deadline ahead and no

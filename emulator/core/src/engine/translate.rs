@@ -66,7 +66,7 @@ pub(super) struct Request<'a> {
 }
 
 /// What is known of a block's first instruction.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Head {
     pub kind: Kind,
     pub length: u8,

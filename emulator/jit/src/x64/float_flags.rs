@@ -6,6 +6,7 @@
 
 use std::arch::asm;
 
+use serde::{Deserialize, Serialize};
 use sysemu_core::Registers;
 use sysemu_ir::{Block, Op, Reg};
 
@@ -14,7 +15,7 @@ const FLAGS: u32 = 0x3f;
 const DEFAULT: u32 = 0x1f80;
 
 /// The guest register that takes the flags, once any block that raises some has been compiled.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct FloatFlags(Option<Reg>);
 
 impl FloatFlags {

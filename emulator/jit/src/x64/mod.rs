@@ -13,6 +13,7 @@ mod places;
 mod plan;
 mod queue;
 mod routines;
+mod saved;
 mod session;
 mod sharing;
 mod space;
@@ -20,18 +21,20 @@ mod stack_steps;
 mod tag_checks;
 mod writer;
 
+use std::io::{self, Read, Write};
+
 use rustc_hash::FxHashMap;
 use sysemu_core::{BlockSource, Code, Compiler, Context, Home, Interceptor, Layout, Left, Readiness, Trap, VirtAddr};
 
 use abi::{Counter, JUMP_TABLE_BYTES, JUMP_TABLES, Pinning, ROUTINE_BYTES, Reason};
 use assembler::{Assembler, Position, displacement};
 use float_flags::FloatFlags;
-use output::{Compiled, Entries, Family, Guard, Site};
+use output::{Compiled, Entries, Family, Fill, Guard, Site};
 use queue::CompileQueue;
 use routines::Routines;
 use session::{Interceptions, Session};
 use space::CodeSpace;
-use writer::{Conventions, HostCode, Request};
+use writer::{Conventions, HostCode, Request, Writer};
 
 /// Room for the largest block.
 const MIN_CAPACITY: usize = 4 << 20;
@@ -48,6 +51,8 @@ pub struct Jit {
     blocks: Vec<Compiled>,
     /// So many of the first blocks are in the code space.
     ready: usize,
+    /// Where they end in each section.
+    ends: [Position; 4],
     is_full: bool,
     sites: Vec<Site>,
     jump_tables: FxHashMap<Family, Position>,
@@ -58,20 +63,15 @@ pub struct Jit {
     float_flags: FloatFlags,
 }
 
+pub fn is_supported() -> bool {
+    use std::arch::is_x86_feature_detected as has;
+    has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+}
+
 impl Jit {
     /// Returns `None` if the host lacks the instructions or forbids the memory.
     pub fn new(layout: &Layout, capacity: usize, in_background: bool) -> Option<Self> {
-        use std::arch::is_x86_feature_detected as has;
-        if !(has!("avx2")
-            && has!("fma")
-            && has!("f16c")
-            && has!("bmi1")
-            && has!("bmi2")
-            && has!("lzcnt")
-            && has!("popcnt"))
-        {
-            return None;
-        }
+        is_supported().then_some(())?;
         let unit = capacity.max(MIN_CAPACITY).div_ceil(64).next_multiple_of(4096);
         let mut bounds = [Position((ROUTINE_BYTES + JUMP_TABLES * JUMP_TABLE_BYTES) as u32); 5];
         for (section, share) in SHARES.into_iter().enumerate() {
@@ -97,10 +97,12 @@ impl Jit {
             data_page: layout.data_page,
         };
         let (blocks, sites, jump_tables, float_flags) = Default::default();
-        let queue = CompileQueue::new(&conventions, in_background.then(|| space.mapping()));
+        let queue =
+            CompileQueue::new(Writer::new(&conventions, conventions.no_fill()), in_background.then(|| space.mapping()));
         Some(Self {
             space,
             queue,
+            ends: conventions.no_fill().ends,
             conventions,
             in_background,
             blocks,
@@ -114,9 +116,18 @@ impl Jit {
         })
     }
 
+    /// Drops what is queued, and puts the next block after `fill`.
+    fn go_on_from(&mut self, fill: Fill) {
+        let mapping = self.in_background.then(|| self.space.mapping());
+        (self.queue, self.ends) = (CompileQueue::new(Writer::new(&self.conventions, fill), mapping), fill.ends);
+    }
+
     /// Copies the next block's code to the code space.
     fn install(&mut self, compiled: HostCode) {
-        compiled.parts().for_each(|(at, bytes)| self.space.write(at, bytes));
+        for ((at, bytes), end) in compiled.parts().zip(&mut self.ends) {
+            self.space.write(at, bytes);
+            *end = Position(at.0 + bytes.len() as u32);
+        }
         self.sites.extend(compiled.sites);
         self.float_flags.adopt(compiled.float_flags);
         let block = &mut self.blocks[self.ready];
@@ -127,12 +138,7 @@ impl Jit {
     fn link(&mut self, index: usize) {
         let block = &self.blocks[index];
         if let Some(site) = self.unlinked.take().filter(|site| (site.target, site.family) == (block.pc, block.family)) {
-            match site.guard {
-                Guard::SamePage(page) if page != block.page => return,
-                Guard::SamePage(_) => {}
-                Guard::Id(id) => self.space.patch(id, block.page.id.to_le_bytes()),
-            }
-            self.space.patch(site.displacement, displacement(site.displacement, block.entries.direct));
+            patch(&mut self.space, site, block);
         }
         if !(self.missed_table && block.is_in_table) {
             return;
@@ -145,6 +151,16 @@ impl Jit {
             slot[..4].copy_from_slice(&entry);
         }
     }
+}
+
+/// Links `site` to the `block` that it wants, unless that is of another page at the address of its own.
+fn patch(space: &mut CodeSpace, site: Site, block: &Compiled) {
+    match site.guard {
+        Guard::SamePage(page) if page != block.page => return,
+        Guard::SamePage(_) => {}
+        Guard::Id(id) => space.patch(id, block.page.to_le_bytes()),
+    }
+    space.patch(site.displacement, displacement(site.displacement, block.entries.direct));
 }
 
 impl Compiler for Jit {
@@ -160,7 +176,7 @@ impl Compiler for Jit {
             let jump_table = *self.jump_tables.entry(Family::of(home, home.successors)).or_insert(next_table);
             self.queue.submit(Request { source, home, jump_table });
             let (entries, is_in_table) = (Entries::default(), home.variant == home.successors);
-            self.blocks.push(Compiled { pc, family, page: home.page, entries, jump_table, is_in_table });
+            self.blocks.push(Compiled { pc, family, page: home.page.id, entries, jump_table, is_in_table });
         }
         Code(index as u32)
     }
@@ -184,12 +200,34 @@ impl Compiler for Jit {
         Some(Box::new(Self::new(layout, (end.0 - first.0) as usize, false)?))
     }
 
+    fn save(&mut self, to: &mut dyn Write) -> io::Result<()> {
+        let blocks: FxHashMap<_, _> = self.blocks.iter().map(|block| ((block.pc, block.family), block)).collect();
+        for &site in &self.sites {
+            blocks.get(&(site.target, site.family)).inspect(|block| patch(&mut self.space, site, block));
+        }
+        let (blocks, sites, jump_tables) = (&self.blocks, &self.sites, &self.jump_tables);
+        saved::write(
+            to,
+            (&mut self.space, &self.conventions),
+            self.ends,
+            &(blocks, sites, jump_tables, self.float_flags),
+        )
+    }
+
+    fn load(&mut self, from: &mut dyn Read) -> io::Result<()> {
+        let (ends, tables) = saved::read(from, (&mut self.space, &self.conventions))?;
+        (self.blocks, self.sites, self.jump_tables, self.float_flags) = tables;
+        self.ready = self.blocks.len();
+        self.go_on_from(Fill { ends, sites: self.sites.len() });
+        Ok(())
+    }
+
     fn clear(&mut self) {
         for (_, table) in self.jump_tables.drain() {
             self.space.bytes_mut(table, JUMP_TABLE_BYTES).fill(0);
         }
         if !self.blocks.is_empty() {
-            self.queue = CompileQueue::new(&self.conventions, self.in_background.then(|| self.space.mapping()));
+            self.go_on_from(self.conventions.no_fill());
         }
         self.blocks.clear();
         self.sites.clear();

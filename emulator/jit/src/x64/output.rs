@@ -1,7 +1,8 @@
 //! What compiling a block produces, and the parts of the code space that it goes to.
 
 use rustc_hash::FxHashMap;
-use sysemu_core::{CodePage, Home, Mode};
+use serde::{Deserialize, Serialize};
+use sysemu_core::{Home, Mode};
 
 use super::assembler::{Assembler, Position};
 
@@ -17,7 +18,7 @@ pub enum Section {
 }
 
 /// The blocks that a jump may lead to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Family {
     pub mode: Mode,
     pub tracked: bool,
@@ -32,7 +33,7 @@ impl Family {
 }
 
 /// A jump to a fixed guest address, which leaves generated code until it is linked.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Site {
     pub target: u64,
     pub family: Family,
@@ -42,32 +43,42 @@ pub struct Site {
 }
 
 /// What makes sure that the target's page still holds the code that was linked.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Guard {
-    /// It is the page of the jump itself, so both are retired together.
-    SamePage(CodePage),
+    /// It is the page of the jump itself, which has this id, so both are retired together.
+    SamePage(u32),
     /// The site compares the TLB with the id that is stored here.
     Id(Position),
 }
 
 /// The ways into a compiled block.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Entries {
     /// Checks that `rax` is the block's address and that its page is mapped.
     pub computed: Position,
     pub direct: Position,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Compiled {
     pub pc: u64,
     pub family: Family,
-    pub page: CodePage,
+    /// The id of its page.
+    pub page: u32,
     /// They mean nothing until it is ready.
     pub entries: Entries,
     /// That of the blocks that may follow it.
     pub jump_table: Position,
     /// Whether it is one of those itself.
     pub is_in_table: bool,
+}
+
+/// How far a code space has been filled.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Fill {
+    /// By [`Section`].
+    pub ends: [Position; 4],
+    pub sites: usize,
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use sysemu_core::WorkerThread;
 
 use super::assembler::Position;
 use super::space::Mapping;
-use super::writer::{Conventions, HostCode, Request, Writer};
+use super::writer::{HostCode, Request, Writer};
 
 /// How long to wait for the worker's code before trying the lock again.
 const RECHECK: Duration = Duration::from_millis(1);
@@ -38,11 +38,10 @@ impl Consumer {
 }
 
 impl CompileQueue {
-    /// For an empty code space. With its `mapping`, another thread compiles, and has the host back the space ahead.
-    pub fn new(conventions: &Conventions, mapping: Option<&Arc<Mapping>>) -> Self {
+    /// With the code space's `mapping`, another thread compiles, and has the host back the space ahead.
+    pub fn new(writer: Writer, mapping: Option<&Arc<Mapping>>) -> Self {
         let ((requests, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
-        let consumer =
-            Arc::new(Mutex::new(Consumer { writer: Writer::new(conventions), requests: inbox, results: outbox }));
+        let consumer = Arc::new(Mutex::new(Consumer { writer, requests: inbox, results: outbox }));
         let worker = mapping.and_then(|mapping| {
             let (shared, mapping, mut backed) = (Arc::clone(&consumer), Arc::clone(mapping), [0; 3]);
             let compile_next = move || {

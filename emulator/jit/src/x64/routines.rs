@@ -17,6 +17,9 @@ use super::session::{Exits, Session};
 const CALLEE_SAVED: [HostReg; 6] = [RBX, RBP, HostReg(12), HostReg(13), HostReg(14), HostReg(15)];
 const CALLER_SAVED: [HostReg; 7] = [RCX, RSI, RDI, HostReg(8), HostReg(9), HostReg(10), HostReg(11)];
 
+/// Blocks name a static by its distance from this one, which is the same wherever the program is loaded.
+static ANCHOR: u8 = 0;
+
 type Enter = unsafe extern "sysv64" fn(*mut CpuState, *const u8, u64) -> Pair;
 
 /// Shared code for blocks of one [`Pinning`].
@@ -43,10 +46,10 @@ pub struct Routines {
     pub read_port: Position,
     /// Writes likewise. `rax` holds the byte, and above it the port.
     pub write_port: Position,
-    /// Calls the function in `rax` on [`Scratch::Arguments`], keeping no temporary. Returns its result in `rax` and
+    /// Calls the function at the [distance](distance_to) in `rax` on [`Scratch::Arguments`], keeping no temporary. Returns its result in `rax` and
     /// `rdx`, and its status in place of the first argument.
     pub apply: Position,
-    /// Calls the helper in `rax` on [`Scratch::Arguments`], keeping no temporary. Returns its result in `rdx`, or
+    /// Calls the helper at the distance in `rax` on [`Scratch::Arguments`], keeping no temporary. Returns its result in `rdx`, or
     /// sets the zero flag.
     pub helper: Position,
 }
@@ -127,6 +130,7 @@ impl Routines {
         }
 
         let helper = asm.here();
+        add_anchor(asm);
         store_pinned(asm);
         asm.lea(W64, RDX, abi::scratch(Scratch::Arguments, 0));
         call_rust(asm, layout, run_helper as *const ());
@@ -155,6 +159,7 @@ impl Routines {
         });
 
         let apply = asm.here();
+        add_anchor(asm);
         asm.lea(W64, RDX, abi::scratch(Scratch::Arguments, 0));
         call_preserving(asm, layout, apply_function as *const (), |reg| !pinning.temporaries.contains(&reg));
         asm.ret();
@@ -194,6 +199,16 @@ impl Routines {
         session.stop(counter);
         Reason::decode(reason)
     }
+}
+
+pub fn distance_to<T>(item: &'static T) -> u64 {
+    std::ptr::from_ref(item).expose_provenance().wrapping_sub((&raw const ANCHOR).addr()) as u64
+}
+
+/// Turns the distance in `rax` into an address, through `rdx`.
+fn add_anchor(asm: &mut Assembler) {
+    asm.load_imm(RDX, (&raw const ANCHOR).addr() as u64);
+    asm.alu(Alu::Add, W64, RAX, RDX);
 }
 
 /// Jumps to `rdx`. The first two of [`Scratch::Arguments`] are the [barriers](Exits::barriers) of the old family and

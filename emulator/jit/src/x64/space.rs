@@ -61,24 +61,28 @@ impl CodeSpace {
     }
 }
 
-/// Each is only advice, and may be refused. Both ends of a range are multiples of the host's page size.
 impl Mapping {
+    /// It is only advice, and may be refused. Both ends are multiples of the host's page size.
     pub fn prefer_huge_pages(&self, range: Range<u32>) {
+        let (start, len) = self.part(range);
         #[cfg(target_os = "linux")]
-        self.advise(range, libc::MADV_HUGEPAGE);
+        // SAFETY: the range lies in the mapping, and the advice changes none of its bytes.
+        unsafe {
+            libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE)
+        };
     }
 
     /// Has the host back the pages now, and not when they are first written.
     pub fn prefault(&self, range: Range<u32>) {
-        #[cfg(target_os = "linux")]
-        self.advise(range, libc::MADV_POPULATE_WRITE);
+        let (start, len) = self.part(range);
+        // SAFETY: the range lies in the mapping, which is writable.
+        unsafe { sysemu_core::prefault(start, len) };
     }
 
-    #[cfg(target_os = "linux")]
-    fn advise(&self, range: Range<u32>, advice: libc::c_int) {
+    /// The start and the length of as much of `range` as it has.
+    fn part(&self, range: Range<u32>) -> (*mut u8, usize) {
         let [start, end] = [range.start, range.end].map(|it| self.len.min(it as usize));
-        // SAFETY: the range lies in the mapping, and neither advice changes any of its bytes.
-        unsafe { libc::madvise(self.start.as_ptr().add(start).cast(), end - start, advice) };
+        (self.start.as_ptr().wrapping_add(start), end.saturating_sub(start))
     }
 }
 

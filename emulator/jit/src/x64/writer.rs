@@ -7,7 +7,7 @@ use super::abi::{Counter, Pinning};
 use super::assembler::{Assembler, Position};
 use super::emit::{self, Environment};
 use super::float_flags::FloatFlags;
-use super::output::{Entries, Output, Site};
+use super::output::{Entries, Fill, Output, Site};
 use super::routines::Routines;
 
 /// What is the same for every block of a code space.
@@ -21,6 +21,14 @@ pub struct Conventions {
     /// The register whose page is kept at hand, if any.
     pub stack_pointer: Option<Reg>,
     pub data_page: Option<VirtAddr>,
+}
+
+impl Conventions {
+    /// That of an empty code space.
+    pub fn no_fill(&self) -> Fill {
+        let [ends @ .., _] = self.bounds;
+        Fill { ends, sites: 0 }
+    }
 }
 
 /// A block to compile. See [`Environment`] for the rest.
@@ -54,10 +62,9 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// For an empty code space.
-    pub fn new(conventions: &Conventions) -> Self {
-        let mut out = Output::default();
-        out.sections.iter_mut().zip(conventions.bounds).for_each(|(asm, start)| asm.origin = start);
+    pub fn new(conventions: &Conventions, Fill { ends, sites }: Fill) -> Self {
+        let mut out = Output { earlier_sites: sites, ..Output::default() };
+        out.sections.iter_mut().zip(ends).for_each(|(asm, end)| asm.origin = end);
         Self { conventions: conventions.clone(), out }
     }
 

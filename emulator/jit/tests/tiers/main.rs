@@ -1,5 +1,6 @@
 //! The JIT against the interpreter, on random IR with branches, faults, devices, and writes to code and page tables.
 
+mod long_program;
 mod random_cpu;
 mod switcher;
 mod union_pass;

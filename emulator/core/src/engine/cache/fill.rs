@@ -11,7 +11,7 @@ use super::page::{Body, End, Entry, Ir, MAX_COUNTED_RUNS, Order, Page, Variant, 
 use super::shared::SharedPages;
 use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{LiftError, Mode};
-use crate::compiler::{CodePage, Home, Readiness};
+use crate::compiler::{CodePage, Readiness};
 use crate::context::Context;
 use crate::engine::translate::{Extent, Request, Tagging, Translation};
 use crate::state::State;
@@ -40,7 +40,7 @@ impl Cache {
         let new_id = self.pages.len().max(1) as u32;
         let id = match (state.mapping().code_id(address, physical), &mut self.shared) {
             (Some(id), _) => id,
-            (None, None) => new_id,
+            (None, None) => self.adopt_precompiled(state, address.page_start(), physical).unwrap_or(new_id),
             (None, Some(shared)) => {
                 // Another processor may lift any of it.
                 state.mapping().watch_code(physical, PAGE_BYTES);
@@ -122,9 +122,8 @@ impl Cache {
         id: u32,
         index: usize,
     ) -> bool {
-        let is_plain_trace = matches!(variant, Variant::Long(Tagging::Plain) | Variant::Fallback(Tagging::Plain));
         let (Some(compiler), Some(page)) = (&mut self.compiler, &mut self.pages[id as usize]) else { return false };
-        if !is_plain_trace || self.shared.is_some() || self.lacks_clock {
+        if !Variant::PLAIN_TRACES.contains(&variant) || self.shared.is_some() || self.lacks_clock {
             return false;
         }
         let bytes = state.memory.page(page.physical.page_number());
@@ -141,7 +140,7 @@ impl Cache {
             interest: state.interest.within_page(pc),
         };
         let ((source, summary), code_page) = (snapshot.defer(), CodePage { address: page.address, id });
-        let code = compiler.compile(pc, source, home(state, mode, variant, code_page, None));
+        let code = compiler.compile(pc, source, variant.home(state, mode, code_page, None));
         if let Body::Interpreted { runs, ordered, .. } = &mut page.blocks[index].body {
             (*runs, *ordered) = (0, Some(Box::new(Order { code, summary: Some(summary) })));
         }
@@ -229,7 +228,7 @@ impl Cache {
         } else {
             let shared = (hot || variant == Variant::Single).then(|| Arc::new(block.clone()));
             let ordered = self.compiler.as_mut().zip(shared.clone()).filter(|_| hot).map(|(compiler, block)| {
-                let home = home(context.state, mode, variant, page, next_page);
+                let home = variant.home(context.state, mode, page, next_page);
                 Box::new(Order { code: compiler.compile(pc, Box::new(|| block), home), summary: None })
             });
             let ir = shared.map_or_else(|| Ir::Pooled(self.pool.add(block)), Ir::Shared);
@@ -238,10 +237,4 @@ impl Cache {
         let next_page = next_page.and_then(|page| NonZeroU32::new(page.id));
         Ok(Some(Entry { key: key(mode, pc, variant), body, head, max_ticks: block.max_ticks(), next_page }))
     }
-}
-
-fn home(state: &State, mode: Mode, variant: Variant, page: CodePage, next_page: Option<CodePage>) -> Home {
-    let (tracked, tag_distance) = (variant.tagging() != Tagging::Plain, state.memory.tag_distance());
-    let (successors, fallback) = (variant.successor().number(), variant.fallback().map(Variant::number));
-    Home { mode, tracked, variant: variant.number(), successors, fallback, page, next_page, tag_distance }
 }

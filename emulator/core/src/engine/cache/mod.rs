@@ -4,6 +4,7 @@ mod deferred;
 mod fill;
 mod page;
 mod pool;
+mod precompiled;
 mod recent;
 mod shared;
 
@@ -14,6 +15,7 @@ use sysemu_ir::Block;
 pub(super) use self::page::{Body, Entry, Variant};
 use self::page::{Ir, Page, key};
 use self::pool::Pool;
+use self::precompiled::Precompiled;
 use self::recent::mapped_id;
 pub(super) use self::recent::{Place, Recent};
 use self::shared::SharedPages;
@@ -37,6 +39,7 @@ pub(super) struct Cache {
     pool: Pool,
     /// The page that the last deferred trace is lifted from. The next is often from there too.
     last_copy: Arc<[u8]>,
+    precompiled: Precompiled,
     pub recent: Recent,
     /// It has these if several processors use it.
     shared: Option<SharedPages>,
@@ -49,7 +52,7 @@ pub(super) struct Cache {
 impl Cache {
     pub fn new(architecture: Arc<dyn Architecture>) -> Self {
         let (translator, compiler, threshold, pages, weight, recent, shared, generation) = Default::default();
-        let (pool, last_copy, lacks_clock) = Default::default();
+        let (pool, last_copy, precompiled, lacks_clock) = Default::default();
         Self {
             architecture,
             translator,
@@ -59,6 +62,7 @@ impl Cache {
             weight,
             pool,
             last_copy,
+            precompiled,
             recent,
             shared,
             generation,
@@ -73,7 +77,7 @@ impl Cache {
 
     pub fn clear(&mut self, state: &mut State) {
         state.mapping().forget_code();
-        (self.pages, self.weight, self.pool, self.recent) = Default::default();
+        (self.pages, self.weight, self.pool, self.precompiled, self.recent) = Default::default();
         self.shared.iter_mut().for_each(SharedPages::forget_pages);
         self.generation += 1;
         if let Some(compiler) = &mut self.compiler {

@@ -10,11 +10,13 @@ use super::deferred::Summary;
 use super::pool::{Pool, Pooled};
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::architecture::Mode;
-use crate::compiler::{Code, Left};
+use crate::compiler::{Code, CodePage, Home, Left};
 use crate::context::Context;
 use crate::engine::history::BranchHistory;
 use crate::engine::translate::{Head, Tagging};
 use crate::interpreter::{Interpreter, Tables};
+use crate::state::State;
+use crate::walk::Privilege;
 
 /// A block that has run this often while it is being compiled waits for that: the compiler is short of a core.
 pub(super) const MAX_COUNTED_RUNS: u16 = 256;
@@ -37,6 +39,9 @@ pub(in crate::engine) enum Variant {
 }
 
 impl Variant {
+    /// Those that can be lifted without the pass, from a copy of their page.
+    pub(super) const PLAIN_TRACES: [Self; 2] = [Self::Long(Tagging::Plain), Self::Fallback(Tagging::Plain)];
+
     /// Different for each, and below 32.
     #[inline]
     pub(super) fn number(self) -> u8 {
@@ -62,13 +67,14 @@ impl Variant {
         !matches!(self, Self::Interpreted(_) | Self::Single)
     }
 
-    /// The variant of the blocks that follow one of this.
-    pub(super) fn successor(self) -> Self {
-        if let Self::Fallback(tagging) = self { Self::Long(tagging) } else { self }
-    }
-
-    pub(super) fn fallback(self) -> Option<Self> {
-        if let Self::Long(tagging) | Self::Fallback(tagging) = self { Some(Self::Fallback(tagging)) } else { None }
+    /// Where a block of this variant belongs.
+    pub(super) fn home(self, state: &State, mode: Mode, page: CodePage, next_page: Option<CodePage>) -> Home {
+        let (tracked, tag_distance) = (self.tagging() != Tagging::Plain, state.memory.tag_distance());
+        let (successors, fallback) = match self {
+            Self::Long(it) | Self::Fallback(it) => (Self::Long(it).number(), Some(Self::Fallback(it).number())),
+            _ => (self.number(), None),
+        };
+        Home { mode, tracked, variant: self.number(), successors, fallback, page, next_page, tag_distance }
     }
 }
 
@@ -109,6 +115,14 @@ pub(in crate::engine) struct Entry {
 }
 
 impl Entry {
+    /// What its [`key`] was made from, if it is one of [`Variant::PLAIN_TRACES`].
+    pub(super) fn as_plain_trace(&self) -> Option<(Mode, usize, Variant)> {
+        let (offset, bits) = (self.key as usize % PAGE_BYTES, (self.key >> 18) as u32);
+        let modes = [Privilege::Supervisor, Privilege::User].map(|privilege| Mode { privilege, bits });
+        let mut all = modes.into_iter().flat_map(|mode| Variant::PLAIN_TRACES.map(|variant| (mode, offset, variant)));
+        all.find(|&(mode, _, variant)| key(mode, VirtAddr(offset as u64), variant) == self.key)
+    }
+
     /// About how many bytes it takes outside the pool.
     pub(super) fn weight(&self) -> usize {
         let ir = match &self.body {
@@ -150,6 +164,11 @@ impl Page {
         let index = *self.indexes.get(&key)?;
         *hint = index as u16;
         Some(index as usize)
+    }
+
+    pub(super) fn reserve(&mut self, blocks: usize) {
+        self.blocks.reserve_exact(blocks);
+        self.indexes.reserve(blocks);
     }
 
     /// Replaces any block with the same key. One that only comes back to the pool keeps its counts and its order.

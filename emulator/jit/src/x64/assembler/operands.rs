@@ -1,5 +1,7 @@
 //! The host's registers and addressing modes.
 
+use serde::{Deserialize, Serialize};
+
 /// 0 to 15 are general registers, and 16 to 31 vector registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HostReg(pub u8);
@@ -30,7 +32,7 @@ pub const XMM0: HostReg = HostReg::xmm(0);
 pub const XMM1: HostReg = HostReg::xmm(1);
 
 /// A place in the code space, as an offset from its start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position(pub u32);
 
 /// `base + (index << shift) + offset`.

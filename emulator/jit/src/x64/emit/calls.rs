@@ -10,6 +10,7 @@ use crate::x64::assembler::{Alu, RAX, RDX};
 use crate::x64::output::Section;
 use crate::x64::places::Backing;
 use crate::x64::plan::Task;
+use crate::x64::routines::distance_to;
 
 impl Emitter<'_> {
     pub(super) fn apply(&mut self, task: &Task, function: &'static Function, args: [Value; 4]) {
@@ -28,7 +29,7 @@ impl Emitter<'_> {
         }
         self.spill_temporaries(task);
         let routine = self.around.routines.apply;
-        self.asm().load_imm(RAX, std::ptr::from_ref(function).expose_provenance() as u64);
+        self.asm().load_imm(RAX, distance_to(function));
         self.asm().call(routine);
         let to = self.define(result, None);
         self.asm().load(function.result.min(Width::W64), to, RAX);
@@ -47,7 +48,7 @@ impl Emitter<'_> {
         }
         self.spill_all();
         let entry = self.around.routines.helper;
-        self.asm().load_imm(RAX, std::ptr::from_ref(Helper::of(routine)).expose_provenance() as u64);
+        self.asm().load_imm(RAX, distance_to(Helper::of(routine)));
         self.asm().call(entry);
         self.step_on(task, Cond::Equal);
         let to = self.define(Value::of_op(task.index), None);

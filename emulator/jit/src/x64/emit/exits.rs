@@ -106,7 +106,7 @@ impl Emitter<'_> {
             target,
             family,
             displacement,
-            guard: Guard::SamePage(home.page),
+            guard: Guard::SamePage(home.page.id),
             is_fallback: true,
         });
     }
@@ -178,7 +178,7 @@ impl Emitter<'_> {
         let (home, site) = (self.around.home, self.next_site());
         let unlinked = self.aside(Section::Cold, |cold| cold.leave(target, Reason::Unlinked(site)));
         let guard = if self.is_in_page(target) {
-            Guard::SamePage(home.page)
+            Guard::SamePage(home.page.id)
         } else {
             Guard::Id(self.check_page(CodePage { address: VirtAddr(target), id: NO_PAGE }, unlinked))
         };

@@ -16,6 +16,7 @@ use std::borrow::Cow;
 use sysemu_core::{Home, VirtAddr};
 use sysemu_ir::{Block, Op, Reg, Space, Value, Width};
 
+pub use self::standard::optional_instructions;
 use super::abi::{Counter, Pinning};
 use super::assembler::{Assembler, Position};
 use super::output::{Entries, Output, Section};

@@ -49,6 +49,11 @@ static INSTRUCTIONS: [Row; 19] = [
     (&standard::TEXT_MASK, Form::Text, 0x660f_3a62, || has!("sse4.2")),
 ];
 
+/// Which of them the host has.
+pub fn optional_instructions() -> Vec<bool> {
+    INSTRUCTIONS.iter().map(|row| row.3()).collect()
+}
+
 /// Every opcode in the 0F 3A map has an immediate.
 fn has_immediate(opcode: u32) -> bool {
     opcode >> 8 & 0xff == 0x3a
