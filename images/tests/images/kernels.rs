@@ -104,7 +104,8 @@ fn what_does_not_fit_is_refused() {
 fn multiboot_information_holds_the_module_and_the_memory_size() {
     let initrd = Initrd::from(&Initramfs::default());
     let options = BootOptions { initrd: Some(&initrd), command_line: "a b", ..OPTIONS };
-    let image = Kernel::parse(multiboot_kernel()).unwrap().boot_image(&options).unwrap();
+    let kernel = Kernel::parse(multiboot_kernel()).unwrap();
+    let image = kernel.boot_image(&options).unwrap();
     let Entry::Protected { eip, eax: 0x2bad_b002, ebx, .. } = image.entry else {
         panic!("entered as {:?}", image.entry)
     };

@@ -11,10 +11,10 @@ const REVIEW_EVERY: u64 = 10_000_000;
 
 /// Storing a dirty page takes as long as some 20,000 instructions. This many for each keep that share and the file
 /// small. A page's first copy does not count, since waiting would not spare it.
-const INSTRUCTIONS_PER_PAGE: u64 = 245_000;
+const INSTRUCTIONS_PER_PAGE: u64 = 250_000;
 
 /// The fewest instructions between two checkpoints, and the most, which bound the cost of a seek.
-const INSTRUCTIONS: RangeInclusive<u64> = 60_000_000..=820_000_000;
+const INSTRUCTIONS: RangeInclusive<u64> = 60_000_000..=850_000_000;
 
 /// A run starts with code that is new, and so replays slowly, for however long its software takes to settle. The most
 /// between two checkpoints therefore starts lower, and grows as this fraction of the run so far.
@@ -95,7 +95,7 @@ mod tests {
         let longest = |start| {
             (0..).find(|length| Spacing::Automatic.is_due([&at(start), &at(start + length)], 0, 1 << 20, || 1 << 20))
         };
-        assert_eq!([0, 420, 600, 4920, 90_000].map(longest), [70, 70, 100, 820, 820].map(Some));
+        assert_eq!([0, 420, 600, 5100, 90_000].map(longest), [70, 70, 100, 850, 850].map(Some));
         let is_due = |repeats| Spacing::Automatic.is_due([&at(0), &at(10)], 0, 7_000, || repeats);
         assert_eq!([0, 2_000].map(is_due), [true, false], "many new pages are stored at once");
         let is_due = |in_parallel| Spacing::Automatic.is_due([&at(0), &at(100)], in_parallel, 0, || 0);
