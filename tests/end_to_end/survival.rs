@@ -246,7 +246,7 @@ fn compiled_kernel_code_changes_no_run_and_is_made_again_if_it_is_damaged_or_ope
         assert_eq!(record(), first);
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o400);
     }
-    fs::remove_dir_all(folder.path("cache/code")).unwrap();
-    folder.write("cache/code", "not a folder");
-    assert_eq!(record(), first);
+    fs::remove_file(path).unwrap();
+    fs::set_permissions(folder.path("cache/code"), fs::Permissions::from_mode(0o770)).unwrap();
+    assert_eq!((record(), path.exists()), (first, false));
 }

@@ -1,8 +1,8 @@
 //! Keeps the ready guest's kernel code compiled. Translating it anew would take half of a short run.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -34,8 +34,7 @@ pub fn obtain(
     ensure!(engine.compiles(), "nothing is compiled");
     // The code is right only for this build and these CPUs, and of little use for another kernel.
     let facts = (build_identity(), hardware.cpu, hardware.cpus > 1, guest.identity(), command_line);
-    let (folder, name) =
-        (cache::folder()?.join("code"), format!("{}.code", Digest::of(format!("{facts:?}").as_bytes())));
+    let (folder, name) = (private_folder()?, format!("{}.code", Digest::of(format!("{facts:?}").as_bytes())));
     KernelCode::open(&folder.join(&name)).or_else(|_| {
         frontend.activity(Activity::Booting);
         let added = cache::add(&folder, &name, FILES_KEPT, |file| {
@@ -48,13 +47,22 @@ pub fn obtain(
     })
 }
 
+/// The host runs what this holds, so nobody else may be able to write there.
+fn private_folder() -> Result<PathBuf> {
+    let folder = cache::folder()?.join("code");
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    ensure!(is_own(&folder.symlink_metadata()?), "{} is open to others", folder.display());
+    Ok(folder)
+}
+
+fn is_own(metadata: &Metadata) -> bool {
+    metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0
+}
+
 impl KernelCode {
-    /// The host runs what it holds, so it must be whole, and nobody else may have written it.
     fn open(path: &Path) -> Result<Self> {
         let (mut file, mut stated) = (cache::open(path)?, [0; 8]);
-        let metadata = file.metadata()?;
-        let is_own = metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0;
-        ensure!(is_own, "{} may be another user's", path.display());
+        ensure!(is_own(&file.metadata()?), "{} is open to others", path.display());
         file.read_exact(&mut stated)?;
         ensure!(hash(&mut file)?.0.to_le_bytes() == stated, "{} is damaged", path.display());
         file.seek(io::SeekFrom::Start(stated.len() as u64))?;
