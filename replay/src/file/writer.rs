@@ -17,7 +17,9 @@ use crate::entry::Entry;
 use crate::moment::Position;
 
 /// So much of what was stored is kept in memory, for the deltas of later checkpoints.
-const BASE_BYTES: usize = 40 << 20;
+const BASE_BYTES: usize = 24 << 20;
+/// From power-on it is enough for a kernel, which patches itself all over as it boots.
+const BASE_BYTES_WITH_BOOT: usize = 40 << 20;
 
 /// A checkpoint, but for its pages.
 pub(crate) struct SavedState {
@@ -37,7 +39,7 @@ impl FileWriter {
     /// Starts a recording at power-on.
     pub fn create(sink: impl Write + Send + 'static, path: &Path, machine: &Description) -> Result<Self, StoreError> {
         let frames = FrameWriter::create(sink, path, &FORMAT)?;
-        let pages = PageWriter::new(PageIndex::default()).with_deltas(BASE_BYTES);
+        let pages = PageWriter::new(PageIndex::default()).with_deltas(BASE_BYTES_WITH_BOOT);
         let mut writer = Self { frames, pages, contents: Contents::default() };
         writer.append_json(kind::DESCRIPTION, machine)?;
         Ok(writer)
