@@ -57,6 +57,12 @@ pub enum Left {
     Fallback,
 }
 
+impl From<Trap> for Left {
+    fn from(trap: Trap) -> Self {
+        Self::Trap(trap)
+    }
+}
+
 /// How far a compiler has come with a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readiness {

@@ -21,6 +21,8 @@ pub(crate) struct Interpreter {
     low: Box<[u64; SLOTS]>,
     /// The upper halves of vectors.
     high: Box<[u64; SLOTS]>,
+    /// Each site and value of an [`Op::Observe`], for the caller to take.
+    pub observed: Vec<(u32, u16)>,
 }
 
 /// The parts of a [`Block`], wherever they are kept.
@@ -58,7 +60,7 @@ impl Results<'_> {
 
 impl Interpreter {
     pub fn new() -> Self {
-        Self { low: bytemuck::zeroed_box(), high: bytemuck::zeroed_box() }
+        Self { low: bytemuck::zeroed_box(), high: bytemuck::zeroed_box(), observed: Vec::new() }
     }
 
     /// Runs `block` to an exit or a trap, and updates the program counter and the counters.
@@ -72,9 +74,9 @@ impl Interpreter {
                 let exit = block.exits[usize::from(exit)];
                 (target, exit.cost, if exit.poll { Left::Poll } else { Left::Jump })
             }
-            Err(trap) => {
+            Err(left) => {
                 let instruction = block.instruction_at(index);
-                (instruction.address, instruction.before, Left::Trap(trap))
+                (instruction.address, instruction.before, left)
             }
         };
         context.state.counts.add(cost);
@@ -82,8 +84,8 @@ impl Interpreter {
         left
     }
 
-    /// Returns the target and index of the exit taken. On a trap, `at` is the operation that raised it.
-    fn run_ops(&mut self, block: &Tables<'_>, context: &mut Context<'_>, at: &mut usize) -> Result<(u64, u16), Trap> {
+    /// Returns the target and index of the exit taken. Otherwise `at` is the operation that abandoned its instruction.
+    fn run_ops(&mut self, block: &Tables<'_>, context: &mut Context<'_>, at: &mut usize) -> Result<(u64, u16), Left> {
         for (index, op) in block.ops.iter().enumerate() {
             let slot = Value::of_op(index).slot();
             match *op {
@@ -135,7 +137,7 @@ impl Interpreter {
                 Op::FaultIf { condition, vector } => {
                     if self.get(condition) != 0 {
                         *at = index;
-                        return Err(Fault { vector, ..Fault::default() }.into());
+                        return Err(Left::Trap(Fault { vector, ..Fault::default() }.into()));
                     }
                 }
                 Op::StepIf(condition) => {
@@ -144,6 +146,13 @@ impl Interpreter {
                         context.run_alone()?;
                     }
                 }
+                Op::FallBackIf(condition) => {
+                    if self.get(condition) != 0 {
+                        *at = index;
+                        return Err(Left::Fallback);
+                    }
+                }
+                Op::Observe { site, value } => self.observed.push((site, self.get(value) as u16)),
                 Op::FillTags { address, len, tag } => {
                     context.fill_tags(VirtAddr(self.address(address)), self.get(len) as usize, tag);
                 }

@@ -2,7 +2,9 @@
 
 use sysemu_ir::{Block, Builder, Lifted, Value};
 
+use crate::address::VirtAddr;
 use crate::layout::Layout;
+use crate::profile::ValueProfile;
 use crate::walk::Privilege;
 
 /// One instruction on its way through a [`Pass`].
@@ -17,6 +19,33 @@ pub struct Subject<'a> {
     pub ir: &'a Block,
     pub lifted: Lifted,
     pub form: Form,
+    pub profiling: Profiling<'a>,
+}
+
+/// What a translation does with the profile of its page.
+#[derive(Clone, Copy)]
+pub enum Profiling<'a> {
+    Off,
+    /// It is interpreted, and adds to that.
+    Observes,
+    /// It may assume what that shows to be usual, if it [falls back](sysemu_ir::Op::FallBackIf) where that fails.
+    Speculates(&'a ValueProfile),
+}
+
+impl Subject<'_> {
+    /// What `observed` has usually given for the operation at `index`, if this translation may assume that.
+    pub fn usual(&self, out: &mut Builder, index: usize, observed: impl FnOnce(&mut Builder) -> Value) -> Option<u16> {
+        let site = (VirtAddr(self.pc).page_offset() << 16 | index) as u32;
+        match self.profiling {
+            Profiling::Off => None,
+            Profiling::Observes => {
+                let value = observed(out);
+                out.observe(site, value);
+                None
+            }
+            Profiling::Speculates(profile) => profile.usual(site),
+        }
+    }
 }
 
 /// Which translation of an instruction is wanted.

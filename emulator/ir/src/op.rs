@@ -174,6 +174,11 @@ pub enum Op {
         index: Value,
         words: [Value; 4],
     },
+    /// Adds the low 16 bits of `value` to the engine's profile of `site`. It is never compiled.
+    Observe {
+        site: u32,
+        value: Value,
+    },
     /// Calls a [`Routine`](crate::Routine) with scalars, for a scalar. It may touch any register, and may fault.
     Call {
         routine: u16,
@@ -188,6 +193,8 @@ pub enum Op {
     },
     /// Abandons the instruction and runs it again alone, where this does nothing.
     StepIf(Value),
+    /// Abandons the instruction for a block that assumes nothing about it.
+    FallBackIf(Value),
     /// Leaves the block. Every block ends with one whose condition is [`Value::ONE`].
     ExitIf {
         condition: Value,
@@ -212,7 +219,9 @@ impl Op {
             | Self::Load { address: Address { base: a, .. }, .. }
             | Self::LoadedTags(a)
             | Self::FaultIf { condition: a, .. }
-            | Self::StepIf(a) => visit(a),
+            | Self::Observe { value: a, .. }
+            | Self::StepIf(a)
+            | Self::FallBackIf(a) => visit(a),
             Self::Binary { a, b, .. }
             | Self::Insert { base: a, part: b, .. }
             | Self::Vector { a, b, .. }
@@ -249,23 +258,24 @@ impl Op {
     #[inline]
     pub fn may_leave(self) -> bool {
         use Op::*;
-        matches!(
-            self,
-            Load { .. } | Store { .. } | CheckKey { .. } | Call { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. }
-        )
+        matches!(self, Load { .. } | Store { .. } | CheckKey { .. } | Call { .. }) || self.only_leaves()
+    }
+
+    #[inline]
+    fn only_leaves(self) -> bool {
+        matches!(self, Self::FaultIf { .. } | Self::StepIf(_) | Self::FallBackIf(_) | Self::ExitIf { .. })
     }
 
     #[inline]
     pub fn has_result(self) -> bool {
         use Op::*;
-        !(matches!(self, Put(..) | Store { .. } | CheckKey { .. } | FaultIf { .. } | StepIf(_) | ExitIf { .. })
-            || self.serves_probe())
+        !(matches!(self, Put(..) | Store { .. } | CheckKey { .. }) || self.only_leaves() || self.serves_probe())
     }
 
     /// Whether its only effect is one that no guest can see. Only a pass makes such an operation.
     #[inline]
     pub fn serves_probe(self) -> bool {
-        matches!(self, Self::FillTags { .. } | Self::Log { .. })
+        matches!(self, Self::FillTags { .. } | Self::Log { .. } | Self::Observe { .. })
     }
 
     #[inline]

@@ -67,6 +67,8 @@ impl Block {
             Op::Call { routine, .. } => format!("Call {}", self.routines[usize::from(routine)].name()),
             Op::FaultIf { vector, .. } => format!("FaultIf #{vector}"),
             Op::StepIf(_) => "StepIf".into(),
+            Op::FallBackIf(_) => "FallBackIf".into(),
+            Op::Observe { site, .. } => format!("Observe {site:#x}"),
             Op::ExitIf { exit, .. } if self.exits[usize::from(exit)].poll => "ExitIf.Poll".into(),
             Op::ExitIf { .. } => "ExitIf".into(),
         }

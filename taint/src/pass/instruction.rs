@@ -1,6 +1,6 @@
 //! Copies one instruction, and adds the tags of whatever it leaves in a register or in memory.
 
-use sysemu_core::{Helper, HelperTags, Layout, Subject};
+use sysemu_core::{Helper, HelperTags, Layout, Profiling, Subject};
 use sysemu_ir::{BinaryOp, Block, Op, Reg, Space, Value, Width};
 
 use super::shadow::{Operand, Shadow};
@@ -27,15 +27,25 @@ impl<'a> Rewriter<'a> {
         Self { shadow, layout, source, values, tags, maybe_set, is_timed: false }
     }
 
-    /// With `timed`, it also checks that instruction's timing.
-    pub fn rewrite(mut self, timed: Option<Subject<'_>>, string_count: Option<Reg>) {
-        self.is_timed = timed.is_some();
+    /// With `is_timed`, it also checks the instruction's timing.
+    pub fn rewrite(mut self, subject: Subject<'_>, is_timed: bool, string_count: Option<Reg>) {
+        self.is_timed = is_timed;
+        let timed = is_timed.then_some(subject);
+        let uses = if let Profiling::Off = subject.profiling { Default::default() } else { self.early_uses() };
         for (index, &op) in self.source.ops.iter().enumerate() {
             timed.into_iter().for_each(|_| self.check_operands(op));
             timed.zip(string_count).into_iter().for_each(|(subject, count)| self.check_string(subject, index, count));
+            // The tags of the first effect are worked out before that happens.
+            self.shadow.may_fall_back = matches!(subject.profiling, Profiling::Speculates(_)) && index <= uses.len();
             let (value, tags) = self.copy_with_effects(op);
+            self.shadow.may_fall_back &= index < uses.len();
             self.values.push(value);
-            self.tags[index] = tags;
+            self.tags[index] = match (tags, uses.get(index)) {
+                (Some(tags), Some(&how)) => {
+                    Some(self.speculate(subject, index, how, Operand { value, tags, constant: None }))
+                }
+                _ => tags,
+            };
             self.maybe_set.push(self.source.result_maybe_set(&self.maybe_set, op));
             timed.into_iter().for_each(|subject| self.check_decision(subject, index));
         }
@@ -91,21 +101,22 @@ impl<'a> Rewriter<'a> {
     }
 
     fn stored_tags(&mut self, width: Width, address: Value, value: Value) -> Value {
-        let (stored, stack_pointer) = (self.operand(value), self.layout.stack_pointer);
+        let stored = self.operand(value);
+        if !self.may_unmark(width, address) || self.shadow.is_clean(stored.tags) {
+            return stored.tags;
+        }
+        let (address, stack_pointer) = (self.value(address), self.shadow.ir.get(self.layout.stack_pointer));
+        self.shadow.without_addresses(stored, address, stack_pointer)
+    }
+
+    /// Whether a store to `address` may clean a marked address.
+    pub fn may_unmark(&self, width: Width, address: Value) -> bool {
         let base = match self.source.definition(address) {
             Some(Op::Binary { op: BinaryOp::Add, a, .. }) => a,
             _ => address,
         };
-        let is_on_stack = self.source.definition(base) == Some(Op::Get(stack_pointer));
-        if width < Width::W64
-            || is_on_stack
-            || !self.shadow.policy.follows_positions()
-            || self.shadow.is_clean(stored.tags)
-        {
-            return stored.tags;
-        }
-        let (address, stack_pointer) = (self.value(address), self.shadow.ir.get(stack_pointer));
-        self.shadow.without_addresses(stored, address, stack_pointer)
+        let is_on_stack = self.source.definition(base) == Some(Op::Get(self.layout.stack_pointer));
+        width >= Width::W64 && !is_on_stack && self.shadow.policy.follows_positions()
     }
 
     /// The rule for each operation that depends on its operands alone.
@@ -196,7 +207,9 @@ impl<'a> Rewriter<'a> {
             | Op::CheckKey { .. }
             | Op::Log { .. }
             | Op::FaultIf { .. }
+            | Op::Observe { .. }
             | Op::StepIf(_)
+            | Op::FallBackIf(_)
             | Op::ExitIf { .. } => {
                 unreachable!("{op:?} has no result")
             }
@@ -205,17 +218,21 @@ impl<'a> Rewriter<'a> {
 
     /// What the policy lets a loaded value take from its address.
     fn inherited_from_address(&mut self, width: Width, space: Space, address: Value, loaded: Value) -> Value {
-        let policy = self.shadow.policy;
-        let considered = match space {
-            Space::Port => return self.shadow.clean(),
-            _ if policy.pointer => Width::W64,
-            // An index that changes nothing below 4 GiB is not one into a table.
-            _ if policy.lookup_table && width <= WIDEST_TABLE_ENTRY => Width::W32,
-            _ => return self.shadow.clean(),
-        };
+        let Some(considered) = self.indexing_width(width, space) else { return self.shadow.clean() };
         let terms = self.address_terms(address);
         let tags = self.shadow.mix(considered, width, terms);
         self.shadow.computed(width, tags, loaded)
+    }
+
+    /// How much of its address a load takes tags from, if any.
+    pub fn indexing_width(&self, width: Width, space: Space) -> Option<Width> {
+        let policy = self.shadow.policy;
+        match space {
+            Space::Port => None,
+            _ if policy.pointer => Some(Width::W64),
+            // An index that changes nothing below 4 GiB is not one into a table.
+            _ => (policy.lookup_table && width <= WIDEST_TABLE_ENTRY).then_some(Width::W32),
+        }
     }
 
     /// The union of the tags of an address's base and index. Where their carries go does not matter.

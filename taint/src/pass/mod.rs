@@ -1,13 +1,15 @@
 //! The IR pass that makes an instruction move tags as it moves data.
 //!
-//! The tags of any value are a vector with one tag byte for each of the value's bytes, and zero beyond them. A rule
-//! may look only at the instruction itself, never at what the block before it has made constant.
+//! The tags of any value are a vector with one tag byte for each of the value's bytes, and zero beyond them. What a
+//! rule gives may depend only on the instruction itself, never on what the block before it has made constant.
 
 mod flags;
 mod instruction;
 mod position;
+mod saturation;
 mod scalar;
 mod shadow;
+mod speculation;
 mod timing;
 mod vector;
 
@@ -46,7 +48,8 @@ impl TaintPass {
 
 impl Pass for TaintPass {
     fn rewrite(&self, subject: Subject<'_>, out: &mut Builder, values: &mut Vec<Value>) {
-        let (Subject { layout, pc, privilege, .. }, mut shadow) = (subject, Shadow { ir: out, policy: self.policy });
+        let Subject { layout, pc, privilege, .. } = subject;
+        let mut shadow = Shadow { ir: out, policy: self.policy, may_fall_back: false };
         for Cut { code, kind, .. } in &self.cuts {
             let cleaned = match kind {
                 CutKind::RandomPool if code.start == pc => &layout.arguments,
@@ -57,7 +60,7 @@ impl Pass for TaintPass {
             let clean = shadow.clean();
             cleaned.iter().for_each(|register| shadow.ir.put(register.tags(), clean));
         }
-        let timed = self.timed.contains(&privilege).then_some(subject);
-        Rewriter::new(shadow, layout, subject.ir, values).rewrite(timed, self.string_count);
+        let is_timed = self.timed.contains(&privilege);
+        Rewriter::new(shadow, layout, subject.ir, values).rewrite(subject, is_timed, self.string_count);
     }
 }

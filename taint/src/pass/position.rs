@@ -10,7 +10,7 @@ use super::shadow::{Operand, Shadow};
 
 /// Where 64-bit processes have their memory.
 const LOWEST_ADDRESS: u64 = 0x40_0000;
-const ADDRESS_END: u64 = 1 << 47;
+pub(super) const ADDRESS_END: u64 = 1 << 47;
 /// The stack that is in use: from the red zone below the stack pointer to the frames of the nearest callers.
 const RED_ZONE: u64 = 128;
 const STACK_REACH: u64 = 0x1_0000;

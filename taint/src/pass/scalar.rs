@@ -27,6 +27,9 @@ impl Shadow<'_> {
 
     pub fn binary(&mut self, op: BinaryOp, width: Width, a: Operand, b: Operand, result: Value) -> Value {
         use BinaryOp::*;
+        if let Some(tags) = self.saturated_result(op, width, [a, b], result) {
+            return tags;
+        }
         let both = self.union(a.tags, b.tags);
         let tags = match (op, b.constant) {
             (Xor, _) => both,
@@ -50,17 +53,23 @@ impl Shadow<'_> {
             }
         };
         let usual = self.computed(width, tags, result);
-        match (op, b.constant) {
-            _ if width != Width::W64 || !self.policy.follows_positions() => usual,
-            // After a carry, the top byte has every label.
-            (Add | Sub, _) => self.unless_address(both, tags, usual, result),
-            // This aligns a pointer.
-            (And, Some(mask)) if mask as u64 >> 32 == u32::MAX.into() => {
+        match op {
+            _ if !self.may_mark(op, width, b) => usual,
+            And => {
                 let labels = self.carry(width, tags);
                 self.unless_address(tags, labels, usual, result)
             }
-            _ => usual,
+            // After a carry, the top byte has every label.
+            _ => self.unless_address(both, tags, usual, result),
         }
+    }
+
+    /// Whether the operation may move or align a pointer, and so give a marked address.
+    pub fn may_mark(&self, op: BinaryOp, width: Width, b: Operand) -> bool {
+        let aligns = op == BinaryOp::And && b.constant.is_some_and(|mask| mask as u64 >> 32 == u32::MAX.into());
+        width == Width::W64
+            && self.policy.follows_positions()
+            && (aligns || matches!(op, BinaryOp::Add | BinaryOp::Sub))
     }
 
     fn rotate(&mut self, width: Width, tags: Value, count: u32) -> Value {

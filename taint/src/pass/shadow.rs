@@ -17,6 +17,8 @@ pub(super) struct Operand {
 pub(super) struct Shadow<'a> {
     pub ir: &'a mut Builder,
     pub policy: Policy,
+    /// Whether the instruction may speculate, and has had no effect yet.
+    pub may_fall_back: bool,
 }
 
 impl Shadow<'_> {

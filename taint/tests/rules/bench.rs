@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sysemu_core::{
     Access, Addressing, Architecture, Context, Fault, Halt, Layout, LiftError, Limit, Memory, Mode, NamedRegister,
-    NoDevices, PhysAddr, Poll, Privilege, Processor, Registers, Stop, Tagged, VirtAddr, Walk,
+    NoDevices, Pass, PhysAddr, Poll, Privilege, Processor, Registers, Stop, Tagged, VirtAddr, Walk,
 };
 use sysemu_ir::{Builder, Kind, Lifted, Next, Reg, Value, Width};
 use sysemu_taint::{Cut, Policy, TaintPass};
@@ -78,6 +78,10 @@ pub struct Bench([Processor; 2]);
 
 impl Bench {
     pub fn new(policy: Policy, cuts: &[Cut], build: Build) -> Self {
+        Self::compiling_after(0, Arc::new(TaintPass::new(policy, cuts)), build)
+    }
+
+    pub fn compiling_after(threshold: u32, pass: Arc<dyn Pass>, build: Build) -> Self {
         let registers = [PC, STACK_POINTER, BYSTANDER, SCALAR_RESULT, VECTOR_RESULT].into_iter().chain(INPUTS);
         let layout = Layout {
             pc: PC,
@@ -95,9 +99,9 @@ impl Bench {
         };
         let architecture = Arc::new(OneInstruction { layout, build });
         let mut processors = [(); 2].map(|()| Processor::new(0, architecture.clone(), 2 * DATA as usize).unwrap());
-        sysemu_jit::install(&mut processors[1], sysemu_jit::Settings::after(0));
+        sysemu_jit::install(&mut processors[1], sysemu_jit::Settings::after(threshold));
         for processor in &mut processors {
-            processor.set_pass(Some(Arc::new(TaintPass::new(policy, cuts))));
+            processor.set_pass(Some(pass.clone()));
             processor.state.registers_mut().set_tagged(BYSTANDER, Tagged::byte(1, 0x80));
         }
         Self(processors)
@@ -111,17 +115,23 @@ impl Bench {
 
     /// Runs the instruction, checks that the engines agree, and returns its result. Missing inputs are clean zeros.
     pub fn run(&mut self, inputs: &[Tagged]) -> Tagged {
+        self.repeat(inputs, 1)
+    }
+
+    /// The same, for an instruction that runs so many `times` in a row.
+    pub fn repeat(&mut self, inputs: &[Tagged], times: u64) -> Tagged {
         let [interpreted, compiled] = self.0.each_mut().map(|processor| {
             for (index, reg) in INPUTS.into_iter().enumerate() {
                 processor.state.registers_mut().set_tagged(reg, inputs.get(index).copied().unwrap_or_default());
             }
-            let limit = Limit::instructions(processor.state.counts.instructions + 1);
+            let limit = Limit::instructions(processor.state.counts.instructions + times);
             assert_eq!(processor.run(&mut NoDevices, limit, None), Stop::Limit);
-            let [scalar, vector] =
-                [SCALAR_RESULT, VECTOR_RESULT].map(|reg| processor.state.registers().get_tagged(reg));
-            Tagged { value: scalar.value | vector.value, tags: scalar.tags | vector.tags }
+            let read = |reg| processor.state.registers().get_tagged(reg);
+            let [scalar, vector] = [SCALAR_RESULT, VECTOR_RESULT].map(read);
+            let result = Tagged { value: scalar.value | vector.value, tags: scalar.tags | vector.tags };
+            (result, INPUTS.map(read), &processor.state.memory.tags()[DATA as usize..][..64])
         });
         assert_eq!(interpreted, compiled, "the engines differ on {inputs:x?}");
-        compiled
+        compiled.0
     }
 }

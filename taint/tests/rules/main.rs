@@ -5,3 +5,4 @@ mod catalogue;
 mod policies;
 mod positions;
 mod properties;
+mod speculation;

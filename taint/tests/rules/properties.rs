@@ -14,17 +14,17 @@ fn rounds() -> usize {
     sysemu_fuzz::quick_or_long(6, 200)
 }
 
-fn generator() -> TestRng {
+pub fn generator() -> TestRng {
     TestRng::deterministic_rng(RngAlgorithm::ChaCha)
 }
 
 /// A byte that is often at an edge, so that carries, saturation and equality all occur.
-fn edgy_byte(random: &mut TestRng) -> u8 {
+pub fn edgy_byte(random: &mut TestRng) -> u8 {
     let any = random.next_u32() as u8;
     [0, 0, 0xff, 0xff, 0x7f, 0x80, any % 64, any, any][random.next_u32() as usize % 9]
 }
 
-fn clean_inputs(random: &mut TestRng) -> [Tagged; 5] {
+pub fn clean_inputs(random: &mut TestRng) -> [Tagged; 5] {
     INPUTS.map(|reg| {
         let bytes = u128::from_le_bytes(std::array::from_fn(|_| edgy_byte(random)));
         // Small numbers make useful shift counts and divisors.

@@ -252,6 +252,7 @@ impl Run<'_> {
             Body::Compiled(code) => Some(self.run_compiled(code, mode, ticks)),
             Body::Interpreted { .. } => {
                 self.is_in_cold_code = true;
+                self.tracking.interpreted += 1;
                 Some(page.interpret(index, pool, self.interpreter, &mut context))
             }
         }

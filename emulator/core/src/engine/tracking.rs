@@ -14,6 +14,8 @@ use crate::walk::Privilege;
 
 /// The shortest and longest stays in tracked code, in instructions.
 const STAY: Range<u64> = 10_000..5_000_000;
+/// A stay also ends after so many blocks were interpreted. Cold code costs several times as much with tags.
+const MAX_INTERPRETED: u64 = 256;
 /// Running an instruction alone costs about as much as tracking this many instructions.
 const INSTRUCTIONS_PER_MISS: u64 = 100;
 /// Misses are weighed in batches of this many.
@@ -26,6 +28,8 @@ pub(super) struct Tracking {
     general_bytes: usize,
     /// The instruction count at the last switch, or at the last batch of misses.
     since: u64,
+    /// How many blocks have been interpreted since then.
+    pub interpreted: u64,
     stay: u64,
     /// Whether the pass must see all code.
     pub is_permanent: bool,
@@ -38,7 +42,16 @@ impl Tracking {
     pub fn new(layout: &Layout) -> Self {
         let (registers, general_bytes) = (0..layout.used_bytes(), layout.general_bytes);
         let (is_permanent, has_untagged_form, guessing) = Default::default();
-        Self { registers, general_bytes, since: 0, stay: STAY.start, is_permanent, has_untagged_form, guessing }
+        Self {
+            registers,
+            general_bytes,
+            since: 0,
+            stay: STAY.start,
+            interpreted: 0,
+            is_permanent,
+            has_untagged_form,
+            guessing,
+        }
     }
 
     /// What the next blocks do about tags, and after how many ticks to ask again.
@@ -62,8 +75,8 @@ impl Tracking {
     pub fn review(&mut self, state: &mut State, exposed: bool) {
         let elapsed = state.counts.instructions.abs_diff(self.since);
         if state.tracking {
-            if elapsed >= self.stay && !self.is_permanent {
-                self.since = state.counts.instructions;
+            if (elapsed >= self.stay || self.interpreted > MAX_INTERPRETED) && !self.is_permanent {
+                (self.since, self.interpreted) = (state.counts.instructions, 0);
                 if !state.registers().any_tagged(self.registers.clone()) {
                     switch(state, false);
                 }
@@ -82,6 +95,7 @@ impl Tracking {
     fn start(&mut self, state: &mut State, plain_for: u64) {
         let stay = if plain_for < 8 * STAY.start { self.stay * 2 } else { self.stay / 4 };
         (self.stay, self.since) = (stay.clamp(STAY.start, STAY.end), state.counts.instructions);
+        self.interpreted = 0;
         switch(state, true);
     }
 }

@@ -8,10 +8,13 @@ use super::history::BranchHistory;
 use crate::address::{PhysAddr, VirtAddr};
 use crate::architecture::{Architecture, LiftError, Mode};
 use crate::interest::Interest;
-use crate::pass::{Form, Pass, Subject};
+use crate::pass::{Form, Pass, Profiling, Subject};
 
 const MAX_INSTRUCTIONS: usize = 64;
 const MAX_OPS: usize = 2000;
+/// A loop is unrolled into at most so many rounds, and to so many times those limits.
+const MAX_ROUNDS: usize = 4;
+const MAX_UNROLLED: usize = 3;
 
 /// How far a block goes.
 #[derive(Clone, Copy)]
@@ -60,6 +63,9 @@ pub(super) struct Request<'a> {
     pub interest: &'a Interest,
     pub extent: Extent<'a>,
     pub tagging: Tagging,
+    pub profiling: Profiling<'a>,
+    /// Whether the first instruction must assume nothing, since other blocks fall back to it.
+    pub is_fallback: bool,
     pub runs_alone: bool,
     /// Whether a compiler takes over if the block turns out to be hot.
     pub will_be_replaced: bool,
@@ -87,6 +93,8 @@ pub(super) struct Translator {
     untracked: Builder,
     values: Vec<Value>,
     sources: Vec<(PhysAddr, usize)>,
+    /// So many of the block's instructions belong to earlier rounds of a loop.
+    unrolled: usize,
 }
 
 impl Translator {
@@ -95,6 +103,7 @@ impl Translator {
     pub fn translate(&mut self, request: &Request<'_>) -> Result<Translation<'_>, LiftError> {
         self.builder.clear();
         self.sources.clear();
+        self.unrolled = 0;
         let (mut pc, mut cost, mut head) = (request.pc.0, Cost::default(), None);
         let head = loop {
             self.builder.begin_instruction(pc, cost);
@@ -113,6 +122,9 @@ impl Translator {
                 self.builder.set_ending(self.ending(pc, lifted));
             }
             match self.follow(request, pc, lifted, &mut cost) {
+                Some(next) if self.may_unroll(request, next) => {
+                    (pc, self.unrolled) = (next, self.builder.block().instructions.len());
+                }
                 Some(next) if self.may_extend(request, pc, next, lifted.next) => pc = next,
                 Some(next) => {
                     self.leave(Value::ONE, next, cost, false);
@@ -173,7 +185,12 @@ impl Translator {
             Tagging::Untagged => Form::Untagged,
             _ => Form::Usual,
         };
-        let subject = Subject { layout, pc: pc.0, code, privilege: request.mode.privilege, ir: source, lifted, form };
+        let profiling = match request.profiling {
+            Profiling::Speculates(_) if request.is_fallback && pc == request.pc => Profiling::Off,
+            profiling => profiling,
+        };
+        let privilege = request.mode.privilege;
+        let subject = Subject { layout, pc: pc.0, code, privilege, ir: source, lifted, form, profiling };
         let pass = self.pass.as_ref().expect("only then is code tracked");
         pass.rewrite(subject, &mut self.builder, &mut self.values);
         lifted.next.map_operand(|value| {
@@ -219,7 +236,7 @@ impl Translator {
             Next::Branch { condition, target, extra_ticks } => {
                 let usually_taken = match self.builder.block().constant(condition) {
                     Some(known) => known != 0,
-                    None => target > pc && request.extent.usually_takes(pc),
+                    None => (target > pc || self.may_unroll(request, target)) && request.extent.usually_takes(pc),
                 };
                 if usually_taken {
                     let (not_taken, taken) = (self.builder.is_zero(condition), taken(extra_ticks));
@@ -231,8 +248,22 @@ impl Translator {
         }
     }
 
+    /// Whether to add another round of a loop, which need not check again what the last has assumed.
+    fn may_unroll(&self, request: &Request<'_>, next: u64) -> bool {
+        let Block { instructions, ops, ending, .. } = self.builder.block();
+        let round = instructions.len() - self.unrolled;
+        next == request.pc.0
+            && !request.is_fallback
+            && request.next_page.is_none()
+            && *ending == Ending::Jump
+            && instructions.len() + round <= (MAX_ROUNDS * round).min(MAX_UNROLLED * MAX_INSTRUCTIONS)
+            && ops.len() < MAX_UNROLLED * MAX_OPS
+            && ops.iter().any(|op| matches!(op, Op::FallBackIf(_)))
+    }
+
     fn may_extend(&self, request: &Request<'_>, pc: u64, next: u64, how: Next) -> bool {
         let block = self.builder.block();
+        let round = &block.instructions[self.unrolled..];
         let wanted = match (request.extent, how) {
             (Extent::Offer | Extent::Single, _) | (Extent::Basic, Next::Jump(_) | Next::Branch { .. }) => false,
             // A second copy of that code would cost more than the jump to it.
@@ -241,14 +272,14 @@ impl Translator {
             (extent, Next::Branch { target, .. }) if target <= pc && (next == target || extent.usually_takes(pc)) => {
                 false
             }
-            _ => block.instructions.iter().all(|instruction| instruction.address != next),
+            _ => round.iter().all(|instruction| instruction.address != next),
         };
         wanted
             && block.ending == Ending::Jump
             && request.next_page.is_none()
             && VirtAddr(next).page_start() == request.pc.page_start()
-            && block.instructions.len() < MAX_INSTRUCTIONS
-            && block.ops.len() < MAX_OPS
+            && round.len() < MAX_INSTRUCTIONS
+            && block.ops.len() - usize::from(round[0].first_op) < MAX_OPS
     }
 
     /// Adds an exit to a fixed address, and returns whether control can get past it.

@@ -207,6 +207,18 @@ impl Builder {
         }
     }
 
+    /// See [`Op::FallBackIf`].
+    pub fn fall_back_if(&mut self, condition: Value) {
+        if condition != Value::ZERO {
+            self.push(Op::FallBackIf(condition));
+        }
+    }
+
+    /// See [`Op::Observe`].
+    pub fn observe(&mut self, site: u32, value: Value) {
+        self.push(Op::Observe { site, value });
+    }
+
     /// Appends `op`, which indexes the tables of `source` but whose operands are already values of this builder.
     /// This is how a pass copies. An operation with no result gives [`Value::ZERO`].
     pub fn append(&mut self, source: &Block, op: Op) -> Value {

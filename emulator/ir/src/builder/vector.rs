@@ -27,6 +27,18 @@ impl Builder {
         value
     }
 
+    /// [Falls back](Op::FallBackIf) unless `vector` equals `expected`. Each register that holds the one then gives the
+    /// other.
+    pub fn expect(&mut self, vector: Value, expected: Value) {
+        let difference = self.vector(VectorOp::Xor, Width::W8, vector, expected);
+        let differs = self.any_bit(difference);
+        self.fall_back_if(differs);
+        if self.maybe_set(expected) == 0 {
+            self.assume_zero(vector);
+        }
+        self.registers.iter_mut().filter(|(_, held)| *held == vector).for_each(|(_, held)| *held = expected);
+    }
+
     /// Notes that `vector` is zero from here on, since the block has been left otherwise.
     pub fn assume_zero(&mut self, vector: Value) {
         self.assume_zero_bytes(u64::MAX, vector);

@@ -59,7 +59,8 @@ impl Patterns<'_> {
                 Some(Op::Select { condition: first, otherwise: Value::ZERO, .. }) => Some(first),
                 _ => Some(condition),
             },
-            Op::Select { condition, .. } | Op::ExitIf { condition, .. } | Op::StepIf(condition) => Some(condition),
+            Op::Select { condition, .. } | Op::ExitIf { condition, .. } => Some(condition),
+            Op::StepIf(condition) | Op::FallBackIf(condition) => Some(condition),
             _ => None,
         }
     }

@@ -117,7 +117,8 @@ impl Planner<'_> {
         let mut later: Vec<(u16, usize)> = Vec::new();
         for (index, &op) in self.ops.iter().enumerate().rev() {
             match op {
-                Op::Put(reg, _) if self.patterns.pinning.host(reg).is_none() => {
+                // A pinned scalar is computed in its register anyway. Pinned tags often follow from that.
+                Op::Put(reg, _) if self.patterns.pinning.host(reg).is_none() || reg.vector => {
                     match later.iter_mut().find(|(offset, _)| *offset == reg.offset) {
                         Some((_, next)) => self.overwritten_by[index] = Some(std::mem::replace(next, index)),
                         None => later.push((reg.offset, index)),

@@ -11,7 +11,7 @@ use random_cpu::{CODE_BYTES, MEMORY_BYTES, POINTER, RandomCpu, Rng};
 use switcher::{FormChecker, Switcher, WRONG_FORMS};
 use sysemu_core::{Limit, NoDevices, PhysAddr, Probe, Processor, Stop};
 use sysemu_jit::Settings;
-use union_pass::UnionPass;
+use union_pass::{ASSUMPTIONS, UnionPass};
 
 fn seeds() -> std::ops::Range<u64> {
     0..sysemu_fuzz::quick_or_long(60, 3000)
@@ -26,8 +26,8 @@ fn processor(seed: u64, tagged: bool, memory_bytes: usize) -> Processor {
     if tagged {
         processor.set_pass(Some(Arc::new(UnionPass {
             makes_tags: seed % 7 < 3,
-            has_untagged_form: false,
             checks_keys: seed % 7 < 2,
+            ..UnionPass::default()
         })));
         for _ in 0..=seed % 40 {
             let tags = [(); 48].map(|()| 1 << rng.below(8));
@@ -119,11 +119,29 @@ fn tracked_code_equals_the_interpreter() {
 }
 
 #[test]
+fn code_that_speculates_equals_the_interpreter() {
+    for seed in seeds() {
+        let [reference, subject] = [false, true].map(|speculates| {
+            let mut processor = processor(seed, true, MEMORY_BYTES);
+            processor.set_pass(Some(Arc::new(UnionPass { makes_tags: true, speculates, ..UnionPass::default() })));
+            processor
+        });
+        compare(seed, reference, compiled(subject, 1, seed % 3 == 0));
+    }
+    let [all, in_later_rounds] = ASSUMPTIONS.get();
+    assert_eq!(all > 1_000 && in_later_rounds > 100, sysemu_jit::is_supported(), "{all}, {in_later_rounds}");
+}
+
+#[test]
 fn the_untagged_form_equals_the_usual_one() {
     for seed in seeds() {
         let [usual, untagged] = [false, true].map(|has_untagged_form| {
             let mut processor = processor(seed, true, MEMORY_BYTES);
-            processor.set_pass(Some(Arc::new(UnionPass { makes_tags: true, has_untagged_form, checks_keys: false })));
+            processor.set_pass(Some(Arc::new(UnionPass {
+                makes_tags: true,
+                has_untagged_form,
+                ..UnionPass::default()
+            })));
             processor
         });
         compare(seed, usual, compiled(untagged, seed as u32 % 3, false));
@@ -139,7 +157,7 @@ fn an_intercepted_instruction_equals_one_that_is_shown_and_what_follows_has_the_
             processor.set_pass(Some(Arc::new(FormChecker(UnionPass {
                 makes_tags: true,
                 has_untagged_form,
-                checks_keys: false,
+                ..UnionPass::default()
             }))));
             processor
         });

@@ -1,14 +1,33 @@
 //! A pass that exercises tracked code: each result has the union of its operands' tags.
 
+use std::cell::Cell;
+
 use sysemu_core::{Form, Pass, Privilege, Subject};
 use sysemu_ir::{Address, Block, Builder, KEY_DIGITS, Op, Shift, Space, Value, VectorOp, Width};
 
+#[derive(Default)]
 pub struct UnionPass {
     /// Whether it also fills tags and logs.
     pub makes_tags: bool,
     pub has_untagged_form: bool,
     /// Whether each load is followed by the check of a key. It must then make tags, so that no code is plain.
     pub checks_keys: bool,
+    /// Whether it assumes that a register is clean, where that is usual.
+    pub speculates: bool,
+}
+
+thread_local! {
+    /// How often a pass has assumed that, and how often in a later round of a loop.
+    pub static ASSUMPTIONS: Cell<[usize; 2]> = const { Cell::new([0; 2]) };
+}
+
+fn speculate(subject: Subject<'_>, out: &mut Builder, index: usize, tags: Value) {
+    if subject.usual(out, index, |out| out.any_bit(tags)) == Some(0) {
+        let clean = out.literal(0);
+        out.expect(tags, clean);
+        let is_unrolled = out.block().instructions.iter().filter(|it| it.address == subject.pc).count() > 1;
+        ASSUMPTIONS.set([ASSUMPTIONS.get()[0] + 1, ASSUMPTIONS.get()[1] + usize::from(is_unrolled)]);
+    }
 }
 
 fn step_if_any(out: &mut Builder, tags: Value) {
@@ -43,6 +62,12 @@ impl Pass for UnionPass {
                 }
                 Op::Call { .. } => out.step_if(Value::ONE),
                 _ => {}
+            }
+        }
+        for (index, &op) in instruction.ops.iter().enumerate().filter(|_| self.speculates) {
+            if let Op::Get(reg) = op {
+                let tags = out.get(reg.tags());
+                speculate(subject, out, index, tags);
             }
         }
         let mut tags = Vec::new();

@@ -12,6 +12,7 @@ use crate::engine::history::BranchHistory;
 use crate::engine::translate::{Extent, Request, Tagging, Translation, Translator};
 use crate::interest::Interest;
 use crate::memory::Memory;
+use crate::pass::Profiling;
 
 thread_local! {
     static TRANSLATOR: RefCell<Translator> = RefCell::default();
@@ -63,6 +64,8 @@ impl Snapshot {
             interest: &self.interest,
             extent: Extent::Trace(&self.history),
             tagging: Tagging::Plain,
+            profiling: Profiling::Off,
+            is_fallback: false,
             runs_alone: false,
             will_be_replaced: false,
         }

@@ -14,6 +14,7 @@ use crate::architecture::{LiftError, Mode};
 use crate::compiler::{CodePage, Readiness};
 use crate::context::Context;
 use crate::engine::translate::{Extent, Request, Tagging, Translation};
+use crate::pass::Profiling;
 use crate::state::State;
 use crate::trap::{Halt, Trap};
 use crate::walk::Access;
@@ -194,6 +195,12 @@ impl Cache {
         let is_offer = matches!(variant, Variant::Long(tagging) if tagging != Tagging::Plain)
             && interest.lone_instructions
             && interest.addresses.contains(&pc.0);
+        let extent = match variant {
+            Variant::Single | Variant::Short(_) | Variant::Interpreted(_) => Extent::Single,
+            _ if is_offer => Extent::Offer,
+            _ if hot => Extent::Trace(&find(page).history),
+            _ => Extent::Basic,
+        };
         let request = Request {
             architecture: &*self.architecture,
             mode,
@@ -201,12 +208,13 @@ impl Cache {
             page: content(page),
             next_page: next_page.map(content),
             interest,
-            extent: match variant {
-                Variant::Single | Variant::Short(_) | Variant::Interpreted(_) => Extent::Single,
-                _ if is_offer => Extent::Offer,
-                _ if hot => Extent::Trace(&find(page).history),
-                _ => Extent::Basic,
+            extent,
+            profiling: match extent {
+                Extent::Basic if self.compiler.is_some() => Profiling::Observes,
+                Extent::Trace(_) => Profiling::Speculates(&find(page).profile),
+                _ => Profiling::Off,
             },
+            is_fallback: matches!(variant, Variant::Fallback(_)),
             tagging: variant.tagging(),
             will_be_replaced: self.compiler.is_some(),
             runs_alone: variant == Variant::Single,

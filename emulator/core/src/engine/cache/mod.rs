@@ -19,11 +19,12 @@ use self::precompiled::Precompiled;
 use self::recent::mapped_id;
 pub(super) use self::recent::{Place, Recent};
 use self::shared::SharedPages;
-use super::translate::{Head, Translator};
+use super::translate::{Head, Tagging, Translator};
 use crate::address::{PAGE_BYTES, VirtAddr};
 use crate::architecture::{Architecture, Mode};
 use crate::compiler::{Code, Compiler, Left};
 use crate::context::Context;
+use crate::profile::SAMPLES;
 use crate::state::State;
 use crate::trap::Trap;
 
@@ -112,9 +113,14 @@ impl Cache {
         let key = key(mode, pc, variant);
         let (id, index) = loop {
             let id = self.fetch(context, pc)?;
-            let threshold =
-                if self.compiler.is_some() && variant.is_ever_compiled() { self.threshold } else { u32::MAX };
             let page = self.pages[id as usize].as_mut().expect("the TLB holds only live code");
+            let threshold = match self.threshold {
+                _ if self.compiler.is_none() || !variant.is_ever_compiled() => u32::MAX,
+                runs @ 1.. if variant.tagging() != Tagging::Plain && page.profile.is_in_use() => {
+                    runs.max(SAMPLES.into())
+                }
+                runs => runs,
+            };
             let mut hot = threshold == 0;
             if let Some(index) = page.index_of(key) {
                 let entry = &page.blocks[index];

@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::engine::history::BranchHistory;
 use crate::engine::translate::{Head, Tagging};
 use crate::interpreter::{Interpreter, Tables};
+use crate::profile::ValueProfile;
 use crate::state::State;
 use crate::walk::Privilege;
 
@@ -144,14 +145,15 @@ pub(in crate::engine) struct Page {
     pub(super) weight: usize,
     pub blocks: Vec<Entry>,
     pub(super) history: BranchHistory,
+    pub(super) profile: ValueProfile,
     /// Where the last block has led, if a trace that is being lifted is likely to go on there. That needs none of its own.
     pub(super) covered: Option<u64>,
 }
 
 impl Page {
     pub(super) fn new(address: VirtAddr, physical: PhysAddr) -> Self {
-        let (indexes, weight, blocks, history, covered) = Default::default();
-        Self { address, physical, indexes, hints: [0; _], weight, blocks, history, covered }
+        let (indexes, weight, blocks, history, profile, covered) = Default::default();
+        Self { address, physical, indexes, hints: [0; _], weight, blocks, history, profile, covered }
     }
 
     #[inline]
@@ -188,7 +190,7 @@ impl Page {
     }
 
     pub(super) fn drop_interpreted(&mut self) {
-        (self.indexes, self.weight) = Default::default();
+        (self.indexes, self.weight, self.profile) = Default::default();
         let kept =
             std::mem::take(&mut self.blocks).into_iter().filter(|it| !matches!(it.body, Body::Interpreted { .. }));
         kept.for_each(|entry| self.insert(entry));
@@ -213,6 +215,7 @@ impl Page {
             Ir::Shared(block) => Tables::of(block),
         };
         let left = interpreter.run(&tables, context);
+        interpreter.observed.drain(..).for_each(|(site, value)| self.profile.note(site, value));
         let (next, is_taken) = (context.state.pc(), context.state.counts.branches != branches);
         let is_traced = self.covered.take() == Some(start) || ordered.as_ref().is_some_and(|it| it.summary.is_some());
         // The trace takes these runs over. Only those that come from elsewhere call for another.

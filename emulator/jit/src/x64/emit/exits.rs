@@ -91,7 +91,13 @@ impl Emitter<'_> {
         self.asm().jump(None, routine);
     }
 
-    /// Goes on at the task's instruction, in a block that shares no lookups with that.
+    pub(super) fn fall_back_if(&mut self, task: &Task) {
+        let cond = self.condition(task);
+        let stub = self.aside(Section::Cold, |cold| cold.fall_back(task));
+        self.asm().jump(Some(cond), stub);
+    }
+
+    /// Goes on at the task's instruction, in a block that assumes nothing about that and shares none of its lookups.
     pub(super) fn fall_back(&mut self, task: &Task) {
         let (instruction, home) = (self.block.instruction_at(task.index), self.around.home);
         self.tail(task, Value::ZERO);

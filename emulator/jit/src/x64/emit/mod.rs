@@ -146,6 +146,8 @@ impl<'a> Emitter<'a> {
             Op::Log { index, words } => self.log(index, words),
             Op::CheckKey { address, key } => self.check_key(task, address, key),
             Op::FaultIf { .. } | Op::StepIf(_) => self.step_if(task),
+            Op::FallBackIf(_) => self.fall_back_if(task),
+            Op::Observe { .. } => unreachable!("only interpreted code observes"),
             Op::ExitIf { condition, target, exit } => self.exit_if(task, condition, target, exit),
             Op::Literal(_) | Op::Status(_) | Op::LoadedTags(_) => unreachable!("{op:?} is never a task of its own"),
         }

@@ -98,7 +98,8 @@ impl Emitter<'_> {
     pub(super) fn rm(&mut self, operand: Operand, width: Width, scratch: HostReg) -> Rm {
         match operand {
             Operand::Mem(mem, stored) if stored >= width => Rm::Mem(mem),
-            Operand::Literal(bits) => Rm::Relative(self.out.literal(bits)),
+            // The host clears a vector register for less than a load costs.
+            Operand::Literal(bits) if bits != 0 || !scratch.is_vector() => Rm::Relative(self.out.literal(bits)),
             _ => Rm::Reg(self.reg(operand, scratch)),
         }
     }
