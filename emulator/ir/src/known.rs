@@ -33,6 +33,7 @@ impl Block {
                 (BinaryOp::And | BinaryOp::Or, _) => op.eval(width, of(a), of(b)),
                 (BinaryOp::Xor, _) => (of(a) | of(b)) & width.mask(),
                 (BinaryOp::Shl | BinaryOp::Shr | BinaryOp::RotateRight, Some(count)) => op.eval(width, of(a), count),
+                (BinaryOp::Add, _) => sum_bits(of(a), of(b)) & width.mask(),
                 (BinaryOp::Mul, Some(factor)) if of(a) <= 1 => factor & width.mask(),
                 _ => width.mask(),
             },
@@ -46,7 +47,7 @@ impl Block {
             Op::Literal(index) => nonzero_bytes(self.literals[usize::from(index)]),
             Op::Vector { op, lane, a, b } => match op {
                 VectorOp::And => of(a) & of(b),
-                VectorOp::AndNot => of(b),
+                VectorOp::AndNot => of(b) & self.compared_with_zero(a).map_or(EVERY_BYTE, of),
                 VectorOp::Or | VectorOp::Xor => of(a) | of(b),
                 VectorOp::Equal | VectorOp::PackSigned | VectorOp::PackUnsigned | VectorOp::Lookup => EVERY_BYTE,
                 _ => whole_lanes(lane, of(a) | of(b)),
@@ -76,6 +77,19 @@ impl Block {
             _ => u64::MAX,
         }
     }
+
+    /// The vector whose zero bytes `mask` marks, if it is such a comparison.
+    #[inline]
+    pub fn compared_with_zero(&self, mask: Value) -> Option<Value> {
+        let Op::Vector { op: VectorOp::Equal, lane: Width::W8, a, b } = self.definition(mask)? else { return None };
+        (self.literal(b) == Some(0)).then_some(a)
+    }
+}
+
+/// What may be set in a sum, given that of its terms.
+#[inline]
+fn sum_bits(a: u64, b: u64) -> u64 {
+    a.checked_add(b).map_or(u64::MAX, |largest| u64::MAX.unbounded_shr(largest.leading_zeros()))
 }
 
 pub(crate) fn low_bytes(width: Width) -> u64 {

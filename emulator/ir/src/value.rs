@@ -55,6 +55,12 @@ impl Width {
         }
     }
 
+    /// The narrowest that covers these `bits` of a scalar.
+    #[inline]
+    pub fn holding(bits: u64) -> Self {
+        [Self::W8, Self::W16, Self::W32].into_iter().find(|width| bits <= width.mask()).unwrap_or(Self::W64)
+    }
+
     /// The low bits of `value`, read as a signed number.
     #[inline]
     pub const fn signed(self, value: u64) -> i64 {

@@ -9,7 +9,7 @@ use sysemu_ir::{Cond, Shift, Value};
 use super::shadow::{Operand, Shadow};
 
 /// Where 64-bit processes have their memory.
-const LOWEST_ADDRESS: u64 = 0x40_0000;
+pub(super) const LOWEST_ADDRESS: u64 = 0x40_0000;
 pub(super) const ADDRESS_END: u64 = 1 << 47;
 /// The stack that is in use: from the red zone below the stack pointer to the frames of the nearest callers.
 const RED_ZONE: u64 = 128;

@@ -34,7 +34,7 @@ impl Shadow<'_> {
             Add | Sub if are_alike || self.ir.maybe_set(saturated.value) as u8 == u8::MAX => !are_alike,
             _ => return None,
         };
-        let may_mark = self.may_mark(op, width, b);
+        let may_mark = self.may_mark(op, width, b, result);
         if (needs_low_byte || may_mark) && !self.may_fall_back {
             return None;
         }
@@ -61,15 +61,12 @@ impl Shadow<'_> {
         let Op::Vector { op: VectorOp::AndNot, a: is_zero, b: everywhere, .. } = block.definition(operand.tags)? else {
             return None;
         };
-        let Op::Vector { op: VectorOp::Equal, lane: Width::W8, a: bytes, b: zero } = block.definition(is_zero)? else {
-            return None;
-        };
-        let Op::Pair { low: value, .. } = block.definition(bytes)? else { return None };
+        let Op::Pair { low: value, .. } = block.definition(block.compared_with_zero(is_zero)?)? else { return None };
         let has_same_bytes = operand.value == value
             || matches!(block.definition(operand.value), Some(Op::Unary { op: UnaryOp::ZeroExtend, a, .. }) if a == value);
         let (labels, maybe_set) = (block.literal(everywhere)?.to_le_bytes(), self.ir.maybe_set(operand.value));
         let is_even = (0..width.bytes()).all(|at| labels[at] == labels[0] || maybe_set.to_le_bytes()[at] == 0);
-        (has_same_bytes && is_even && block.literal(zero) == Some(0)).then_some(labels[0])
+        (has_same_bytes && is_even).then_some(labels[0])
     }
 
     /// The labels that `tags` may have, as far as a `budget` of the operations behind them shows.

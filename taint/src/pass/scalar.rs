@@ -2,6 +2,7 @@
 
 use sysemu_ir::{BinaryOp, Shift, UnaryOp, Value, Width};
 
+use super::position::LOWEST_ADDRESS;
 use super::shadow::{Operand, Shadow};
 
 impl Shadow<'_> {
@@ -30,12 +31,14 @@ impl Shadow<'_> {
         if let Some(tags) = self.saturated_result(op, width, [a, b], result) {
             return tags;
         }
-        let both = self.union(a.tags, b.tags);
+        let (both, may_mark) = (self.union(a.tags, b.tags), self.may_mark(op, width, b, result));
         let tags = match (op, b.constant) {
             (Xor, _) => both,
             (Or, _) => self.unless_absorbed(both, b.constant, 0xff),
             (And, _) => self.conjunction(a, b),
-            (Add | Sub | Mul, _) => self.carry(width, both),
+            (Add | Sub | Mul, _) if may_mark || !self.policy.zero_output => self.scalar_carry(width, both),
+            // Bytes that are sure to be zero need no tags.
+            (Add | Sub | Mul, _) => self.scalar_carry(Width::holding(self.ir.maybe_set(result)), both),
             (Shl | Shr | Sar | RotateRight, Some(count)) => {
                 let count = BinaryOp::shift_count(width, count as u64);
                 let tags = match direction(op) {
@@ -54,9 +57,9 @@ impl Shadow<'_> {
         };
         let usual = self.computed(width, tags, result);
         match op {
-            _ if !self.may_mark(op, width, b) => usual,
+            _ if !may_mark => usual,
             And => {
-                let labels = self.carry(width, tags);
+                let labels = self.scalar_carry(width, tags);
                 self.unless_address(tags, labels, usual, result)
             }
             // After a carry, the top byte has every label.
@@ -65,11 +68,20 @@ impl Shadow<'_> {
     }
 
     /// Whether the operation may move or align a pointer, and so give a marked address.
-    pub fn may_mark(&self, op: BinaryOp, width: Width, b: Operand) -> bool {
+    pub fn may_mark(&self, op: BinaryOp, width: Width, b: Operand, result: Value) -> bool {
         let aligns = op == BinaryOp::And && b.constant.is_some_and(|mask| mask as u64 >> 32 == u32::MAX.into());
         width == Width::W64
             && self.policy.follows_positions()
+            && self.ir.maybe_set(result) >= LOWEST_ADDRESS
             && (aligns || matches!(op, BinaryOp::Add | BinaryOp::Sub))
+    }
+
+    /// [`Self::carry`] for the low `width` bytes. Those above the last that may have a tag are copies of that.
+    fn scalar_carry(&mut self, width: Width, tags: Value) -> Value {
+        let tagged_bytes = (self.ir.maybe_set(tags) | 1).ilog2() + 1;
+        let lane = Width::holding(u64::MAX.unbounded_shr(64u32.saturating_sub(8 * tagged_bytes))).min(width);
+        let carried = self.carry(lane, tags);
+        if lane == width { carried } else { self.gather(width, carried, |at| Some(at.min(lane.bytes() - 1))) }
     }
 
     fn rotate(&mut self, width: Width, tags: Value, count: u32) -> Value {

@@ -12,7 +12,7 @@ pub struct UnionPass {
     pub has_untagged_form: bool,
     /// Whether each load is followed by the check of a key. It must then make tags, so that no code is plain.
     pub checks_keys: bool,
-    /// Whether it assumes that a register is clean, where that is usual.
+    /// Whether it assumes that a register or a load is clean, where that is usual.
     pub speculates: bool,
 }
 
@@ -122,6 +122,11 @@ impl Pass for UnionPass {
                         address,
                         if values.len().is_multiple_of(2) { own_colours } else { union },
                     );
+                    loaded
+                }
+                Op::Load { space: Space::Memory, .. } if self.speculates => {
+                    let loaded = out.loaded_tags(value);
+                    speculate(subject, out, values.len() - 1, loaded);
                     loaded
                 }
                 Op::Load { .. } => out.loaded_tags(value),

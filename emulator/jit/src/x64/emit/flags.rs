@@ -97,6 +97,7 @@ impl Emitter<'_> {
                 self.asm().test_imm(Width::W32, flags, cond.reads() as i32);
                 return if cond.eval(0) { Cond::Equal } else { Cond::NotEqual };
             }
+            Some(Op::AnyBit(vector)) if self.compared_tags.take() == Some(vector) => {}
             Some(Op::AnyBit(vector)) => self.test_vector(vector),
             _ => {
                 let reg = self.reg(self.operand(value), RAX);

@@ -4,10 +4,10 @@ use std::mem::offset_of;
 
 use smallvec::SmallVec;
 use sysemu_core::{LOG_ENTRIES, PAGE_BYTES, TlbEntry, VirtAddr};
-use sysemu_ir::{Address, Cond, Space, Value, Width};
+use sysemu_ir::{Address, Cond, Op, Space, Value, Width};
 
-use super::Emitter;
 use super::operands::Operand;
+use super::{Emitter, Progress};
 use crate::x64::abi::{self, MISS_LATER_WRITE, MISS_SHARED, MISS_WRITE, Near, STACK_SPANS};
 use crate::x64::assembler::{Alu, HostReg, Mem, Position, RAX, RDX, Rotation};
 use crate::x64::misses::load_tlb_index;
@@ -30,13 +30,28 @@ impl Emitter<'_> {
             self.step_if_tagged(task, width, source);
         }
         if let Some(tags) = self.second_result(result) {
-            let (to, source) = (self.define(tags, None), self.tags_of(source));
-            self.asm().load(width, to, source);
+            if width <= W64 && self.is_only_tested_next(tags) {
+                let source = self.tags_of(source);
+                self.asm().alu_imm(Alu::Cmp, width, source, 0);
+                self.compared_tags = Some(tags);
+            } else {
+                let (to, source) = (self.define(tags, None), self.tags_of(source));
+                self.asm().load(width, to, source);
+            }
         }
         if self.is_live(result) {
             let to = self.define(result, None);
             self.asm().load(width, to, source);
         }
+    }
+
+    /// Whether nothing needs `tags` but the next task, which falls back if there are any.
+    fn is_only_tested_next(&self, tags: Value) -> bool {
+        let Progress::Main(place) = self.progress else { return false };
+        let next = &self.plan.main[place + 1];
+        matches!(self.block.ops[next.index], Op::FallBackIf(it) if self.block.definition(it) == Some(Op::AnyBit(tags)))
+            && self.plan.last_use[tags.slot()] == place + 1
+            && self.plan.tails[next.tail.clone()].iter().all(|task| !task.inputs.contains(&tags))
     }
 
     /// Looks at the bytes of the task's load, and at those of the loads that it checks for.

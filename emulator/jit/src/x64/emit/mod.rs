@@ -66,6 +66,8 @@ struct Emitter<'a> {
     prepaid: sysemu_ir::Cost,
     /// The shared addend that was last put in `rdx`.
     last_addend: Option<Value>,
+    /// The tags that the last load has compared with zero, in place of loading them.
+    compared_tags: Option<Value>,
 }
 
 pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
@@ -93,6 +95,7 @@ pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entrie
         places_before_tail: None,
         progress: Progress::Main(0),
         last_addend: None,
+        compared_tags: None,
         prepaid: costs.max_by_key(|cost| (cost.ticks, cost.branches)).unwrap_or_default(),
     };
     let entries = emitter.entries();
