@@ -29,7 +29,7 @@ pub struct Home {
     pub variant: u8,
     /// The variant of the blocks that it may jump to.
     pub successors: u8,
-    /// If there is one, the block may make guesses that go beyond one instruction. Where one fails, it leaves before
+    /// If there is one, the block may make guesses, of its own or of a pass. Where one fails, it leaves before
     /// that instruction with [`Left::Fallback`], or for a block of this variant. If that is its own, it makes no guess
     /// that could fail at its first instruction.
     pub fallback: Option<u8>,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::encoding::{decode, encode};
 use crate::machine::{Channel, Input};
 
 /// Bounds what a damaged input can make the decoder allocate.
@@ -23,12 +24,10 @@ impl Schedule {
     pub const USUAL_TURN: u32 = 400_000;
 
     pub fn to_input(&self) -> Input {
-        let bytes = bincode::serde::encode_to_vec(self, bincode::config::standard()).expect("plain data encodes");
-        Input { processor: 0, channel: Channel::Schedule, bytes }
+        Input { processor: 0, channel: Channel::Schedule, bytes: encode(self) }
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let config = bincode::config::standard().with_limit::<MAX_BYTES>();
-        bincode::serde::decode_from_slice(bytes, config).ok().map(|(schedule, _)| schedule)
+        decode::<Self, MAX_BYTES>(bytes).ok().map(|(schedule, _)| schedule)
     }
 }

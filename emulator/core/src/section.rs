@@ -3,8 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// Bounds what a damaged section can make the decoder allocate.
-const MAX_SECTION_BYTES: usize = 1 << 28;
+use crate::encoding::{MAX_VALUE_BYTES, decode, encode};
 
 /// The saved state of one CPU or device. The encoding does not survive an added field: that needs a new version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,8 +32,7 @@ impl RestoreError {
 
 impl Section {
     pub fn encode(name: impl Into<String>, version: u32, state: &impl Serialize) -> Self {
-        let bytes = bincode::serde::encode_to_vec(state, bincode::config::standard()).expect("plain data encodes");
-        Self { name: name.into(), version, bytes }
+        Self { name: name.into(), version, bytes: encode(state) }
     }
 
     /// Finds the section called `name` and decodes it, if it has `version`.
@@ -44,8 +42,7 @@ impl Section {
         if section.version != version {
             return Err(RestoreError::Version { name: name.to_owned(), found: section.version, known: version });
         }
-        let config = bincode::config::standard().with_limit::<MAX_SECTION_BYTES>();
-        match bincode::serde::decode_from_slice(&section.bytes, config) {
+        match decode::<T, MAX_VALUE_BYTES>(&section.bytes) {
             Ok((state, used)) if used == section.bytes.len() => Ok(state),
             Ok(_) => Err(RestoreError::invalid(name, "bytes are left over")),
             Err(error) => Err(RestoreError::invalid(name, error)),

@@ -49,7 +49,8 @@ fn compare(random: &mut TestRng, labels: &[u8], width: Width, build: Build, coun
     for run in 0..sysemu_fuzz::quick_or_long(40, 400) {
         let mut inputs = clean_inputs(random);
         for (input, labels) in inputs.iter_mut().zip(usual) {
-            let value = if run < 3 || random.next_u32() % 3 > 0 { random.next_u64().into() } else { input.value };
+            let value =
+                if run < 3 || pick(random, &[true, true, false]) { random.next_u64().into() } else { input.value };
             *input = Tagged { value: value & kept.wide_mask(), ..saturated(value & width.wide_mask(), labels) };
         }
         let (odd, shift) = (&mut inputs[pick(random, &[0, 1, 2])], pick(random, &[0, 0, 8, 24, 32, 56]));

@@ -74,7 +74,7 @@ pub struct Compiled {
 }
 
 /// How far a code space has been filled.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub struct Fill {
     /// By [`Section`].
     pub ends: [Position; 4],

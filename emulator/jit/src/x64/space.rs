@@ -18,7 +18,7 @@ pub struct Mapping {
 
 // SAFETY: the mapping is owned, and nothing ties it to a thread.
 unsafe impl Send for Mapping {}
-// SAFETY: only the one `CodeSpace` reads or writes it.
+// SAFETY: only the one `CodeSpace` reads or writes it. Other threads only prefault it, which changes no byte.
 unsafe impl Sync for Mapping {}
 
 impl CodeSpace {

@@ -12,11 +12,11 @@ use super::deferred::Snapshot;
 use super::page::{Body, Entry, Page, Variant, key};
 use crate::address::{PAGE_BYTES, PhysAddr, VirtAddr};
 use crate::compiler::{Code, CodePage, Compiler, Readiness};
+use crate::encoding::{read_value, write_value};
 use crate::engine::history::BranchHistory;
 use crate::engine::translate::{Head, Tagging};
 use crate::interest::Interest;
 use crate::state::State;
-use crate::stream::{read_value, write_value};
 use crate::walk::Privilege;
 
 /// The pages whose code the compiler has loaded, and that have yet to be mapped.
