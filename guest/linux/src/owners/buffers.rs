@@ -12,7 +12,6 @@ use crate::stack::{KERNEL_STACK_SIZE, saved_registers};
 
 const VIRTUAL_CONSOLES: u64 = 63;
 const MAX_SPARE_PAGES: u64 = 2;
-const MAX_CHAIN: usize = 1 << 12;
 /// The flags of a key that is dead, revoked or invalidated.
 const KEY_IS_GONE: u64 = 0b10_0011;
 
@@ -49,6 +48,11 @@ struct BufferSearch<'a> {
 impl<'a> BufferSearch<'a> {
     fn is_new(&mut self, object: &Object) -> bool {
         self.seen.insert(object.address)
+    }
+
+    /// In a corrupt guest, a chain may be a circle, and any number of chains may lead into one.
+    fn while_new(&mut self, chain: impl Iterator<Item = Object<'a>>) -> Vec<Object<'a>> {
+        chain.take_while(|object| self.is_new(object)).collect()
     }
 
     fn points_to(&self, object: Object, pointer: &'static str, symbol: &str) -> bool {
@@ -111,7 +115,7 @@ impl<'a> BufferSearch<'a> {
         for (queue, detail) in
             [("sk_receive_queue", "socket buffer, received"), ("sk_write_queue", "socket buffer, to be sent")]
         {
-            for packet in socket.field(queue)?.list("sk_buff", "next") {
+            for packet in self.while_new(socket.field(queue)?.list("sk_buff", "next")) {
                 self.packet(packet, detail);
             }
         }
@@ -177,8 +181,10 @@ impl<'a> BufferSearch<'a> {
 
     fn port(&mut self, port: Object<'a>, name: &str) -> Option<()> {
         self.is_new(&port).then_some(())?;
-        let queued = std::iter::successors(port.follow("buf.head"), |buffer| buffer.follow("next")).take(MAX_CHAIN);
-        for buffer in queued.chain(port.field("buf.free")?.list("tty_buffer", "free")) {
+        let queued = std::iter::successors(port.follow("buf.head"), |buffer| buffer.follow("next"));
+        for buffer in
+            [self.while_new(queued), self.while_new(port.field("buf.free")?.list("tty_buffer", "free"))].concat()
+        {
             // Each character has a byte of flags.
             let size = buffer.number("size").map(|size| size.saturating_mul(2));
             self.found.buffer(Some(buffer.field("data")?.address), size, &format!("input buffer of terminal {name}"));

@@ -81,12 +81,11 @@ impl<'a> KnownBuffers<'a> {
         let (mut offset, size) = (0, size.min(MAX_SIZE));
         while let Some(start) = locate(first.wrapping_add(offset)).filter(|_| offset < size) {
             let length = (PAGE_SIZE - start.0 % PAGE_SIZE).min(size - offset);
-            self.by_page.entry(start.page_start()).or_default().push(Piece {
-                start,
-                length,
-                offset,
-                known_buffer: self.known_buffers.len(),
-            });
+            let pieces = self.by_page.entry(start.page_start()).or_default();
+            // It would never count, and a corrupt guest can name one page millions of times.
+            if !pieces.iter().any(|it| it.start <= start && start.0 + length <= it.start.0 + it.length) {
+                pieces.push(Piece { start, length, offset, known_buffer: self.known_buffers.len() });
+            }
             offset += length;
         }
     }
