@@ -75,6 +75,14 @@ fn a_program_that_refuses_made_up_secrets_needs_a_second_one_only_where_it_may_h
 }
 
 #[test]
+fn a_random_word_that_only_the_real_secret_leads_to_is_no_copy_but_a_masked_key_may_be() {
+    let folder = Folder::new();
+    let program = folder.compile("twins/checksum.c", false);
+    folder.audit(&program, &["--secret", KEYS[0]], &["draw"]).assert_verdict("clean");
+    folder.audit(&program, &["--secret", KEYS[0]], &["mask"]).assert_inconclusive("--other-secret-file");
+}
+
+#[test]
 fn a_published_ciphertext_does_not_count_but_its_key_does() {
     audit_case("twins/ciphertext.c", &[]).assert_verdict("clean");
     let audit = audit_case("twins/derived-key.c", &[]);

@@ -79,6 +79,16 @@ impl Difference {
         }
     }
 
+    /// Forgets the one word that also differs in `reseeded`, a run with other random numbers, such as an allocator's key.
+    /// More than one could be a masked copy.
+    pub fn forget_random_word(&mut self, reseeded: &Snapshot) {
+        let theirs = self.bytes_in(reseeded);
+        let mut random = self.bytes.chunks(WORD).zip(theirs.chunks(WORD)).enumerate().filter(|(_, (a, b))| a != b);
+        if let (Some((index, _)), None) = (random.next(), random.next()) {
+            self.differs[index * WORD..][..WORD].fill(false);
+        }
+    }
+
     /// Forgets the pointers of the audited run that `is_dull` picks, by how far each is from its twin's.
     pub fn forget_pointers(&mut self, audited: &Snapshot, twin: &Snapshot, mut is_dull: impl FnMut(u64) -> bool) {
         let theirs = self.bytes_in(twin);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use sysemu_flows::Secrets;
 
-use super::difference::Difference;
+use super::difference::{Difference, WORD};
 use super::novelty::{Dictionary, Novelty};
 use super::runs::{Divergence, TwinRun};
 use super::shifts::forget_moved;
@@ -158,6 +158,12 @@ impl HiddenSearch<'_> {
             let are_refused = partition.are_all_equal_from(2);
             let is_copy = are_refused && partition.values() == 3 && self.tells_much(data, twins[0], dictionary);
             return is_copy.then_some(Kind::Copy);
+        }
+        // One word could be all of a short secret.
+        if let Some(reseeded) =
+            self.snapshots(|twin| *twin == Twin::Reseeded).pop().filter(|_| self.scaled(usize::MAX) > WORD)
+        {
+            data.forget_random_word(reseeded);
         }
         let is_suspect = |it: Novelty| it.new_bytes >= self.scaled(COPY_BYTES) || it.total() >= SUSPECT_PHRASES;
         let is_alone = partition.is_first_alone() && (have_parted || partition.are_all_equal_from(1));

@@ -26,7 +26,7 @@ use crate::judge::harmless::Harmless;
 use crate::observe::evidence::{Evidence, ObservedCopy};
 use crate::observe::snapshot::Snapshot;
 use crate::report::model::{Excuse, TwinSummary};
-use hidden::HiddenSearch;
+use hidden::{HiddenSearch, Kind};
 use one_way::Publication;
 pub use runs::TwinRuns;
 use runs::{Divergence, TwinRun};
@@ -155,6 +155,10 @@ impl Comparison<'_> {
         for (index, checks) in judged {
             let mut found = Vec::new();
             search(&self.evidence.snapshots[index], &self.runs.done, &mut |it| found = it.find());
+            if found.iter().any(|it| it.kind == Kind::Unexplained) {
+                self.runs.ensure([Twin::Reseeded], self.evidence)?;
+                search(&self.evidence.snapshots[index], &self.runs.done, &mut |it| found = it.find());
+            }
             let follows_tables =
                 self.config.run_options.taint.policy.lookup_table || self.config.run_options.taint.policy.pointer;
             record::record(self.evidence, self.investigation, index, &checks, found, follows_tables)?;
