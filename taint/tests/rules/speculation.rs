@@ -69,7 +69,7 @@ fn every_operation_gives_the_same_tags() {
     let (mut random, counts) = (generator(), Arc::default());
     for case in cases() {
         let width = pick(&mut random, &[W32, W64]);
-        compare(&mut random, &[0, 0, 1], width, case.build, &counts);
+        compare(&mut random, &[0, 0, 0, 0, 1], width, case.build, &counts);
     }
     assert_eq!(counts[0].load(Relaxed) > cases().len(), sysemu_jit::is_supported(), "{counts:?}");
 }
