@@ -26,6 +26,17 @@ pub enum Emission {
     End(FrameId, u64),
 }
 
+impl Emission {
+    /// No receiver has to act on it before this.
+    pub fn deadline(self) -> u64 {
+        match self {
+            Self::Begin { frame, .. } => frame.start.0,
+            Self::Byte(..) => NEVER,
+            Self::End(_, time) => time,
+        }
+    }
+}
+
 /// A frame as one receiver gets it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Signal {
@@ -60,6 +71,7 @@ impl Signal {
 }
 
 /// The way from one mote to another.
+#[derive(Clone)]
 pub struct Path {
     pub to: usize,
     attenuation_db: u8,

@@ -160,9 +160,9 @@ impl Board {
     }
 
     /// Takes what another radio has announced, and says whether that brings the deadline forward.
-    pub fn hear(&mut self, path: &Path, emissions: &[Emission]) -> bool {
+    pub fn hear(&mut self, path: &Path, emissions: impl Iterator<Item = Emission>) -> bool {
         let Parts { radio, chance, .. } = &mut self.parts;
-        emissions.iter().for_each(|&emission| path.carry(emission, &mut radio.signals, *chance));
+        emissions.for_each(|emission| path.carry(emission, &mut radio.signals, *chance));
         let before = self.deadline;
         self.deadline = before.min(self.clock.first_cycle_from(radio.deadline()));
         self.deadline < before

@@ -12,6 +12,8 @@ mod config;
 mod control;
 mod data_register;
 mod event;
+mod exchange;
+mod group;
 mod mote;
 mod network;
 mod parts;

@@ -10,6 +10,7 @@ use sysemu_core::{
     Section, Stop,
 };
 
+use crate::air::{Emission, Path};
 use crate::board::{Board, Parts};
 use crate::clock::{CRYSTALS, Clock};
 use crate::config::NetworkConfig;
@@ -77,6 +78,15 @@ impl Mote {
         let stop = if is_on { self.chip.run(&mut self.board, limit, probe) } else { Stop::Limit };
         self.let_radio_catch_up(if is_on { self.time() } else { end });
         stop
+    }
+
+    /// Takes what another radio has announced, and says whether it is due sooner for that.
+    pub(crate) fn hear(&mut self, path: &Path, emissions: impl Iterator<Item = Emission>) -> bool {
+        let is_sooner = self.board.hear(path, emissions);
+        if is_sooner {
+            self.chip.board_is_due_sooner(&self.board);
+        }
+        is_sooner
     }
 
     /// Cuts its supply. Only its flash, its EEPROM and its external flash keep their contents.

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::io;
-use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
 
 use sysemu_core::{
     Channel, DeviceBuffer, Input, Machine, Memory, MemoryAccess, Nanos, Output, Probe, Processor, Region, RestoreError,
@@ -31,7 +31,7 @@ pub struct Network {
     /// They are boxed because each busy turn hands some of them to other threads.
     pub motes: Vec<Box<Mote>>,
     revision: Revision,
-    pub(crate) topology: Topology,
+    pub(crate) topology: Arc<Topology>,
     pub(crate) pool: WorkerPool,
     /// Valid only within a run.
     pub(crate) turns: Vec<Turn>,
@@ -61,7 +61,7 @@ impl Network {
         Ok(Self {
             motes,
             revision,
-            topology: Topology::new(config),
+            topology: Arc::new(Topology::new(config)),
             pool,
             turns: vec![Turn::UNKNOWN; config.motes.len()],
             now: 0,
@@ -93,12 +93,12 @@ impl Network {
             Control::Jump { word, stack } => self.motes[index].jump(word, stack),
             Control::Reboot => self.motes[index].reboot(),
             Control::Move(position) => {
-                self.topology.move_mote(index, position);
+                Arc::make_mut(&mut self.topology).move_mote(index, position);
                 self.motes[index].board.outbox.events.push((self.now, MoteEventKind::Placed(position)));
             }
             Control::Link { to, loss_ppm } => {
                 let to = self.motes.iter().position(|mote| mote.id == to);
-                to.into_iter().for_each(|to| self.topology.set_loss(index, to, loss_ppm));
+                to.into_iter().for_each(|to| Arc::make_mut(&mut self.topology).set_loss(index, to, loss_ppm));
             }
         }
     }
@@ -207,7 +207,7 @@ impl Machine for Network {
     fn restore(&mut self, sections: &[Section]) -> Result<(), RestoreError> {
         self.now = Section::decode(sections, SECTION, SECTION_VERSION)?;
         if self.revision >= Revision::Two {
-            self.topology.restore(Section::decode(sections, TOPOLOGY_SECTION, SECTION_VERSION)?);
+            Arc::make_mut(&mut self.topology).restore(Section::decode(sections, TOPOLOGY_SECTION, SECTION_VERSION)?);
         }
         self.motes.iter_mut().try_for_each(|mote| mote.restore(sections))
     }

@@ -7,14 +7,10 @@ use sysemu_atmega128::NEVER;
 use sysemu_core::{Halt, Nanos, Probe, Stop, Until};
 
 use crate::air::NOTICE;
-use crate::clock::MICROSECOND;
 use crate::event::Event;
+use crate::group::TurnLimits;
 use crate::network::Network;
-use crate::turn::{CpuState, Turn};
-use crate::worker_pool::TurnLimits;
-
-/// A mote stops only between instructions, so it may pass the end of its turn by a few cycles.
-const TURN: u64 = NOTICE - 2 * MICROSECOND;
+use crate::turn::{CpuState, TURN, Turn};
 
 /// What a run is aiming for.
 struct RunLimit {
@@ -32,9 +28,9 @@ impl Network {
         // Both would stop the network within a turn, at a place that depends on the order of the motes.
         let is_divisible = probe.is_none() && until.instructions.is_none();
         loop {
-            let end = self.end_of_turn().min(run_limit.goal);
+            let mut end = self.end_of_turn().min(run_limit.goal);
             if is_divisible && self.pool.are_busy(&self.turns, end) {
-                self.share_turn(end, &mut run_limit);
+                end = self.share_turns(end, &mut run_limit);
             } else if let Some(stop) = self.take_turn(end, &mut run_limit, until.instructions, probe.as_deref_mut()) {
                 return stop;
             }
@@ -71,12 +67,12 @@ impl Network {
         None
     }
 
-    /// Runs the groups side by side up to `end`. Only then do the motes hear each other.
-    fn share_turn(&mut self, end: u64, run_limit: &mut RunLimit) {
+    /// Runs the groups side by side up to `end`, or to the end of a later turn, which it returns.
+    fn share_turns(&mut self, end: u64, run_limit: &mut RunLimit) -> u64 {
         let limits = TurnLimits { end, goal: run_limit.goal, is_observed: self.observer.get().is_some() };
-        for (index, stop) in self.pool.take_turn(&mut self.motes, &mut self.turns, limits) {
-            self.follow_run(index, &stop, end, run_limit);
-        }
+        let (end, stops) = self.pool.take_turns((&mut self.motes, &mut self.turns), &self.topology, limits);
+        stops.into_iter().for_each(|(index, stop)| self.follow_run(index, &stop, end, run_limit));
+        end
     }
 
     /// Spreads what a mote did in its turn, and notes if it crashed.
@@ -163,12 +159,9 @@ impl Network {
             return;
         }
         let emissions = std::mem::take(&mut outbox.emissions);
-        for number in 0..self.topology.paths[index].len() {
-            let (path, to) = (&self.topology.paths[index][number], self.topology.paths[index][number].to);
-            let receiver = &mut self.motes[to];
-            if receiver.board.hear(path, &emissions) {
-                receiver.chip.board_is_due_sooner(&receiver.board);
-                self.review(to);
+        for path in &self.topology.paths[index] {
+            if self.motes[path.to].hear(path, emissions.iter().copied()) {
+                self.turns[path.to].review(&self.motes[path.to]);
             }
         }
     }

@@ -14,6 +14,7 @@ pub struct Changes {
     losses: BTreeMap<(usize, usize), u32>,
 }
 
+#[derive(Clone)]
 pub struct Topology {
     config: NetworkConfig,
     /// Those of the description's links, by the motes' IDs.

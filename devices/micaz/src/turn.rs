@@ -1,6 +1,11 @@
 //! What a turn needs to know of a mote, so that it does not touch one that sleeps.
 
+use crate::air::NOTICE;
+use crate::clock::MICROSECOND;
 use crate::mote::Mote;
+
+/// A mote stops only between instructions, so it may pass the end of its turn by a few cycles.
+pub const TURN: u64 = NOTICE - 2 * MICROSECOND;
 
 #[derive(Clone, Copy)]
 pub struct Turn {

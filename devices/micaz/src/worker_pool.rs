@@ -1,52 +1,31 @@
-//! Shares a turn among the host's cores. Within one no mote can affect another, so they may run in any order.
+//! Shares turns among the host's cores. Within one no mote can affect another, so they may run in any order.
 
 use std::num::NonZero;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
-use std::{hint, thread};
+use std::time::Instant;
+use std::{hint, iter, thread};
 
-use sysemu_core::{Stop, WorkerThread};
+use sysemu_core::WorkerThread;
 
+use crate::exchange::{Exchange, SPIN};
+use crate::group::{Group, Stops, TurnLimits};
 use crate::mote::Mote;
+use crate::topology::Topology;
 use crate::turn::Turn;
 
 /// A turn lasts microseconds. With fewer motes at work in a group, handing it over costs more than it saves.
 const MIN_MOTES: usize = 4;
 /// Each group compiles the firmware anew.
 const MAX_GROUPS: usize = 4;
-/// A group that is not back by then has lost its core, and is no longer worth spinning for.
-const SPIN: Duration = Duration::from_micros(500);
 
-/// Splits a network into groups of neighbours in its list of motes. A group shares its code and runs on one thread.
+/// Splits a network into [`Group`]s.
 pub struct WorkerPool {
     /// How many motes each has, but for the last.
     pub size: usize,
     /// One for each but the first, from the first time that it is needed.
     workers: Vec<Option<Worker>>,
 }
-
-/// What a turn is to do.
-#[derive(Clone, Copy)]
-pub struct TurnLimits {
-    pub end: u64,
-    /// When the whole run ends.
-    pub goal: u64,
-    pub is_observed: bool,
-}
-
-/// A group, on its way through a turn.
-struct Group {
-    motes: Vec<Box<Mote>>,
-    turns: Vec<Turn>,
-    /// The index of the first mote.
-    first: usize,
-    limits: TurnLimits,
-    stops: Stops,
-}
-
-/// The motes that have stopped early or have something to tell, by their indexes.
-type Stops = Vec<(usize, Stop)>;
 
 /// A thread that runs a group, unless that is taken back first.
 struct Worker {
@@ -68,44 +47,35 @@ impl WorkerPool {
         turns.chunks(self.size).filter(is_busy).nth(1).is_some()
     }
 
-    /// Runs each mote that is due, and reviews its turn. None hears another yet.
-    pub fn take_turn(&mut self, motes: &mut Vec<Box<Mote>>, turns: &mut Vec<Turn>, limits: TurnLimits) -> Stops {
-        for (number, worker) in self.workers.iter_mut().enumerate().rev() {
-            let first = (number + 1) * self.size;
+    /// Runs the turn of `limits`, and those after it for as long as the groups can do without the network. Returns the
+    /// end of the last, in which no mote has heard another yet.
+    pub fn take_turns(
+        &mut self,
+        (motes, turns): (&mut Vec<Box<Mote>>, &mut Vec<Turn>),
+        topology: &Arc<Topology>,
+        limits: TurnLimits,
+    ) -> (u64, Stops) {
+        let exchanges = Exchange::between(self.workers.len() + 1);
+        let mut groups = exchanges.into_iter().enumerate().rev().map(|(number, exchange)| {
+            let (first, topology) = (number * self.size, Arc::clone(topology));
             let (motes, turns) = (motes.split_off(first), turns.split_off(first));
-            worker.get_or_insert_with(Worker::new).give(Group { motes, turns, first, limits, stops: Stops::new() });
+            Group { motes, turns, first, limits, stops: Stops::new(), topology, exchange }
+        });
+        for (worker, group) in self.workers.iter_mut().rev().zip(&mut groups) {
+            worker.get_or_insert_with(Worker::new).give(group);
         }
-        let mut stops = limits.run(0, motes, turns);
-        for worker in self.workers.iter().flatten() {
-            let mut group = worker.take_back();
+        let mut own = groups.next().expect("the first has no worker");
+        own.take_turn();
+        let unclaimed: Vec<_> = self.workers.iter().flatten().map(Worker::stand_in).collect();
+        own.go_on();
+        let others = self.workers.iter().flatten().zip(unclaimed);
+        let (end, mut stops) = (own.limits.end, Stops::new());
+        for mut group in iter::once(own).chain(others.map(|(worker, it)| it.unwrap_or_else(|| worker.take_back()))) {
             motes.append(&mut group.motes);
             turns.append(&mut group.turns);
             stops.append(&mut group.stops);
         }
-        stops
-    }
-}
-
-impl TurnLimits {
-    fn run(self, first: usize, motes: &mut [Box<Mote>], turns: &mut [Turn]) -> Stops {
-        let due = (first..).zip(motes).zip(turns).filter(|(_, turn)| turn.is_due(self.end, self.goal));
-        let run = |((index, mote), turn): ((usize, &mut Box<Mote>), &mut Turn)| {
-            let stop = mote.run(self.end, u64::MAX, None);
-            turn.review(mote);
-            // A look at a mote from another core is slow, so that is spared those with nothing to tell.
-            let outbox = &mut mote.board.outbox;
-            outbox.events.retain(|_| self.is_observed);
-            let is_silent = outbox.emissions.is_empty() && outbox.events.is_empty();
-            (stop != Stop::Limit || !is_silent).then_some((index, stop))
-        };
-        due.filter_map(run).collect()
-    }
-}
-
-impl Group {
-    fn work(mut self) -> Self {
-        self.stops = self.limits.run(self.first, &mut self.motes, &mut self.turns);
-        self
+        (end, stops)
     }
 }
 
@@ -113,7 +83,13 @@ impl Worker {
     fn new() -> Self {
         let (offer, (back, done)) = (Arc::default(), mpsc::channel());
         let shared = Arc::clone(&offer);
-        let thread = WorkerThread::new("motes", move || _ = claim(&shared).map(|group| back.send(group.work())));
+        let thread = WorkerThread::new("motes", move || {
+            if let Some(mut group) = claim(&shared) {
+                group.take_turn();
+                group.go_on();
+                _ = back.send(group);
+            }
+        });
         Self { offer, thread, done }
     }
 
@@ -122,11 +98,16 @@ impl Worker {
         self.thread.iter().for_each(WorkerThread::wake);
     }
 
-    /// The group, after its turn.
+    /// If its thread has yet to begin, runs the group here instead, for one turn.
+    fn stand_in(&self) -> Option<Group> {
+        let mut group = claim(&self.offer)?;
+        group.take_turn();
+        group.exchange.end();
+        Some(group)
+    }
+
+    /// The group, after its last turn.
     fn take_back(&self) -> Group {
-        if let Some(group) = claim(&self.offer) {
-            return group.work();
-        }
         let start = Instant::now();
         while start.elapsed() < SPIN {
             match self.done.try_recv() {
