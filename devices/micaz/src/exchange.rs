@@ -100,3 +100,45 @@ impl Report {
         self.emissions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sysemu_core::Nanos;
+
+    use super::*;
+    use crate::event::FrameId;
+
+    const TURNS: u64 = 200;
+
+    /// What a group is told in each turn. It announces something in some, and the last group ends the exchange.
+    fn told(mut exchange: Exchange) -> Vec<(u64, Vec<(usize, u64)>)> {
+        let (group, mut told) = (exchange.group, Vec::new());
+        let frame = FrameId { start: Nanos(0), mote: group, injected: false };
+        for turn in (1..).take_while(|&turn| group < 2 || turn <= TURNS) {
+            let mut emissions = vec![(group, Emission::End(frame, turn)); usize::from(announces(group, turn))];
+            let Some(due) = exchange.swap(10 * turn + (turn + group as u64) % 3, &mut emissions) else { return told };
+            told.push((due, emissions.into_iter().map(|(from, it)| (from, it.deadline())).collect()));
+        }
+        exchange.end();
+        told
+    }
+
+    fn announces(group: usize, turn: u64) -> bool {
+        turn.is_multiple_of(group as u64 + 2)
+    }
+
+    #[test]
+    fn every_group_learns_the_same_of_each_turn_and_all_end_together() {
+        let threads: Vec<_> = Exchange::between(3).into_iter().map(|it| thread::spawn(|| told(it))).collect();
+        let announced = |turn| (0..3).filter(|&group| announces(group, turn)).map(|group| (group, turn)).collect();
+        let expected: Vec<_> = (1..=TURNS).map(|turn| (10 * turn, announced(turn))).collect();
+        threads.into_iter().for_each(|thread| assert_eq!(thread.join().unwrap(), expected));
+    }
+
+    #[test]
+    fn nobody_waits_for_a_group_that_has_failed() {
+        let mut exchanges = Exchange::between(2);
+        exchanges.pop();
+        assert_eq!(exchanges[0].swap(1, &mut Emissions::new()), None);
+    }
+}
