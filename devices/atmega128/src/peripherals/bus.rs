@@ -88,6 +88,9 @@ impl<'a> Wired<'a> {
 
     #[inline(never)]
     fn read_other_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {
+        if let Some(Register::Timer(number, register)) = register(port.into()) {
+            return calm(self.chip.timers.read(number, register, &self.chip.clocks, now));
+        }
         let was_pending = self.interrupt_pending();
         let Byte { value, tag } = self.read_register(port.into(), now);
         EarlyRead { outcome: outcome(tag == 0 && self.is_calm(horizon, was_pending)), value, tag }
@@ -175,14 +178,12 @@ impl Bus for Wired<'_> {
     }
 
     fn read_early(&mut self, port: u32, now: u64, horizon: u64) -> EarlyRead {
-        // The first two are most of all reads, and neither can have any news.
-        match register(port.into()) {
-            Some(Register::Timer(number, register)) => {
-                calm(self.chip.timers.read(number, register, &self.chip.clocks, now))
-            }
-            Some(register) if let Some(value) = self.chip.setting(register) => calm(value),
-            _ => self.read_other_early(port, now, horizon),
-        }
+        // These are most of all reads, and neither can have any news.
+        let value = register(port.into()).and_then(|register| match register {
+            Register::Timer(number, half) => self.chip.timers.read_count_quietly(number, half, &self.chip.clocks, now),
+            _ => self.chip.setting(register),
+        });
+        value.map_or_else(|| self.read_other_early(port, now, horizon), calm)
     }
 
     fn write_early(&mut self, port: u32, value: u8, now: u64, horizon: u64, memory: &mut Memory) -> Early {

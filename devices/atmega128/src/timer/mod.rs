@@ -105,6 +105,12 @@ impl Timers {
         }
     }
 
+    /// The same, where that takes no call. See [`Timer::read_count_quietly`].
+    #[inline(always)]
+    pub fn read_count_quietly(&mut self, number: usize, register: Register, clocks: &Clocks, now: u64) -> Option<u8> {
+        self.timers.get_mut(number)?.read_count_quietly(register, clocks.io.at(now))
+    }
+
     #[inline(never)]
     fn read_timer0(&mut self, register: Register, clocks: &Clocks, now: u64) -> u8 {
         match (register, &self.in_transit) {

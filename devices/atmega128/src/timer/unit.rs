@@ -73,10 +73,12 @@ impl Timer {
 
     #[inline(always)]
     pub fn sync(&mut self, now: u64) {
-        let LinearSpan { until, start, shift } = self.quiet;
-        if now >= until {
-            return self.sync_past_events(now);
-        }
+        if now < self.quiet.until { self.sync_quietly(now) } else { self.sync_past_events(now) }
+    }
+
+    #[inline(always)]
+    fn sync_quietly(&mut self, now: u64) {
+        let LinearSpan { start, shift, .. } = self.quiet;
         let clocks = |time: u64| time.wrapping_sub(start).wrapping_shr(shift.into());
         self.counter.run_quietly(clocks(now).wrapping_sub(clocks(self.synced)) as u16);
         self.synced = now;
@@ -130,9 +132,24 @@ impl Timer {
         }
     }
 
+    /// Reads a half of TCNTn, unless more than the count has changed since the last access.
+    #[inline(always)]
+    pub fn read_count_quietly(&mut self, register: Register, now: u64) -> Option<u8> {
+        let is_count = matches!(register, Register::Low(Word::Count) | Register::High(Word::Count));
+        (is_count && now < self.quiet.until).then(|| {
+            self.sync_quietly(now);
+            self.read_synced(register)
+        })
+    }
+
     #[inline(always)]
     pub fn read(&mut self, register: Register, now: u64) -> u8 {
         self.sync(now);
+        self.read_synced(register)
+    }
+
+    #[inline(always)]
+    fn read_synced(&mut self, register: Register) -> u8 {
         let counter = &self.counter;
         match register {
             Register::Control | Register::ControlB => self.control,

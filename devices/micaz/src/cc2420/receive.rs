@@ -320,5 +320,7 @@ fn recognise(ram: &Ram, registers: &Registers, header: &[Byte]) -> Option<bool> 
         accepts_reserved_types: registers.has(reg::RESERVED_FRAME_MODE),
         accepts_all_beacons: registers.has(reg::BCN_ACCEPT),
     };
-    identity.accepts(&header.iter().map(|byte| byte.value).collect::<Vec<_>>())
+    let mut values = [0; FIFO_BYTES];
+    values.iter_mut().zip(header).for_each(|(value, byte)| *value = byte.value);
+    identity.accepts(&values[..header.len().min(FIFO_BYTES)])
 }
