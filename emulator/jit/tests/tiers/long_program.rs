@@ -98,10 +98,14 @@ impl Machine {
 fn blocks_that_have_left_the_pool_are_lifted_again_and_still_get_hot() {
     let mut short = Machine::new(20_000, Privilege::User, Settings::after(3));
     assert_eq!([(); 2].map(|()| short.round(None)), [20_000, 0]);
-    for in_background in [false, true] {
+    // A page's 64 traces are ordered in turn. However late the other thread is, each is awaited after 256 runs.
+    for (in_background, rounds) in [(false, 2), (true, 64 * 260)] {
         let mut long = Machine::new(40_000, Privilege::User, Settings { in_background, ..Settings::after(2) });
         assert_eq!([(); 2].map(|()| long.round(None)), [40_000; 2]);
-        assert_eq!((0..40).any(|_| long.round(None) == 0), sysemu_jit::is_supported());
+        match sysemu_jit::is_supported() {
+            true => assert!((0..rounds).any(|_| long.round(None) == 0)),
+            false => assert_eq!(long.round(None), 40_000),
+        }
     }
 }
 
