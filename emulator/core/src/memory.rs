@@ -202,6 +202,16 @@ impl Memory {
         })
     }
 
+    /// The same for a large file. A page that stays all zeros is neither backed nor dirtied.
+    pub fn load(&mut self, address: PhysAddr, bytes: &[u8]) -> Option<()> {
+        self.for_each_page(address, bytes.len(), |memory, page, range| {
+            let part = &bytes[range.start - address.0 as usize..][..range.len()];
+            if memory.pages[page].was_ever_dirty || memory.pages[page].maybe_tagged || !all_zero(part) {
+                memory.write(PhysAddr(range.start as u64), part);
+            }
+        })
+    }
+
     /// Writes bytes with their tags.
     pub fn write_tagged(&mut self, address: PhysAddr, bytes: &[u8], tags: &[u8]) -> Option<()> {
         self.write_values(address, bytes)?;
@@ -453,5 +463,27 @@ impl Memory {
             start = next;
         }
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_load_equals_a_write_and_skips_only_pages_that_stay_zero() {
+        let mut file = vec![0; 5 * PAGE_BYTES];
+        file[3 * PAGE_BYTES] = 9;
+        let [mut loaded, written] = [Memory::load, Memory::write].map(|put| {
+            let mut memory = Memory::new(6 * PAGE_BYTES).unwrap();
+            memory.write(PhysAddr::of_page(1), &[7]).unwrap();
+            memory.write_tags(PhysAddr::of_page(2), &[1]).unwrap();
+            memory.take_dirty();
+            assert_eq!(put(&mut memory, PhysAddr::of_page(2), &file), None);
+            put(&mut memory, PhysAddr(5), &file).unwrap();
+            memory
+        });
+        assert!(loaded.bytes() == written.bytes() && loaded.tags() == written.tags());
+        assert_eq!(loaded.take_dirty(), [1, 2, 3]);
     }
 }

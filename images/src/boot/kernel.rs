@@ -70,12 +70,16 @@ impl Kernel {
     }
 
     /// Lays the kernel out in memory, with all that it expects to find there.
-    pub fn boot_image(&self, options: &BootOptions) -> Result<BootImage<'_>, BootError> {
+    pub fn boot_image<'a>(&'a self, options: &BootOptions<'a>) -> Result<BootImage<'a>, BootError> {
         self.boot_image_with_entropy(options, &[])
     }
 
     /// The same, with more than the seed for Linux's random generator.
-    pub fn boot_image_with_entropy(&self, options: &BootOptions, entropy: &[u8]) -> Result<BootImage<'_>, BootError> {
+    pub fn boot_image_with_entropy<'a>(
+        &'a self,
+        options: &BootOptions<'a>,
+        entropy: &[u8],
+    ) -> Result<BootImage<'a>, BootError> {
         match self.protocol {
             Protocol::Linux => linux::load(&self.file, &self.executable, options, entropy),
             Protocol::Multiboot => multiboot::load(&self.file, &self.executable, options),

@@ -39,7 +39,7 @@ const TSC_FREQUENCY: &str = "tsc_early_khz=1000000 ";
 pub fn load<'a>(
     file: &'a [u8],
     executable: &Executable,
-    options: &BootOptions,
+    options: &BootOptions<'a>,
     entropy: &[u8],
 ) -> Result<BootImage<'a>, BootError> {
     let mut parameters = vec![0; layout::PAGE_SIZE as usize];

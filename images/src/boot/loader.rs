@@ -42,11 +42,11 @@ impl<'a> Loader<'a> {
     }
 
     /// Places the initrd at the top of the first 2 GiB, where every kernel reaches it, and returns its address.
-    pub fn place_initrd(&mut self, initrd: &Initrd) -> u64 {
+    pub fn place_initrd(&mut self, initrd: &'a Initrd) -> u64 {
         let top = self.memory_size.min(2 << 30);
         let highest = top.saturating_sub(initrd.bytes().len() as u64) & !(PAGE_SIZE - 1);
         let address = highest.max(self.kernel_end.next_multiple_of(PAGE_SIZE));
-        self.place(address, initrd.bytes().to_vec());
+        self.boot_data.push(Segment { address, bytes: initrd.bytes().into() });
         address
     }
 

@@ -77,7 +77,11 @@ pub fn parse(file: &[u8], header: usize) -> Result<Executable, KernelError> {
 }
 
 /// The initrd becomes the only module.
-pub fn load<'a>(file: &'a [u8], executable: &Executable, options: &BootOptions) -> Result<BootImage<'a>, BootError> {
+pub fn load<'a>(
+    file: &'a [u8],
+    executable: &Executable,
+    options: &BootOptions<'a>,
+) -> Result<BootImage<'a>, BootError> {
     let mut loader = Loader::new(executable.contents(file), executable.end(), options)?;
     // By custom the first word is the kernel's own name. The real one would make runs depend on the file's path.
     loader.place_command_line("kernel ", options.command_line, MAX_COMMAND_LINE)?;

@@ -18,7 +18,7 @@ fn checker() -> impl Fn(&[u8]) -> Option<String> {
     move |contents| {
         let path = folder.path().join("initrd");
         fs::write(&path, contents).unwrap();
-        let boot = |initrd| linux.boot_image(&BootOptions { initrd: Some(&initrd), ..OPTIONS });
+        let boot = |initrd| linux.boot_image(&BootOptions { initrd: Some(&initrd), ..OPTIONS }).map(drop);
         Initrd::read(&path).map_err(Into::into).and_then(boot).err().map(|error| error.to_string())
     }
 }

@@ -78,7 +78,7 @@ pub(super) fn boot(state: &mut State, image: &BootImage, seed: u64) -> Result<()
     let own = [bios_data(), acpi::tables(cpus), vec![mp_table::tables(cpus)], boot_tables(image.entry)].concat();
     for Segment { address, bytes } in own.iter().chain(&image.segments) {
         let end = address.saturating_add(bytes.len() as u64);
-        state.memory.write(PhysAddr(*address), bytes).ok_or(BoardError::DoesNotFit(end))?;
+        state.memory.load(PhysAddr(*address), bytes).ok_or(BoardError::DoesNotFit(end))?;
     }
     for cpu in 0..cpus {
         let registers = state.registers_of_mut(cpu.into());
