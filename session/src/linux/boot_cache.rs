@@ -140,6 +140,8 @@ fn boot(
         &boot,
         &RunOptions { engine: run_options.engine, seed: Some(0), destination, ..RunOptions::default() },
     )?;
+    // The unpacked kernel would add a fifth to the peak memory of a first run.
+    drop((boot, files));
 
     let disk_only = Hardware { forwards: Vec::new(), ..hardware.clone() };
     let mut live = Live::new(recorder, frontend).with(Peripherals::open(&disk_only, Shares::default())?);
