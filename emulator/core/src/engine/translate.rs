@@ -11,6 +11,8 @@ use crate::interest::Interest;
 use crate::pass::{Form, Pass, Profiling, Subject};
 
 const MAX_INSTRUCTIONS: usize = 64;
+/// Code without a branch may go on to so many, which spreads the cost of saving its registers.
+const MAX_STRAIGHT_INSTRUCTIONS: usize = 256;
 const MAX_OPS: usize = 2000;
 /// A loop is unrolled into at most so many rounds, and to so many times those limits.
 const MAX_ROUNDS: usize = 4;
@@ -278,7 +280,7 @@ impl Translator {
             && block.ending == Ending::Jump
             && request.next_page.is_none()
             && VirtAddr(next).page_start() == request.pc.page_start()
-            && round.len() < MAX_INSTRUCTIONS
+            && round.len() < if block.exits.is_empty() { MAX_STRAIGHT_INSTRUCTIONS } else { MAX_INSTRUCTIONS }
             && block.ops.len() - usize::from(round[0].first_op) < MAX_OPS
     }
 

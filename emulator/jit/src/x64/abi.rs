@@ -6,7 +6,7 @@
 //! | `rbp` | The [`CpuState`] |
 //! | `rsp` | A return address for each call that the guest has made in this stay, so that the host predicts returns |
 //! | `r15` | The [`Counter`] |
-//! | Eight others, `xmm8` to `xmm15` | The guest's hottest registers, and their tags |
+//! | Eight others, `xmm8` to `xmm15` | The guest's hottest registers, and their tags. A block may [borrow](Pinning::loosened) the eight |
 //! | Three others, `xmm2` to `xmm7` | Values within a block |
 
 use std::mem::offset_of;
@@ -117,6 +117,8 @@ pub struct Pinning {
     pub pinned: Vec<(Reg, HostReg)>,
     /// Those for scalars come first.
     pub temporaries: Vec<HostReg>,
+    /// Those that are pinned between blocks, but lie in the frame within this one.
+    pub unpinned: Vec<(Reg, HostReg)>,
     /// `pinned`, by the register's offset.
     by_offset: Vec<Option<HostReg>>,
 }
@@ -127,11 +129,21 @@ impl Pinning {
         if tracked {
             pinned.extend(layout.hot.iter().map(|reg| reg.tags()).zip((8..16).map(HostReg::xmm)));
         }
-        let unpinned = PINNED.into_iter().chain((2..16).map(HostReg::xmm));
-        let unpinned = unpinned.filter(|&host| pinned.iter().all(|&(_, taken)| taken != host));
+        Self::of(pinned, Vec::new())
+    }
+
+    /// For a block that is short of temporaries. Of the scalars, only `kept` stays pinned.
+    pub fn loosened(&self, kept: Option<Reg>) -> Self {
+        let (pinned, unpinned) = self.pinned.iter().partition(|&&(reg, _)| reg.vector || Some(reg) == kept);
+        Self::of(pinned, unpinned)
+    }
+
+    fn of(pinned: Vec<(Reg, HostReg)>, unpinned: Vec<(Reg, HostReg)>) -> Self {
+        let free = PINNED.into_iter().chain((2..16).map(HostReg::xmm));
+        let free = free.filter(|&host| pinned.iter().all(|&(_, taken)| taken != host));
         let mut by_offset = vec![None; pinned.iter().map(|(reg, _)| usize::from(reg.offset) + 1).max().unwrap_or(0)];
         pinned.iter().for_each(|&(reg, host)| by_offset[usize::from(reg.offset)] = Some(host));
-        Self { temporaries: TEMPORARIES.into_iter().chain(unpinned).collect(), pinned, by_offset }
+        Self { temporaries: TEMPORARIES.into_iter().chain(free).collect(), pinned, unpinned, by_offset }
     }
 
     pub fn host(&self, reg: Reg) -> Option<HostReg> {

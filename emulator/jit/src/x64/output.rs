@@ -92,6 +92,12 @@ pub struct Output {
 }
 
 impl Output {
+    /// Takes back the code of the block that is being emitted. Its literals stay.
+    pub fn discard_block(&mut self) {
+        self.sections[..Section::Literals as usize].iter_mut().for_each(|asm| asm.bytes.clear());
+        self.sites.clear();
+    }
+
     pub fn literal(&mut self, bits: u128) -> Position {
         *self.literals.entry(bits).or_insert_with(|| {
             let pool = &mut self.sections[Section::Literals as usize];

@@ -42,6 +42,18 @@ impl Patterns<'_> {
         })
     }
 
+    /// The operands of an `And` that is one `andn`. That inverts the first.
+    #[inline]
+    pub fn and_not(self, op: Op) -> Option<[Value; 2]> {
+        let Op::Binary { op: BinaryOp::And, width: width @ (Width::W32 | Width::W64), a, b } = op else { return None };
+        [(a, b), (b, a)].into_iter().find_map(|(inverse, other)| match self.block.definition(inverse)? {
+            Op::Binary { op: BinaryOp::Xor, width: inverted, a, b } if inverted >= width => {
+                (self.block.constant(b)? & width.mask() == width.mask()).then_some([a, other])
+            }
+            _ => None,
+        })
+    }
+
     /// The two vectors whose common bits an `AnyBit` of `vector` tests.
     #[inline]
     pub fn tested(self, vector: Value) -> [Value; 2] {
@@ -130,6 +142,7 @@ impl Patterns<'_> {
             Op::Binary { .. } if let Some((base, index, _)) = self.scaled_sum(op) => {
                 [base, index].into_iter().for_each(visit)
             }
+            Op::Binary { .. } if let Some(operands) = self.and_not(op) => operands.into_iter().for_each(visit),
             Op::AnyBit(vector) => self.tested(vector).into_iter().for_each(visit),
             Op::Test { flags, .. } => visit_first(flags),
             Op::Put(_, flags) if self.flags_read(op).is_some() => visit_first(flags),

@@ -94,6 +94,7 @@ pub struct RandomCpu {
     /// Whether many instructions are calls, and returns that go where the last of those was made.
     has_calls: bool,
     has_idioms: bool,
+    is_straight: bool,
 }
 
 impl RandomCpu {
@@ -117,7 +118,8 @@ impl RandomCpu {
             runs_long,
             data_page: (seed % 7 < 3).then_some(VirtAddr(DATA)),
         };
-        Self { layout, has_stack: seed % 8 != 4, has_calls: seed % 6 == 3, has_idioms: seed % 3 != 1 }
+        let (has_idioms, is_straight) = (seed % 3 != 1, seed % 11 == 2);
+        Self { layout, has_stack: seed % 8 != 4, has_calls: seed % 6 == 3, has_idioms, is_straight }
     }
 }
 
@@ -168,8 +170,8 @@ impl Architecture for RandomCpu {
             };
             return Ok(Lifted { length: 4, ticks: 1, kind, next: Next::Jump(target) });
         }
-        let (rng, has_idioms) = (Rng(seed.into()), self.has_idioms);
-        let mut maker = ProgramGenerator { b, rng, has_idioms, scalars: vec![], vectors: vec![] };
+        let (rng, has_idioms, is_straight) = (Rng(seed.into()), self.has_idioms, self.is_straight);
+        let mut maker = ProgramGenerator { b, rng, has_idioms, is_straight, scalars: vec![], vectors: vec![] };
         let next = maker.instruction(pc, self.has_stack);
         let ticks = if self.layout.one_tick_each { 1 } else { 1 + maker.rng.below(3) as u16 };
         let kinds =
@@ -193,12 +195,17 @@ struct ProgramGenerator<'a> {
     rng: Rng,
     /// Whether it often makes the shapes that the JIT looks for: tests of bits, aligned offsets, jumps with few targets.
     has_idioms: bool,
+    /// Whether nearly all instructions only compute, as in a hash. Blocks are then long, and short of registers.
+    is_straight: bool,
     scalars: Vec<Value>,
     vectors: Vec<Value>,
 }
 
 impl ProgramGenerator<'_> {
     fn instruction(&mut self, pc: u64, has_stack: bool) -> Next {
+        if self.is_straight && self.rng.below(50) != 0 {
+            return self.mix(pc);
+        }
         if self.rng.below(60) == 0 {
             let page = self.b.constant(self.rng.below(3));
             self.b.call(&SWITCH, &[page]);
@@ -245,6 +252,22 @@ impl ProgramGenerator<'_> {
         next
     }
 
+    fn mix(&mut self, pc: u64) -> Next {
+        let (a, b) = (self.scalar(), self.scalar());
+        let value = self.b.binary(self.rng.pick(&[BinaryOp::Add, BinaryOp::Xor, BinaryOp::RotateRight]), W64, a, b);
+        self.b.put(self.rng.pick(&scalar_registers()), value);
+        match self.rng.below(100) {
+            0 => Next::Branch { condition: self.condition(), target: pc & !0xff, extra_ticks: 0 },
+            1 => Next::Jump(self.b.get(LINK)),
+            2..20 => {
+                let target = self.b.and_imm(W32, value, CODE_BYTES - 4);
+                self.b.put(LINK, target);
+                Next::Continue
+            }
+            _ => Next::Continue,
+        }
+    }
+
     fn is_idiom(&mut self) -> bool {
         self.has_idioms && self.rng.below(2) == 0
     }
@@ -265,6 +288,12 @@ impl ProgramGenerator<'_> {
         let (width, a, b) = (self.rng.pick(&SCALAR_WIDTHS), self.scalar(), self.scalar());
         let value = match self.rng.below(24) {
             0..5 => self.b.binary(self.rng.pick(&BinaryOp::ALL), width, a, b),
+            5 if self.is_idiom() => {
+                let (inverted, mask) = (self.rng.pick(&[width, W32, W64]), self.rng.pick(&[!0, !0, W32.mask(), !1]));
+                let inverse = self.b.xor_imm(inverted, a, mask);
+                let (a, b) = self.rng.pick(&[(inverse, b), (b, inverse)]);
+                self.b.and(width, a, b)
+            }
             5 => self.b.unary(self.rng.pick(&UnaryOp::ALL), width, a),
             6 if self.is_idiom() => self.join_bytes(a, b),
             6 => self.b.insert(width, self.rng.below(9 - width.bytes() as u64) as u8, a, b),

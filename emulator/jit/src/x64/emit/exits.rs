@@ -37,6 +37,9 @@ impl Emitter<'_> {
         }
         self.alu(Alu::Sub, W64, COUNTER, Operand::Imm(self.around.counter.charge(self.prepaid) as u64), RAX);
         self.asm().jump(Some(Cond::Less), out_of_ticks);
+        for &(reg, host) in &self.around.pinning.unpinned {
+            self.asm().store(reg.width, abi::register(reg), host);
+        }
         Entries { computed, direct }
     }
 
@@ -122,21 +125,22 @@ impl Emitter<'_> {
         let is_last = self.block.instructions.last().is_some_and(|last| usize::from(last.first_op) <= task.index);
         let ending = if is_last { self.block.ending } else { Ending::Jump };
         let go = |emitter: &mut Self| {
-            emitter.tail(task, target);
+            let target = emitter.tail(task, target);
             emitter.settle(exit.cost);
             if exit.poll {
-                emitter.move_to(RAX, emitter.operand(target));
+                emitter.move_to(RAX, target);
                 let routine = emitter.around.routines.leave_by_poll;
                 emitter.asm().jump(None, routine);
             } else {
-                emitter.transfer(emitter.operand(target), ending);
+                emitter.transfer(target, ending);
             }
         };
         if condition == Value::ONE {
             return go(self);
         }
         let cond = self.condition(task);
-        let is_bare = task.tail.is_empty() && exit.cost == self.prepaid && !exit.poll;
+        let is_bare =
+            task.tail.is_empty() && self.around.pinning.unpinned.is_empty() && exit.cost == self.prepaid && !exit.poll;
         match self.block.constant(target).filter(|&target| is_bare && self.is_in_page(target)) {
             Some(target) => self.link(target, |asm, to| asm.jump(Some(cond), to)),
             None => {

@@ -16,9 +16,10 @@ use std::borrow::Cow;
 use sysemu_core::{Home, VirtAddr};
 use sysemu_ir::{Block, Op, Reg, Space, Value, Width};
 
+use self::operands::Operand;
 pub use self::standard::optional_instructions;
-use super::abi::{Counter, Pinning};
-use super::assembler::{Assembler, Position};
+use super::abi::{self, Counter, Pinning};
+use super::assembler::{Assembler, Position, RDX};
 use super::output::{Entries, Output, Section};
 use super::patterns::Patterns;
 use super::places::Places;
@@ -28,7 +29,11 @@ use super::sharing::plan_lookups;
 use super::stack_steps::merge_stack_steps;
 use super::tag_checks::{EarlyCheck, merge_tag_checks};
 
+/// Unpinning a register costs a store and a load, and so does a spill.
+const SPILLS_WORTH_UNPINNING: usize = 10;
+
 /// What a block's code refers to outside itself.
+#[derive(Clone, Copy)]
 pub struct Environment<'a> {
     pub home: Home,
     pub counter: Counter,
@@ -68,9 +73,23 @@ struct Emitter<'a> {
     last_addend: Option<Value>,
     /// The tags that the last load has compared with zero, in place of loading them.
     compared_tags: Option<Value>,
+    /// So many scalars have been spilled on the main path.
+    spills: usize,
 }
 
+/// Emits a block. One that turns out to spill often is emitted again, with more temporaries and fewer pinned registers.
 pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entries {
+    let (entries, spills) = emit_as_pinned(block, around, out);
+    // The way to a helper saves the registers that are usually pinned.
+    if spills < SPILLS_WORTH_UNPINNING || block.ops.iter().any(|op| matches!(op, Op::Call { .. })) {
+        return entries;
+    }
+    out.discard_block();
+    emit_as_pinned(block, &Environment { pinning: &around.pinning.loosened(around.stack_pointer), ..*around }, out).0
+}
+
+/// Also returns the number of spills.
+fn emit_as_pinned(block: &Block, around: &Environment<'_>, out: &mut Output) -> (Entries, usize) {
     let lookups = plan_lookups(block, around.stack_pointer, around.home);
     let mut block = Cow::Borrowed(block);
     let has_near_tags = around.home.tracked && around.home.tag_distance < memory::NEAR_TAGS;
@@ -96,6 +115,7 @@ pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entrie
         progress: Progress::Main(0),
         last_addend: None,
         compared_tags: None,
+        spills: 0,
         prepaid: costs.max_by_key(|cost| (cost.ticks, cost.branches)).unwrap_or_default(),
     };
     let entries = emitter.entries();
@@ -103,7 +123,7 @@ pub fn emit(block: &Block, around: &Environment<'_>, out: &mut Output) -> Entrie
         emitter.progress = Progress::Main(place);
         emitter.task(task);
     }
-    entries
+    (entries, emitter.spills)
 }
 
 impl<'a> Emitter<'a> {
@@ -189,8 +209,18 @@ impl<'a> Emitter<'a> {
         start
     }
 
-    /// Makes the registers exact, keeping only `target` beyond that.
-    fn tail(&mut self, task: &Task, target: Value) {
+    /// Makes the registers exact and pins them as usual. Returns where `target` is, which is all that it keeps beyond that.
+    fn tail(&mut self, task: &Task, target: Value) -> Operand {
+        self.write_sunk_registers(task, target);
+        let (mut target, unpinned) = (self.operand(target), &self.around.pinning.unpinned);
+        if matches!(target, Operand::Reg(_)) && !unpinned.is_empty() {
+            self.move_to(RDX, std::mem::replace(&mut target, Operand::Reg(RDX)));
+        }
+        unpinned.iter().for_each(|&(reg, host)| self.asm().load(reg.width, host, abi::register(reg)));
+        target
+    }
+
+    fn write_sunk_registers(&mut self, task: &Task, target: Value) {
         let tasks = &self.plan.tails[task.tail.clone()];
         if tasks.is_empty() {
             return;

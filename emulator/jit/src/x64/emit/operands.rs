@@ -8,12 +8,16 @@ use std::cmp::Reverse;
 
 use sysemu_ir::{Reg, Value, Width};
 
-use super::Emitter;
+use super::{Emitter, Progress};
 use crate::x64::abi;
 use crate::x64::assembler::{Alu, HostReg, Mem, RAX, Rm, XMM0, vex};
+use crate::x64::output::Section;
 use crate::x64::patterns::FlagsSource;
 use crate::x64::places::Backing;
 use crate::x64::plan::Task;
+
+/// So many tasks are searched for the next use of a value.
+const LOOKAHEAD: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Operand {
@@ -145,9 +149,16 @@ impl Emitter<'_> {
         let price = |&&reg: &&HostReg| {
             let value = self.places.content(reg).filter(|&value| self.is_live(value))?;
             let has_copy = self.places.backing(value).is_some() || self.places.holder(value) != Some(reg);
-            Some((!has_copy, Reverse(self.plan.last_use[value.slot()])))
+            Some((!has_copy, Reverse(self.next_use(value))))
         };
         free.or_else(|| all.iter().min_by_key(price).copied()).expect("each kind has temporaries")
+    }
+
+    /// Where the main path next needs a live `value`. Further ahead, its last use must do.
+    fn next_use(&self, value: Value) -> usize {
+        let last = self.plan.last_use[value.slot()];
+        let Progress::Main(place) = self.progress else { return last };
+        (place + 1..last).take(LOOKAHEAD).find(|&it| self.plan.main[it].inputs.contains(&value)).unwrap_or(last)
     }
 
     /// Saves what `reg` holds, if it is live and has no other copy. The register itself is not changed.
@@ -179,6 +190,7 @@ impl Emitter<'_> {
     pub(super) fn spill(&mut self, value: Value, from: Operand) {
         let (slot, width) = self.places.reserve_spill(value).locate(self.block.is_vector(value));
         self.store_operand(width, slot, from);
+        self.spills += usize::from(self.section == Section::Main && width < Width::W128);
     }
 
     pub(super) fn get(&mut self, result: Value, reg: Reg) {

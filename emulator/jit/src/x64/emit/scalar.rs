@@ -51,6 +51,9 @@ impl Emitter<'_> {
             return self.sum(result, width, base, index, shift);
         }
         match op {
+            And if let Some(operands) = self.patterns.and_not(self.block.ops[task.index]) => {
+                self.and_not(result, width, operands)
+            }
             Add if width >= W32 => self.sum(result, width, a, b, 0),
             Add => self.classic(result, Alu::Add, width, a, b),
             Sub => self.classic(result, Alu::Sub, width, a, b),
@@ -77,6 +80,13 @@ impl Emitter<'_> {
         };
         let to = self.define(result, Some(base));
         self.asm().lea(width, to, address);
+    }
+
+    fn and_not(&mut self, result: Value, width: Width, operands: [Value; 2]) {
+        let [inverted, other] = operands.map(|it| self.operand(it));
+        let to = self.define(result, Some(other));
+        let (inverted, other) = (self.reg(inverted, RAX), self.rm(other, width, RDX));
+        self.asm().vex(vex_wide(0x000f_38f2, width == W64), to, inverted, other);
     }
 
     /// A two-operand instruction at the true width, so that it leaves the true flags.
