@@ -12,6 +12,20 @@ use crate::trap::Trap;
 use crate::walk::Access;
 
 impl Context<'_> {
+    /// Up to a page's worth of bytes, if the TLB lets them be written and vouches that they have no tags.
+    #[inline]
+    pub fn clean_bytes_mut(&mut self, address: VirtAddr, len: usize) -> Option<&mut [u8]> {
+        let range = self.tlb_hit(address, len, Access::Write).filter(|_| self.state.guards_tags())?;
+        Some(&mut self.state.memory.raw()[range])
+    }
+
+    /// Copies such bytes, if both ends are of that kind.
+    #[inline]
+    pub fn copy_clean(&mut self, to: VirtAddr, from: VirtAddr, len: usize) -> Option<()> {
+        let (source, target) = (self.tlb_hit(from, len, Access::Read)?, self.tlb_hit(to, len, Access::Write)?);
+        self.state.guards_tags().then(|| self.state.memory.raw().copy_within(source, target.start))
+    }
+
     /// Copies up to a page's worth of bytes with their tags, reading all before it writes any.
     pub fn copy(&mut self, to: VirtAddr, from: VirtAddr, len: usize) -> Result<(), Trap> {
         let mut source = self.direct(from, len, Access::Read)?;

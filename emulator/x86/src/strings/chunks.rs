@@ -8,6 +8,7 @@ use sysemu_ir::Width::{self, W16, W32, W64};
 use sysemu_ir::{FlagsOp, Reg, flags};
 
 use super::form::{Form, Repeat};
+use super::whole;
 use crate::bits::rflags;
 use crate::breakpoints::Trigger;
 use crate::cpu::{Cpu, Word, helper};
@@ -183,8 +184,20 @@ fn load(cpu: &mut Cpu, chunk: &Chunk, start: VirtAddr, index: u64) -> Result<Wor
     cpu.context.load(chunk.element(start, index), chunk.form.width).map(Word::from)
 }
 
-helper!(pub MOVE, uses_floats: false, |cpu, arguments| {
-    run(cpu, arguments, [Source, Target(Access::Write)], |cpu, chunk, [from, to]| {
+// Each argument goes on alone: the host would stall on copying the array, which has just been written piece by piece.
+helper!(pub MOVE, uses_floats: false, |cpu, [widths, segment, repeat, mode]| match whole::copy(cpu, widths) {
+    Some(()) => Ok(0),
+    None => copy(cpu, widths, segment, repeat, mode),
+});
+
+helper!(pub STORE, uses_floats: false, |cpu, [widths, segment, repeat, mode]| match whole::fill(cpu, widths) {
+    Some(()) => Ok(0),
+    None => fill(cpu, widths, segment, repeat, mode),
+});
+
+#[inline(never)]
+fn copy(cpu: &mut Cpu, widths: u64, segment: u64, repeat: u64, mode: u64) -> Result<u64, Trap> {
+    run(cpu, [widths, segment, repeat, mode], [Source, Target(Access::Write)], |cpu, chunk, [from, to]| {
         // Where the target runs ahead into the source, later elements must see what earlier ones wrote.
         let lead = if chunk.backward { from.0.wrapping_sub(to.0) } else { to.0.wrapping_sub(from.0) };
         if lead != 0 {
@@ -194,15 +207,16 @@ helper!(pub MOVE, uses_floats: false, |cpu, arguments| {
         cpu.context.copy(to, from, (chunk.count * chunk.size()) as usize)?;
         Ok((chunk.count, false))
     })
-});
+}
 
-helper!(pub STORE, uses_floats: false, |cpu, arguments| {
-    run(cpu, arguments, [Target(Access::Write)], |cpu, chunk, [to]| {
+#[inline(never)]
+fn fill(cpu: &mut Cpu, widths: u64, segment: u64, repeat: u64, mode: u64) -> Result<u64, Trap> {
+    run(cpu, [widths, segment, repeat, mode], [Target(Access::Write)], |cpu, chunk, [to]| {
         let (to, element) = (chunk.lowest(cpu, to, Access::Write)?, cpu.get_tagged(reg::RAX));
         cpu.context.fill(to, chunk.form.width, chunk.count as usize, element.into())?;
         Ok((chunk.count, false))
     })
-});
+}
 
 helper!(pub LOAD, |cpu, arguments| run(cpu, arguments, [Source], |cpu, chunk, [from]| {
     let element = load(cpu, chunk, from, 0)?;

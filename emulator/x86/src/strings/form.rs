@@ -5,6 +5,10 @@ use sysemu_ir::Width::{self, W8, W16, W32, W64};
 use crate::mode::Mode;
 use crate::registers as reg;
 
+const WIDTHS: &[Width; 4] = &[W8, W16, W32, W64];
+/// A bit of the first argument.
+const FLAT_REPEAT: u64 = 1 << 4;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Repeat {
     Once,
@@ -31,9 +35,16 @@ impl Form {
         self.address_width == W64 && !is_based && !self.mode.has(Mode::DEBUGGING | Mode::ALIGNMENT_CHECK)
     }
 
+    /// The width of a flat, repeated one, from its first argument alone.
+    #[inline]
+    pub fn width_if_flat_repeat(widths: u64) -> Option<Width> {
+        (widths & FLAT_REPEAT != 0).then_some(WIDTHS[widths as usize % 4])
+    }
+
     pub fn to_arguments(self) -> [u64; 4] {
+        let flat_repeat = if self.is_flat() && self.repeat != Repeat::Once { FLAT_REPEAT } else { 0 };
         [
-            self.width as u64 | (self.address_width as u64) << 2,
+            self.width as u64 | (self.address_width as u64) << 2 | flat_repeat,
             self.segment as u64,
             self.repeat as u64,
             self.mode.0.into(),
@@ -42,7 +53,6 @@ impl Form {
 
     #[inline]
     pub fn from_arguments([widths, segment, repeat, mode]: [u64; 4]) -> Self {
-        const WIDTHS: &[Width; 4] = &[W8, W16, W32, W64];
         const REPEATS: &[Repeat; 3] = &[Repeat::Once, Repeat::WhileEqual, Repeat::WhileDifferent];
         let (width, repeat) = (|index: u64| WIDTHS[index as usize % 4], REPEATS[repeat as usize % 3]);
         Self {

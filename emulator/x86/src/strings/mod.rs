@@ -3,6 +3,7 @@
 mod chunks;
 mod form;
 mod short;
+mod whole;
 
 use iced_x86::Mnemonic::*;
 use iced_x86::OpKind;

@@ -22,6 +22,28 @@
     EQUAL(dword ptr [FREE + 0x2402], 0x01030201)
     EQUAL(dword ptr [FREE + 0x406], 0x03020103)
 
+/* Short ones within a page that has just been written: a wide element, a byte, backward, and an overlap. */
+    mov dword ptr [FREE + 0x3000], 0
+    OPERANDS(0, FREE + 0x3000, 0x40)
+    mov eax, 0x04030201
+    rep stosd
+    EQUAL(dword ptr [FREE + 0x30fc], 0x04030201)
+    mov ecx, 0x90
+    rep stosb
+    EQUAL(dword ptr [FREE + 0x318d], 0x010101)
+    EQUAL(edi, FREE + 0x3190)
+    std
+    OPERANDS(0, FREE + 0x3400, 0x90)
+    rep stosb
+    cld
+    EQUAL(dword ptr [FREE + 0x33ff], 0x0101)
+    EQUAL(edi, FREE + 0x3370)
+    OPERANDS(FREE + 0x3001, FREE + 0x3000, 0x90)
+    rep movsb
+    EQUAL(dword ptr [FREE + 0x308e], 0x02010104)
+    EQUAL(esi, FREE + 0x3091)
+    EQUAL(ecx, 0)
+
 /* Comparisons stop at the right element, in the second page. */
     OPERANDS(0, FREE + 0x4ff0, 0x100)
     mov byte ptr [FREE + 0x5008], 9
