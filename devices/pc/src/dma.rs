@@ -2,7 +2,7 @@
 
 use sysemu_core::{Channel, Memory, Nanos, PhysAddr};
 
-use crate::fifo::{TaggedByte, tagged, tags, values};
+use crate::fifo::{TaggedByte, tagged};
 use crate::outbox::{DmaTransfer, Outbox};
 
 /// An access that is not wholly in RAM reads as `None` and writes nothing.
@@ -25,10 +25,9 @@ impl Dma<'_> {
     }
 
     /// Writes data from the host.
-    pub fn write(&mut self, address: u64, bytes: &[TaggedByte]) {
-        let tags = tags(bytes);
-        self.ram.write_tagged(PhysAddr(address), &values(bytes), &tags);
-        self.outbox.report(transfer(self.now, address, &tags, None, true));
+    pub fn write(&mut self, address: u64, values: &[u8], tags: &[u8]) {
+        self.ram.write_tagged(PhysAddr(address), values, tags);
+        self.outbox.report(transfer(self.now, address, tags, None, true));
     }
 
     /// Copies `length` bytes from `offset` in the medium to `address`.

@@ -263,9 +263,10 @@ impl Shares {
     }
 
     pub(super) fn read(&self, path: &Path, offset: u64, length: u64) -> io::Result<Vec<u8>> {
-        let mut file = File::from(self.locate(path)?.open(OFlags::empty())?);
+        let place = self.locate(path)?;
+        let mut file = File::from(place.open(OFlags::empty())?);
         file.seek(SeekFrom::Start(offset))?;
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(place.attributes.size.saturating_sub(offset).min(length) as usize);
         file.take(length).read_to_end(&mut bytes)?;
         Ok(bytes)
     }

@@ -1,5 +1,7 @@
 //! The wiring: which device has which ports, addresses and interrupt line.
 
+use std::iter::repeat;
+
 use sysemu_core::{Bus, BusAccess, Channel, Halt, Memory, Revision, Schedule, State, Tagged, Target, Turn};
 use sysemu_x86::{link, turns};
 
@@ -10,7 +12,7 @@ use crate::apic::{IO_APIC_ADDRESS, LocalApic, Startup};
 use crate::clock::earliest;
 use crate::display::{Picture, TEXT_MEMORY, Transcript, Vga};
 use crate::dma::Dma;
-use crate::fifo::{TaggedByte, values};
+use crate::fifo::{TaggedByte, tagged};
 use crate::keyboard::Controller;
 use crate::legacy::{IDE_DATA_PORT, Ide, Pit, Rtc, Uart};
 use crate::medium::Medium;
@@ -96,19 +98,20 @@ impl Chipset {
         self.deadline = earliest(deadlines).unwrap_or(u64::MAX);
     }
 
-    pub fn input(&mut self, channel: Channel, bytes: Vec<TaggedByte>, ram: &mut Memory, now: u64) {
+    pub fn input(&mut self, channel: Channel, values: &[u8], tag: u8, ram: &mut Memory, now: u64) {
+        let bytes = || tagged(values, repeat(tag));
         let dma = &mut Dma { ram, medium: &mut self.medium, outbox: &mut self.outbox, now };
         match (channel, &mut self.pci.nvme) {
-            (Channel::Keyboard, _) => self.keyboard.press(bytes, now),
-            (Channel::Serial, _) => self.serial.receive(bytes, now),
-            (Channel::Transfer, _) => self.transfer.incoming.extend(bytes),
-            (Channel::Filesystem, _) => self.pci.file_system.receive(&bytes, dma),
-            (Channel::Network, _) => self.pci.network.receive(&bytes, dma),
+            (Channel::Keyboard, _) => self.keyboard.press(bytes(), now),
+            (Channel::Serial, _) => self.serial.receive(bytes(), now),
+            (Channel::Transfer, _) => self.transfer.incoming.extend(bytes()),
+            (Channel::Filesystem, _) => self.pci.file_system.receive(values, tag, dma),
+            (Channel::Network, _) => self.pci.network.receive(&bytes(), dma),
             (Channel::Disk, Some(nvme)) => {
-                nvme.receive(&bytes, dma);
+                nvme.receive(&bytes(), dma);
                 self.ide.iter_mut().for_each(|ide| ide.retry(&mut nvme.medium, dma));
             }
-            (Channel::Schedule, _) if let Some(schedule) = Schedule::from_bytes(&values(&bytes)) => {
+            (Channel::Schedule, _) if let Some(schedule) = Schedule::from_bytes(values) => {
                 self.scheduler.input(schedule, self.interrupts.cpu, now);
             }
             _ => {}

@@ -159,7 +159,7 @@ impl Machine for Pc {
 
     fn input(&mut self, input: &Input, tag: u8) {
         let state = &mut self.processor.state;
-        self.chipset.input(input.channel, tagged(&input.bytes, repeat(tag)), &mut state.memory, state.counts.ticks);
+        self.chipset.input(input.channel, &input.bytes, tag, &mut state.memory, state.counts.ticks);
     }
 
     fn unread_input(&self, _: usize, channel: Channel) -> usize {

@@ -11,7 +11,7 @@ use sysemu_ir::Width;
 
 use super::chipset::Chipset;
 use super::config::PcConfig;
-use crate::fifo::tests::secret;
+use crate::fifo::tests::SECRET;
 
 const RAM_BYTES: usize = 2 << 20;
 
@@ -59,7 +59,7 @@ impl Bench {
     }
 
     fn input_secret(&mut self, channel: Channel, bytes: &[u8]) {
-        self.chipset.input(channel, secret(bytes), &mut self.ram, self.now);
+        self.chipset.input(channel, bytes, SECRET, &mut self.ram, self.now);
     }
 
     /// Lets time pass, stopping at every deadline and at least every `step`.

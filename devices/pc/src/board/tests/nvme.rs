@@ -2,7 +2,6 @@ use sysemu_core::{Bus, Channel, PhysAddr};
 
 use super::{Bench, RAM_BYTES};
 use crate::DiskRequest;
-use crate::fifo::TaggedByte;
 use crate::fifo::tests::SECRET;
 
 pub(super) const BAR: u64 = 0xfe03_0000;
@@ -76,7 +75,7 @@ fn the_image_is_asked_for_once_and_never_covers_a_write() {
     let Bench { chipset, ram, .. } = &mut driver.bench;
     assert!(chipset.needs_board());
     assert_eq!(DiskRequest::parse(&chipset.outbox.take()[0].bytes), Some(DiskRequest { offset: 2048, length: 1536 }));
-    chipset.input(Channel::Disk, vec![TaggedByte::clean(0x11); 1536], ram, 0);
+    chipset.input(Channel::Disk, &[0x11; 1536], 0, ram, 0);
     assert_eq!(driver.status(1), Some(0));
     assert_eq!([0, 512, 1024].map(|offset| driver.bench.number(0x2_0000 + offset, 1)), [0x11, 0x77, 0x11]);
     assert_eq!(driver.transfer(READ, 1, 4, 3, [0x2_0000, 0]), Some(0));

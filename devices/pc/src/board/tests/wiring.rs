@@ -2,7 +2,6 @@ use sysemu_core::{Bus, Channel, Halt, Tagged, Target};
 use sysemu_ir::Width::{W8, W16, W32};
 
 use super::Bench;
-use crate::fifo::TaggedByte;
 use crate::fifo::tests::SECRET;
 
 #[test]
@@ -43,8 +42,7 @@ fn the_transfer_device_carries_tags_both_ways_and_stops_at_a_flush() {
 fn a_row_from_the_transfer_device_is_whole_and_without_tags_or_is_not_taken() {
     for width in [W8, W16, W32] {
         let (mut bench, mut row) = (Bench::new(), [0; 12]);
-        let clean = b"abcdefghijkl".iter().map(|&value| TaggedByte { value, tag: 0 }).collect::<Vec<_>>();
-        bench.chipset.input(Channel::Transfer, clean, &mut bench.ram, bench.now);
+        bench.chipset.input(Channel::Transfer, b"abcdefghijkl", 0, &mut bench.ram, bench.now);
         bench.input_secret(Channel::Transfer, b"mnop");
         let first = bench.read(Target::Port(0x520), width).low().to_le_bytes();
         let (size, rest) = (width.bytes(), 12 - width.bytes());

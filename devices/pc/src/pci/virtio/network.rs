@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use sysemu_core::Channel;
 
 use super::packet;
-use super::queue::Queue;
+use super::queue::{NO_REPLY, Queue};
 use super::transport::{Device, Virtio};
 use crate::dma::Dma;
-use crate::fifo::{Fifo, TaggedByte, values};
+use crate::fifo::{Fifo, TaggedByte, tags, values};
 
 const MAC_ADDRESS: [u8; 6] = [0x52, 0x54, 0x00, 0x12, 0x34, 0x56];
 
@@ -56,7 +56,8 @@ impl NetworkCard {
         while let Some(&length) = self.waiting_lengths.front()
             && let Some(chain) = queue.pop(dma)
         {
-            queue.finish(&chain, &self.waiting.take(length).collect::<Vec<_>>(), dma);
+            let frame: Vec<_> = self.waiting.take(length).collect();
+            queue.finish(&chain, [&values(&frame), &tags(&frame)], dma);
             self.waiting_lengths.pop_front();
         }
     }
@@ -77,7 +78,7 @@ impl Device for NetworkCard {
             if let Some(frame) = chain.read(dma).and_then(outgoing_frame) {
                 dma.ask_host(Channel::Network, &frame);
             }
-            queues[TRANSMIT].finish(&chain, &[], dma);
+            queues[TRANSMIT].finish(&chain, NO_REPLY, dma);
         }
     }
 }

@@ -13,6 +13,10 @@ const DESCRIPTOR_NEXT: u64 = 1;
 const DESCRIPTOR_WRITABLE: u64 = 2;
 const AVAILABLE_NO_INTERRUPT: u64 = 1;
 
+/// Bytes, and as many tags.
+type Reply<'a> = [&'a [u8]; 2];
+pub(super) const NO_REPLY: Reply<'_> = [&[]; 2];
+
 /// One request: the addresses and lengths of its buffers.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Chain {
@@ -31,15 +35,13 @@ impl Chain {
         Some(buffers.collect::<Option<Vec<_>>>()?.concat())
     }
 
-    /// Writes as much of `bytes` as fits, and returns how much that was.
-    fn write(&self, bytes: &[TaggedByte], dma: &mut Dma) -> usize {
-        let mut rest = bytes;
-        for &(address, length) in &self.writable {
-            let part;
-            (part, rest) = rest.split_at(rest.len().min(length as usize));
-            dma.write(address, part);
-        }
-        bytes.len() - rest.len()
+    /// Writes as much of a reply as fits, and returns how much that was.
+    fn write(&self, [values, tags]: Reply<'_>, dma: &mut Dma) -> usize {
+        self.writable.iter().fold(0, |start, &(address, length)| {
+            let end = values.len().min(start + length as usize);
+            dma.write(address, &values[start..end], &tags[start..end]);
+            end
+        })
     }
 }
 
@@ -88,17 +90,17 @@ impl Queue {
         None
     }
 
-    /// The waiting requests. Their number is bounded even if finishing one overwrites the ring.
     pub(super) fn has_been_used(&self) -> bool {
         self.next_used != 0
     }
 
+    /// The waiting requests. Their number is bounded even if finishing one overwrites the ring.
     pub(super) fn pop_all(&mut self, dma: &Dma) -> Vec<Chain> {
         (0..self.size).map_while(|_| self.pop(dma)).collect()
     }
 
     /// Hands a request back with its reply.
-    pub(super) fn finish(&mut self, chain: &Chain, reply: &[TaggedByte], dma: &mut Dma) {
+    pub(super) fn finish(&mut self, chain: &Chain, reply: Reply<'_>, dma: &mut Dma) {
         let [_, available, used] = self.areas;
         let entry = (chain.write(reply, dma) as u64) << 32 | u64::from(chain.head);
         dma.write_clean(self.ring_entry(used, self.next_used, 8), &entry.to_le_bytes());
