@@ -73,7 +73,7 @@ struct Emitter<'a> {
     last_addend: Option<Value>,
     /// The tags that the last load has compared with zero, in place of loading them.
     compared_tags: Option<Value>,
-    /// So many scalars have been spilled on the main path.
+    /// So many scalars have been spilled on the main path for want of a temporary.
     spills: usize,
 }
 

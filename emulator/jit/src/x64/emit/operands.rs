@@ -183,14 +183,16 @@ impl Emitter<'_> {
                 self.move_to(free, from);
                 self.places.set_content(free, Some(value));
             }
-            None => self.spill(value, from),
+            None => {
+                self.spills += usize::from(self.section == Section::Main && !self.block.is_vector(value));
+                self.spill(value, from);
+            }
         }
     }
 
     pub(super) fn spill(&mut self, value: Value, from: Operand) {
         let (slot, width) = self.places.reserve_spill(value).locate(self.block.is_vector(value));
         self.store_operand(width, slot, from);
-        self.spills += usize::from(self.section == Section::Main && width < Width::W128);
     }
 
     pub(super) fn get(&mut self, result: Value, reg: Reg) {
