@@ -2,13 +2,15 @@
 //!
 //! Each change of form costs a visit to the engine, so code that causes many stays in the usual form for longer.
 
+use super::translate::MAX_STRAIGHT_INSTRUCTIONS;
 use crate::state::State;
 
 /// The untagged form repays a change after about so many ticks.
 const PAYBACK: u64 = 1_000;
 const LONGEST_STAY: u64 = 100_000;
 /// Compiled code in the usual form comes back after so many ticks at the earliest, to have the registers looked at.
-const SHORTEST_RUN: u64 = 128;
+/// Any block must fit.
+const SHORTEST_RUN: u64 = MAX_STRAIGHT_INSTRUCTIONS as u64;
 
 #[derive(Default)]
 pub(super) struct Guessing {

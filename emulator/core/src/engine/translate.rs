@@ -12,7 +12,7 @@ use crate::pass::{Form, Pass, Profiling, Subject};
 
 const MAX_INSTRUCTIONS: usize = 64;
 /// Code without a branch may go on to so many, which spreads the cost of saving its registers.
-const MAX_STRAIGHT_INSTRUCTIONS: usize = 256;
+pub(super) const MAX_STRAIGHT_INSTRUCTIONS: usize = 256;
 const MAX_OPS: usize = 2000;
 /// A loop is unrolled into at most so many rounds, and to so many times those limits.
 const MAX_ROUNDS: usize = 4;
